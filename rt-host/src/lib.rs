@@ -1,0 +1,20 @@
+//! What Linux knows of a process: its memory, threads, descriptors and cgroups.
+//!
+//! The sensors need no privileges, start no threads and leave no files open. A reading that is
+//! unavailable, as when `/proc` is not mounted or no descriptor is free, is `None`, never zero.
+//!
+//! ```
+//! if let (Some(usage), Some(free)) = (rt_host::usage(), rt_host::free_memory()) {
+//!     println!("{} threads use {}, and {free} are free", usage.threads, usage.memory);
+//! }
+//! ```
+
+mod files;
+mod free_memory;
+mod membership;
+mod process;
+mod rewrite;
+
+pub use free_memory::free_memory;
+pub use process::{Descriptors, Thread, Usage, descriptors, threads, usage};
+pub use rewrite::RewriteProbe;

@@ -1,0 +1,122 @@
+//! This process's counters, descriptors and threads.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+use std::{fs, io};
+
+use nix::errno::Errno;
+use nix::time::ClockId;
+use procfs::process::{Stat, Status};
+use rt_core::Bytes;
+
+use crate::files::parse;
+
+/// Raw counters of this process, without its children.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Resident anonymous and shared memory, and what is swapped out. File cache is not counted.
+    pub memory: Bytes,
+    /// The number of threads.
+    pub threads: u64,
+    /// The user and system time of all threads, including those that have exited.
+    pub cpu_time: Duration,
+}
+
+/// Reads this process's counters, from one file and one clock however many threads there are.
+///
+/// `None` without `/proc`, or before Linux 4.5.
+pub fn usage() -> Option<Usage> {
+    let status: Status = parse("/proc/self/status").ok()?;
+    Some(Usage {
+        memory: Bytes::new((status.rssanon? + status.rssshmem? + status.vmswap?) * 1024),
+        threads: status.threads,
+        // `/proc` has this only in ticks of 10 ms.
+        cpu_time: ClockId::CLOCK_PROCESS_CPUTIME_ID.now().ok()?.into(),
+    })
+}
+
+/// How many descriptors this process has open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Descriptors {
+    /// All that are not sockets: also pipes, terminals and the like.
+    pub files: u64,
+    /// Sockets of any family.
+    pub sockets: u64,
+}
+
+/// Counts this process's descriptors, at one system call each, without the one used to list them.
+///
+/// `None` without `/proc`, or if no descriptor is free for the listing.
+pub fn descriptors() -> Option<Descriptors> {
+    // procfs would hold several descriptors of its own here; `read_dir` holds exactly one.
+    let (mut files, mut sockets) = (0_u64, 0);
+    for entry in fs::read_dir("/proc/self/fd").ok()? {
+        match unless_gone(fs::read_link(entry.ok()?.path())).ok()? {
+            Some(target) if target.as_os_str().as_bytes().starts_with(b"socket:") => sockets += 1,
+            Some(_) => files += 1,
+            None => {}
+        }
+    }
+    Some(Descriptors { files: files.checked_sub(1)?, sockets })
+}
+
+/// A thread of this process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Thread {
+    /// The kernel's id, as `gettid` gives it.
+    pub id: i32,
+    /// The first 15 bytes of its name. Escape it before showing it: it may hold any character.
+    pub name: String,
+    /// Whether it is on a CPU or waiting for one, as the caller always is.
+    pub running: bool,
+}
+
+/// Lists this process's threads by id, at one file each. Any that exit meanwhile are left out.
+///
+/// `None` without `/proc`, or if no descriptor is free.
+///
+/// ```
+/// let threads = rt_host::threads().expect("/proc is mounted");
+/// assert!(threads.iter().any(|thread| thread.running));
+/// ```
+pub fn threads() -> Option<Vec<Thread>> {
+    let mut threads = Vec::new();
+    for id in thread_ids()? {
+        let stat: Option<Stat> = unless_gone(parse(format!("/proc/self/task/{id}/stat"))).ok()?;
+        if let Some(stat) = stat.filter(|stat| !matches!(stat.state, 'Z' | 'X')) {
+            threads.push(Thread { id, name: stat.comm, running: stat.state == 'R' });
+        }
+    }
+    Some(threads)
+}
+
+/// The kernel can skip a live thread when another exits during a listing, so this lists again,
+/// a few times at most, until two listings agree.
+fn thread_ids() -> Option<BTreeSet<i32>> {
+    let (mut seen, mut previous) = (BTreeSet::new(), Vec::new());
+    for _ in 0..4 {
+        let entries = fs::read_dir("/proc/self/task").ok()?;
+        let ids = entries.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let ids: Vec<i32> = ids.collect::<Option<_>>()?;
+        if ids == previous {
+            break;
+        }
+        seen.extend(&ids);
+        previous = ids;
+    }
+    Some(seen)
+}
+
+/// `None` if the descriptor or the thread went away after it was listed.
+fn unless_gone<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    match read {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.raw_os_error() == Some(Errno::ESRCH as i32) => Ok(None),
+        read => read.map(Some),
+    }
+}
