@@ -19,8 +19,9 @@ use crate::files::parse;
 ///
 /// It hashes about 512 resident pages twice, and needs no help from the program. A page counts
 /// whole if any byte of it differs, so storing the same values again does not count. The standard
-/// error is about 2% of the resident memory at most. Memory that was not resident at the start, or
-/// is no longer at the finish, is left out and stays untouched.
+/// error is up to about 2% of the resident memory, and more in a small process with thousands of
+/// mappings. Memory that was not resident at the start, or is no longer at the finish, is left out
+/// and stays untouched.
 ///
 /// ```
 /// let mut grid = vec![1_u8; 8 << 20];
