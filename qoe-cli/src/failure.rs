@@ -1,0 +1,29 @@
+//! How a command fails: a message, and the exit status that goes with it.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub(crate) struct Failure {
+    message: String,
+    status: u8,
+}
+
+impl Failure {
+    /// A bad policy or bad usage: exit status 2.
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 2 }
+    }
+
+    /// Any other failure: exit status 1.
+    pub(crate) fn other(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 1 }
+    }
+
+    /// Writes the message to standard error, and gives the exit status.
+    pub(crate) fn report(self) -> ExitCode {
+        // If standard error is closed, the status is all that is left to tell.
+        let _ = writeln!(io::stderr(), "error: {}", self.message);
+        ExitCode::from(self.status)
+    }
+}

@@ -1,0 +1,32 @@
+//! The `qoe` command. Each subcommand is a module with its `Args` and a `run`.
+
+mod check;
+mod failure;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::Failure;
+
+/// Limits, progress and checkpoints for programs that run for days.
+#[derive(Parser)]
+#[command(name = "qoe", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Validate a policy, and print it with its defaults filled in
+    Check(check::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Check(args) => check::run(&args),
+    };
+    outcome.unwrap_or_else(Failure::report)
+}

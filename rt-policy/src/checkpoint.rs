@@ -1,0 +1,189 @@
+//! The `checkpoint` section.
+
+use std::time::Duration;
+
+use rt_core::Fraction;
+
+use crate::error::{Fault, Parsed, quoted};
+use crate::file::{Fields, Key, Node, Printed, Shape, choose, word_for};
+use crate::units::{parse_count_up_to, parse_fraction, parse_period, print_percent, print_time};
+
+pub(crate) const KEYS: &[Key] = &[
+    Key::new(
+        "every",
+        Shape::Text("10min"),
+        "A time, a share of the work such as 20%, auto or never. The default is 10min.",
+    ),
+    Key::new(
+        "mode",
+        Shape::Word(|| MODES.map(|(word, _)| word).into()),
+        "How the state is captured. The default is auto.",
+    ),
+    Key::new("keep", Shape::Count(1), "How many checkpoints to keep. The default is 2."),
+    Key::new("compress", Shape::Flag, "Whether to compress checkpoints. The default is false."),
+    Key::new(
+        "mean_time_between_failures",
+        Shape::Text("24h"),
+        "How often the job is expected to be killed, for `every: auto`. The default is 24h.",
+    ),
+    Key::new(
+        "wait_for_threads",
+        Shape::Text("10s"),
+        "How long a checkpoint waits for a thread to reach a safe point. The default is 10s.",
+    ),
+    Key::new(
+        "stuck_after",
+        Shape::Text("10s"),
+        "How long a forked child may make no progress. The default is 10s.",
+    ),
+];
+
+const MODES: [(&str, CheckpointMode); 4] = [
+    ("auto", CheckpointMode::Auto),
+    ("fork", CheckpointMode::Fork),
+    ("copy", CheckpointMode::Copy),
+    ("serial", CheckpointMode::Serial),
+];
+
+const FLAGS: [(&str, bool); 6] =
+    [("true", true), ("false", false), ("yes", true), ("no", false), ("on", true), ("off", false)];
+
+const MAX_KEEP: u32 = 1_000_000;
+
+/// When and how checkpoints are made.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CheckpointPolicy {
+    /// When one is due.
+    pub every: Every,
+    /// How the state is captured.
+    pub mode: CheckpointMode,
+    /// How many to keep: at least 1.
+    pub keep: usize,
+    /// Whether to compress them.
+    pub compress: bool,
+    /// How often the job is expected to be killed. It matters only for [`Every::Auto`].
+    pub mean_time_between_failures: Duration,
+    /// How long a checkpoint waits for a thread to reach a safe point.
+    pub wait_for_threads: Duration,
+    /// How long a forked child may make no progress.
+    pub stuck_after: Duration,
+}
+
+/// When a periodic checkpoint is due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Every {
+    /// After this time, which is above zero.
+    Time(Duration),
+    /// After this share of the work, which is above 0 and below 1.
+    Work(Fraction),
+    /// At the interval that loses least, given the cost of a checkpoint and the rate of failures.
+    Auto,
+    /// Only on a stop, or when something asks for one.
+    Never,
+}
+
+/// How the state is captured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CheckpointMode {
+    /// In whichever way costs least.
+    Auto,
+    /// A forked child writes it.
+    Fork,
+    /// It is copied, and written in the background.
+    Copy,
+    /// The program waits while it is written.
+    Serial,
+}
+
+impl Default for CheckpointPolicy {
+    fn default() -> Self {
+        Self {
+            every: Every::Time(Duration::from_mins(10)),
+            mode: CheckpointMode::Auto,
+            keep: 2,
+            compress: false,
+            mean_time_between_failures: Duration::from_hours(24),
+            wait_for_threads: Duration::from_secs(10),
+            stuck_after: Duration::from_secs(10),
+        }
+    }
+}
+
+impl CheckpointPolicy {
+    pub(crate) fn read(node: &Node) -> Parsed<Self> {
+        let fields = Fields::new(node, "`checkpoint`", KEYS)?;
+        let default = Self::default();
+        let time = |key, default| Ok(fields.parse(key, parse_period)?.unwrap_or(default));
+        let mode = fields.parse("mode", |text| choose(text, "mode", &MODES))?;
+        let keep = fields.parse("keep", |text| parse_count_up_to(text, MAX_KEEP))?;
+        let compress = fields.parse("compress", |text| choose(text, "truth value", &FLAGS))?;
+        let policy = Self {
+            every: fields.parse("every", Every::parse)?.unwrap_or(default.every),
+            mode: mode.unwrap_or(default.mode),
+            keep: keep.map_or(default.keep, |keep| keep as usize),
+            compress: compress.unwrap_or(default.compress),
+            mean_time_between_failures: time(
+                "mean_time_between_failures",
+                default.mean_time_between_failures,
+            )?,
+            wait_for_threads: time("wait_for_threads", default.wait_for_threads)?,
+            stuck_after: time("stuck_after", default.stuck_after)?,
+        };
+        let is_auto = policy.every == Every::Auto;
+        fields.only_if("mean_time_between_failures", is_auto, "`every: auto`")?;
+        fields.only_if("stuck_after", policy.may_fork(), "`mode: fork` or `mode: auto`")?;
+        Ok(policy)
+    }
+
+    pub(crate) fn print(&self) -> Printed {
+        let time = |time| Printed::Text(print_time(time));
+        Printed::map([
+            ("every", Some(self.every.print())),
+            ("mode", Some(Printed::text(word_for(&self.mode, &MODES)))),
+            ("keep", Some(Printed::Count(self.keep as u64))),
+            ("compress", Some(Printed::Flag(self.compress))),
+            (
+                "mean_time_between_failures",
+                (self.every == Every::Auto).then(|| time(self.mean_time_between_failures)),
+            ),
+            ("wait_for_threads", Some(time(self.wait_for_threads))),
+            ("stuck_after", self.may_fork().then(|| time(self.stuck_after))),
+        ])
+    }
+
+    fn may_fork(&self) -> bool {
+        matches!(self.mode, CheckpointMode::Auto | CheckpointMode::Fork)
+    }
+}
+
+impl Every {
+    fn parse(text: &str) -> Parsed<Self> {
+        if text.starts_with(char::is_alphabetic) {
+            return choose(text, "interval", &[("auto", Self::Auto), ("never", Self::Never)])
+                .map_err(|fault| fault.or("a time such as `5min`, or a share such as `20%`"));
+        }
+        if !text.ends_with('%') {
+            return parse_period(text).map(Self::Time);
+        }
+        let share = parse_fraction(text)?;
+        if share.get() == 0.0 || share.get() == 1.0 {
+            return Err(Fault::new(
+                format!("{} of the work puts no checkpoint within the run", quoted(text)),
+                "write a share above `0%` and below `100%`, or `never`",
+            ));
+        }
+        Ok(Self::Work(share))
+    }
+
+    fn print(self) -> Printed {
+        match self {
+            Self::Time(time) => Printed::Text(print_time(time)),
+            Self::Work(share) => Printed::Text(print_percent(share.get())),
+            Self::Auto => Printed::text("auto"),
+            Self::Never => Printed::text("never"),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The keys and words that a section accepts, and the nearest one to a wrong name.
+
+use super::node::{Entry, Node};
+use crate::error::{Fault, Parsed, quoted};
+
+/// One key of a mapping.
+#[derive(Clone, Copy)]
+pub(crate) struct Key {
+    pub(crate) name: &'static str,
+    pub(super) shape: Shape,
+    /// What an editor shows for it.
+    #[cfg_attr(not(feature = "schema"), expect(dead_code))]
+    pub(super) about: &'static str,
+    pub(super) required: bool,
+}
+
+/// What a key holds.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "schema"), expect(dead_code))]
+pub(crate) enum Shape {
+    /// Text, such as this example.
+    Text(&'static str),
+    /// A whole number, from this one up.
+    Count(u64),
+    /// A whole number, or text such as this example.
+    CountOrText(&'static str),
+    Flag,
+    /// One of these words, in any letter case.
+    Word(fn() -> Vec<&'static str>),
+    Map(&'static [Key]),
+    /// Names of the user's choice, each with these keys. The label names the kind in the schema.
+    Named(&'static str, fn() -> &'static [Key]),
+    List(&'static Shape),
+    AnyOf(&'static [Shape]),
+    /// The format has this key, but this version has no mechanism for it.
+    Unenforceable,
+}
+
+impl Key {
+    pub(crate) const fn new(name: &'static str, shape: Shape, about: &'static str) -> Self {
+        Self { name, shape, about, required: false }
+    }
+
+    pub(crate) const fn unenforceable(name: &'static str) -> Self {
+        Self::new(name, Shape::Unenforceable, "")
+    }
+
+    pub(crate) const fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
+    pub(super) const fn is_enforced(&self) -> bool {
+        !matches!(self.shape, Shape::Unenforceable)
+    }
+}
+
+/// A mapping whose keys are all known, and whose required keys are all there.
+pub(crate) struct Fields<'a> {
+    entries: &'a [Entry],
+}
+
+impl<'a> Fields<'a> {
+    /// Checks `node` against `keys`. Messages call the mapping `owner`.
+    pub(crate) fn new(node: &'a Node, owner: &str, keys: &[Key]) -> Parsed<Self> {
+        let known = || listed(keys.iter().filter(|key| key.is_enforced()).map(|key| key.name));
+        let Some(entries) = node.entries() else {
+            let remedy = format!("write `key: value`, where the key is {}", known());
+            return Err(node.mismatch(owner, "keys with values", remedy));
+        };
+        for entry in entries {
+            let remedy = match keys.iter().find(|key| key.name == entry.key) {
+                Some(key) if key.is_enforced() => continue,
+                Some(key) => return Err(entry.blame(Fault::unenforceable(key.name))),
+                None if entry.key.contains(':') => "put a space after the colon".to_owned(),
+                None if entry.key.starts_with(|c: char| c.is_ascii_digit()) => {
+                    "a comma ends a value here: write numbers as in `1000` or `1.5`".to_owned()
+                }
+                None => suggest(&entry.key, keys.iter().map(|key| key.name), &known()),
+            };
+            let cause = format!("unknown key {} in {owner}", quoted(&entry.key));
+            return Err(entry.blame(Fault::new(cause, remedy)));
+        }
+        let fields = Self { entries };
+        match keys.iter().find(|key| key.required && fields.get(key.name).is_none()) {
+            Some(Key { name, .. }) => {
+                Err(node
+                    .blame(Fault::new(format!("{owner} has no `{name}`"), format!("add `{name}`"))))
+            }
+            None => Ok(fields),
+        }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&'a Entry> {
+        self.entries.iter().find(|entry| entry.key == name)
+    }
+
+    /// The entry of a key that the table marks as required.
+    pub(crate) fn required(&self, name: &str) -> &'a Entry {
+        self.get(name).expect("`Fields::new` refuses a mapping without a required key")
+    }
+
+    /// Reads the scalar under `name`, if there is one.
+    pub(crate) fn parse<T>(
+        &self,
+        name: &str,
+        parse: impl FnOnce(&str) -> Parsed<T>,
+    ) -> Parsed<Option<T>> {
+        self.get(name).map(|entry| entry.parse(parse)).transpose()
+    }
+
+    /// Reads the section under `name`, or gives its defaults.
+    pub(crate) fn section<T: Default>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&'a Node) -> Parsed<T>,
+    ) -> Parsed<T> {
+        self.get(name).map_or_else(|| Ok(T::default()), |entry| read(&entry.node))
+    }
+
+    /// Refuses the key `name` unless `has_effect`, for which it `needs` another setting.
+    pub(crate) fn only_if(&self, name: &str, has_effect: bool, needs: &str) -> Parsed<()> {
+        match self.get(name) {
+            Some(entry) if !has_effect => Err(entry.blame(Fault::new(
+                format!("`{name}` has no effect without {needs}"),
+                format!("set {needs}, or remove `{name}`"),
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The meaning of `text` among `words`, in any letter case. Messages call it a `kind`.
+pub(crate) fn choose<T: Clone>(text: &str, kind: &str, words: &[(&str, T)]) -> Parsed<T> {
+    let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+    found.map(|(_, meaning)| meaning.clone()).ok_or_else(|| {
+        let names = || words.iter().map(|(word, _)| *word);
+        let remedy = suggest(text, names(), &listed(names()));
+        Fault::new(format!("unknown {kind} {}", quoted(text)), remedy)
+    })
+}
+
+/// The word that [`choose`] reads as `meaning`.
+pub(crate) fn word_for<T: PartialEq>(meaning: &T, words: &[(&'static str, T)]) -> &'static str {
+    let found = words.iter().find(|(_, candidate)| candidate == meaning);
+    found.expect("each table of words covers its type").0
+}
+
+/// Names the nearest of `names`, and `all` of them too unless it is close.
+fn suggest<'a>(wrong: &str, names: impl Iterator<Item = &'a str>, all: &str) -> String {
+    let wrong = wrong.chars().take(64).collect::<String>().to_lowercase();
+    let scored = names.map(|name| (strsim::jaro_winkler(&wrong, name), name));
+    match scored.reduce(|best, next| if next.0 > best.0 { next } else { best }) {
+        Some((score, name)) if score > 0.85 => format!("did you mean `{name}`?"),
+        Some((score, name)) if score > 0.5 => format!("the nearest is `{name}`; use {all}"),
+        _ => format!("use {all}"),
+    }
+}
+
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names: Vec<String> = names.map(|name| format!("`{name}`")).collect();
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}

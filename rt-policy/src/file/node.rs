@@ -1,0 +1,152 @@
+//! A YAML value that knows where it was written.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{Location, Spanned};
+
+use crate::error::{Fault, Parsed, Place, quoted};
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    value: Value,
+    place: Option<Place>,
+}
+
+/// A key of a mapping, and its value.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) key: String,
+    place: Option<Place>,
+    pub(crate) node: Node,
+}
+
+/// Scalars stay text, because only the key says what `2` or `no` means.
+#[derive(Debug)]
+enum Value {
+    Empty,
+    Text(String),
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+impl Node {
+    /// Places `fault` at this value.
+    pub(crate) fn blame(&self, fault: Fault) -> Fault {
+        fault.at(self.place)
+    }
+
+    /// The text of a scalar, without the space around it.
+    pub(crate) fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Text(text) => Some(text.trim()),
+            _ => None,
+        }
+    }
+
+    /// The entries of a mapping. A key with nothing under it has none.
+    pub(crate) fn entries(&self) -> Option<&[Entry]> {
+        match &self.value {
+            Value::Map(entries) => Some(entries),
+            Value::Empty => Some(&[]),
+            _ => None,
+        }
+    }
+
+    /// The items of a list. A key with nothing under it has none.
+    pub(crate) fn items(&self) -> Option<&[Node]> {
+        match &self.value {
+            Value::List(items) => Some(items),
+            Value::Empty => Some(&[]),
+            _ => None,
+        }
+    }
+
+    /// The fault of finding this value where `owner` takes something else.
+    pub(crate) fn mismatch(&self, owner: &str, takes: &str, remedy: impl Into<String>) -> Fault {
+        let found = match &self.value {
+            Value::Empty => "nothing".to_owned(),
+            Value::Text(text) => quoted(text),
+            Value::List(_) => "a list".to_owned(),
+            Value::Map(_) => "a mapping".to_owned(),
+        };
+        self.blame(Fault::new(format!("{owner} takes {takes}, but has {found}"), remedy))
+    }
+}
+
+impl Entry {
+    /// Places `fault` at the key.
+    pub(crate) fn blame(&self, fault: Fault) -> Fault {
+        fault.at(self.place)
+    }
+
+    /// Reads the value, which must be a scalar, and places any fault at it.
+    pub(crate) fn parse<T>(&self, parse: impl FnOnce(&str) -> Parsed<T>) -> Parsed<T> {
+        let Some(text) = self.node.text() else {
+            let remedy = "write one value after the colon, or remove the key";
+            return Err(self.blame(self.node.mismatch(&quoted(&self.key), "one value", remedy)));
+        };
+        parse(text).map_err(|fault| self.node.blame(fault))
+    }
+}
+
+/// The parser gives line 0 for a place that it does not know.
+pub(super) fn place(location: Location) -> Option<Place> {
+    let (line, column) = (location.line() as usize, location.column() as usize);
+    (line > 0).then_some(Place { line, column: column.max(1) })
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Behind an alias, the text to mend is at the anchor.
+        let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
+        Ok(Self { value, place: place(defined) })
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+macro_rules! visit_as_text {
+    ($($method:ident: $scalar:ty),*) => {$(
+        fn $method<E: de::Error>(self, scalar: $scalar) -> Result<Value, E> {
+            Ok(Value::Text(scalar.to_string()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for ValueVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value, a list or a mapping")
+    }
+
+    visit_as_text!(visit_bool: bool, visit_i64: i64, visit_i128: i128, visit_u64: u64);
+    visit_as_text!(visit_u128: u128, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
+        Ok(Value::Empty)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(Value::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, node)) = map.next_entry::<Spanned<String>, Node>()? {
+            entries.push(Entry { key: key.value, place: place(key.defined), node });
+        }
+        Ok(Value::Map(entries))
+    }
+}

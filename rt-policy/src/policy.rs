@@ -1,0 +1,142 @@
+//! The whole policy. A section is a field, a key, and a line each in `resolve` and `print`.
+
+use std::fmt;
+use std::io::Read;
+
+use serde::{Serialize, Serializer};
+
+use crate::error::{Fault, Parsed};
+use crate::file::{self, Fields, Key, Printed, Shape};
+use crate::{CheckpointPolicy, PolicyError, ProgressPolicy, Rule, Terms};
+use crate::{checkpoint, domains, progress, resource, rules};
+
+const KEYS: &[Key] = &[
+    Key::new("resources", Shape::Map(resource::KEYS), "Limits on the built-in resources."),
+    Key::new("domains", resource::OWN_DOMAINS, "Limits on the program's own domains, by name."),
+    Key::new("checkpoint", Shape::Map(checkpoint::KEYS), "When and how checkpoints are made."),
+    Key::unenforceable("heap"),
+    Key::new("progress", Shape::Map(progress::KEYS), "How progress is measured."),
+    Key::new(
+        "rules",
+        Shape::List(&Shape::Map(rules::KEYS)),
+        "What to do when use crosses a level.",
+    ),
+];
+
+/// A resolved policy. The default is what an empty file gives.
+///
+/// It displays as YAML and serialises in the same shape, and either reads back as an equal policy.
+///
+/// ```
+/// use rt_policy::Policy;
+///
+/// let policy = Policy::parse("policy.yaml", "domains: { licences: { limit: 4 } }")?;
+/// assert_eq!(policy.domains[0].0, "licences");
+/// assert_eq!(Policy::parse("printed", &policy.to_string())?, policy);
+/// # Ok::<(), rt_policy::PolicyError>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Policy {
+    /// The built-in resources that the file names, and the domains beneath them, by paths such as
+    /// `memory` and `memory/cache`. A parent comes before its children.
+    pub resources: Vec<(String, Terms)>,
+    /// The program's own domains, by paths such as `solver/scratch`. A parent comes before its
+    /// children, and no path starts with the name of a built-in resource.
+    pub domains: Vec<(String, Terms)>,
+    /// When and how checkpoints are made.
+    pub checkpoint: CheckpointPolicy,
+    /// How progress is measured.
+    pub progress: ProgressPolicy,
+    /// The rules, for a [`RuleEngine`](crate::RuleEngine).
+    pub rules: Vec<Rule>,
+}
+
+impl Policy {
+    pub(crate) const MAX_BYTES: usize = 1 << 20;
+
+    /// Reads a policy from `source`, which errors call `file`. It takes at most 1 MiB and one
+    /// byte from the source. The text is UTF-8, or UTF-16 with a byte order mark.
+    ///
+    /// # Errors
+    ///
+    /// If the source fails, and as for [`Policy::parse`].
+    pub fn read(file: &str, source: impl Read) -> Result<Self, PolicyError> {
+        let mut bytes = Vec::new();
+        source
+            .take(Self::MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|error| {
+                Fault::new(format!("cannot read the policy: {error}"), "name a readable YAML file")
+            })
+            .and_then(check_size)
+            .map_err(|fault| fault.in_file(file, ""))?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        Self::resolve(&text).map_err(|fault| fault.in_file(file, &text))
+    }
+
+    /// Parses the policy `text`, which errors call `file`.
+    ///
+    /// # Errors
+    ///
+    /// At the first thing that is not YAML, is unknown, lacks its unit or could have no effect;
+    /// or if the text is over 1 MiB, nested deeper than 64 or swollen by aliases.
+    pub fn parse(file: &str, text: &str) -> Result<Self, PolicyError> {
+        Self::read(file, text.as_bytes())
+    }
+
+    /// The terms of the domain at `path`, from either section.
+    pub fn terms(&self, path: &str) -> Option<&Terms> {
+        let mut all = self.resources.iter().chain(&self.domains);
+        all.find(|(candidate, _)| candidate == path).map(|(_, terms)| terms)
+    }
+
+    /// A JSON Schema of the file, for editors. It checks keys and types, but not units.
+    #[cfg(feature = "schema")]
+    pub fn json_schema() -> String {
+        file::json_schema(KEYS)
+    }
+
+    fn resolve(text: &str) -> Parsed<Self> {
+        let root = file::load(text)?;
+        let fields = Fields::new(&root, "the policy", KEYS)?;
+        let mut policy = Self {
+            resources: fields.section("resources", domains::read_resources)?,
+            domains: fields.section("domains", domains::read_own)?,
+            checkpoint: fields.section("checkpoint", CheckpointPolicy::read)?,
+            progress: fields.section("progress", ProgressPolicy::read)?,
+            rules: Vec::new(),
+        };
+        policy.rules = fields.section("rules", |node| rules::read(node, &policy))?;
+        Ok(policy)
+    }
+
+    fn print(&self) -> Printed {
+        Printed::map([
+            ("resources", domains::print(&self.resources).unless_empty()),
+            ("domains", domains::print(&self.domains).unless_empty()),
+            ("checkpoint", Some(self.checkpoint.print())),
+            ("progress", Some(self.progress.print())),
+            ("rules", Printed::List(self.rules.iter().map(Rule::print).collect()).unless_empty()),
+        ])
+    }
+}
+
+fn check_size(bytes: usize) -> Parsed<()> {
+    if bytes > Policy::MAX_BYTES {
+        return Err(Fault::new("the policy is over 1 MiB", "check that this is the right file"));
+    }
+    Ok(())
+}
+
+impl Serialize for Policy {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.print().serialize(serializer)
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde_saphyr::to_fmt_writer(f, self).map_err(|_| fmt::Error)
+    }
+}
