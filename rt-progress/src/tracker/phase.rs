@@ -104,11 +104,16 @@ impl Phase {
     /// and belongs to neither side.
     fn detect_change(&mut self) -> Option<Event> {
         let levels: Vec<f64> = self.blocks.iter().map(|block| block.rate().ln()).collect();
-        let (border, _) = (MIN_BLOCKS..levels.len().saturating_sub(MIN_BLOCKS))
+        let (border, _) = (MIN_BLOCKS..levels.len().saturating_sub(MIN_BLOCKS - 1))
             .filter_map(|border| {
                 Some((border, evidence(&levels[..border], &levels[border + 1..])?))
             })
             .max_by(|(_, one), (_, other)| one.total_cmp(other))?;
+        // The search goes one block too far, or a sharp change would be proved a block early, with
+        // the mixed block in the new phase.
+        if self.blocks[border + 1..].len() < MIN_BLOCKS {
+            return None;
+        }
         let from = pace(&self.blocks[..border]).rate();
         let to = pace(&self.blocks[border + 1..]).rate();
         if (to / from).max(from / to) < MIN_FACTOR {
