@@ -90,7 +90,10 @@ impl Meter {
     /// Counts several units, at the cost of one tick.
     #[inline]
     pub fn add(&'static self, units: u64) {
-        match SHARD.get().get(self.position.load(Relaxed)) {
+        // `SHARD.get()` leaves a function call in a crate that has several codegen units, which
+        // doubles the cost of a tick. `try_with` is inlined whole.
+        let shard = SHARD.try_with(Cell::get).unwrap_or_default();
+        match shard.get(self.position.load(Relaxed)) {
             Some(counter) => counter.add(units),
             None => self.add_by_detour(units),
         }
