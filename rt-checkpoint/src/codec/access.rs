@@ -1,0 +1,324 @@
+//! Gives the items of containers to serde's visitors, and adds its step to any fault's path.
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, DeserializeSeed, Visitor};
+
+use super::de::Value;
+use super::error::{Fault, Step};
+use super::format::Tag;
+use super::json;
+use super::reader::{Cursor, NameId, Reader};
+
+/// Visitors reserve memory by the hint, before the items have proved to exist.
+const MAX_SIZE_HINT: u64 = 1 << 16;
+
+/// How much of a map's key is kept to name it in an error.
+const KEY_SAMPLE: usize = 48;
+
+#[inline]
+pub(super) fn visit_list<'de, V: Visitor<'de>>(
+    reader: &mut Reader<'_>,
+    tag: Tag,
+    visitor: V,
+) -> Result<V::Value, Fault> {
+    let mut cursor = reader.open(tag)?;
+    let value = visitor.visit_seq(Elements { reader, cursor: &mut cursor })?;
+    reader.close(&cursor)?;
+    Ok(value)
+}
+
+#[inline]
+pub(super) fn visit_struct<'de, V: Visitor<'de>, const AS_MAP: bool>(
+    reader: &mut Reader<'_>,
+    visitor: V,
+) -> Result<V::Value, Fault> {
+    let mut cursor = reader.open(Tag::Struct)?;
+    let value = visitor.visit_map(Fields::<AS_MAP>::new(reader, &mut cursor))?;
+    reader.close(&cursor)?;
+    Ok(value)
+}
+
+#[inline]
+pub(super) fn visit_map<'de, V: Visitor<'de>>(
+    reader: &mut Reader<'_>,
+    visitor: V,
+) -> Result<V::Value, Fault> {
+    let mut cursor = reader.open(Tag::Map)?;
+    let entries = Entries { reader, cursor: &mut cursor, key: (Tag::End, [0; KEY_SAMPLE]) };
+    let value = visitor.visit_map(entries)?;
+    reader.close(&cursor)?;
+    Ok(value)
+}
+
+#[inline]
+fn size_hint(cursor: &Cursor) -> Option<usize> {
+    cursor.announced.map(|len| len.saturating_sub(cursor.count).min(MAX_SIZE_HINT) as usize)
+}
+
+struct Elements<'a, 's> {
+    reader: &'a mut Reader<'s>,
+    cursor: &'a mut Cursor,
+}
+
+impl<'de> de::SeqAccess<'de> for Elements<'_, '_> {
+    type Error = Fault;
+
+    #[inline(always)]
+    fn next_element_seed<T: DeserializeSeed<'de>>(
+        &mut self,
+        seed: T,
+    ) -> Result<Option<T::Value>, Fault> {
+        let Some(tag) = self.reader.next_item(self.cursor)? else { return Ok(None) };
+        match seed.deserialize(Value { reader: self.reader, tag }) {
+            Ok(value) => Ok(Some(value)),
+            Err(fault) => Err(fault.within(Step::Index(self.cursor.count - 1))),
+        }
+    }
+
+    #[inline(always)]
+    fn next_element<T: de::Deserialize<'de>>(&mut self) -> Result<Option<T>, Fault> {
+        self.next_element_seed(std::marker::PhantomData)
+    }
+
+    #[inline]
+    fn size_hint(&self) -> Option<usize> {
+        size_hint(self.cursor)
+    }
+}
+
+struct Entries<'a, 's> {
+    reader: &'a mut Reader<'s>,
+    cursor: &'a mut Cursor,
+    key: (Tag, [u8; KEY_SAMPLE]),
+}
+
+impl Entries<'_, '_> {
+    #[cold]
+    fn locate(&self, fault: Fault) -> Fault {
+        let position = Step::Entry(self.cursor.count.saturating_sub(1));
+        fault.within(json::sample(self.key.0, &self.key.1).map_or(position, |key| Step::key(&key)))
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
+    type Error = Fault;
+
+    #[inline]
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Fault> {
+        let Some(tag) = self.reader.next_item(self.cursor)? else { return Ok(None) };
+        self.key = (tag, self.reader.peek()?);
+        let key = seed.deserialize(Value { reader: self.reader, tag });
+        key.map(Some).map_err(|fault| self.locate(fault))
+    }
+
+    #[inline]
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
+        seed.deserialize(Value::next(self.reader)?).map_err(|fault| self.locate(fault))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> Option<usize> {
+        size_hint(self.cursor)
+    }
+}
+
+/// The fields of a struct. `AS_MAP` says that the visitor asked for a map, so that it must show
+/// itself to be a struct by asking for identifiers.
+struct Fields<'a, 's, const AS_MAP: bool> {
+    reader: &'a mut Reader<'s>,
+    cursor: &'a mut Cursor,
+    field: NameId,
+}
+
+impl<'a, 's, const AS_MAP: bool> Fields<'a, 's, AS_MAP> {
+    #[inline]
+    fn new(reader: &'a mut Reader<'s>, cursor: &'a mut Cursor) -> Self {
+        Self { reader, cursor, field: NameId::default() }
+    }
+}
+
+impl<'de, const AS_MAP: bool> de::MapAccess<'de> for Fields<'_, '_, AS_MAP> {
+    type Error = Fault;
+
+    #[inline(always)]
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Fault> {
+        let Some(field) = self.reader.next_field(self.cursor)? else { return Ok(None) };
+        self.field = field;
+        seed.deserialize(Name::<AS_MAP>(self.reader.name(field))).map(Some)
+    }
+
+    #[inline(always)]
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
+        let value = seed.deserialize(Value::next(self.reader)?);
+        value.map_err(|fault| within(fault, self.reader, self.field))
+    }
+
+    #[inline(always)]
+    fn next_key<K: de::Deserialize<'de>>(&mut self) -> Result<Option<K>, Fault> {
+        self.next_key_seed(std::marker::PhantomData)
+    }
+
+    #[inline(always)]
+    fn next_value<V: de::Deserialize<'de>>(&mut self) -> Result<V, Fault> {
+        self.next_value_seed(std::marker::PhantomData)
+    }
+}
+
+#[cold]
+fn within(fault: Fault, reader: &Reader<'_>, name: NameId) -> Fault {
+    fault.within_name(reader.name(name))
+}
+
+/// The name of a field or a variant.
+struct Name<'a, const IDENTIFIER_ONLY: bool>(&'a str);
+
+impl<'de, const IDENTIFIER_ONLY: bool> de::Deserializer<'de> for Name<'_, IDENTIFIER_ONLY> {
+    type Error = Fault;
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        if IDENTIFIER_ONLY {
+            return Err(Fault::new("saved as a struct, but the program expects a map"));
+        }
+        visitor.visit_str(self.0)
+    }
+
+    #[inline(always)]
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_str(self.0)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map struct enum ignored_any
+    }
+}
+
+/// An open variant of an enum.
+pub(super) struct Variant<'a, 's> {
+    reader: &'a mut Reader<'s>,
+    cursor: Cursor,
+}
+
+impl<'a, 's> Variant<'a, 's> {
+    #[inline]
+    pub(super) fn open(reader: &'a mut Reader<'s>, tag: Tag) -> Result<Self, Fault> {
+        let cursor = reader.open(tag)?;
+        Ok(Self { reader, cursor })
+    }
+
+    /// Shows the variant as serde's buffer wants it: a name, or a map from the name to the contents.
+    pub(super) fn visit_untyped<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        if self.cursor.tag != Tag::UnitVariant {
+            return visitor.visit_map(VariantAsMap(Some(self)));
+        }
+        self.reader.close(&self.cursor)?;
+        visitor.visit_str(self.reader.name(self.cursor.variant))
+    }
+
+    #[inline]
+    fn name<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Fault> {
+        seed.deserialize(Name::<false>(self.reader.name(self.cursor.variant)))
+    }
+
+    /// Reads the contents, which must be of the kind `expected`, and closes the variant.
+    #[inline]
+    fn contents<T>(
+        mut self,
+        expected: Tag,
+        read: impl FnOnce(&mut Reader<'s>, &mut Cursor) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let outcome = match self.cursor.tag {
+            saved if saved == expected => read(self.reader, &mut self.cursor),
+            saved => Err(other_kind(saved, expected)),
+        };
+        outcome
+            .and_then(|value| self.reader.close(&self.cursor).map(|()| value))
+            .map_err(|fault| within(fault, self.reader, self.cursor.variant))
+    }
+}
+
+#[cold]
+fn other_kind(saved: Tag, expected: Tag) -> Fault {
+    Fault::new(format_args!("saved as {saved}, but the program expects {expected}"))
+}
+
+impl<'de> de::EnumAccess<'de> for Variant<'_, '_> {
+    type Error = Fault;
+    type Variant = Self;
+
+    #[inline]
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), Fault> {
+        Ok((self.name(seed)?, self))
+    }
+}
+
+impl<'de> de::VariantAccess<'de> for Variant<'_, '_> {
+    type Error = Fault;
+
+    #[inline]
+    fn unit_variant(self) -> Result<(), Fault> {
+        self.contents(Tag::UnitVariant, |_, _| Ok(()))
+    }
+
+    #[inline]
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Fault> {
+        self.contents(Tag::NewtypeVariant, |reader, _| seed.deserialize(Value::next(reader)?))
+    }
+
+    #[inline]
+    fn tuple_variant<V: Visitor<'de>>(self, _len: usize, visitor: V) -> Result<V::Value, Fault> {
+        self.contents(Tag::TupleVariant, |reader, cursor| {
+            visitor.visit_seq(Elements { reader, cursor })
+        })
+    }
+
+    #[inline]
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        _fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        self.contents(Tag::StructVariant, |reader, cursor| {
+            visitor.visit_map(Fields::<false>::new(reader, cursor))
+        })
+    }
+}
+
+/// A map of one entry, which is gone once its value has been read.
+struct VariantAsMap<'a, 's>(Option<Variant<'a, 's>>);
+
+impl<'de> de::MapAccess<'de> for VariantAsMap<'_, '_> {
+    type Error = Fault;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Fault> {
+        self.0.as_ref().map(|variant| variant.name(seed)).transpose()
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
+        let variant = self.0.take().ok_or_else(|| Fault::new("a variant has only one value"))?;
+        let tag = variant.cursor.tag;
+        variant.contents(tag, |reader, cursor| match tag {
+            Tag::TupleVariant => {
+                seed.deserialize(SeqAccessDeserializer::new(Elements { reader, cursor }))
+            }
+            Tag::StructVariant => {
+                seed.deserialize(MapAccessDeserializer::new(Fields::<false>::new(reader, cursor)))
+            }
+            _ => seed.deserialize(Value::next(reader)?),
+        })
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.0.iter().len())
+    }
+}

@@ -1,0 +1,66 @@
+//! The encoding of a program's state: a serde format that describes itself, keeps every value bit
+//! for bit, and notices a changed type. `docs/state-encoding.md` gives the bytes and the rules.
+//!
+//! [`encode`] takes no lock and starts no thread, so a forked child may call it.
+
+mod access;
+mod de;
+mod digest;
+mod error;
+mod format;
+pub(crate) mod handover;
+mod json;
+mod reader;
+mod rehearse;
+mod ser;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::io;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use error::Error;
+pub(crate) use format::{ElementType, LARGE_ARRAY, Tag};
+pub(crate) use json::{ArrayView, to_json};
+pub(crate) use rehearse::rehearse;
+
+use crate::region::Region;
+
+/// Where an encoded state goes.
+pub(crate) trait Sink {
+    /// The next part of the body. All but the last are about 64 KiB or more.
+    fn body(&mut self, bytes: &[u8]) -> io::Result<()>;
+    /// A large array's own memory. Arrays are numbered from 0 in the order of these calls.
+    fn array(&mut self, bytes: &[u8]) -> io::Result<()>;
+}
+
+/// Where an encoded state comes from.
+pub(crate) trait Source {
+    /// Reads the next part of the body, like [`io::Read::read`].
+    fn body(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
+    /// A large array, with its exact length. Each is asked for at most once.
+    fn array(&mut self, index: usize) -> io::Result<Region>;
+}
+
+/// A fingerprint of the set of names and tags in a state, whatever its values, counts and order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Shape(pub u64);
+
+/// Writes `value` to `sink`.
+pub(crate) fn encode<T: Serialize + ?Sized>(
+    value: &T,
+    sink: &mut dyn Sink,
+) -> Result<Shape, Error> {
+    let (writer, outcome) = ser::serialize(value, writer::Writer::new(sink));
+    writer.finish(outcome)
+}
+
+/// Reads a value that [`encode`] wrote, and makes sure that nothing follows it.
+pub(crate) fn decode<T: DeserializeOwned>(source: &mut dyn Source) -> Result<T, Error> {
+    let _active = handover::Active::begin();
+    reader::Reader::read_whole(source, |reader, tag| T::deserialize(de::Value { reader, tag }))
+}

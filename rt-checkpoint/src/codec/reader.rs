@@ -1,0 +1,373 @@
+//! Reads the parts of a value from a [`Source`], and trusts none of them: memory is taken only for
+//! bytes that have arrived, and nesting is bounded.
+
+use std::io;
+
+use super::Source;
+use super::error::{Error, Fault};
+use super::format::{ElementType, FIRST_NAME, LARGE_ARRAY, MAX_DEPTH, NEW_NAME, Tag, VERSION};
+use crate::region::Region;
+
+const READ_SIZE: usize = 1 << 16;
+
+/// The position of a name among those that the body has spelt out.
+#[derive(Clone, Copy, Default)]
+pub(super) struct NameId(usize);
+
+/// An open container, and how far it has been read.
+pub(super) struct Cursor {
+    pub(super) tag: Tag,
+    pub(super) name: NameId,
+    pub(super) variant: NameId,
+    pub(super) announced: Option<u64>,
+    /// The items begun so far.
+    pub(super) count: u64,
+    run: Tag,
+    /// The count at which the present run ends.
+    run_end: u64,
+    ended: bool,
+}
+
+/// What the body says of an array. If it is small, its bytes come next.
+#[derive(Clone, Copy)]
+pub(super) struct ArrayHeading {
+    pub(super) element: ElementType,
+    pub(super) size: usize,
+}
+
+impl ArrayHeading {
+    pub(super) fn is_large(self) -> bool {
+        self.size >= LARGE_ARRAY
+    }
+}
+
+pub(super) struct Reader<'a> {
+    source: &'a mut dyn Source,
+    /// Kept here, since a `Deserialize` on the way out could replace or swallow the fault.
+    source_error: Option<io::Error>,
+    /// A fault after which the next byte is not the start of a value.
+    lost: Option<Fault>,
+    buffer: Vec<u8>,
+    position: usize,
+    names: Vec<Box<str>>,
+    depth: usize,
+    arrays_taken: usize,
+    /// Reused for the packets of arrays.
+    pub(super) packet: Vec<u8>,
+}
+
+impl<'a> Reader<'a> {
+    /// Reads a body: its version, the one value that `read` takes, and its end.
+    pub(super) fn read_whole<T>(
+        source: &'a mut dyn Source,
+        read: impl FnOnce(&mut Self, Tag) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        let mut reader = Self {
+            source,
+            source_error: None,
+            lost: None,
+            buffer: Vec::new(),
+            position: 0,
+            names: Vec::new(),
+            depth: 0,
+            arrays_taken: 0,
+            packet: Vec::new(),
+        };
+        let outcome = reader.start().and_then(|tag| read(&mut reader, tag));
+        let outcome = outcome.and_then(|value| reader.finish().map(|()| value));
+        match reader.source_error {
+            Some(error) => Err(Error::Io(error)),
+            None => Ok(outcome?),
+        }
+    }
+
+    fn start(&mut self) -> Result<Tag, Fault> {
+        match self.take()? {
+            [VERSION] => self.tag(),
+            [other] => Err(Fault::new(format_args!(
+                "the state is in version {other} of the encoding, but this build reads version \
+                 {VERSION}; use the release that saved it"
+            ))),
+        }
+    }
+
+    fn finish(&mut self) -> Result<(), Fault> {
+        if let Some(fault) = self.lost.take() {
+            return Err(fault);
+        }
+        if self.depth != 0 {
+            return Err(Fault::new("a Deserialize implementation went on after an error"));
+        }
+        if self.fill(1)? { Err(Fault::damaged("bytes follow its end")) } else { Ok(()) }
+    }
+
+    /// Makes the whole read fail with `fault`, even if the program's code swallows it.
+    #[cold]
+    pub(super) fn give_up(&mut self, fault: Fault) -> Fault {
+        self.lost.get_or_insert_with(|| fault.clone());
+        fault
+    }
+
+    #[cold]
+    pub(super) fn damaged(&mut self, what: impl std::fmt::Display) -> Fault {
+        self.give_up(Fault::damaged(what))
+    }
+
+    #[cold]
+    pub(super) fn misplaced(&mut self, tag: Tag) -> Fault {
+        self.damaged(format_args!("{tag} stands where a value belongs"))
+    }
+
+    /// Makes the whole read fail with the caller's own error.
+    #[cold]
+    pub(super) fn io_failed(&mut self, error: io::Error) -> Fault {
+        Fault::new(self.source_error.get_or_insert(error))
+    }
+
+    /// Buffers `len` unread bytes, or returns false at the end of the body.
+    #[cold]
+    fn fill(&mut self, len: usize) -> Result<bool, Fault> {
+        if let Some(error) = &self.source_error {
+            return Err(Fault::new(error));
+        }
+        let mut filled = self.buffer.len() - self.position;
+        self.buffer.copy_within(self.position.., 0);
+        self.position = 0;
+        let mut outcome = Ok(true);
+        while filled < len && matches!(outcome, Ok(true)) {
+            self.buffer.resize(filled + READ_SIZE, 0);
+            match self.source.body(&mut self.buffer[filled..]) {
+                Ok(0) => outcome = Ok(false),
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => outcome = Err(self.io_failed(error)),
+            }
+        }
+        self.buffer.truncate(filled);
+        outcome
+    }
+
+    #[cold]
+    fn require(&mut self, len: usize) -> Result<(), Fault> {
+        if self.fill(len)? { Ok(()) } else { Err(self.damaged("it ends too early")) }
+    }
+
+    #[inline(always)]
+    pub(super) fn take<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
+        loop {
+            if let Some(&bytes) = self.unread().first_chunk() {
+                self.position += N;
+                return Ok(bytes);
+            }
+            self.require(N)?;
+        }
+    }
+
+    #[inline(always)]
+    fn unread(&self) -> &[u8] {
+        &self.buffer[self.position..]
+    }
+
+    #[inline]
+    pub(super) fn bytes(&mut self, len: usize) -> Result<&[u8], Fault> {
+        if self.unread().len() < len {
+            self.require(len)?;
+        }
+        let start = self.position;
+        self.position += len;
+        Ok(&self.buffer[start..self.position])
+    }
+
+    /// The next bytes, padded with zeros at the end of the body. They stay unread.
+    #[inline]
+    pub(super) fn peek<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
+        if let Some(&bytes) = self.unread().first_chunk() {
+            return Ok(bytes);
+        }
+        self.fill(N)?;
+        Ok(std::array::from_fn(|index| self.unread().get(index).copied().unwrap_or(0)))
+    }
+
+    #[inline(always)]
+    pub(super) fn tag(&mut self) -> Result<Tag, Fault> {
+        let [byte] = self.take()?;
+        Tag::from_byte(byte).ok_or_else(|| self.damaged("it has an unknown tag"))
+    }
+
+    #[inline(always)]
+    fn varint(&mut self) -> Result<u64, Fault> {
+        let [byte] = self.take()?;
+        if byte < 0x80 { Ok(byte.into()) } else { self.long_varint(byte) }
+    }
+
+    fn long_varint(&mut self, first: u8) -> Result<u64, Fault> {
+        let mut value = u128::from(first & 0x7f);
+        for shift in (7..64).step_by(7) {
+            let [byte] = self.take()?;
+            value |= u128::from(byte & 0x7f) << shift;
+            if let (..0x80, Ok(value)) = (byte, u64::try_from(value)) {
+                return Ok(value);
+            }
+        }
+        Err(self.damaged("a number overflows"))
+    }
+
+    #[inline]
+    fn size(&mut self) -> Result<usize, Fault> {
+        usize::try_from(self.varint()?).map_err(|_| self.damaged("a size overflows"))
+    }
+
+    #[inline]
+    pub(super) fn blob(&mut self) -> Result<&[u8], Fault> {
+        let len = self.size()?;
+        self.bytes(len)
+    }
+
+    #[inline]
+    pub(super) fn text(&mut self) -> Result<&str, Fault> {
+        str::from_utf8(self.blob()?).map_err(|_| Fault::damaged("a string is not UTF-8"))
+    }
+
+    #[inline]
+    pub(super) fn bool(&mut self) -> Result<bool, Fault> {
+        match self.take()? {
+            [byte @ (0 | 1)] => Ok(byte == 1),
+            _ => Err(self.damaged("a bool is neither true nor false")),
+        }
+    }
+
+    #[inline]
+    pub(super) fn char(&mut self) -> Result<char, Fault> {
+        let code = u32::from_le_bytes(self.take()?);
+        char::from_u32(code).ok_or_else(|| self.damaged("a char is not Unicode"))
+    }
+
+    #[inline]
+    pub(super) fn name(&self, id: NameId) -> &str {
+        self.names.get(id.0).map_or("", |name| name)
+    }
+
+    #[inline(always)]
+    fn name_with_code(&mut self, code: u64) -> Result<NameId, Fault> {
+        let index = code.wrapping_sub(FIRST_NAME);
+        if index < self.names.len() as u64 {
+            Ok(NameId(index as usize))
+        } else {
+            self.new_name(code)
+        }
+    }
+
+    #[cold]
+    fn new_name(&mut self, code: u64) -> Result<NameId, Fault> {
+        if code != NEW_NAME {
+            return Err(self.damaged("it refers to an unknown name"));
+        }
+        let name = self.text()?.into();
+        self.names.push(name);
+        Ok(NameId(self.names.len() - 1))
+    }
+
+    /// Enters the container that `tag` began. [`Self::close`] leaves it.
+    #[inline(always)]
+    pub(super) fn open(&mut self, tag: Tag) -> Result<Cursor, Fault> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(Fault::too_deep());
+        }
+        let (mut name, mut variant, mut announced) = Default::default();
+        if tag.is_named() {
+            name = self.varint().and_then(|code| self.name_with_code(code))?;
+        }
+        if tag.is_variant() {
+            variant = self.varint().and_then(|code| self.name_with_code(code))?;
+        }
+        if tag.is_counted() {
+            announced = self.varint()?.checked_sub(1);
+        }
+        let ended = !tag.has_end();
+        Ok(Cursor { tag, name, variant, announced, count: 0, run: Tag::End, run_end: 0, ended })
+    }
+
+    /// The tag of the next element of a sequence or a tuple, or of the next key of a map.
+    #[inline(always)]
+    pub(super) fn next_item(&mut self, cursor: &mut Cursor) -> Result<Option<Tag>, Fault> {
+        if cursor.count < cursor.run_end {
+            cursor.count += 1;
+            return Ok(Some(cursor.run));
+        }
+        if cursor.ended {
+            return Ok(None);
+        }
+        let mut tag = self.tag()?;
+        if tag == Tag::End {
+            cursor.ended = true;
+            return Ok(None);
+        }
+        if tag == Tag::Run && cursor.tag == Tag::Seq {
+            let len;
+            (tag, len) = self.run()?;
+            (cursor.run, cursor.run_end) = (tag, cursor.count + u64::from(len));
+        }
+        cursor.count += 1;
+        Ok(Some(tag))
+    }
+
+    fn run(&mut self) -> Result<(Tag, u16), Fault> {
+        let (tag, len) = (self.tag()?, u16::from_le_bytes(self.take()?));
+        if tag.width().is_none() || len == 0 {
+            return Err(self.damaged("a run holds no numbers"));
+        }
+        Ok((tag, len))
+    }
+
+    /// The name of the next field of a struct.
+    #[inline(always)]
+    pub(super) fn next_field(&mut self, cursor: &mut Cursor) -> Result<Option<NameId>, Fault> {
+        if cursor.ended {
+            return Ok(None);
+        }
+        let code = self.varint()?;
+        cursor.ended = code == Tag::End as u64;
+        if cursor.ended { Ok(None) } else { self.name_with_code(code).map(Some) }
+    }
+
+    /// Leaves a container, all of whose items must have been read.
+    #[inline(always)]
+    pub(super) fn close(&mut self, cursor: &Cursor) -> Result<(), Fault> {
+        if !cursor.ended && (cursor.count < cursor.run_end || self.take()? != [Tag::End as u8]) {
+            return Err(unread_items(cursor.count));
+        }
+        if cursor.announced.is_some_and(|announced| announced != cursor.count) {
+            return Err(self.damaged("a length is wrong"));
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    pub(super) fn array_heading(&mut self) -> Result<ArrayHeading, Fault> {
+        let (element, size) = (ElementType::from_bytes(self.take()?), self.size()?);
+        match element {
+            Some(element) if size.is_multiple_of(element.size()) => {
+                Ok(ArrayHeading { element, size })
+            }
+            _ => Err(self.damaged("an Array's type or size is impossible")),
+        }
+    }
+
+    /// The memory of the next large array.
+    pub(super) fn region(&mut self, heading: ArrayHeading) -> Result<Region, Fault> {
+        let index = self.arrays_taken;
+        self.arrays_taken += 1;
+        let region = self.source.array(index).map_err(|error| self.io_failed(error))?;
+        if region.len() != heading.size {
+            let (found, size) = (region.len(), heading.size);
+            return Err(self.damaged(format_args!("an Array has {found} bytes instead of {size}")));
+        }
+        Ok(region)
+    }
+}
+
+#[cold]
+fn unread_items(count: u64) -> Fault {
+    Fault::new(format_args!("saved with more than the {count} items that the program expects"))
+}

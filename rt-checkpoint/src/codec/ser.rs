@@ -1,0 +1,412 @@
+//! The serde serializer. It turns a value into calls of an [`Output`], which either writes bytes
+//! or takes a digest.
+
+use std::fmt::{Display, Write};
+
+use serde::ser::{self, Serialize};
+
+use super::error::{Fault, Step};
+use super::format::{ElementType, MAX_DEPTH, Tag};
+use super::handover;
+
+pub(super) type Done = Result<(), Fault>;
+
+/// What follows the tag of a container. The tag says which parts count.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Heading<'a> {
+    pub(super) name: &'a str,
+    pub(super) variant: &'a str,
+    pub(super) len: Option<u64>,
+}
+
+/// Takes the parts of a value in order.
+pub(super) trait Output {
+    /// A scalar in little-endian bytes; `()` and `None` have none.
+    fn scalar<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done;
+    /// A scalar directly within a sequence. Anything else comes only after [`Self::end_run`].
+    #[inline]
+    fn element<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
+        self.scalar(tag, bytes)
+    }
+    fn end_run(&mut self) {}
+    /// A string or bytes.
+    fn blob(&mut self, tag: Tag, bytes: &[u8]) -> Done;
+    fn array(&mut self, element: ElementType, bytes: &[u8]) -> Done;
+    fn open(&mut self, tag: Tag, heading: Heading<'static>) -> Done;
+    fn field(&mut self, name: &'static str) -> Done;
+    fn skipped_field(&mut self, _name: &'static str) {}
+    fn close(&mut self, tag: Tag) -> Done;
+}
+
+/// Feeds `value` to `output`, and gives that back.
+pub(super) fn serialize<T: Serialize + ?Sized, O: Output>(value: &T, output: O) -> (O, Done) {
+    let _active = handover::Active::begin();
+    let mut encoder = Encoder { output, depth: 0, text: String::new() };
+    let mut outcome = encoder.value(value);
+    if outcome.is_ok() && encoder.depth != 0 {
+        outcome = Err(Fault::new("a Serialize implementation went on after an error"));
+    }
+    (encoder.output, outcome)
+}
+
+struct Encoder<O> {
+    output: O,
+    depth: usize,
+    /// Reused for values that serialize through `Display`.
+    text: String,
+}
+
+impl<O: Output> Encoder<O> {
+    #[inline]
+    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+        value.serialize(Value::<O, false>(self))
+    }
+}
+
+/// The serializer of one value. Directly within a sequence, scalars may join a run.
+struct Value<'a, O, const IN_SEQ: bool>(&'a mut Encoder<O>);
+
+impl<'a, O: Output, const IN_SEQ: bool> Value<'a, O, IN_SEQ> {
+    /// The encoder, ready for anything but a member of a run.
+    #[inline]
+    fn encoder(self) -> &'a mut Encoder<O> {
+        if IN_SEQ {
+            self.0.output.end_run();
+        }
+        self.0
+    }
+
+    #[inline]
+    fn scalar<const N: usize>(self, tag: Tag, bytes: [u8; N]) -> Done {
+        if IN_SEQ { self.0.output.element(tag, bytes) } else { self.0.output.scalar(tag, bytes) }
+    }
+
+    #[inline(always)]
+    fn open(self, tag: Tag, heading: Heading<'static>) -> Result<Container<'a, O>, Fault> {
+        let encoder = self.encoder();
+        encoder.depth += 1;
+        if encoder.depth > MAX_DEPTH {
+            return Err(Fault::too_deep());
+        }
+        encoder.output.open(tag, heading)?;
+        Ok(Container { encoder, tag, variant: heading.variant, announced: heading.len, count: 0 })
+    }
+}
+
+#[inline]
+fn named(name: &'static str, variant: &'static str) -> Heading<'static> {
+    Heading { name, variant, len: None }
+}
+
+#[inline]
+fn counted(len: Option<usize>) -> Heading<'static> {
+    Heading { len: len.map(|len| len as u64), ..Heading::default() }
+}
+
+macro_rules! numbers {
+    ($($method:ident $number:ident $tag:ident,)*) => {$(
+        #[inline]
+        fn $method(self, value: $number) -> Done {
+            self.scalar(Tag::$tag, value.to_le_bytes())
+        }
+    )*};
+}
+
+type Name = &'static str;
+
+impl<'a, O: Output, const IN_SEQ: bool> ser::Serializer for Value<'a, O, IN_SEQ> {
+    type Ok = ();
+    type Error = Fault;
+    type SerializeSeq = Container<'a, O>;
+    type SerializeTuple = Container<'a, O>;
+    type SerializeTupleStruct = Container<'a, O>;
+    type SerializeTupleVariant = Container<'a, O>;
+    type SerializeMap = Container<'a, O>;
+    type SerializeStruct = Container<'a, O>;
+    type SerializeStructVariant = Container<'a, O>;
+
+    numbers! {
+        serialize_i8 i8 I8, serialize_i16 i16 I16, serialize_i32 i32 I32, serialize_i64 i64 I64,
+        serialize_u8 u8 U8, serialize_u16 u16 U16, serialize_u32 u32 U32, serialize_u64 u64 U64,
+        serialize_i128 i128 I128, serialize_u128 u128 U128,
+        serialize_f32 f32 F32, serialize_f64 f64 F64,
+    }
+
+    #[inline]
+    fn serialize_bool(self, value: bool) -> Done {
+        self.scalar(Tag::Bool, [u8::from(value)])
+    }
+
+    #[inline]
+    fn serialize_char(self, value: char) -> Done {
+        self.scalar(Tag::Char, u32::from(value).to_le_bytes())
+    }
+
+    #[inline]
+    fn serialize_str(self, value: &str) -> Done {
+        self.encoder().output.blob(Tag::Str, value.as_bytes())
+    }
+
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Done {
+        let encoder = self.encoder();
+        encoder.text.clear();
+        write!(encoder.text, "{value}").map_err(Fault::new)?;
+        encoder.output.blob(Tag::Str, encoder.text.as_bytes())
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Done {
+        match handover::accepted() {
+            Some(element) => self.encoder().output.array(element, bytes),
+            None => self.encoder().output.blob(Tag::Bytes, bytes),
+        }
+    }
+
+    #[inline]
+    fn serialize_unit(self) -> Done {
+        self.encoder().output.scalar(Tag::Unit, [])
+    }
+
+    #[inline]
+    fn serialize_none(self) -> Done {
+        self.encoder().output.scalar(Tag::None, [])
+    }
+
+    #[inline]
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Done {
+        self.open(Tag::Some, Heading::default())?.around(value)
+    }
+
+    #[inline]
+    fn serialize_unit_struct(self, name: Name) -> Done {
+        self.open(Tag::UnitStruct, named(name, ""))?.close()
+    }
+
+    #[inline]
+    fn serialize_unit_variant(self, name: Name, _index: u32, variant: Name) -> Done {
+        self.open(Tag::UnitVariant, named(name, variant))?.close()
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Done {
+        if name == handover::MARKER {
+            return handover::invite(|| self.encoder().value(value));
+        }
+        self.open(Tag::NewtypeStruct, named(name, ""))?.around(value)
+    }
+
+    #[inline]
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        name: Name,
+        _index: u32,
+        variant: Name,
+        value: &T,
+    ) -> Done {
+        let container = self.open(Tag::NewtypeVariant, named(name, variant))?;
+        container.around(value).map_err(|fault| fault.within_name(variant))
+    }
+
+    #[inline]
+    fn serialize_seq(self, len: Option<usize>) -> Result<Container<'a, O>, Fault> {
+        self.open(Tag::Seq, counted(len))
+    }
+
+    #[inline]
+    fn serialize_tuple(self, _len: usize) -> Result<Container<'a, O>, Fault> {
+        self.open(Tag::Tuple, Heading::default())
+    }
+
+    #[inline]
+    fn serialize_tuple_struct(self, name: Name, _len: usize) -> Result<Container<'a, O>, Fault> {
+        self.open(Tag::TupleStruct, named(name, ""))
+    }
+
+    #[inline]
+    fn serialize_tuple_variant(
+        self,
+        name: Name,
+        _index: u32,
+        variant: Name,
+        _len: usize,
+    ) -> Result<Container<'a, O>, Fault> {
+        self.open(Tag::TupleVariant, named(name, variant))
+    }
+
+    #[inline]
+    fn serialize_map(self, len: Option<usize>) -> Result<Container<'a, O>, Fault> {
+        self.open(Tag::Map, counted(len))
+    }
+
+    #[inline]
+    fn serialize_struct(self, name: Name, _len: usize) -> Result<Container<'a, O>, Fault> {
+        self.open(Tag::Struct, named(name, ""))
+    }
+
+    #[inline]
+    fn serialize_struct_variant(
+        self,
+        name: Name,
+        _index: u32,
+        variant: Name,
+        _len: usize,
+    ) -> Result<Container<'a, O>, Fault> {
+        self.open(Tag::StructVariant, named(name, variant))
+    }
+
+    /// The buffer behind `flatten` and untagged enums always claims to be human-readable. Types
+    /// with two forms, such as `IpAddr`, come back through it only if we claim the same.
+    fn is_human_readable(&self) -> bool {
+        true
+    }
+}
+
+struct Container<'a, O> {
+    encoder: &'a mut Encoder<O>,
+    tag: Tag,
+    variant: Name,
+    announced: Option<u64>,
+    count: u64,
+}
+
+impl<O: Output> Container<'_, O> {
+    #[inline]
+    fn around<T: Serialize + ?Sized>(self, value: &T) -> Done {
+        self.encoder.value(value)?;
+        self.close()
+    }
+
+    #[inline]
+    fn item<T: Serialize + ?Sized, const IN_SEQ: bool>(&mut self, value: &T) -> Done {
+        let (index, variant) = (self.count, self.variant);
+        self.count += 1;
+        let outcome = value.serialize(Value::<O, IN_SEQ>(self.encoder));
+        outcome.map_err(|fault| locate(fault, Step::Index(index), variant))
+    }
+
+    #[inline(always)]
+    fn field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
+        let variant = self.variant;
+        self.encoder.output.field(name)?;
+        self.encoder.value(value).map_err(|fault| locate_field(fault, name, variant))
+    }
+
+    #[inline(always)]
+    fn close(self) -> Done {
+        if let Some(announced) = self.announced.filter(|&announced| announced != self.count) {
+            return Err(miscounted(announced, self.count));
+        }
+        self.encoder.depth -= 1;
+        self.encoder.output.close(self.tag)
+    }
+}
+
+#[cold]
+fn miscounted(announced: u64, count: u64) -> Fault {
+    Fault::new(format_args!("its Serialize announced {announced} items, but wrote {count}"))
+}
+
+#[cold]
+fn locate(fault: Fault, step: Step, variant: &str) -> Fault {
+    let fault = fault.within(step);
+    if variant.is_empty() { fault } else { fault.within_name(variant) }
+}
+
+#[cold]
+fn locate_field(fault: Fault, name: &str, variant: &str) -> Fault {
+    locate(fault, Step::name(name), variant)
+}
+
+#[cold]
+fn locate_key<K: Serialize + ?Sized>(fault: Fault, key: &K, position: u64) -> Fault {
+    fault.within(serde_json::to_string(key).map_or(Step::Entry(position), |key| Step::key(&key)))
+}
+
+macro_rules! lists {
+    ($($trait:ident $method:ident $in_seq:literal,)*) => {$(
+        impl<O: Output> ser::$trait for Container<'_, O> {
+            type Ok = ();
+            type Error = Fault;
+
+            #[inline]
+            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+                self.item::<T, $in_seq>(value)
+            }
+
+            #[inline]
+            fn end(self) -> Done {
+                if $in_seq {
+                    self.encoder.output.end_run();
+                }
+                self.close()
+            }
+        }
+    )*};
+}
+
+lists! {
+    SerializeSeq serialize_element true,
+    SerializeTuple serialize_element false,
+    SerializeTupleStruct serialize_field false,
+    SerializeTupleVariant serialize_field false,
+}
+
+macro_rules! structs {
+    ($($trait:ident),*) => {$(
+        impl<O: Output> ser::$trait for Container<'_, O> {
+            type Ok = ();
+            type Error = Fault;
+
+            #[inline(always)]
+            fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
+                self.field(name, value)
+            }
+
+            fn skip_field(&mut self, name: Name) -> Done {
+                self.encoder.output.skipped_field(name);
+                Ok(())
+            }
+
+            #[inline]
+            fn end(self) -> Done {
+                self.close()
+            }
+        }
+    )*};
+}
+
+structs!(SerializeStruct, SerializeStructVariant);
+
+impl<O: Output> ser::SerializeMap for Container<'_, O> {
+    type Ok = ();
+    type Error = Fault;
+
+    #[inline]
+    fn serialize_key<K: Serialize + ?Sized>(&mut self, key: &K) -> Done {
+        let position = self.count;
+        self.encoder.value(key).map_err(|fault| fault.within(Step::Entry(position)))
+    }
+
+    #[inline]
+    fn serialize_value<V: Serialize + ?Sized>(&mut self, value: &V) -> Done {
+        let position = self.count;
+        self.count += 1;
+        self.encoder.value(value).map_err(|fault| fault.within(Step::Entry(position)))
+    }
+
+    #[inline]
+    fn serialize_entry<K, V>(&mut self, key: &K, value: &V) -> Done
+    where
+        K: Serialize + ?Sized,
+        V: Serialize + ?Sized,
+    {
+        self.serialize_key(key)?;
+        let position = self.count;
+        self.count += 1;
+        self.encoder.value(value).map_err(|fault| locate_key(fault, key, position))
+    }
+
+    #[inline]
+    fn end(self) -> Done {
+        self.close()
+    }
+}

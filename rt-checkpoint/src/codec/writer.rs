@@ -1,0 +1,253 @@
+//! Turns the parts of a value into bytes for a [`Sink`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::{io, ptr};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::error::{Error, Fault};
+use super::format::{ElementType, FIRST_NAME, LARGE_ARRAY, NEW_NAME, Tag, VERSION};
+use super::ser::{Done, Heading, Output};
+use super::{Shape, Sink};
+
+/// A run ends with the buffer, so its count fits in 16 bits.
+const CAPACITY: usize = 1 << 16;
+const RUN_HEADER: usize = 4;
+const RECENT_NAMES: usize = 1 << 10;
+
+pub(super) struct Writer<'a> {
+    sink: &'a mut dyn Sink,
+    /// Kept here, since a `Serialize` on the way out could replace or swallow the fault.
+    sink_error: Option<io::Error>,
+    buffer: Box<[u8; CAPACITY]>,
+    used: usize,
+    /// The type of the open run, or `End`.
+    run: Tag,
+    /// Where the values of the open run start.
+    run_start: usize,
+    codes: BTreeMap<&'static str, u64>,
+    /// Codes by the address of the name, which spares most names a search by their text.
+    recent: Box<[(&'static str, u64); RECENT_NAMES]>,
+    tags_used: [bool; Tag::COUNT],
+    element_types: BTreeSet<[u8; 5]>,
+    skipped_fields: BTreeSet<&'static str>,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(sink: &'a mut dyn Sink) -> Self {
+        /// No name can have this address.
+        static VACANT: [u8; 2] = *b"--";
+        let vacant = str::from_utf8(&VACANT[1..]).unwrap_or_default();
+        let mut buffer = boxed(0);
+        buffer[0] = VERSION;
+        Self {
+            sink,
+            sink_error: None,
+            buffer,
+            used: 1,
+            run: Tag::End,
+            run_start: 0,
+            codes: BTreeMap::new(),
+            recent: boxed((vacant, 0)),
+            tags_used: [false; Tag::COUNT],
+            element_types: BTreeSet::new(),
+            skipped_fields: BTreeSet::new(),
+        }
+    }
+
+    /// Ends the body, given how serializing went.
+    pub(super) fn finish(mut self, outcome: Done) -> Result<Shape, Error> {
+        let outcome = outcome.and_then(|()| self.flush());
+        if let Some(error) = self.sink_error {
+            return Err(Error::Io(error));
+        }
+        outcome?;
+        let names = self.codes.keys().map(|name| (0, name.as_bytes()));
+        let skipped = self.skipped_fields.iter().map(|name| (1, name.as_bytes()));
+        let elements = self.element_types.iter().map(|element| (2, element.as_slice()));
+        let tags = xxh3_64_with_seed(&self.tags_used.map(u8::from), 0);
+        let parts = names.chain(skipped).chain(elements);
+        Ok(Shape(parts.fold(tags, |hash, (kind, part)| xxh3_64_with_seed(part, hash ^ kind))))
+    }
+
+    fn send(&mut self, call: impl FnOnce(&mut dyn Sink, &[u8]) -> io::Result<()>) -> Done {
+        if self.sink_error.is_none() {
+            self.sink_error = call(self.sink, &self.buffer[..self.used]).err();
+        }
+        self.sink_error.as_ref().map_or(Ok(()), |error| Err(Fault::new(error)))
+    }
+
+    #[cold]
+    fn flush(&mut self) -> Done {
+        if self.used > 0 {
+            self.send(|sink, buffered| sink.body(buffered))?;
+        }
+        self.used = 0;
+        Ok(())
+    }
+
+    /// The next `len` bytes of the buffer, which the caller fills.
+    #[inline(always)]
+    fn claim(&mut self, len: usize) -> Result<&mut [u8], Fault> {
+        let mut start = self.used;
+        if start > CAPACITY - len {
+            self.flush()?;
+            start = 0;
+        }
+        self.used = start + len;
+        Ok(&mut self.buffer[start..start + len])
+    }
+
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) -> Done {
+        self.claim(1)?[0] = byte;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn tag(&mut self, tag: Tag) -> Done {
+        self.scalar(tag, [])
+    }
+
+    #[inline(always)]
+    fn varint(&mut self, value: u64) -> Done {
+        if value < 0x80 { self.byte(value as u8) } else { self.long_varint(value) }
+    }
+
+    fn long_varint(&mut self, mut value: u64) -> Done {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80)?;
+            value >>= 7;
+        }
+        self.byte(value as u8)
+    }
+
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) -> Done {
+        if bytes.len() > CAPACITY - self.used {
+            return self.raw_past_buffer(bytes);
+        }
+        self.claim(bytes.len())?.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    #[cold]
+    fn raw_past_buffer(&mut self, bytes: &[u8]) -> Done {
+        let (head, rest) = bytes.split_at(CAPACITY - self.used);
+        self.raw(head)?;
+        self.flush()?;
+        if rest.len() < CAPACITY { self.raw(rest) } else { self.send(|sink, _| sink.body(rest)) }
+    }
+
+    #[inline(always)]
+    fn name(&mut self, name: &'static str) -> Done {
+        let (recent, code) = self.recent[slot(name)];
+        if ptr::eq(recent, name) { self.varint(code) } else { self.name_by_text(name) }
+    }
+
+    #[cold]
+    fn name_by_text(&mut self, name: &'static str) -> Done {
+        let unused = FIRST_NAME + self.codes.len() as u64;
+        let code = *self.codes.entry(name).or_insert(unused);
+        self.recent[slot(name)] = (name, code);
+        if code != unused {
+            return self.varint(code);
+        }
+        self.varint(NEW_NAME)?;
+        self.varint(name.len() as u64)?;
+        self.raw(name.as_bytes())
+    }
+
+    #[inline(never)]
+    fn start_run<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
+        self.end_run();
+        let space = self.claim(RUN_HEADER + N)?;
+        space[..2].copy_from_slice(&[Tag::Run as u8, tag as u8]);
+        space[RUN_HEADER..].copy_from_slice(&bytes);
+        self.tags_used[tag as usize] = true;
+        (self.run, self.run_start) = (tag, self.used - N);
+        Ok(())
+    }
+}
+
+impl Output for Writer<'_> {
+    #[inline(always)]
+    fn scalar<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
+        self.tags_used[tag as usize] = true;
+        let space = self.claim(1 + N)?;
+        space[0] = tag as u8;
+        space[1..].copy_from_slice(&bytes);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn element<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
+        if self.run != tag || self.used > CAPACITY - N {
+            return self.start_run(tag, bytes);
+        }
+        self.claim(N)?.copy_from_slice(&bytes);
+        Ok(())
+    }
+
+    #[inline]
+    fn end_run(&mut self) {
+        if self.run != Tag::End {
+            let count = (self.used - self.run_start) >> self.run.width().unwrap_or(1).ilog2();
+            self.buffer[self.run_start - 2..][..2].copy_from_slice(&(count as u16).to_le_bytes());
+            self.run = Tag::End;
+        }
+    }
+
+    #[inline]
+    fn blob(&mut self, tag: Tag, bytes: &[u8]) -> Done {
+        self.tag(tag)?;
+        self.varint(bytes.len() as u64)?;
+        self.raw(bytes)
+    }
+
+    fn array(&mut self, element: ElementType, bytes: &[u8]) -> Done {
+        self.element_types.insert(element.to_bytes());
+        self.scalar(Tag::Array, element.to_bytes())?;
+        self.varint(bytes.len() as u64)?;
+        if bytes.len() < LARGE_ARRAY { self.raw(bytes) } else { self.send(|to, _| to.array(bytes)) }
+    }
+
+    #[inline(always)]
+    fn open(&mut self, tag: Tag, heading: Heading<'static>) -> Done {
+        self.tag(tag)?;
+        if tag.is_named() {
+            self.name(heading.name)?;
+        }
+        if tag.is_variant() {
+            self.name(heading.variant)?;
+        }
+        if tag.is_counted() {
+            self.varint(heading.len.map_or(0, |len| len.saturating_add(1)))?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn field(&mut self, name: &'static str) -> Done {
+        self.name(name)
+    }
+
+    fn skipped_field(&mut self, name: &'static str) {
+        self.skipped_fields.insert(name);
+    }
+
+    #[inline(always)]
+    fn close(&mut self, tag: Tag) -> Done {
+        if tag.has_end() { self.byte(Tag::End as u8) } else { Ok(()) }
+    }
+}
+
+#[inline(always)]
+fn slot(name: &str) -> usize {
+    name.as_ptr().addr() % RECENT_NAMES
+}
+
+/// A boxed array that never passes through the stack.
+fn boxed<T: Clone, const N: usize>(item: T) -> Box<[T; N]> {
+    vec![item; N].try_into().unwrap_or_else(|_| unreachable!("the vector has N items"))
+}

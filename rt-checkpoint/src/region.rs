@@ -1,0 +1,159 @@
+//! Private anonymous memory, in huge pages where the kernel has them: [`Region`].
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+use std::{fmt, io, slice};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// From `<linux/mman.h>`; the libc crate has it for glibc only.
+const MADV_COLLAPSE: libc::c_int = 25;
+
+/// A mapping of its own, which is given back to the kernel on drop.
+pub(crate) struct Region {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a region is the only owner of its bytes, and lends them as a `Box<[u8]>` would.
+unsafe impl Send for Region {}
+// SAFETY: as above; nothing changes the bytes through a shared reference.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// Maps `len` zero bytes, which take no memory until they are written.
+    ///
+    /// They start on a 2 MiB boundary if they fill a huge page, and on a page boundary otherwise.
+    pub(crate) fn zeroed(len: usize) -> io::Result<Self> {
+        let page = page_size();
+        if len == 0 {
+            let start = NonNull::new(ptr::without_provenance_mut(page));
+            return Ok(Self { start: start.unwrap_or(NonNull::dangling()), len });
+        }
+        let alignment = if len >= HUGE_PAGE { HUGE_PAGE.max(page) } else { page };
+        if len > isize::MAX as usize - 2 * alignment {
+            return Err(io::Error::from_raw_os_error(libc::ENOMEM));
+        }
+        let kept = len.next_multiple_of(page);
+        let slack = alignment - page;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: the kernel chooses the address, so no existing memory is replaced.
+        let base = unsafe { libc::mmap(ptr::null_mut(), kept + slack, access, flags, -1, 0) };
+        if base == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let base = base.cast::<u8>();
+        let head = base.addr().next_multiple_of(alignment) - base.addr();
+        // SAFETY: `base` is on a page boundary and not null, so `head <= slack`. Both ends lie in
+        // the new mapping, to which nothing refers yet.
+        let start = unsafe {
+            unmap(base, head);
+            unmap(base.add(head + kept), slack - head);
+            NonNull::new_unchecked(base.add(head))
+        };
+        let region = Self { start, len };
+        // A kernel without transparent huge pages refuses, and small pages serve as well.
+        let _ = region.advise(libc::MADV_HUGEPAGE);
+        Ok(region)
+    }
+
+    /// Leaves the region out of forked children, so that a fork neither copies its page tables nor
+    /// makes its pages copy-on-write. A child must not use or drop it.
+    pub(crate) fn exclude_from_fork(&self) {
+        // If this is refused, forks are only slower.
+        let _ = self.advise(libc::MADV_DONTFORK);
+    }
+
+    /// Lets the kernel take the pages if it runs short; until then, using them again is free.
+    ///
+    /// The contents are lost: each page may turn to zeros at any time until it is next written.
+    /// The caller must therefore write a byte before it reads it. A write cancels the offer for
+    /// its page, so no read sees a value change; and since the range stays mapped and any byte is
+    /// a valid `u8`, no access can fault.
+    pub(crate) fn offer_back(&mut self) {
+        // If this is refused, the pages only stay ours.
+        let _ = self.advise(libc::MADV_FREE);
+    }
+
+    /// Faults every page in now, so that later writes do not wait. The contents are kept.
+    pub(crate) fn populate(&mut self) {
+        let refusal = self.advise(libc::MADV_POPULATE_WRITE).err();
+        // Kernels before 5.14 do not know the advice.
+        if refusal.is_some_and(|error| error.raw_os_error() == Some(libc::EINVAL)) {
+            for byte in self.iter_mut().step_by(page_size()) {
+                let byte = ptr::from_mut(byte);
+                // SAFETY: the pointer comes from an exclusive reference.
+                unsafe { byte.write_volatile(byte.read_volatile()) };
+            }
+        }
+    }
+
+    fn advise(&self, advice: libc::c_int) -> io::Result<()> {
+        // SAFETY: the range is our own mapping, or empty. Of the advice given in this module only
+        // `MADV_FREE` touches the contents, and `offer_back` holds the region exclusively.
+        check(unsafe { libc::madvise(self.start.as_ptr().cast(), self.len, advice) })
+    }
+}
+
+impl Deref for Region {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `len` initialised bytes, at most `isize::MAX`, stay mapped until `self` drops.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Region {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and `self` is borrowed exclusively.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping made in `zeroed`, and every borrow of it has ended.
+        unsafe { unmap(self.start.as_ptr(), self.len) };
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Region").field("start", &self.start).field("len", &self.len).finish()
+    }
+}
+
+/// Joins the small pages that copy-on-write left in a range into huge pages again.
+///
+/// Only whole huge pages within the range are touched. Fails before Linux 6.1, when no huge page
+/// is free, or when the range is no longer mapped; none of these does any harm.
+pub(crate) fn mend_huge_pages(address: usize, len: usize) -> io::Result<()> {
+    let end = address.saturating_add(len) / HUGE_PAGE * HUGE_PAGE;
+    let Some(start) = address.checked_next_multiple_of(HUGE_PAGE).filter(|&start| start < end)
+    else {
+        return Ok(());
+    };
+    // SAFETY: the advice keeps the contents and the protection of whatever is mapped there.
+    check(unsafe { libc::madvise(ptr::without_provenance_mut(start), end - start, MADV_COLLAPSE) })
+}
+
+/// # Safety
+/// The pages of the range must be the caller's, and never be used again.
+unsafe fn unmap(start: *mut u8, len: usize) {
+    if len > 0 {
+        // SAFETY: the caller's promise. A failure only leaves the range mapped.
+        unsafe { libc::munmap(start.cast(), len) };
+    }
+}
+
+fn page_size() -> usize {
+    // SAFETY: the call has no preconditions, and cannot fail for this name.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+fn check(status: libc::c_int) -> io::Result<()> {
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
