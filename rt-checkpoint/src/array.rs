@@ -203,3 +203,57 @@ impl<T: Element> fmt::Debug for Array<T> {
         (**self).fmt(f)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_make_an_array_gives_the_same_elements() {
+        for len in [0, 3, (1 << 16) - 1, 1 << 16] {
+            let expected = Vec::from_iter(0..len as u128);
+            let mut overwritten = Array::zeroed(3);
+            overwritten.clone_from(&expected.as_slice().into());
+            let arrays = [
+                Array::from_fn(len, |index| index as u128),
+                expected.clone().into(),
+                expected.iter().copied().collect(),
+                expected.iter().copied().filter(|_| true).collect(),
+                overwritten.clone(),
+                overwritten,
+            ];
+            assert!(arrays.iter().all(|array| **array == expected));
+        }
+    }
+
+    #[test]
+    fn a_wrong_size_hint_loses_nothing() {
+        struct ClaimsThree(std::ops::Range<u8>);
+        impl Iterator for ClaimsThree {
+            type Item = u8;
+            fn next(&mut self) -> Option<u8> {
+                self.0.next()
+            }
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                (3, Some(3))
+            }
+        }
+        for len in 0..6 {
+            assert_eq!(*Array::from_iter(ClaimsThree(0..len)), Vec::from_iter(0..len));
+        }
+    }
+
+    #[test]
+    fn a_large_array_starts_on_a_huge_page() {
+        assert!(Array::from(vec![1.0_f64; 1 << 18]).as_ptr().addr().is_multiple_of(2 << 20));
+    }
+
+    #[test]
+    fn other_formats_see_a_sequence() {
+        let elements = vec![[1.5, 2.0], [3.0, -4.0]];
+        let array = Array::from(elements.clone());
+        assert_eq!(serde_json::to_string(&array).unwrap(), "[[1.5,2.0],[3.0,-4.0]]");
+        let back: Array<[f64; 2]> = serde_json::from_str("[[1.5, 2], [3, -4]]").unwrap();
+        assert_eq!(format!("{back:?}"), format!("{elements:?}"));
+    }
+}

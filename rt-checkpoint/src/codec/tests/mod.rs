@@ -1,6 +1,11 @@
 //! Tests of the codec, over a store in memory.
 
+mod damage;
+mod evolution;
+mod format;
+mod json;
 mod model;
+mod rehearsal;
 mod round_trips;
 
 use std::fmt::Debug;
@@ -9,7 +14,7 @@ use std::io;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Sink, Source, decode, encode, rehearse};
+use super::{Error, Sink, Source, decode, encode, rehearse, to_json};
 use crate::region::Region;
 
 #[derive(Clone, Default)]
@@ -144,4 +149,26 @@ where
         Adjacent::Two(1, value.clone()),
         Adjacent::Holding { value: value.clone() },
     ]);
+}
+
+/// Checks that an error has exactly this path, and a message with these words in it.
+#[track_caller]
+fn assert_refused<T>(outcome: Result<T, Error>, expected_path: &str, words: &str) {
+    match outcome {
+        Err(Error::Value { path, message }) => {
+            assert_eq!(path, expected_path, "{message}");
+            assert!(message.contains(words), "{message}");
+        }
+        Err(Error::Io(error)) => panic!("failed with {error}"),
+        Ok(_) => panic!("was accepted"),
+    }
+}
+
+impl Saved {
+    /// The JSON, in which each array is named by its path.
+    fn json(&self) -> Result<String, Error> {
+        let mut json = Vec::new();
+        to_json(&mut self.replay(), &mut json, &mut |array| Ok(array.path.to_owned()))?;
+        Ok(String::from_utf8(json).unwrap())
+    }
 }
