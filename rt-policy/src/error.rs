@@ -12,6 +12,13 @@ pub(crate) struct Place {
     pub(crate) column: usize,
 }
 
+impl Place {
+    pub(crate) fn line_in(self, text: &str) -> Option<&str> {
+        // YAML ends a line at a lone carriage return too.
+        text.lines().flat_map(|line| line.split('\r')).nth(self.line - 1)
+    }
+}
+
 /// A fault, before the file that holds it is known.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Fault {
@@ -64,7 +71,7 @@ pub(crate) fn quoted(text: &str) -> String {
 /// Whether `c` shows as itself, unlike control characters and invisible or unusual spaces.
 pub(crate) fn is_printable(c: char) -> bool {
     // After a first character, `str::escape_debug` leaves accents and vowel signs alone.
-    matches!(c, '"' | '\'' | '\\') || format!("a{c}").escape_debug().count() == 2
+    matches!(c, ' '..='~') || format!("a{c}").escape_debug().count() == 2
 }
 
 fn printable(text: impl Iterator<Item = char>) -> String {
@@ -81,8 +88,7 @@ struct Excerpt {
 
 impl Excerpt {
     fn new(text: &str, place: Place) -> Option<Self> {
-        // YAML ends a line at a lone carriage return too.
-        let line = text.lines().flat_map(|line| line.split('\r')).nth(place.line - 1)?;
+        let line = place.line_in(text)?;
         let skipped = (place.column - 1).saturating_sub(CONTEXT);
         let mut rest = line.chars().skip(skipped);
         let before = printable(rest.by_ref().take(place.column - 1 - skipped));

@@ -57,6 +57,7 @@ impl Policy {
 
     /// Reads a policy from `source`, which errors call `file`. It takes at most 1 MiB and one
     /// byte from the source. The text is UTF-8, or UTF-16 with a byte order mark.
+    /// A file nested deeper than 16 is parsed on a short-lived thread, for its larger stack.
     ///
     /// # Errors
     ///

@@ -67,12 +67,19 @@ pub(crate) struct DomainUnit(pub(crate) Option<Unit>);
 
 impl DomainUnit {
     /// The unit in which to read the amount or rate `text`.
-    pub(crate) fn settle(&mut self, text: &str) -> Unit {
-        *self.0.get_or_insert_with(|| Unit::written_in(text))
+    pub(crate) fn settle(&mut self, text: &str) -> Parsed<Unit> {
+        let written = Unit::written_in(text);
+        match *self.0.get_or_insert(written) {
+            Unit::Count if written == Unit::Bytes => Err(Fault::new(
+                format!("{} has a unit, but this is a count of things", quoted(text)),
+                "write a plain number: a domain and those beneath it count in one unit",
+            )),
+            unit => Ok(unit),
+        }
     }
 
     fn amount(&mut self, text: &str) -> Parsed<u64> {
-        self.settle(text).parse(text)
+        self.settle(text)?.parse(text)
     }
 }
 
@@ -81,7 +88,7 @@ impl Terms {
     pub(crate) fn read(fields: &Fields<'_>, kind: &Kind, unit: Option<Unit>) -> Parsed<Self> {
         let mut unit = DomainUnit(unit);
         let limit = fields.parse("limit", |text| unit.amount(text))?;
-        let rate = fields.parse("rate", |text| Rate::parse(text, unit.settle(text)))?;
+        let rate = fields.parse("rate", |text| Rate::parse(text, unit.settle(text)?))?;
         fields.only_if("burst", rate.is_some(), "`rate`")?;
         let burst = fields.parse("burst", |text| match unit.amount(text)? {
             0 => Err(Fault::new(

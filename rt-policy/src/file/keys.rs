@@ -71,6 +71,9 @@ impl<'a> Fields<'a> {
             let remedy = match keys.iter().find(|key| key.name == entry.key) {
                 Some(key) if key.is_enforced() => continue,
                 Some(key) => return Err(entry.blame(Fault::unenforceable(key.name))),
+                None if entry.key.starts_with(char::is_whitespace) => {
+                    "indent with plain spaces".to_owned()
+                }
                 None if entry.key.contains(':') => "put a space after the colon".to_owned(),
                 None if entry.key.starts_with(|c: char| c.is_ascii_digit()) => {
                     "a comma ends a value here: write numbers as in `1000` or `1.5`".to_owned()

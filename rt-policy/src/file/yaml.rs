@@ -1,5 +1,7 @@
 //! Text to [`Node`]s, within bounds, with the parser's errors in the user's terms.
 
+use std::{panic, thread};
+
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter};
 
@@ -8,32 +10,66 @@ use crate::Policy;
 use crate::error::{Fault, Parsed, quoted};
 
 const MAX_DEPTH: usize = 64;
+/// Up to here, the caller's stack is enough.
+const USUAL_DEPTH: usize = 16;
 /// Keys and values, counted with the aliases expanded.
 const MAX_NODES: usize = 200_000;
+/// Keys, values and brackets that aliases may add.
+const MAX_REPEATED: usize = 20_000;
 
 pub(crate) fn load(text: &str) -> Parsed<Node> {
+    let loaded = match parse(text, USUAL_DEPTH) {
+        Err(error) if is_too_deep(error.original_error()) => parse_on_large_stack(text)?,
+        loaded => loaded,
+    };
+    loaded.map_err(|error| {
+        let place = error.location().and_then(place);
+        let line = place.and_then(|place| place.line_in(text));
+        explain(error.original_error(), line.unwrap_or_default()).at(place)
+    })
+}
+
+/// Unoptimised, the parser takes about 36 KiB of stack for each level. At [`MAX_DEPTH`] that
+/// overflows an ordinary thread, which would abort the job that reloads such a file.
+fn parse_on_large_stack(text: &str) -> Parsed<Result<Node, Box<Error>>> {
+    thread::scope(|scope| {
+        let parser = thread::Builder::new()
+            .stack_size(16 << 20)
+            .spawn_scoped(scope, || parse(text, MAX_DEPTH))
+            .map_err(|error| {
+                let cause = format!("cannot start a thread to read so deep a policy: {error}");
+                Fault::new(cause, format!("nest it at most {USUAL_DEPTH} levels deep"))
+            })?;
+        Ok(parser.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    })
+}
+
+fn is_too_deep(error: &Error) -> bool {
+    matches!(error.budget_breach(), Some(BudgetBreach::Depth { .. }))
+}
+
+fn parse(text: &str, max_depth: usize) -> Result<Node, Box<Error>> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
+            max_depth: max_depth,
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: 2 * Policy::MAX_BYTES,
             max_recorded_anchor_events: MAX_NODES,
             // One anchor for the terms of many domains is a fair use; the totals bound it.
             enforce_alias_anchor_ratio: false,
         },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_REPEATED },
         emit_comments: false,
         strict_booleans: true,
         reject_unsupported_tags: true,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let place = error.location().and_then(place);
-        explain(error.original_error()).at(place)
-    })
+    serde_saphyr::from_str_with_options(text, options).map_err(Box::new)
 }
 
-fn explain(error: &Error) -> Fault {
+/// Rewords an `error` that the parser found in `line`.
+fn explain(error: &Error, line: &str) -> Fault {
     let too_deep = || {
         Fault::new(format!("the policy is nested deeper than {MAX_DEPTH} levels"), "nest it less")
     };
@@ -46,23 +82,41 @@ fn explain(error: &Error) -> Fault {
             "the file holds more than one YAML document",
             "remove the `---` line, or keep one policy in each file",
         ),
+        Error::UnsupportedTag { tag, .. } => Fault::new(
+            format!("a policy takes no tag such as {}", quoted(tag)),
+            "write the value itself",
+        ),
+        Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => {
+            Fault::new(
+                "this alias has no finished anchor before it",
+                "mark an earlier value with `&name`, or put the text in quotes",
+            )
+        }
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. }
         | Error::AliasReplayStackDepthExceeded { .. } => too_deep(),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => Fault::new(
             "the policy is too large with its aliases expanded",
-            format!("use fewer aliases, and keep it under {MAX_NODES} keys and values"),
+            format!(
+                "keep it under {MAX_NODES} keys and values, {MAX_REPEATED} of them from aliases"
+            ),
         ),
         _ => {
             let message = UserMessageFormatter.format_message(error);
             if message.contains("recursion limit") {
                 return too_deep();
             }
-            let remedy = if message.contains("tab") {
-                "indent with spaces: YAML does not allow tabs there"
-            } else {
-                "check the indentation, brackets and quotes, and that a space follows each colon"
-            };
-            Fault::new(format!("this is not valid YAML: {message}"), remedy)
+            Fault::new(format!("this is not valid YAML: {message}"), syntax_remedy(line))
         }
+    }
+}
+
+fn syntax_remedy(line: &str) -> &'static str {
+    let content = line.trim_start();
+    if content.starts_with("```") {
+        "remove the Markdown fences around the policy"
+    } else if line[..line.len() - content.len()].contains(|c| c != ' ') {
+        "indent with plain spaces: YAML allows no tabs or other spaces there"
+    } else {
+        "check the indentation, brackets and quotes, and that a space follows each colon"
     }
 }

@@ -183,7 +183,7 @@ impl Level {
             return units::parse_fraction(text).map(Self::Share);
         }
         let known = resource.map_or_else(|| own_unit(subject, policy), |found| found.kind.unit);
-        match DomainUnit(known).settle(text) {
+        match DomainUnit(known).settle(text)? {
             unit if !text.contains('/') => Ok(Self::Amount(unit.parse(text)?, unit)),
             Unit::Nanoseconds => Err(Fault::new(
                 format!("`{subject}` takes a time, not a rate"),

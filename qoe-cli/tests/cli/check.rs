@@ -1,0 +1,53 @@
+use std::process::Command;
+use std::{fs, io};
+
+use serde_json::Value;
+
+use crate::{Outcome, qoe};
+
+fn check(policy: &str, flags: &[&str]) -> Outcome {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("policy.yaml");
+    fs::write(&file, policy).unwrap();
+    qoe(&[&["check", file.to_str().unwrap()], flags].concat())
+}
+
+#[test]
+fn a_good_policy_is_printed_resolved() {
+    let policy = "resources: { memory: { limit: 2048 m } }";
+    let yaml = check(policy, &[]);
+    assert_eq!((yaml.status, yaml.stderr.as_str()), (Some(0), ""));
+    assert!(
+        yaml.stdout.starts_with("resources:\n  memory:\n    limit: 2GiB\n    on_limit: stop\n")
+    );
+
+    let json = check(policy, &["--json"]).stdout;
+    assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["checkpoint"]["keep"], 2);
+    assert_eq!(check(&json, &[]).stdout, yaml.stdout);
+}
+
+#[test]
+fn a_bad_policy_or_usage_exits_2() {
+    for (outcome, message) in [
+        (check("\nchekpoint: {}", &[]), "policy.yaml:2:1: unknown key `chekpoint`"),
+        (check("checkpoint: { every: 5m }", &["--json"]), "policy.yaml:1:22"),
+        (check("", &["--schema"]), "cannot be used with"),
+        (qoe(&["check", "missing.yaml"]), "missing.yaml"),
+        (qoe(&["check", "."]), "cannot read"),
+        (qoe(&["check"]), "<FILE>"),
+    ] {
+        assert_eq!((outcome.status, outcome.stdout.as_str()), (Some(2), ""));
+        assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_reader_that_leaves_is_no_failure_but_a_full_disk_is() {
+    let status = |stdout: std::process::Stdio| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_qoe"));
+        command.args(["check", "--schema"]).stdout(stdout).output().unwrap().status.code()
+    };
+    let (_, writer) = io::pipe().unwrap();
+    assert_eq!(status(writer.into()), Some(0));
+    assert_eq!(status(fs::File::options().write(true).open("/dev/full").unwrap().into()), Some(1));
+}

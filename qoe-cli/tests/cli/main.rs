@@ -1,0 +1,22 @@
+//! The `qoe` command, run as a user runs it.
+
+mod check;
+mod schema;
+
+use std::process::Command;
+
+/// What a finished command left.
+struct Outcome {
+    status: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+fn qoe(args: &[&str]) -> Outcome {
+    let output = Command::new(env!("CARGO_BIN_EXE_qoe")).args(args).output().unwrap();
+    Outcome {
+        status: output.status.code(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
