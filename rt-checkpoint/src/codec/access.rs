@@ -63,7 +63,7 @@ struct Elements<'a, 's> {
 impl<'de> de::SeqAccess<'de> for Elements<'_, '_> {
     type Error = Fault;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_element_seed<T: DeserializeSeed<'de>>(
         &mut self,
         seed: T,
@@ -75,7 +75,7 @@ impl<'de> de::SeqAccess<'de> for Elements<'_, '_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_element<T: de::Deserialize<'de>>(&mut self) -> Result<Option<T>, Fault> {
         self.next_element_seed(std::marker::PhantomData)
     }
@@ -143,7 +143,7 @@ impl<'a, 's, const AS_MAP: bool> Fields<'a, 's, AS_MAP> {
 impl<'de, const AS_MAP: bool> de::MapAccess<'de> for Fields<'_, '_, AS_MAP> {
     type Error = Fault;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_key_seed<K: DeserializeSeed<'de>>(
         &mut self,
         seed: K,
@@ -153,18 +153,18 @@ impl<'de, const AS_MAP: bool> de::MapAccess<'de> for Fields<'_, '_, AS_MAP> {
         seed.deserialize(Name::<AS_MAP>(self.reader.name(field))).map(Some)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
         let value = seed.deserialize(Value::next(self.reader)?);
         value.map_err(|fault| within(fault, self.reader, self.field))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_key<K: de::Deserialize<'de>>(&mut self) -> Result<Option<K>, Fault> {
         self.next_key_seed(std::marker::PhantomData)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_value<V: de::Deserialize<'de>>(&mut self) -> Result<V, Fault> {
         self.next_value_seed(std::marker::PhantomData)
     }
@@ -189,7 +189,7 @@ impl<'de, const IDENTIFIER_ONLY: bool> de::Deserializer<'de> for Name<'_, IDENTI
         visitor.visit_str(self.0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         visitor.visit_str(self.0)
     }

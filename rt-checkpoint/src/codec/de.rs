@@ -18,14 +18,14 @@ pub(super) struct Value<'a, 's> {
 }
 
 impl<'a, 's> Value<'a, 's> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn next(reader: &'a mut Reader<'s>) -> Result<Self, Fault> {
         let tag = reader.tag()?;
         Ok(Self { reader, tag })
     }
 
     /// The reader, if the value has this tag.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn expect(self, tag: Tag) -> Result<&'a mut Reader<'s>, Fault> {
         if self.tag == tag { Ok(self.reader) } else { Err(self.mismatch(tag)) }
     }
@@ -76,7 +76,7 @@ impl<'a, 's> Value<'a, 's> {
 
 macro_rules! numbers {
     ($($method:ident $visit:ident $number:ident $tag:ident,)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
             visitor.$visit($number::from_le_bytes(self.expect(Tag::$tag)?.take()?))
         }

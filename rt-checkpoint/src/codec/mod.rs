@@ -2,6 +2,9 @@
 //! for bit, and notices a changed type. `docs/state-encoding.md` gives the bytes and the rules.
 //!
 //! [`encode`] takes no lock and starts no thread, so a forked child may call it.
+//!
+//! Hot paths force inlining only in release builds. Without optimisation, inlined functions do not
+//! share stack slots, and the deepest state that we accept would overflow a thread's stack.
 
 mod access;
 mod de;

@@ -152,7 +152,7 @@ impl<'a> Reader<'a> {
         if self.fill(len)? { Ok(()) } else { Err(self.damaged("it ends too early")) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
         loop {
             if let Some(&bytes) = self.unread().first_chunk() {
@@ -163,7 +163,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn unread(&self) -> &[u8] {
         &self.buffer[self.position..]
     }
@@ -188,13 +188,13 @@ impl<'a> Reader<'a> {
         Ok(std::array::from_fn(|index| self.unread().get(index).copied().unwrap_or(0)))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn tag(&mut self) -> Result<Tag, Fault> {
         let [byte] = self.take()?;
         Tag::from_byte(byte).ok_or_else(|| self.damaged("it has an unknown tag"))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn varint(&mut self) -> Result<u64, Fault> {
         let [byte] = self.take()?;
         if byte < 0x80 { Ok(byte.into()) } else { self.long_varint(byte) }
@@ -247,7 +247,7 @@ impl<'a> Reader<'a> {
         self.names.get(id.0).map_or("", |name| name)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn name_with_code(&mut self, code: u64) -> Result<NameId, Fault> {
         let index = code.wrapping_sub(FIRST_NAME);
         if index < self.names.len() as u64 {
@@ -268,7 +268,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Enters the container that `tag` began. [`Self::close`] leaves it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn open(&mut self, tag: Tag) -> Result<Cursor, Fault> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
@@ -289,7 +289,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The tag of the next element of a sequence or a tuple, or of the next key of a map.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn next_item(&mut self, cursor: &mut Cursor) -> Result<Option<Tag>, Fault> {
         if cursor.count < cursor.run_end {
             cursor.count += 1;
@@ -321,7 +321,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The name of the next field of a struct.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn next_field(&mut self, cursor: &mut Cursor) -> Result<Option<NameId>, Fault> {
         if cursor.ended {
             return Ok(None);
@@ -332,7 +332,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Leaves a container, all of whose items must have been read.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn close(&mut self, cursor: &Cursor) -> Result<(), Fault> {
         if !cursor.ended && (cursor.count < cursor.run_end || self.take()? != [Tag::End as u8]) {
             return Err(unread_items(cursor.count));

@@ -81,7 +81,7 @@ impl<'a, O: Output, const IN_SEQ: bool> Value<'a, O, IN_SEQ> {
         if IN_SEQ { self.0.output.element(tag, bytes) } else { self.0.output.scalar(tag, bytes) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn open(self, tag: Tag, heading: Heading<'static>) -> Result<Container<'a, O>, Fault> {
         let encoder = self.encoder();
         encoder.depth += 1;
@@ -283,14 +283,14 @@ impl<O: Output> Container<'_, O> {
         outcome.map_err(|fault| locate(fault, Step::Index(index), variant))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
         let variant = self.variant;
         self.encoder.output.field(name)?;
         self.encoder.value(value).map_err(|fault| locate_field(fault, name, variant))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn close(self) -> Done {
         if let Some(announced) = self.announced.filter(|&announced| announced != self.count) {
             return Err(miscounted(announced, self.count));
@@ -356,7 +356,7 @@ macro_rules! structs {
             type Ok = ();
             type Error = Fault;
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
                 self.field(name, value)
             }

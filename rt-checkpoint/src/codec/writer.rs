@@ -87,7 +87,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The next `len` bytes of the buffer, which the caller fills.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn claim(&mut self, len: usize) -> Result<&mut [u8], Fault> {
         let mut start = self.used;
         if start > CAPACITY - len {
@@ -98,18 +98,18 @@ impl<'a> Writer<'a> {
         Ok(&mut self.buffer[start..start + len])
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn byte(&mut self, byte: u8) -> Done {
         self.claim(1)?[0] = byte;
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn tag(&mut self, tag: Tag) -> Done {
         self.scalar(tag, [])
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn varint(&mut self, value: u64) -> Done {
         if value < 0x80 { self.byte(value as u8) } else { self.long_varint(value) }
     }
@@ -139,7 +139,7 @@ impl<'a> Writer<'a> {
         if rest.len() < CAPACITY { self.raw(rest) } else { self.send(|sink, _| sink.body(rest)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn name(&mut self, name: &'static str) -> Done {
         let (recent, code) = self.recent[slot(name)];
         if ptr::eq(recent, name) { self.varint(code) } else { self.name_by_text(name) }
@@ -171,7 +171,7 @@ impl<'a> Writer<'a> {
 }
 
 impl Output for Writer<'_> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn scalar<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
         self.tags_used[tag as usize] = true;
         let space = self.claim(1 + N)?;
@@ -180,7 +180,7 @@ impl Output for Writer<'_> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn element<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
         if self.run != tag || self.used > CAPACITY - N {
             return self.start_run(tag, bytes);
@@ -212,7 +212,7 @@ impl Output for Writer<'_> {
         if bytes.len() < LARGE_ARRAY { self.raw(bytes) } else { self.send(|to, _| to.array(bytes)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn open(&mut self, tag: Tag, heading: Heading<'static>) -> Done {
         self.tag(tag)?;
         if tag.is_named() {
@@ -227,7 +227,7 @@ impl Output for Writer<'_> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn field(&mut self, name: &'static str) -> Done {
         self.name(name)
     }
@@ -236,13 +236,13 @@ impl Output for Writer<'_> {
         self.skipped_fields.insert(name);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn close(&mut self, tag: Tag) -> Done {
         if tag.has_end() { self.byte(Tag::End as u8) } else { Ok(()) }
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn slot(name: &str) -> usize {
     name.as_ptr().addr() % RECENT_NAMES
 }
