@@ -1,0 +1,242 @@
+//! A request that credit could not serve: one try under the lock, and the waits between tries.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::thread::Thread;
+use std::time::Duration;
+
+use crate::judge::{self, Sole};
+use crate::ledger::{Ask, Block, Kind, Ledger, Place, Purpose};
+use crate::refusal::{Cause, Details};
+use crate::slot::Slot;
+use crate::sync::{self, Signal};
+use crate::tree::Node;
+use crate::{Domain, Moment, OnLimit, Refusal, Resource, local};
+
+/// How often the first in a queue asks again when nothing would wake it: a closure may change its
+/// mind, a history needs new samples, and the allocator wakes nobody.
+const ASK_AGAIN: Duration = Duration::from_millis(10);
+
+const CONSUMERS_NAMED: usize = 3;
+
+/// How long a request is willing to wait.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Patience {
+    AsConfigured,
+    Never,
+    Wait(Option<Duration>),
+}
+
+/// What was granted: units in a slot or, for a reservation, the rise in what is reserved.
+pub(crate) struct Grant {
+    pub(crate) slot: &'static Slot,
+    pub(crate) amount: u64,
+    pub(crate) epoch: u64,
+}
+
+pub(crate) enum Step {
+    Done(Result<Grant, Refusal>),
+    /// Try again when woken, and at the latest after this long.
+    Wait(Option<Duration>),
+}
+
+pub(crate) struct Attempt {
+    node: &'static Node,
+    ask: Ask,
+    patience: Patience,
+    waiting: Option<(Place, Moment)>,
+}
+
+impl Attempt {
+    pub(crate) fn new(node: &'static Node, mut ask: Ask, patience: Patience) -> Self {
+        let step = node.tree.attributes.granularity;
+        if step > 1 {
+            let round = |amount: u64| amount.checked_next_multiple_of(step).unwrap_or(u64::MAX);
+            (ask.wanted, ask.least) = (round(ask.wanted), round(ask.least));
+        }
+        Self { node, ask, patience, waiting: None }
+    }
+
+    /// Tries until the request is granted or refused, and blocks in between.
+    #[inline]
+    pub(crate) fn run(mut self) -> Result<Grant, Refusal> {
+        let mut signal: Option<Arc<Signal>> = None;
+        loop {
+            let new_signal = || Arc::new(Signal::new());
+            match self.step(&mut || Some(signal.get_or_insert_with(new_signal).clone().into())) {
+                Step::Done(result) => return result,
+                Step::Wait(timeout) => signal.iter().for_each(|signal| signal.wait(timeout)),
+            }
+        }
+    }
+
+    /// Tries once. `waker` is called under the lock if the request has to wait.
+    pub(crate) fn step(&mut self, waker: &mut dyn FnMut() -> Option<Waker>) -> Step {
+        let (node, ask) = (self.node, self.ask);
+        let own_slot = local::slot(node, Kind::Requests);
+        // Locals drop in reverse order, so all that may run foreign code outlives the locks.
+        let (questions, _old_waker): (Vec<judge::Question>, Option<Waker>);
+        let mut ledger = node.tree.lock();
+        let (mut verdict, mut court) = (None, None);
+        let judged = ledger.has_judges(node);
+        let reentrant = judged && judge::is_judging();
+        if judged && !reentrant {
+            drop(ledger);
+            court = Some(node.tree.court.lock());
+            {
+                let mut ledger = node.tree.lock_quietly();
+                own_slot.map(|slot| ledger.settle(slot));
+                questions = ledger.questions(node, ask);
+            }
+            verdict = judge::ask(&questions, ask.wanted);
+            ledger = node.tree.lock();
+        }
+
+        let slot = own_slot.unwrap_or_else(|| ledger.enrol(node.index, Kind::Requests, None));
+        ledger.settle(slot);
+        let now = ledger.time_for(node);
+        let ticket = self.waiting.map(|(place, _)| place.ticket);
+        let decision = match reentrant {
+            true => Err(Block { at: node, cause: Cause::Reentrant, hopeless: true }),
+            false => ledger.decide(node, ask, ticket, verdict, now),
+        };
+        let mut sole = None;
+        let step = match decision {
+            Ok(amount) => {
+                _old_waker = self.leave(&mut ledger);
+                let epoch = ledger.epoch(node.index);
+                let amount = match ask.purpose {
+                    Purpose::Reserve => ledger.reserve(node, amount),
+                    Purpose::Consume | Purpose::Transfer => {
+                        ledger.grant(slot, amount, now);
+                        if own_slot.is_some() && judged {
+                            sole = ledger.lend_solely(slot, amount);
+                        } else if own_slot.is_some() {
+                            ledger.lend(slot, amount);
+                        }
+                        amount
+                    }
+                };
+                Step::Done(Ok(Grant { slot, amount, epoch }))
+            }
+            Err(block) => {
+                let asker = own_slot.map(|_| std::thread::current());
+                let step;
+                (step, _old_waker) = self.hold_up(&mut ledger, block, asker, waker);
+                ledger.review(node);
+                step
+            }
+        };
+        if own_slot.is_none() {
+            ledger.retire(slot);
+        }
+        drop(court);
+        if let Some((judges, use_and_credit)) = sole {
+            // Before any notification can run and ask again; and the older one is dropped unlocked.
+            let earlier = judge::keep(Sole { slot, judges, use_and_credit });
+            drop(ledger);
+            drop(earlier);
+        }
+        step
+    }
+
+    fn leave(&mut self, ledger: &mut Ledger) -> Option<Waker> {
+        self.waiting.take().and_then(|(place, _)| ledger.dequeue(place))
+    }
+
+    /// Queues or refuses a request that is blocked. Also returns a waker to be dropped unlocked.
+    #[cold]
+    fn hold_up(
+        &mut self,
+        ledger: &mut Ledger,
+        mut block: Block,
+        asker: Option<Thread>,
+        waker: &mut dyn FnMut() -> Option<Waker>,
+    ) -> (Step, Option<Waker>) {
+        let mut waited = None;
+        if let Some(timeout) = self.timeout(ledger, &block) {
+            let now = sync::now();
+            let since = self.waiting.map_or(now, |(_, since)| since);
+            let left = timeout.map(|timeout| timeout.saturating_sub(now.saturating_since(since)));
+            if ledger.is_interrupted() {
+                block.cause = Cause::Interrupted;
+            } else if left == Some(Duration::ZERO) {
+                waited = timeout;
+            } else if let Some(waker) = waker() {
+                let place = self.waiting.map(|(place, _)| place);
+                let (place, first, old_waker) = ledger.enqueue(place, block.at, waker);
+                self.waiting = Some((place, since));
+                let again = self.next_try(ledger, &block).filter(|_| first);
+                return (Step::Wait(left.into_iter().chain(again).min()), old_waker);
+            } else {
+                block.cause = Cause::NoTimer;
+            }
+        }
+        let old_waker = self.leave(ledger);
+        ledger.refuse(self.node, self.ask, &block);
+        let refusal = refusal(ledger, self.node, self.ask.wanted, &block, asker, waited);
+        (Step::Done(Err(refusal)), old_waker)
+    }
+
+    /// `None` if the request is not to wait, and otherwise its timeout, if any.
+    fn timeout(&self, ledger: &Ledger, block: &Block) -> Option<Option<Duration>> {
+        // A callback's thread may hold the very units that it would wait for.
+        let in_callback = || local::with(|local| local.in_callback.get()) || judge::is_judging();
+        let own = match self.patience {
+            Patience::Never => return None,
+            Patience::AsConfigured => None,
+            Patience::Wait(timeout) => Some(timeout),
+        };
+        match ledger.outcome(self.node, block, own.map(OnLimit::Wait)) {
+            OnLimit::Wait(timeout) if !block.hopeless && !in_callback() => {
+                Some(timeout.into_iter().chain(own.flatten()).min())
+            }
+            _ => None,
+        }
+    }
+
+    /// When the first in a queue should try again unwoken.
+    fn next_try(&self, ledger: &mut Ledger, block: &Block) -> Option<Duration> {
+        match block.cause {
+            Cause::Rate { retry_after, .. } => retry_after,
+            Cause::HistoryMean { .. } => {
+                ledger.remember(self.node, self.ask.wanted);
+                Some(ASK_AGAIN)
+            }
+            Cause::Closure { .. } => Some(ASK_AGAIN),
+            _ => (self.node.tree.resource == Some(Resource::Memory)).then_some(ASK_AGAIN),
+        }
+    }
+}
+
+impl Drop for Attempt {
+    #[inline]
+    fn drop(&mut self) {
+        if self.waiting.is_some() {
+            let mut ledger = self.node.tree.lock();
+            let waker = self.leave(&mut ledger);
+            drop(ledger);
+            drop(waker);
+        }
+    }
+}
+
+pub(crate) fn refusal(
+    ledger: &Ledger,
+    node: &'static Node,
+    amount: u64,
+    block: &Block,
+    asker: Option<Thread>,
+    waited: Option<Duration>,
+) -> Refusal {
+    Refusal(Box::new(Details {
+        asker,
+        domain: Domain(node),
+        amount,
+        refused_by: Domain(block.at),
+        cause: block.cause,
+        used: ledger.used(block.at.index),
+        waited,
+        largest: ledger.largest(block.at.index, CONSUMERS_NAMED),
+    }))
+}

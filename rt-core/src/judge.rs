@@ -1,0 +1,124 @@
+//! The program's own constraints: closures, which are asked without the ledger's lock.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use crate::refusal::Cause;
+use crate::slot::{Slot, Take};
+use crate::sync::per_thread;
+use crate::tree::Node;
+
+pub(crate) type Closure = Box<dyn Fn(u64, u64) -> u64 + Send + Sync>;
+
+/// The closures of one domain: those of one `build`, and those from before it.
+#[derive(Default)]
+pub(crate) struct Judges {
+    pub(crate) closures: Vec<Closure>,
+    earlier: Option<Arc<Judges>>,
+}
+
+impl Judges {
+    /// These closures added to `earlier`, or `None` if that makes none.
+    pub(crate) fn after(mut self, earlier: Option<Arc<Self>>) -> Option<Arc<Self>> {
+        if self.closures.is_empty() {
+            return earlier;
+        }
+        self.earlier = earlier;
+        Some(Arc::new(self))
+    }
+
+    /// The lowest use that any of them allows, up to `proposed`.
+    #[inline]
+    fn allow(&self, current: u64, proposed: u64) -> u64 {
+        let (mut lowest, mut next) = (proposed, Some(self));
+        while let Some(judges) = next {
+            for closure in &judges.closures {
+                lowest = lowest.min(closure(current, proposed));
+            }
+            next = judges.earlier.as_deref();
+        }
+        lowest
+    }
+}
+
+impl Drop for Judges {
+    /// Unlinks the chain in a loop, since a long one would overflow the stack.
+    fn drop(&mut self) {
+        while let Some(mut earlier) = self.earlier.take().and_then(Arc::into_inner) {
+            self.earlier = earlier.earlier.take();
+        }
+    }
+}
+
+/// What one domain's closures are to be asked.
+pub(crate) struct Question {
+    pub(crate) at: &'static Node,
+    pub(crate) judges: Arc<Judges>,
+    pub(crate) current: u64,
+    /// The part of the request that reservations serve, which the closures have no say in.
+    pub(crate) covered: u64,
+}
+
+/// The lowest answer of the closures, as units of the request.
+#[derive(Clone, Copy)]
+pub(crate) struct Verdict {
+    pub(crate) at: &'static Node,
+    pub(crate) units: u64,
+    pub(crate) cause: Cause,
+}
+
+/// A slot with the only credit in a domain that has closures, so that its thread knows the use.
+pub(crate) struct Sole {
+    pub(crate) slot: &'static Slot,
+    pub(crate) judges: Arc<Judges>,
+    pub(crate) use_and_credit: u64,
+}
+
+// Borrowed while closures run, which is how a request from inside one is recognised.
+per_thread!(SOLE: RefCell<Option<Sole>> = RefCell::new(None));
+
+/// Whether the calling thread is inside a constraint closure.
+pub(crate) fn is_judging() -> bool {
+    SOLE.try_with(|sole| sole.try_borrow_mut().is_err()).unwrap_or(false)
+}
+
+/// Asks every closure about `wanted` more units.
+pub(crate) fn ask(questions: &[Question], wanted: u64) -> Option<Verdict> {
+    let answer = |&Question { at, ref judges, current, covered }: &Question| {
+        let allowed = judges.allow(current, current.saturating_add(wanted - covered));
+        let units = allowed.saturating_sub(current) + covered;
+        Verdict { at, units, cause: Cause::Closure { allowed } }
+    };
+    let lowest = || questions.iter().map(answer).min_by_key(|verdict| verdict.units);
+    SOLE.try_with(|sole| {
+        let _judging = sole.borrow();
+        lowest()
+    })
+    .unwrap_or_else(|_| lowest())
+}
+
+/// Notes the thread's sole slot. Returns the earlier note, which is to be dropped unlocked.
+pub(crate) fn keep(sole: Sole) -> Option<Sole> {
+    SOLE.try_with(|kept| kept.replace(Some(sole))).ok().flatten()
+}
+
+/// Takes `amount` from the thread's sole credit, if it has that in `node` and the closures agree.
+#[inline]
+pub(crate) fn take_solely(node: &Node, amount: u64) -> Option<(&'static Slot, Take)> {
+    let take = |sole: &RefCell<Option<Sole>>| {
+        let judging = sole.try_borrow_mut().ok()?;
+        let Sole { slot, judges, use_and_credit } = judging.as_ref()?;
+        if !std::ptr::eq(slot.node, node) {
+            return None;
+        }
+        let credit = slot.credit();
+        if credit < amount || !slot.is_open() || slot.serves(node) {
+            return None;
+        }
+        let current = use_and_credit.checked_sub(credit)?;
+        let agreed = judges.allow(current, current + amount) == current + amount;
+        // A closure may itself have given units back, or closed the slot by asking for some.
+        (agreed && slot.credit() == credit).then(|| (*slot, slot.take(amount)))
+    };
+    SOLE.try_with(take).ok().flatten()
+}

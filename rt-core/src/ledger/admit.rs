@@ -1,0 +1,332 @@
+//! Deciding on a request: every constraint from the domain up to the root, and the lowest wins.
+
+use std::time::Duration;
+
+use super::{Account, Ledger, MOST, lineage};
+use crate::constraint::Rules;
+use crate::judge::{Question, Verdict};
+use crate::refusal::Cause;
+use crate::slot::Slot;
+use crate::tree::Node;
+use crate::{Moment, OnLimit, overrun, sync};
+
+/// A transfer that a rate holds back waits for this share of the burst, not for single bytes.
+const CHUNKS_PER_BURST: u64 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Consume,
+    Transfer,
+    Reserve,
+}
+
+/// A request for `wanted` units, or for as many as there are but `least`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ask {
+    pub(crate) wanted: u64,
+    pub(crate) least: u64,
+    pub(crate) purpose: Purpose,
+}
+
+/// Why a request cannot be granted now.
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub(crate) at: &'static Node,
+    pub(crate) cause: Cause,
+    /// Whether no wait could help.
+    pub(crate) hopeless: bool,
+}
+
+impl Account {
+    /// The reserved units that can serve `ask`. A new reservation cannot live off an older one.
+    fn spare_for(&self, node: &Node, ask: Ask) -> u64 {
+        if self.reserves(node, ask) { 0 } else { self.spare() }
+    }
+
+    fn reserves(&self, node: &Node, ask: Ask) -> bool {
+        ask.purpose == Purpose::Reserve && self.node.index == node.index
+    }
+}
+
+impl Ledger {
+    /// Whether the operator's terms for an account stop the job rather than refuse.
+    fn stops(&self, index: usize) -> bool {
+        self.operators_choice(index) == Some(OnLimit::Stop) && overrun::hook().is_some()
+    }
+
+    /// What is to become of a request to `node` that `block` holds up, if it chose `own`.
+    pub(crate) fn outcome(
+        &self,
+        node: &'static Node,
+        block: &Block,
+        own: Option<OnLimit>,
+    ) -> OnLimit {
+        let paced = self.resource.is_some() && !self.attributes.disposable;
+        (self.operators_choice(block.at.index).or_else(|| self.operators_choice(node.index)))
+            .or(own)
+            .or_else(|| lineage(node).find_map(|index| self.accounts[index].code.on_limit))
+            .unwrap_or(if paced { OnLimit::Wait(None) } else { OnLimit::Deny })
+    }
+
+    #[inline]
+    pub(crate) fn has_judges(&self, node: &'static Node) -> bool {
+        lineage(node).any(|index| self.accounts[index].judges.is_some())
+    }
+
+    /// What the program's closures must be asked about `ask`.
+    pub(crate) fn questions(&mut self, node: &'static Node, ask: Ask) -> Vec<Question> {
+        self.disturb(node);
+        let mut questions = Vec::new();
+        let mut covered = 0;
+        for index in lineage(node) {
+            let account = &self.accounts[index];
+            covered += account.spare_for(node, ask);
+            if let Some(judges) = account.judges.clone().filter(|_| ask.wanted > covered) {
+                let current = self.used(index).max(account.reserved);
+                questions.push(Question { at: account.node, judges, current, covered });
+            }
+        }
+        questions
+    }
+
+    /// The clock's reading if any rate will need it.
+    #[inline]
+    pub(crate) fn time_for(&self, node: &'static Node) -> Moment {
+        let rated =
+            |account: &Account| account.code.buckets.len() + account.operator.buckets.len() > 0;
+        if lineage(node).any(|index| rated(&self.accounts[index])) {
+            sync::now()
+        } else {
+            Moment::ORIGIN
+        }
+    }
+
+    /// How much of `ask` can be granted. It never comes out short while credit lies idle.
+    #[inline]
+    pub(crate) fn decide(
+        &mut self,
+        node: &'static Node,
+        ask: Ask,
+        ticket: Option<u64>,
+        verdict: Option<Verdict>,
+        now: Moment,
+    ) -> Result<u64, Block> {
+        if ask.purpose == Purpose::Reserve {
+            self.recall(node.index);
+        }
+        loop {
+            let (mut granted, mut covered) = (ask.wanted, 0);
+            let mut doubtful = None;
+            for index in lineage(node) {
+                covered += self.accounts[index].spare_for(node, ask);
+                let allowed = self.room(index, node, ask, covered).and_then(|room| {
+                    Ok(room.min(self.turn(index, ask, covered, ticket, verdict)?))
+                });
+                if allowed.is_ok_and(|allowed| allowed >= ask.wanted)
+                    || self.accounts[index].slack == 0
+                {
+                    granted = granted.min(allowed?).min(self.pace(index, ask, now)?);
+                } else {
+                    doubtful = Some(index);
+                    break;
+                }
+            }
+            match (doubtful, self.attributes.granularity) {
+                (Some(index), _) => self.recall_under_pressure(index),
+                (None, 1) => return Ok(granted),
+                (None, step) => return Ok(granted - granted % step),
+            }
+        }
+    }
+
+    /// What one account's limit allows, where reservations have `covered` so much.
+    #[inline]
+    fn room(&self, index: usize, node: &Node, ask: Ask, covered: u64) -> Result<u64, Block> {
+        let account = &self.accounts[index];
+        let block = |cause, hopeless| Err(Block { at: account.node, cause, hopeless });
+        if account.ended {
+            return block(Cause::Ended, true);
+        }
+        let room_under = |limit: u64| limit.saturating_sub(account.claim()).saturating_add(covered);
+        let mut limit = account.ceiling();
+        if room_under(limit) < ask.wanted && !account.reserves(node, ask) && self.stops(index) {
+            limit = account.code.limit.unwrap_or(MOST).min(MOST);
+        }
+        if room_under(limit) >= ask.least {
+            return Ok(room_under(limit));
+        }
+        let by_operator =
+            account.operator.limit == Some(limit) && account.code.limit != Some(limit);
+        let hopeless = !self.attributes.disposable || ask.least > limit.max(account.reserved);
+        block(Cause::Limit { limit, by_operator }, hopeless)
+    }
+
+    /// What one account's queue, history means and closures allow. None of them touches a reservation.
+    #[inline]
+    fn turn(
+        &self,
+        index: usize,
+        ask: Ask,
+        covered: u64,
+        ticket: Option<u64>,
+        verdict: Option<Verdict>,
+    ) -> Result<u64, Block> {
+        let account = &self.accounts[index];
+        let only = |allowed: u64, cause| match allowed >= ask.least {
+            true => Ok(allowed),
+            false => Err(Block { at: account.node, cause, hopeless: false }),
+        };
+        let first = account.queue.first_key_value();
+        if first.is_some_and(|(&first, _)| ticket.is_none_or(|ticket| first < ticket)) {
+            return only(covered, Cause::Queue { waiting: account.queue.len() });
+        }
+        for (rules, by_operator) in [(&account.code, false), (&account.operator, true)] {
+            for history in &rules.histories {
+                if let Some(mean) = history.excess()
+                    && !(by_operator && self.stops(index))
+                {
+                    let (window, limit) = (history.terms.window, history.terms.limit);
+                    return only(covered, Cause::HistoryMean { window, limit, mean });
+                }
+            }
+        }
+        match verdict.filter(|verdict| verdict.at.index == index) {
+            Some(Verdict { units, cause, .. }) => only(units, cause),
+            None => Ok(u64::MAX),
+        }
+    }
+
+    /// What one account's rates allow.
+    #[inline]
+    fn pace(&mut self, index: usize, ask: Ask, now: Moment) -> Result<u64, Block> {
+        let account = &self.accounts[index];
+        let mut allowed = ask.wanted;
+        let (own, imposed) = (account.code.buckets.len(), account.operator.buckets.len());
+        if own + imposed == 0 || ask.purpose == Purpose::Reserve {
+            return Ok(allowed);
+        }
+        let binding = if imposed > 0 && self.stops(index) { own } else { own + imposed };
+        let Account { code, operator, node, .. } = &mut self.accounts[index];
+        let mut slowest: Option<(Option<Duration>, crate::Rate)> = None;
+        for bucket in code.buckets.iter_mut().chain(&mut operator.buckets).take(binding) {
+            bucket.refill(now);
+            let holds = bucket.allows(ask.wanted);
+            if holds == ask.wanted {
+                continue;
+            }
+            allowed = allowed.min(holds);
+            let chunk = match ask.purpose {
+                Purpose::Transfer => ask.wanted.min(bucket.rate.burst / CHUNKS_PER_BURST),
+                _ => 0,
+            };
+            let needed = ask.least.max(chunk);
+            if holds < needed {
+                let wait = bucket.time_until(needed);
+                let or_never = |wait: Option<Duration>| wait.unwrap_or(Duration::MAX);
+                if slowest.is_none_or(|(longest, _)| or_never(wait) > or_never(longest)) {
+                    slowest = Some((wait, bucket.rate));
+                }
+            }
+        }
+        slowest.map_or(Ok(allowed), |(retry_after, rate)| {
+            let cause = Cause::Rate { rate, retry_after };
+            Err(Block { at: node, cause, hopeless: retry_after.is_none() })
+        })
+    }
+
+    /// Books a grant to the acting thread's settled `slot`.
+    #[inline]
+    pub(crate) fn grant(&mut self, slot: &'static Slot, amount: u64, now: Moment) {
+        self.remember(slot.node, amount);
+        self.draw(slot, amount);
+        self.review(slot.node);
+        for index in lineage(slot.node) {
+            let account = &self.accounts[index];
+            if account.drawn > account.ceiling() && self.stops(index) {
+                self.check_overrun(index, 0);
+            }
+        }
+        self.spend(slot.node, amount, now);
+    }
+
+    /// Guarantees `amount` more than the domain holds. Returns by how much `reserved` rose.
+    pub(crate) fn reserve(&mut self, node: &'static Node, amount: u64) -> u64 {
+        let account = &self.accounts[node.index];
+        let rise = account.claim() + amount - account.reserved;
+        self.adjust(node.index, |account| account.reserved += rise);
+        self.review(node);
+        for index in lineage(node) {
+            if self.stops(index) {
+                self.check_overrun(index, 0);
+            }
+        }
+        rise
+    }
+
+    /// Takes `amount` from every rate at or above `node`.
+    #[inline]
+    pub(crate) fn spend(&mut self, node: &'static Node, amount: u64, now: Moment) {
+        for index in lineage(node) {
+            let Account { code, operator, .. } = &mut self.accounts[index];
+            if code.buckets.is_empty() && operator.buckets.is_empty() {
+                continue;
+            }
+            let mut overdrawn = None;
+            for bucket in &mut code.buckets {
+                bucket.refill(now);
+                bucket.spend(amount);
+            }
+            for bucket in &mut operator.buckets {
+                bucket.refill(now);
+                let short = bucket.allows(amount) < amount;
+                bucket.spend(amount);
+                overdrawn = short.then(|| (bucket.rate.burst, bucket.lacking()));
+            }
+            if let Some((burst, taken)) = overdrawn.filter(|_| self.stops(index)) {
+                self.report(index, burst, taken, true);
+            }
+        }
+    }
+
+    /// Undoes the grant of units that were never used, for the rates too.
+    pub(crate) fn refund(&mut self, slot: &'static Slot, amount: u64) {
+        for index in lineage(slot.node) {
+            let Account { code, operator, .. } = &mut self.accounts[index];
+            code.buckets.iter_mut().chain(&mut operator.buckets).for_each(|b| b.refund(amount));
+        }
+        self.give_back(slot, amount);
+    }
+
+    /// Leaves the sample of a request for `amount` in every history at or above `node`.
+    #[inline]
+    pub(crate) fn remember(&mut self, node: &'static Node, amount: u64) {
+        let no_history = |rules: &Rules| rules.histories.is_empty();
+        for index in lineage(node) {
+            let account = &self.accounts[index];
+            if no_history(&account.code) && no_history(&account.operator) {
+                continue;
+            }
+            let excess =
+                account.operator.histories.first().and_then(|h| Some((h.terms, h.excess()?)));
+            if let Some((terms, mean)) = excess.filter(|_| self.stops(index)) {
+                self.report(index, terms.limit, mean, true);
+            }
+            let held = if self.attributes.disposable { self.used(index) } else { 0 };
+            let Account { code, operator, .. } = &mut self.accounts[index];
+            for history in code.histories.iter_mut().chain(&mut operator.histories) {
+                history.record(held.saturating_add(amount));
+            }
+        }
+    }
+
+    /// Books a refusal. The program's own limit refuses even under `stop`, but the job stops too.
+    pub(crate) fn refuse(&mut self, node: &'static Node, ask: Ask, block: &Block) {
+        self.remember(node, ask.wanted);
+        let index = block.at.index;
+        if let Cause::Limit { limit, .. } = block.cause
+            && self.accounts[index].operator.on_limit == Some(OnLimit::Stop)
+        {
+            self.report(index, limit, self.used(index).saturating_add(ask.least), true);
+        }
+    }
+}

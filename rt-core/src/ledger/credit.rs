@@ -1,0 +1,355 @@
+//! Lending credit to threads, and calling it in.
+
+use std::sync::Arc;
+use std::thread::Thread;
+
+use super::{Account, Ledger, lineage};
+use crate::judge::Judges;
+use crate::refusal::Consumer;
+use crate::slot::Slot;
+use crate::sync::{Ordering, fence, heavy_fence, light_fence_suffices};
+use crate::tree::Node;
+use crate::{Domain, Resource};
+
+/// Changes made under the lock after credit ran short, which pay for the barrier that it cost.
+/// Tests shorten it, so that a few steps pass through every state.
+const COOLING: u32 = if cfg!(test) { 1 } else { 1024 };
+
+/// The credit that a thread gets at once for allocations, if the limits leave room.
+const BLOCK_BATCH: u64 = 1 << 20;
+
+/// The same for requests, in multiples of the last one; and a bound that keeps sums from overflowing.
+const REQUEST_BATCH: u64 = 64;
+const LARGEST_BATCH: u64 = 1 << 40;
+
+/// What a slot's credit is for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    /// Requests, which may be refused, and are given back to the slot that they came from.
+    Requests,
+    /// Allocations, which only limits and thresholds need to hear of.
+    Blocks,
+}
+
+/// The ledger's side of a slot.
+pub(super) struct Line {
+    slot: &'static Slot,
+    kind: Kind,
+    /// Zero while the slot is closed.
+    cap: u64,
+    /// The credit that the slot showed when it was called in, until its owner settles.
+    seen: u64,
+    /// The credit and the live guards of a slot for requests.
+    drawn: u64,
+    thread: Option<Thread>,
+    retired: bool,
+}
+
+impl Line {
+    pub(super) fn idle(&self) -> u64 {
+        if self.cap == 0 { 0 } else { self.slot.credit() }
+    }
+}
+
+impl Account {
+    /// Whether idle credit leaves it open if the use is above `mark`.
+    pub(super) fn straddles(&self, mark: u64) -> bool {
+        self.drawn > mark && self.drawn.saturating_sub(self.slack) <= mark
+    }
+
+    /// The levels of use whose crossing must be noticed.
+    fn marks(&self) -> impl Iterator<Item = u64> {
+        let limits = self.code.limit.into_iter().chain(self.operator.limit);
+        let limits = limits.map(|limit| limit.saturating_add(self.outside));
+        limits.chain(self.watchers.iter().filter_map(|watcher| watcher.mark()))
+    }
+
+    fn sees_every_request(&self) -> bool {
+        self.code.see_every_request()
+            || self.operator.see_every_request()
+            || self.ended
+            || !self.queue.is_empty()
+            || self.drawn > self.ceiling()
+            || self.watchers.iter().any(|watcher| watcher.mark().is_none())
+    }
+}
+
+impl Ledger {
+    /// Gives the acting thread a slot, which starts closed.
+    pub(crate) fn enrol(
+        &mut self,
+        index: usize,
+        kind: Kind,
+        thread: Option<Thread>,
+    ) -> &'static Slot {
+        let account = &mut self.accounts[index];
+        let recycled = account.free_lines.pop().map(|line| account.lines[line].slot);
+        let slot = recycled
+            .unwrap_or_else(|| Box::leak(Box::new(Slot::new(account.node, account.lines.len()))));
+        let line = Line { slot, kind, cap: 0, seen: 0, drawn: 0, thread, retired: false };
+        match account.lines.get_mut(slot.line) {
+            Some(old) => *old = line,
+            None => account.lines.push(line),
+        }
+        slot.set_owner(self.attributes.disposable.then_some(self.actor));
+        slot
+    }
+
+    /// Takes back the slot of a thread that is ending. It is recycled once its guards are gone.
+    pub(crate) fn retire(&mut self, slot: &'static Slot) {
+        self.settle(slot);
+        slot.set_owner(None);
+        let disposable = self.attributes.disposable;
+        let line = self.line(slot);
+        line.retired = true;
+        if !disposable {
+            line.drawn = 0;
+        }
+        self.recycle(slot);
+        self.review(slot.node);
+    }
+
+    fn recycle(&mut self, slot: &Slot) {
+        let line = self.line(slot);
+        if line.retired && line.drawn == 0 {
+            (line.retired, line.thread) = (false, None);
+            self.accounts[slot.node.index].free_lines.push(slot.line);
+        }
+    }
+
+    fn line(&mut self, slot: &Slot) -> &mut Line {
+        &mut self.accounts[slot.node.index].lines[slot.line]
+    }
+
+    pub(super) fn draw(&mut self, slot: &Slot, amount: u64) {
+        let line = self.line(slot);
+        if line.kind == Kind::Requests {
+            line.drawn += amount;
+        }
+        self.raise(slot.node.index, amount);
+    }
+
+    fn undraw(&mut self, slot: &Slot, amount: u64) {
+        let line = self.line(slot);
+        line.drawn = line.drawn.saturating_sub(amount);
+        self.lower(slot.node.index, amount);
+    }
+
+    /// Books the return of units that were taken through `slot`, which may be another thread's.
+    pub(crate) fn give_back(&mut self, slot: &'static Slot, amount: u64) {
+        self.disturb(slot.node);
+        self.undraw(slot, amount);
+        self.recycle(slot);
+        self.review(slot.node);
+        self.wake_heads(slot.node);
+    }
+
+    /// Closes the acting thread's own slot and books its credit, with all that was given to it.
+    /// Returns whether the last take from it was counted.
+    #[inline]
+    pub(crate) fn settle(&mut self, slot: &'static Slot) -> bool {
+        let credit = slot.empty();
+        if self.line(slot).cap != 0 {
+            slot.close();
+            self.note_closed(slot);
+        }
+        self.disturb(slot.node);
+        let seen = std::mem::take(&mut self.line(slot).seen);
+        if credit > seen {
+            self.undraw(slot, credit - seen);
+        }
+        credit >= seen
+    }
+
+    fn note_closed(&mut self, slot: &Slot) {
+        let line = self.line(slot);
+        let (cap, kind) = (std::mem::take(&mut line.cap), line.kind);
+        self.accounts[slot.node.index].sole = false;
+        for index in lineage(slot.node) {
+            self.accounts[index].slack -= cap;
+            self.accounts[index].open_to_requests -= usize::from(kind == Kind::Requests);
+        }
+    }
+
+    /// Comes before any change to the use of `node`: a sole holder must not go on unaware of it.
+    #[inline]
+    pub(super) fn disturb(&mut self, node: &'static Node) {
+        for index in lineage(node) {
+            if self.accounts[index].sole {
+                self.recall_under_pressure(index);
+            }
+        }
+    }
+
+    /// Calls in all credit at or below an account, after which its `drawn` is its use.
+    pub(super) fn recall(&mut self, index: usize) {
+        if self.accounts[index].slack == 0 {
+            return;
+        }
+        let mut slots = Vec::new();
+        self.find_open(index, &mut slots);
+        let light = slots.iter().filter(|slot| slot.close()).count();
+        fence(Ordering::SeqCst);
+        if light > 0 {
+            heavy_fence();
+        }
+        for slot in slots {
+            let seen = slot.credit();
+            self.line(slot).seen = seen;
+            self.note_closed(slot);
+            self.undraw(slot, seen);
+        }
+    }
+
+    #[cold]
+    pub(super) fn recall_under_pressure(&mut self, index: usize) {
+        self.recall(index);
+        self.accounts[index].cooling = COOLING;
+    }
+
+    fn find_open(&self, index: usize, slots: &mut Vec<&'static Slot>) {
+        let account = &self.accounts[index];
+        if account.slack != 0 {
+            slots.extend(account.lines.iter().filter(|line| line.cap != 0).map(|line| line.slot));
+            account.children.iter().for_each(|&child| self.find_open(child, slots));
+        }
+    }
+
+    /// Follows every change to the use of `node`: calls in credit that could now hide a crossing
+    /// or serve a request over a limit, and tells the watchers.
+    #[inline]
+    pub(crate) fn review(&mut self, node: &'static Node) {
+        for index in lineage(node) {
+            let account = &self.accounts[index];
+            if account.slack != 0 || !account.watchers.is_empty() {
+                self.review_account(index);
+            }
+        }
+    }
+
+    pub(super) fn review_account(&mut self, index: usize) {
+        loop {
+            let account = &self.accounts[index];
+            if (account.open_to_requests > 0 && account.drawn > account.ceiling())
+                || account.marks().any(|mark| account.straddles(mark))
+            {
+                self.recall_under_pressure(index);
+            }
+            // A threshold that flips has a new mark.
+            if !self.tell_watchers(index) {
+                return;
+            }
+        }
+    }
+
+    /// Opens the acting thread's settled slot, if every account above it can do with credit out.
+    #[inline]
+    pub(crate) fn lend(&mut self, slot: &'static Slot, last_amount: u64) {
+        self.open(slot, last_amount, false);
+    }
+
+    /// The same for a domain with closures, which need to know its use: the thread gets credit only
+    /// if no other has any. Returns the sum of use and credit, which holds until the slot closes.
+    pub(crate) fn lend_solely(
+        &mut self,
+        slot: &'static Slot,
+        last_amount: u64,
+    ) -> Option<(Arc<Judges>, u64)> {
+        let account = &self.accounts[slot.node.index];
+        let possible = account.judges.is_some()
+            && account.slack == 0
+            && account.reserved == 0
+            && self.resource != Some(Resource::Memory);
+        if !(possible && self.open(slot, last_amount, true)) {
+            return None;
+        }
+        let account = &self.accounts[slot.node.index];
+        Some((account.judges.clone()?, account.drawn))
+    }
+
+    #[inline]
+    fn open(&mut self, slot: &'static Slot, last_amount: u64, sole: bool) -> bool {
+        let for_requests = self.line(slot).kind == Kind::Requests;
+        let mut barred = for_requests && self.attributes.granularity > 1;
+        for index in lineage(slot.node) {
+            let account = &mut self.accounts[index];
+            let judged = account.judges.is_some() && !(sole && index == slot.node.index);
+            if for_requests && judged {
+                return false;
+            }
+            barred |= account.cooling > 0 || (for_requests && account.sees_every_request());
+            account.cooling = account.cooling.saturating_sub(1);
+        }
+        let batch = match for_requests {
+            true => last_amount.saturating_mul(REQUEST_BATCH).min(LARGEST_BATCH),
+            false => BLOCK_BATCH,
+        };
+        !barred && self.open_within_marks(slot, batch, for_requests, sole)
+    }
+
+    fn open_within_marks(
+        &mut self,
+        slot: &Slot,
+        batch: u64,
+        for_requests: bool,
+        sole: bool,
+    ) -> bool {
+        // How far the use may rise and fall unseen. Each thread leaves most of the way to others.
+        let (mut rise, mut fall) = (batch, batch);
+        for index in lineage(slot.node) {
+            let account = &self.accounts[index];
+            let ceiling = for_requests.then(|| account.ceiling());
+            for mark in account.marks().chain(ceiling) {
+                match mark.checked_sub(account.drawn) {
+                    Some(room) => rise = rise.min(room / 4),
+                    None => {
+                        let lowest = account.drawn.saturating_sub(account.slack);
+                        fall = fall.min(lowest.saturating_sub(mark + 1) / 4);
+                    }
+                }
+            }
+        }
+        let cap = rise + fall;
+        if cap == 0 {
+            return false;
+        }
+        self.draw(slot, rise);
+        self.line(slot).cap = cap;
+        self.accounts[slot.node.index].sole = sole;
+        for index in lineage(slot.node) {
+            self.accounts[index].slack += cap;
+            self.accounts[index].open_to_requests += usize::from(for_requests);
+        }
+        slot.open(rise, cap, light_fence_suffices(), !sole);
+        true
+    }
+
+    /// The `count` largest holders of an account's units, largest first.
+    pub(crate) fn largest(&self, index: usize, count: usize) -> Vec<(Consumer, u64)> {
+        let account = &self.accounts[index];
+        let mut largest: Vec<(Consumer, u64)> = Vec::with_capacity(count + 1);
+        let mut rest = self.used(index);
+        let mut offer = |held: u64, consumer: &dyn Fn() -> Consumer| {
+            let place = largest.partition_point(|&(_, other)| other >= held);
+            if held > 0 && place < count {
+                largest.insert(place, (consumer(), held));
+                largest.truncate(count);
+            }
+            held
+        };
+        let mut named = offer(account.outside, &|| Consumer::Outside);
+        for &child in &account.children {
+            let held = self.used(child).max(self.accounts[child].reserved);
+            named += offer(held, &|| Consumer::Domain(Domain(self.accounts[child].node)));
+        }
+        for line in &account.lines {
+            if let Some(thread) = &line.thread {
+                let held = line.drawn.saturating_sub(line.idle());
+                named += offer(held, &|| Consumer::Thread(thread.clone()));
+            }
+        }
+        rest = rest.saturating_sub(named);
+        offer(rest, &|| Consumer::Domain(Domain(account.node)));
+        largest
+    }
+}

@@ -1,0 +1,358 @@
+//! The accounts of one tree of domains. All of this runs under the tree's lock, and calls no
+//! foreign code: what must follow from a change is left in [`Effects`].
+//!
+//! An account's `drawn` is never below its true use, and never more than `slack` above it: the
+//! difference is credit that threads hold idle. Whenever that leaves open on which side of a limit
+//! or a threshold the true use lies, the credit is called in.
+
+mod admit;
+mod credit;
+mod queue;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+
+pub(crate) use admit::{Ask, Block, Purpose};
+pub(crate) use credit::Kind;
+pub(crate) use queue::Place;
+pub(crate) use watch::{Callback, Trigger};
+
+use crate::constraint::{Rules, Terms};
+use crate::judge::Judges;
+use crate::overrun::Overrun;
+use crate::tree::Node;
+use crate::{Attributes, Domain, Moment, OnLimit, Resource};
+
+/// The limit of a domain that has none. It leaves room for use that cannot be refused.
+pub(crate) const MOST: u64 = i64::MAX as u64;
+
+/// What is to be done once the lock is released.
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub(crate) wakers: Vec<Waker>,
+    pub(crate) overruns: Vec<Overrun>,
+    pub(crate) notices: bool,
+}
+
+struct Account {
+    node: &'static Node,
+    parent: Option<usize>,
+    children: Vec<usize>,
+    /// Own use, idle credit, `outside`, and for each child the larger of its `drawn` and `reserved`.
+    drawn: u64,
+    reserved: u64,
+    /// Use that was sampled and not counted.
+    outside: u64,
+    /// The sum of the caps of the open slots, here and below.
+    slack: u64,
+    /// How many slots are open for requests, here and below.
+    open_to_requests: usize,
+    /// Whether a slot here is open on the understanding that nobody else changes `drawn`.
+    sole: bool,
+    /// The number of changes still to be made under the lock before credit is given again.
+    cooling: u32,
+    lines: Vec<credit::Line>,
+    free_lines: Vec<usize>,
+    code: Rules,
+    operator: Rules,
+    judges: Option<Arc<Judges>>,
+    watchers: Vec<watch::Watcher>,
+    /// The requests that this account holds up, by ticket. A waker is taken when it is woken.
+    queue: BTreeMap<u64, Option<Waker>>,
+    ended: bool,
+    /// How often the domain has been ended, which cancels its reservations.
+    epoch: u64,
+}
+
+impl Account {
+    fn limit(&self) -> Option<u64> {
+        self.code.limit.into_iter().chain(self.operator.limit).min()
+    }
+
+    fn ceiling(&self) -> u64 {
+        self.code.limit.unwrap_or(MOST).min(self.operator.limit.unwrap_or(MOST)).min(MOST)
+    }
+
+    /// What the parent counts for this account.
+    fn claim(&self) -> u64 {
+        self.drawn.max(self.reserved)
+    }
+
+    /// The reserved units that are not in use.
+    fn spare(&self) -> u64 {
+        self.reserved.saturating_sub(self.drawn)
+    }
+}
+
+pub(crate) struct Ledger {
+    accounts: Vec<Account>,
+    attributes: Attributes,
+    resource: Option<Resource>,
+    /// The accounts that have watchers.
+    watched: Vec<usize>,
+    /// The threads that are running a watcher's callback.
+    couriers: Vec<u64>,
+    /// Numbers tickets and watchers.
+    serial: u64,
+    interrupted: bool,
+    /// The thread that holds the lock.
+    pub(crate) actor: u64,
+    pub(crate) effects: Option<Box<Effects>>,
+}
+
+/// Visits the index of an account and then those of its ancestors, without borrowing the ledger.
+fn lineage(node: &'static Node) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(node), |node| node.parent).map(|node| node.index)
+}
+
+impl Ledger {
+    pub(crate) fn new(attributes: Attributes, resource: Option<Resource>) -> Self {
+        Self {
+            accounts: Vec::new(),
+            attributes,
+            resource,
+            watched: Vec::new(),
+            couriers: Vec::new(),
+            serial: 0,
+            interrupted: false,
+            actor: 0,
+            effects: None,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.accounts.len()
+    }
+
+    pub(crate) fn add(&mut self, node: &'static Node) {
+        let parent = node.parent.map(|parent| parent.index);
+        if let Some(parent) = parent {
+            self.accounts[parent].children.push(node.index);
+        }
+        self.accounts.push(Account {
+            node,
+            parent,
+            children: Vec::new(),
+            drawn: 0,
+            reserved: 0,
+            outside: 0,
+            slack: 0,
+            open_to_requests: 0,
+            sole: false,
+            cooling: 0,
+            lines: Vec::new(),
+            free_lines: Vec::new(),
+            code: Rules::default(),
+            operator: Rules::default(),
+            judges: None,
+            watchers: Vec::new(),
+            queue: BTreeMap::new(),
+            ended: false,
+            epoch: 0,
+        });
+    }
+
+    fn effects(&mut self) -> &mut Effects {
+        self.effects.get_or_insert_default()
+    }
+
+    /// Changes an account, and carries the change in its claim up the tree.
+    #[inline]
+    fn adjust(&mut self, index: usize, change: impl FnOnce(&mut Account)) {
+        let mut account = &mut self.accounts[index];
+        let mut before = account.claim();
+        change(account);
+        while let Some(parent) = account.parent {
+            let difference = account.claim().wrapping_sub(before);
+            account = &mut self.accounts[parent];
+            before = account.claim();
+            account.drawn = account.drawn.wrapping_add(difference);
+        }
+    }
+
+    fn raise(&mut self, index: usize, amount: u64) {
+        self.adjust(index, |account| account.drawn = account.drawn.saturating_add(amount));
+    }
+
+    fn lower(&mut self, index: usize, amount: u64) {
+        self.adjust(index, |account| account.drawn = account.drawn.saturating_sub(amount));
+    }
+
+    /// The use without idle credit. It is exact unless other threads are changing it just now.
+    pub(crate) fn used(&self, index: usize) -> u64 {
+        let account = &self.accounts[index];
+        if account.slack == 0 {
+            return account.drawn;
+        }
+        let own = account.lines.iter().map(credit::Line::idle);
+        let below = account.children.iter().map(|&child| {
+            self.accounts[child].claim() - self.used(child).max(self.accounts[child].reserved)
+        });
+        account.drawn.saturating_sub(own.chain(below).fold(0, u64::saturating_add))
+    }
+
+    pub(crate) fn outside(&self, index: usize) -> u64 {
+        self.accounts[index].outside
+    }
+
+    /// The lowest limit on the domain or on any above it.
+    pub(crate) fn limit(&self, node: &'static Node) -> Option<u64> {
+        lineage(node).filter_map(|index| self.accounts[index].limit()).min()
+    }
+
+    pub(crate) fn has_ended(&self, node: &'static Node) -> bool {
+        lineage(node).any(|index| self.accounts[index].ended)
+    }
+
+    /// The operator's choice for the domain, which is the nearest one at or above it.
+    fn operators_choice(&self, index: usize) -> Option<OnLimit> {
+        lineage(self.accounts[index].node).find_map(|above| self.accounts[above].operator.on_limit)
+    }
+
+    /// Opens the domain, if it had ended, and adds the program's constraints to it.
+    pub(crate) fn declare(&mut self, node: &'static Node, terms: &[Terms], judges: Judges) {
+        lineage(node).for_each(|index| self.accounts[index].ended = false);
+        let account = &mut self.accounts[node.index];
+        terms.iter().for_each(|&terms| account.code.tighten(terms));
+        account.judges = judges.after(account.judges.take());
+        self.reconsider(node);
+    }
+
+    pub(crate) fn impose(&mut self, node: &'static Node, terms: Terms, now: Moment) {
+        self.accounts[node.index].operator.replace(terms, now);
+        self.reconsider(node);
+    }
+
+    /// Calls in the credit that was given under other terms, and lets the waiters ask again.
+    fn reconsider(&mut self, node: &'static Node) {
+        self.recall(node.index);
+        self.review(node);
+        for index in self.subtree(node.index).into_iter().chain(lineage(node)) {
+            self.wake_all(index);
+        }
+    }
+
+    fn subtree(&self, index: usize) -> Vec<usize> {
+        let mut found = vec![index];
+        let mut next = 0;
+        while let Some(&index) = found.get(next) {
+            found.extend(&self.accounts[index].children);
+            next += 1;
+        }
+        found
+    }
+
+    /// Ends the domain and all below it. Returns the program's closures, to be dropped unlocked.
+    pub(crate) fn end(&mut self, node: &'static Node) -> impl Sized + use<> {
+        self.disturb(node);
+        let mut closures = Vec::new();
+        for index in self.subtree(node.index) {
+            self.adjust(index, |account| account.reserved = 0);
+            let account = &mut self.accounts[index];
+            account.ended = true;
+            account.epoch += 1;
+            account.code = Rules::default();
+            closures.push((account.judges.take(), std::mem::take(&mut account.watchers)));
+        }
+        self.watched.retain(|&index| !self.accounts[index].watchers.is_empty());
+        self.reconsider(node);
+        closures
+    }
+
+    pub(crate) fn epoch(&self, index: usize) -> u64 {
+        self.accounts[index].epoch
+    }
+
+    pub(crate) fn unreserve(&mut self, node: &'static Node, amount: u64, epoch: u64) {
+        if self.epoch(node.index) == epoch {
+            self.disturb(node);
+            self.adjust(node.index, |account| account.reserved -= amount);
+            self.review(node);
+            self.wake_heads(node);
+        }
+    }
+
+    /// Books use that cannot be refused.
+    pub(crate) fn force(&mut self, node: &'static Node, amount: u64) {
+        self.disturb(node);
+        self.raise(node.index, amount);
+        self.review(node);
+        for index in lineage(node) {
+            // Sampled memory includes freed blocks that this very use may have recycled.
+            self.check_overrun(index, self.accounts[index].outside);
+        }
+    }
+
+    /// Books use that is over and done with, such as CPU time. It counts against rates too.
+    pub(crate) fn use_up(&mut self, node: &'static Node, amount: u64) {
+        // What a sample saw before it was counted is the same use.
+        let root = &mut self.accounts[0];
+        let sampled = root.outside.min(amount);
+        root.outside -= sampled;
+        root.drawn -= sampled;
+        self.force(node, amount);
+        self.spend(node, amount, self.time_for(node));
+    }
+
+    /// Books the return of units that belong to no slot.
+    pub(crate) fn release(&mut self, node: &'static Node, amount: u64) {
+        self.disturb(node);
+        self.lower(node.index, amount);
+        self.review(node);
+    }
+
+    pub(crate) fn collect_owed(&mut self) {
+        for index in 0..self.len() {
+            let node = self.accounts[index].node;
+            match node.collect_owed() {
+                0 => {}
+                owed => self.release(node, owed),
+            }
+        }
+    }
+
+    /// Takes `seen` as the true use of the root, of which only a part may have been counted.
+    pub(crate) fn observe(&mut self, root: &'static Node, seen: u64) {
+        self.disturb(root);
+        let before = self.outside(root.index);
+        let counted = self.used(root.index).saturating_sub(before);
+        let outside = seen.min(MOST / 2).saturating_sub(counted);
+        self.adjust(root.index, |account| {
+            account.drawn = account.drawn.saturating_sub(before).saturating_add(outside);
+            account.outside = outside;
+        });
+        self.review(root);
+        self.wake_heads(root);
+        self.check_overrun(root.index, 0);
+    }
+
+    /// Reports the account if its use, less `ignored`, is over a limit.
+    fn check_overrun(&mut self, index: usize, ignored: u64) {
+        let account = &self.accounts[index];
+        let counted = account.drawn.saturating_sub(ignored);
+        if counted <= account.ceiling().max(account.reserved) {
+            return;
+        }
+        let limits = [(account.operator.limit, true), (account.code.limit, false)];
+        for (limit, by_operator) in limits {
+            let Some(limit) = limit.filter(|&limit| counted > limit) else { continue };
+            if self.accounts[index].straddles(limit.saturating_add(ignored)) {
+                self.recall_under_pressure(index);
+            }
+            let used = self.used(index).saturating_sub(ignored);
+            if used > limit.max(self.accounts[index].reserved) {
+                return self.report(index, limit, used, by_operator);
+            }
+        }
+    }
+
+    fn report(&mut self, index: usize, limit: u64, used: u64, by_operator: bool) {
+        let node = self.accounts[index].node;
+        let by_operator =
+            by_operator || self.accounts[index].operator.on_limit == Some(OnLimit::Stop);
+        let overrun = Overrun { domain: Domain(node), id: node.id, limit, used, by_operator };
+        self.effects().overruns.push(overrun);
+    }
+}

@@ -1,0 +1,128 @@
+//! What a runtime needs to run a program under an operator's policy. Programs have no use for it.
+//!
+//! ```
+//! use rt_core::Domain;
+//! use rt_core::operator::{self, Terms};
+//!
+//! operator::set_terms("licences", Terms { limit: Some(4), ..Terms::default() });
+//! let licences = Domain::builder("licences").limit(8).build();
+//! assert_eq!(licences.limit(), Some(4));
+//! operator::set_terms("licences", Terms::default());
+//! assert_eq!(licences.limit(), Some(8));
+//! ```
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use crate::constraint::Terms;
+use crate::local::{self, Unaccounted};
+pub use crate::memory::{Charge, charge_memory};
+pub use crate::overrun::{Overrun, set_overrun_hook};
+use crate::{Domain, Resource, registry, sys};
+
+/// Sets the operator's terms for a path, whether or not the program has built it yet.
+///
+/// The lower of these and the program's constraints holds, and the default terms restore the
+/// program's. A limit under the present use takes nothing away, and refuses more.
+pub fn set_terms(path: &str, terms: Terms) {
+    let path = registry::normalise(path);
+    registry::edit_terms(|all| {
+        all.insert(path.clone(), terms);
+        vec![path]
+    });
+}
+
+/// Replaces all of the operator's terms, as after reading a policy. Paths left out lose theirs.
+pub fn replace_terms<P: AsRef<str>>(terms: impl IntoIterator<Item = (P, Terms)>) {
+    let normalise = |(path, terms): (P, Terms)| (registry::normalise(path.as_ref()), terms);
+    let new: BTreeMap<String, Terms> = terms.into_iter().map(normalise).collect();
+    registry::edit_terms(|all| {
+        let old = std::mem::replace(all, new);
+        let paths: BTreeSet<&String> = old.keys().chain(all.keys()).collect();
+        paths.into_iter().filter(|&path| old.get(path) != all.get(path)).cloned().collect()
+    });
+}
+
+/// A domain and its state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Declared {
+    /// The domain.
+    pub domain: Domain,
+    /// A number that no other domain of the process has.
+    pub id: usize,
+    /// As [`Domain::used`].
+    pub used: u64,
+    /// The part of `used` that was [observed](observe) and not counted.
+    pub outside: u64,
+    /// As [`Domain::limit`].
+    pub limit: Option<u64>,
+    /// Whether it has [ended](Domain::end).
+    pub ended: bool,
+}
+
+/// The built-in roots, and then by name every domain that the program has built or built under.
+pub fn domains() -> Vec<Declared> {
+    let describe = |node: &'static crate::tree::Node| {
+        let ledger = node.tree.lock();
+        Declared {
+            domain: Domain(node),
+            id: node.id,
+            used: ledger.used(node.index),
+            outside: ledger.outside(node.index),
+            limit: ledger.limit(node),
+            ended: ledger.has_ended(node),
+        }
+    };
+    registry::all().into_iter().map(describe).collect()
+}
+
+/// The domain with this path, if it is among the [`domains`].
+pub fn find(path: &str) -> Option<Domain> {
+    registry::find(path).map(Domain)
+}
+
+/// Reports how much of a resource a sample of the whole process saw, less the runtime's own use.
+///
+/// Until the next sample, the excess over what is counted weighs on requests like any other use.
+/// If `seen` is over the root's limit, the overrun hook is called. For a resource that is used up,
+/// pass the total since the process started.
+pub fn observe(resource: Resource, seen: u64) {
+    let root = resource.root().0;
+    root.tree.lock().observe(root, seen);
+}
+
+/// Whether the process's global allocator is an [`Allocator`](crate::Allocator).
+pub fn allocator_installed() -> bool {
+    unaccounted(|| {
+        local::with(|local| local.allocator_seen.set(false));
+        drop(std::hint::black_box(Box::new(0_u8)));
+        local::with(|local| local.allocator_seen.get())
+    })
+}
+
+/// Whether the kernel offers `membarrier`. Without it limits are as exact, and each take and
+/// each return costs a memory fence.
+pub fn has_membarrier() -> bool {
+    sys::has_membarrier()
+}
+
+/// Runs `work` without charging the program for the memory, threads, files, sockets, transfers and
+/// CPU time that it uses on this thread. Its blocks may be freed anywhere.
+///
+/// Inside, allocating and freeing any block, and making or dropping a [`Charge`], takes no lock
+/// and runs no callback. So they are safe in a forked child. [`Domain::consume`] counts as ever.
+pub fn unaccounted<R>(work: impl FnOnce() -> R) -> R {
+    let _pause = Unaccounted::begin();
+    work()
+}
+
+/// Refuses every waiting request with [`Cause::Interrupted`](crate::Cause::Interrupted), and from
+/// now on every request that would wait. It takes locks, so it is not for a signal handler.
+pub fn interrupt_waits() {
+    registry::set_interrupted(true);
+}
+
+/// Undoes [`interrupt_waits`] for later requests.
+pub fn allow_waits() {
+    registry::set_interrupted(false);
+}

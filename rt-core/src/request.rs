@@ -1,0 +1,168 @@
+//! Asking for units: from credit if possible, and otherwise blocking or as a future.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use crate::attempt::{Attempt, Grant, Patience, Step};
+use crate::ledger::{Ask, Kind, Purpose};
+use crate::slot::{Slot, Take};
+use crate::timer::Alarm;
+use crate::tree::Node;
+use crate::{Guard, Refusal, judge, local};
+
+/// A request with options, from [`Domain::request`](crate::Domain::request). Finish it with
+/// [`consume`](Self::consume), or `.await` it under any executor.
+///
+/// ```
+/// # use std::time::Duration;
+/// let workers = rt_core::Domain::builder("workers").limit(6).build();
+/// let granted = workers.request(16).at_least(2).wait_for(Duration::from_secs(5)).consume()?;
+/// assert_eq!(granted.amount(), 6);
+/// # Ok::<(), rt_core::Refusal>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use = "a request does nothing until it is consumed or awaited"]
+pub struct Request {
+    domain: crate::Domain,
+    ask: Ask,
+    patience: Patience,
+}
+
+impl Request {
+    #[inline(always)]
+    pub(crate) fn new(domain: crate::Domain, amount: u64, purpose: Purpose) -> Self {
+        let ask = Ask { wanted: amount, least: amount, purpose };
+        Self { domain, ask, patience: Patience::AsConfigured }
+    }
+
+    /// Accepts a partial grant of `least` units or more.
+    pub fn at_least(mut self, least: u64) -> Self {
+        self.ask.least = least.min(self.ask.wanted);
+        self
+    }
+
+    /// Waits in turn for as long as it takes, unless the operator chose otherwise.
+    pub fn wait(self) -> Self {
+        Self { patience: Patience::Wait(None), ..self }
+    }
+
+    /// Waits in turn for at most `timeout`, unless the operator chose less.
+    pub fn wait_for(self, timeout: Duration) -> Self {
+        Self { patience: Patience::Wait(Some(timeout)), ..self }
+    }
+
+    /// Never waits, whatever the domain's [`OnLimit`](crate::OnLimit).
+    pub fn no_wait(self) -> Self {
+        Self { patience: Patience::Never, ..self }
+    }
+
+    /// Makes the request, and blocks if it is to wait.
+    ///
+    /// # Errors
+    /// A [`Refusal`] if the constraints do not allow it, or did not in time.
+    #[inline]
+    pub fn consume(self) -> Result<Guard, Refusal> {
+        let (node, amount) = (self.domain.0, self.ask.wanted);
+        match take_credit(node, amount) {
+            Some(slot) => Ok(Guard { slot, amount }),
+            None => self.attempt().run().map(Guard::from),
+        }
+    }
+
+    pub(crate) fn attempt(self) -> Attempt {
+        Attempt::new(self.domain.0, self.ask, self.patience)
+    }
+}
+
+impl From<Grant> for Guard {
+    fn from(Grant { slot, amount, .. }: Grant) -> Self {
+        Self { slot, amount }
+    }
+}
+
+/// Takes `amount` from the calling thread's credit, if it can.
+#[inline(always)]
+pub(crate) fn take_credit(node: &'static Node, amount: u64) -> Option<&'static Slot> {
+    let cached = local::with(|local| local.lane(node, Kind::Requests).get());
+    let Some(slot) = cached.filter(|slot| slot.serves(node)) else {
+        return take_other_credit(node, amount);
+    };
+    confirm(slot, slot.take(amount))
+}
+
+/// The same from a sole slot, or from one that has lost its lane to another domain.
+#[inline(never)]
+fn take_other_credit(node: &'static Node, amount: u64) -> Option<&'static Slot> {
+    if let Some((slot, take)) = judge::take_solely(node, amount) {
+        return confirm(slot, take);
+    }
+    let slot = local::slot(node, Kind::Requests).filter(|slot| slot.serves(node))?;
+    confirm(slot, slot.take(amount))
+}
+
+#[inline(always)]
+fn confirm(slot: &'static Slot, take: Take) -> Option<&'static Slot> {
+    #[cold]
+    #[inline(never)]
+    fn was_counted(slot: &'static Slot) -> bool {
+        slot.kept_after_fence() || slot.node.tree.lock().settle(slot)
+    }
+    (take == Take::Done || (take == Take::Unsure && was_counted(slot))).then_some(slot)
+}
+
+impl IntoFuture for Request {
+    type Output = Result<Guard, Refusal>;
+    type IntoFuture = Consuming;
+
+    fn into_future(self) -> Consuming {
+        Consuming { request: self, attempt: None, alarm: None }
+    }
+}
+
+/// The future of a [`Request`]. Dropping it gives up its place in the queue.
+///
+/// The first one that has to wake at a set time starts the thread `qoe-timer`.
+#[must_use = "a future does nothing until it is awaited"]
+pub struct Consuming {
+    request: Request,
+    attempt: Option<Attempt>,
+    alarm: Option<Alarm>,
+}
+
+impl Future for Consuming {
+    type Output = Result<Guard, Refusal>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { request, attempt, alarm } = self.get_mut();
+        let amount = request.ask.wanted;
+        if attempt.is_none()
+            && let Some(slot) = take_credit(request.domain.0, amount)
+        {
+            return Poll::Ready(Ok(Guard { slot, amount }));
+        }
+        let attempt = attempt.get_or_insert_with(|| request.attempt());
+        *alarm = None;
+        let mut waker = Some(context.waker().clone());
+        match attempt.step(&mut || waker.take()) {
+            Step::Done(result) => Poll::Ready(result.map(Guard::from)),
+            Step::Wait(None) => Poll::Pending,
+            Step::Wait(Some(time)) => {
+                *alarm = Alarm::set(time, context.waker().clone());
+                match alarm {
+                    Some(_) => Poll::Pending,
+                    None => match attempt.step(&mut || None) {
+                        Step::Done(result) => Poll::Ready(result.map(Guard::from)),
+                        Step::Wait(_) => unreachable!("a request without a waker cannot be queued"),
+                    },
+                }
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Consuming {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Consuming").field(&self.request).finish()
+    }
+}

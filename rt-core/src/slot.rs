@@ -1,0 +1,130 @@
+//! One thread's credit in one domain: the whole of the hot path.
+//!
+//! Credit is units that the ledger already counts as drawn, and that the thread may take and give
+//! back with plain loads and stores. Only the owner writes `credit`. To take it back, the ledger
+//! zeroes the cap, runs a barrier and reads `credit`; the owner writes `credit`, runs a barrier and
+//! reads the cap. So at least one of them sees the other, and an owner that finds the cap gone
+//! asks the ledger whether its last step was seen.
+
+use crate::sync::{AtomicU64, AtomicUsize, Ordering, fence, light_fence};
+use crate::tree::Node;
+
+/// The owner of a slot to which no thread may give back directly.
+const NOBODY: u64 = u64::MAX;
+
+/// Aligned so that no two slots share a cache line, or a pair that is fetched together.
+#[repr(align(128))]
+pub(crate) struct Slot {
+    credit: AtomicU64,
+    /// The most credit that the owner may keep; zero once the ledger has closed the slot.
+    cap: AtomicU64,
+    /// Stands in for `cap` where the owner must run a real fence, for want of `membarrier`.
+    fenced_cap: AtomicU64,
+    owner: AtomicU64,
+    /// The node's address while a take needs nothing but credit, and otherwise zero.
+    key: AtomicUsize,
+    pub(crate) node: &'static Node,
+    /// The place of the ledger's side of this slot among the account's lines.
+    pub(crate) line: usize,
+}
+
+/// How a take from credit went.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Take {
+    Done,
+    /// There was too little credit, and nothing has changed.
+    Short,
+    /// The ledger closed the slot, and may or may not have counted this take.
+    Unsure,
+}
+
+impl Slot {
+    pub(crate) fn new(node: &'static Node, line: usize) -> Self {
+        Self {
+            credit: AtomicU64::new(0),
+            cap: AtomicU64::new(0),
+            fenced_cap: AtomicU64::new(0),
+            owner: AtomicU64::new(NOBODY),
+            key: AtomicUsize::new(0),
+            node,
+            line,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn serves(&self, node: &Node) -> bool {
+        self.key.load(Ordering::Relaxed) == node.address()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_owned_by(&self, thread: u64) -> bool {
+        self.owner.load(Ordering::Relaxed) == thread
+    }
+
+    #[inline(always)]
+    pub(crate) fn credit(&self) -> u64 {
+        self.credit.load(Ordering::Acquire)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_open(&self) -> bool {
+        self.cap.load(Ordering::Relaxed) != 0 || self.fenced_cap.load(Ordering::Relaxed) != 0
+    }
+
+    /// For the owner only. After [`Take::Unsure`], ask [`Self::kept_after_fence`], then the ledger.
+    #[inline(always)]
+    pub(crate) fn take(&self, amount: u64) -> Take {
+        let Some(left) = self.credit.load(Ordering::Relaxed).checked_sub(amount) else {
+            return Take::Short;
+        };
+        self.credit.store(left, Ordering::Release);
+        light_fence();
+        if self.cap.load(Ordering::Relaxed) == 0 { Take::Unsure } else { Take::Done }
+    }
+
+    /// For the owner only. After `false`, ask [`Self::kept_after_fence`], then settle.
+    #[inline(always)]
+    pub(crate) fn give(&self, amount: u64) -> bool {
+        let credit = self.credit.load(Ordering::Relaxed).wrapping_add(amount);
+        self.credit.store(credit, Ordering::Release);
+        light_fence();
+        credit <= self.cap.load(Ordering::Relaxed)
+    }
+
+    /// Whether the owner's last step stands, in a slot that was opened without `membarrier`.
+    #[inline]
+    pub(crate) fn kept_after_fence(&self) -> bool {
+        if self.fenced_cap.load(Ordering::Relaxed) == 0 {
+            return false;
+        }
+        fence(Ordering::SeqCst);
+        let cap = self.fenced_cap.load(Ordering::Relaxed);
+        cap != 0 && self.credit.load(Ordering::Relaxed) <= cap
+    }
+
+    /// For the owner, under the ledger's lock.
+    pub(crate) fn open(&self, credit: u64, cap: u64, light: bool, plain: bool) {
+        self.credit.store(credit, Ordering::Relaxed);
+        self.key.store(if plain { self.node.address() } else { 0 }, Ordering::Relaxed);
+        if light { &self.cap } else { &self.fenced_cap }.store(cap, Ordering::Relaxed);
+    }
+
+    /// For any thread, under the ledger's lock. Says whether the owner relied on the light fence.
+    pub(crate) fn close(&self) -> bool {
+        let light = self.cap.load(Ordering::Relaxed) != 0;
+        if light { &self.cap } else { &self.fenced_cap }.store(0, Ordering::Relaxed);
+        light
+    }
+
+    /// For the owner, under the ledger's lock: removes the credit and returns it.
+    pub(crate) fn empty(&self) -> u64 {
+        let credit = self.credit.load(Ordering::Relaxed);
+        self.credit.store(0, Ordering::Relaxed);
+        credit
+    }
+
+    /// Under the ledger's lock.
+    pub(crate) fn set_owner(&self, thread: Option<u64>) {
+        self.owner.store(thread.unwrap_or(NOBODY), Ordering::Relaxed);
+    }
+}
