@@ -6,8 +6,10 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::NonNull;
 
 use bytemuck::Pod;
+use rt_core::Bytes;
+use rt_core::operator::{Charge, charge_memory};
 
-use crate::codec::LARGE_ARRAY;
+use crate::codec::{LARGE_ARRAY, handover};
 use crate::region::Region;
 
 pub(super) struct Storage<T> {
@@ -18,7 +20,7 @@ pub(super) struct Storage<T> {
 #[expect(dead_code, reason = "the fields are held only to be dropped")]
 enum Owner<T> {
     Heap(Vec<T>),
-    Mapped(Region),
+    Mapped(Region, Option<Charge>),
 }
 
 // SAFETY: `elements` points into memory that `_owner` alone owns, as in a `Vec<T>`.
@@ -52,8 +54,10 @@ impl<T: Pod> Storage<T> {
 
     /// Takes over a region, which must hold a whole number of elements.
     pub(super) fn from_region(mut region: Region) -> Self {
+        let size = Bytes::new(region.len() as u64);
+        let charge = (!handover::is_rehearsing()).then(|| charge_memory(size));
         let elements = NonNull::from(bytemuck::cast_slice_mut::<u8, T>(&mut region));
-        Self { elements, _owner: Owner::Mapped(region) }
+        Self { elements, _owner: Owner::Mapped(region, charge) }
     }
 
     #[inline]

@@ -109,7 +109,8 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
         seed: K,
     ) -> Result<Option<K::Value>, Fault> {
         let Some(tag) = self.reader.next_item(self.cursor)? else { return Ok(None) };
-        self.key = (tag, self.reader.peek()?);
+        self.key.0 = tag;
+        self.reader.peek(&mut self.key.1)?;
         let key = seed.deserialize(Value { reader: self.reader, tag });
         key.map(Some).map_err(|fault| self.locate(fault))
     }

@@ -60,11 +60,16 @@ impl<'a> Digest<'a> {
     }
 
     /// Takes in the stored value that `tag` began.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn read(&mut self, reader: &mut Reader<'_>, tag: Tag) -> Done {
         match tag {
-            _ if let Some(width) = tag.width() => self.leaf(tag, reader.bytes(width)?),
-            Tag::Unit | Tag::None => self.leaf(tag, &[]),
-            Tag::Str | Tag::Bytes => self.leaf(tag, reader.blob()?),
+            Tag::Unit | Tag::None => return self.scalar(tag, []),
+            _ if tag.width() == Some(1) => return self.scalar::<1>(tag, reader.take()?),
+            _ if tag.width() == Some(2) => return self.scalar::<2>(tag, reader.take()?),
+            _ if tag.width() == Some(4) => return self.scalar::<4>(tag, reader.take()?),
+            _ if tag.width() == Some(8) => return self.scalar::<8>(tag, reader.take()?),
+            _ if tag.width() == Some(16) => return self.scalar::<16>(tag, reader.take()?),
+            Tag::Str | Tag::Bytes => self.text_or_bytes(tag, reader.blob()?),
             Tag::Array => {
                 let heading = reader.array_heading()?;
                 let bytes = reader.bytes(if heading.is_large() { 0 } else { heading.size })?;
@@ -81,6 +86,7 @@ impl<'a> Digest<'a> {
         self.read(reader, tag)
     }
 
+    #[inline(never)]
     fn read_container(&mut self, reader: &mut Reader<'_>, tag: Tag) -> Done {
         let mut cursor = reader.open(tag)?;
         self.enter(tag, reader.name(cursor.name), reader.name(cursor.variant));
@@ -106,7 +112,7 @@ impl<'a> Digest<'a> {
     }
 
     #[inline]
-    fn leaf(&mut self, tag: Tag, bytes: &[u8]) {
+    fn text_or_bytes(&mut self, tag: Tag, bytes: &[u8]) {
         let is_key = self.frame.tag == Tag::Map && self.frame.key.is_none();
         self.add(tag, xxh3_64_with_seed(bytes, tag as u64), self.frame.next);
         if self.tally.is_some() && is_key && tag == Tag::Str {
@@ -159,7 +165,7 @@ impl<'a> Digest<'a> {
     }
 
     /// Adds a finished value to its container.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn add(&mut self, tag: Tag, hash: u64, place: Option<Place>) {
         let frame = &mut self.frame;
         frame.count += 1;
@@ -169,6 +175,13 @@ impl<'a> Digest<'a> {
             (Tag::Map, Some(key)) => frame.hash = frame.hash.wrapping_add(mix(key, hash)),
             _ => frame.hash = mix(frame.hash, hash),
         }
+        if self.tally.is_some() {
+            self.record(tag, hash, place);
+        }
+    }
+
+    #[cold]
+    fn record(&mut self, tag: Tag, hash: u64, place: Option<Place>) {
         if let (Some(tally), Some(place)) = (&mut self.tally, place) {
             tally.record(place, tag, hash);
         }
@@ -193,14 +206,19 @@ impl<'a> Digest<'a> {
 }
 
 impl Output for Digest<'_> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn scalar<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
-        self.blob(tag, &bytes)
+        let mut padded = [0; 16];
+        padded[..N].copy_from_slice(&bytes);
+        let bits = u128::from_le_bytes(padded);
+        let seed = mix(tag as u64, (bits >> 64) as u64);
+        self.add(tag, mix(seed, bits as u64), self.frame.next);
+        Ok(())
     }
 
     #[inline]
     fn blob(&mut self, tag: Tag, bytes: &[u8]) -> Done {
-        self.leaf(tag, bytes);
+        self.text_or_bytes(tag, bytes);
         Ok(())
     }
 

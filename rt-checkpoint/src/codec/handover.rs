@@ -28,6 +28,7 @@ enum Invitation {
 
 thread_local! {
     static ACTIVE: Cell<bool> = const { Cell::new(false) };
+    static REHEARSING: Cell<bool> = const { Cell::new(false) };
     static INVITATION: Cell<Invitation> = const { Cell::new(Invitation::None) };
     static REGION: Cell<Option<Region>> = const { Cell::new(None) };
 }
@@ -52,6 +53,28 @@ impl Drop for Active {
 
 pub(crate) fn is_active() -> bool {
     ACTIVE.get()
+}
+
+/// Marks this thread as decoding a state only to check it, until it is dropped.
+pub(super) struct Rehearsal {
+    was_rehearsing: bool,
+}
+
+impl Rehearsal {
+    pub(super) fn begin() -> Self {
+        Self { was_rehearsing: REHEARSING.replace(true) }
+    }
+}
+
+impl Drop for Rehearsal {
+    fn drop(&mut self) {
+        REHEARSING.set(self.was_rehearsing);
+    }
+}
+
+/// Whether the arrays being made are stand-ins, which must not count against the program's memory.
+pub(crate) fn is_rehearsing() -> bool {
+    REHEARSING.get()
 }
 
 /// Invites the array that `serialize` writes to give its raw memory.

@@ -154,13 +154,20 @@ impl<'a> Reader<'a> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
-        loop {
-            if let Some(&bytes) = self.unread().first_chunk() {
-                self.position += N;
-                return Ok(bytes);
+        let end = self.position + N;
+        match self.buffer.get(self.position..end).and_then(<[u8]>::first_chunk) {
+            Some(&bytes) => {
+                self.position = end;
+                Ok(bytes)
             }
-            self.require(N)?;
+            None => self.require(N).and_then(|()| self.take_after_refill()),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_after_refill<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
+        self.take()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -178,14 +185,17 @@ impl<'a> Reader<'a> {
         Ok(&self.buffer[start..self.position])
     }
 
-    /// The next bytes, padded with zeros at the end of the body. They stay unread.
+    /// Copies the next bytes, as far as the body has them, and leaves them unread.
     #[inline]
-    pub(super) fn peek<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
-        if let Some(&bytes) = self.unread().first_chunk() {
-            return Ok(bytes);
+    pub(super) fn peek<const N: usize>(&mut self, copy: &mut [u8; N]) -> Result<(), Fault> {
+        match self.unread().first_chunk() {
+            Some(bytes) => *copy = *bytes,
+            None => {
+                self.fill(N)?;
+                copy.iter_mut().zip(self.unread()).for_each(|(to, from)| *to = *from);
+            }
         }
-        self.fill(N)?;
-        Ok(std::array::from_fn(|index| self.unread().get(index).copied().unwrap_or(0)))
+        Ok(())
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -200,6 +210,7 @@ impl<'a> Reader<'a> {
         if byte < 0x80 { Ok(byte.into()) } else { self.long_varint(byte) }
     }
 
+    #[inline(never)]
     fn long_varint(&mut self, first: u8) -> Result<u64, Fault> {
         let mut value = u128::from(first & 0x7f);
         for shift in (7..64).step_by(7) {
@@ -312,6 +323,7 @@ impl<'a> Reader<'a> {
         Ok(Some(tag))
     }
 
+    #[inline(never)]
     fn run(&mut self) -> Result<(Tag, u16), Fault> {
         let (tag, len) = (self.tag()?, u16::from_le_bytes(self.take()?));
         if tag.width().is_none() || len == 0 {

@@ -7,15 +7,17 @@ use super::digest::Digest;
 use super::error::Error;
 use super::reader::Reader;
 use super::tally::{Place, Tally};
-use super::{Source, decode, ser};
+use super::{Source, decode, handover, ser};
 
 /// Decodes what `open` gives as a `T`, and checks that this would be saved as the same again.
 ///
 /// Maps and sequences may change their order. Large arrays are compared by type and length only,
-/// so the source may give zeroed regions. Needs memory for the decoded `T`, and little else.
+/// so the source may give zeroed regions. Needs memory for the decoded `T`, and little else;
+/// its large arrays are not charged to the program.
 pub(crate) fn rehearse<'s, T: Serialize + DeserializeOwned>(
     open: &dyn Fn() -> Box<dyn Source + 's>,
 ) -> Result<(), Error> {
+    let _rehearsal = handover::Rehearsal::begin();
     compare::<T>(open).map_err(|error| match error {
         Error::Value { path, message } => {
             Error::Value { path, message: format!("would not come back as it is: {message}") }

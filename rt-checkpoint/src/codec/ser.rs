@@ -1,13 +1,16 @@
 //! The serde serializer. It turns a value into calls of an [`Output`], which either writes bytes
 //! or takes a digest.
 
+mod container;
+
 use std::fmt::{Display, Write};
 
 use serde::ser::{self, Serialize};
 
-use super::error::{Fault, Step};
-use super::format::{ElementType, MAX_DEPTH, Tag};
+use super::error::Fault;
+use super::format::{ElementType, Tag};
 use super::handover;
+use container::Container;
 
 pub(super) type Done = Result<(), Fault>;
 
@@ -83,13 +86,7 @@ impl<'a, O: Output, const IN_SEQ: bool> Value<'a, O, IN_SEQ> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn open(self, tag: Tag, heading: Heading<'static>) -> Result<Container<'a, O>, Fault> {
-        let encoder = self.encoder();
-        encoder.depth += 1;
-        if encoder.depth > MAX_DEPTH {
-            return Err(Fault::too_deep());
-        }
-        encoder.output.open(tag, heading)?;
-        Ok(Container { encoder, tag, variant: heading.variant, announced: heading.len, count: 0 })
+        Container::open(self.encoder(), tag, heading)
     }
 }
 
@@ -257,156 +254,5 @@ impl<'a, O: Output, const IN_SEQ: bool> ser::Serializer for Value<'a, O, IN_SEQ>
     /// with two forms, such as `IpAddr`, come back through it only if we claim the same.
     fn is_human_readable(&self) -> bool {
         true
-    }
-}
-
-struct Container<'a, O> {
-    encoder: &'a mut Encoder<O>,
-    tag: Tag,
-    variant: Name,
-    announced: Option<u64>,
-    count: u64,
-}
-
-impl<O: Output> Container<'_, O> {
-    #[inline]
-    fn around<T: Serialize + ?Sized>(self, value: &T) -> Done {
-        self.encoder.value(value)?;
-        self.close()
-    }
-
-    #[inline]
-    fn item<T: Serialize + ?Sized, const IN_SEQ: bool>(&mut self, value: &T) -> Done {
-        let (index, variant) = (self.count, self.variant);
-        self.count += 1;
-        let outcome = value.serialize(Value::<O, IN_SEQ>(self.encoder));
-        outcome.map_err(|fault| locate(fault, Step::Index(index), variant))
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
-        let variant = self.variant;
-        self.encoder.output.field(name)?;
-        self.encoder.value(value).map_err(|fault| locate_field(fault, name, variant))
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn close(self) -> Done {
-        if let Some(announced) = self.announced.filter(|&announced| announced != self.count) {
-            return Err(miscounted(announced, self.count));
-        }
-        self.encoder.depth -= 1;
-        self.encoder.output.close(self.tag)
-    }
-}
-
-#[cold]
-fn miscounted(announced: u64, count: u64) -> Fault {
-    Fault::new(format_args!("its Serialize announced {announced} items, but wrote {count}"))
-}
-
-#[cold]
-fn locate(fault: Fault, step: Step, variant: &str) -> Fault {
-    let fault = fault.within(step);
-    if variant.is_empty() { fault } else { fault.within_name(variant) }
-}
-
-#[cold]
-fn locate_field(fault: Fault, name: &str, variant: &str) -> Fault {
-    locate(fault, Step::name(name), variant)
-}
-
-#[cold]
-fn locate_key<K: Serialize + ?Sized>(fault: Fault, key: &K, position: u64) -> Fault {
-    fault.within(serde_json::to_string(key).map_or(Step::Entry(position), |key| Step::key(&key)))
-}
-
-macro_rules! lists {
-    ($($trait:ident $method:ident $in_seq:literal,)*) => {$(
-        impl<O: Output> ser::$trait for Container<'_, O> {
-            type Ok = ();
-            type Error = Fault;
-
-            #[inline]
-            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-                self.item::<T, $in_seq>(value)
-            }
-
-            #[inline]
-            fn end(self) -> Done {
-                if $in_seq {
-                    self.encoder.output.end_run();
-                }
-                self.close()
-            }
-        }
-    )*};
-}
-
-lists! {
-    SerializeSeq serialize_element true,
-    SerializeTuple serialize_element false,
-    SerializeTupleStruct serialize_field false,
-    SerializeTupleVariant serialize_field false,
-}
-
-macro_rules! structs {
-    ($($trait:ident),*) => {$(
-        impl<O: Output> ser::$trait for Container<'_, O> {
-            type Ok = ();
-            type Error = Fault;
-
-            #[cfg_attr(not(debug_assertions), inline(always))]
-            fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Done {
-                self.field(name, value)
-            }
-
-            fn skip_field(&mut self, name: Name) -> Done {
-                self.encoder.output.skipped_field(name);
-                Ok(())
-            }
-
-            #[inline]
-            fn end(self) -> Done {
-                self.close()
-            }
-        }
-    )*};
-}
-
-structs!(SerializeStruct, SerializeStructVariant);
-
-impl<O: Output> ser::SerializeMap for Container<'_, O> {
-    type Ok = ();
-    type Error = Fault;
-
-    #[inline]
-    fn serialize_key<K: Serialize + ?Sized>(&mut self, key: &K) -> Done {
-        let position = self.count;
-        self.encoder.value(key).map_err(|fault| fault.within(Step::Entry(position)))
-    }
-
-    #[inline]
-    fn serialize_value<V: Serialize + ?Sized>(&mut self, value: &V) -> Done {
-        let position = self.count;
-        self.count += 1;
-        self.encoder.value(value).map_err(|fault| fault.within(Step::Entry(position)))
-    }
-
-    #[inline]
-    fn serialize_entry<K, V>(&mut self, key: &K, value: &V) -> Done
-    where
-        K: Serialize + ?Sized,
-        V: Serialize + ?Sized,
-    {
-        self.serialize_key(key)?;
-        let position = self.count;
-        self.count += 1;
-        self.encoder.value(value).map_err(|fault| locate_key(fault, key, position))
-    }
-
-    #[inline]
-    fn end(self) -> Done {
-        self.close()
     }
 }

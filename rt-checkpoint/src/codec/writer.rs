@@ -12,7 +12,6 @@ use super::{Shape, Sink};
 
 /// A run ends with the buffer, so its count fits in 16 bits.
 const CAPACITY: usize = 1 << 16;
-const RUN_HEADER: usize = 4;
 const RECENT_NAMES: usize = 1 << 10;
 
 pub(super) struct Writer<'a> {
@@ -86,22 +85,26 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// The next `len` bytes of the buffer, which the caller fills.
+    /// Appends two parts, which together are no longer than the buffer, without splitting them.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn claim(&mut self, len: usize) -> Result<&mut [u8], Fault> {
+    fn put(&mut self, head: &[u8], tail: &[u8]) -> Done {
+        let len = head.len() + tail.len();
         let mut start = self.used;
         if start > CAPACITY - len {
             self.flush()?;
             start = 0;
         }
+        let space = &mut self.buffer[start..start + len];
+        space[..head.len()].copy_from_slice(head);
+        space[head.len()..].copy_from_slice(tail);
+        // Stored last, it can stay in a register for the next call.
         self.used = start + len;
-        Ok(&mut self.buffer[start..start + len])
+        Ok(())
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn byte(&mut self, byte: u8) -> Done {
-        self.claim(1)?[0] = byte;
-        Ok(())
+        self.put(&[byte], &[])
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -114,6 +117,7 @@ impl<'a> Writer<'a> {
         if value < 0x80 { self.byte(value as u8) } else { self.long_varint(value) }
     }
 
+    #[inline(never)]
     fn long_varint(&mut self, mut value: u64) -> Done {
         while value >= 0x80 {
             self.byte(value as u8 | 0x80)?;
@@ -127,8 +131,7 @@ impl<'a> Writer<'a> {
         if bytes.len() > CAPACITY - self.used {
             return self.raw_past_buffer(bytes);
         }
-        self.claim(bytes.len())?.copy_from_slice(bytes);
-        Ok(())
+        self.put(&[], bytes)
     }
 
     #[cold]
@@ -161,9 +164,7 @@ impl<'a> Writer<'a> {
     #[inline(never)]
     fn start_run<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
         self.end_run();
-        let space = self.claim(RUN_HEADER + N)?;
-        space[..2].copy_from_slice(&[Tag::Run as u8, tag as u8]);
-        space[RUN_HEADER..].copy_from_slice(&bytes);
+        self.put(&[Tag::Run as u8, tag as u8, 0, 0], &bytes)?;
         self.tags_used[tag as usize] = true;
         (self.run, self.run_start) = (tag, self.used - N);
         Ok(())
@@ -174,10 +175,7 @@ impl Output for Writer<'_> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn scalar<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
         self.tags_used[tag as usize] = true;
-        let space = self.claim(1 + N)?;
-        space[0] = tag as u8;
-        space[1..].copy_from_slice(&bytes);
-        Ok(())
+        self.put(&[tag as u8], &bytes)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -185,8 +183,7 @@ impl Output for Writer<'_> {
         if self.run != tag || self.used > CAPACITY - N {
             return self.start_run(tag, bytes);
         }
-        self.claim(N)?.copy_from_slice(&bytes);
-        Ok(())
+        self.put(&[], &bytes)
     }
 
     #[inline]

@@ -90,3 +90,28 @@ fn a_large_map_does_not_hide_a_later_field() {
     let names = HashMap::<_, _>::from_iter((0..2000).map(|index| (format!("n{index}"), index)));
     assert_refused(rehearsed((names, Untagged::<u8, u64>::Second(5))), "value[1]", "as u8");
 }
+
+#[test]
+fn large_arrays_are_charged_while_they_live_but_not_in_a_rehearsal() {
+    fn used() -> u64 {
+        rt_core::Resource::Memory.current().used()
+    }
+    fn uncharged<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Array<u8>, D::Error> {
+        Array::deserialize(from).inspect(|_| assert_eq!(used(), 0))
+    }
+    #[derive(Serialize, Deserialize)]
+    struct Watched(#[serde(deserialize_with = "uncharged")] Array<u8>);
+
+    #[derive(Deserialize)]
+    struct Newtype(Array<u8>);
+
+    rt_core::Resource::Memory.root().child("arrays").build().scope(|| {
+        let array = Watched(Array::zeroed(1 << 20));
+        assert_eq!(used(), 1 << 20);
+        let saved = Saved::of(&array);
+        drop(array);
+        saved.rehearse::<Watched>().unwrap();
+        let Newtype(_restored) = saved.restore().unwrap();
+        assert_eq!(used(), 1 << 20);
+    });
+}
