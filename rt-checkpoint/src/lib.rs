@@ -1,9 +1,57 @@
-//! Checkpoints of any serde state.
+//! Checkpoints for long-running programs: any serde state, saved at safe points while the program goes
+//! on, and whole after any crash.
+//!
+//! ```
+//! use rt_checkpoint::{Array, Checkpointer, Config};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let checkpointer = Checkpointer::open(&dir, Config::default())?;
+//! let (mut state, mut saver) =
+//!     checkpointer.resume("main", || (0_u64, Array::<f64>::zeroed(1000)))?;
+//! while state.0 < 100 {
+//!     state.1.iter_mut().for_each(|x| *x += 1.0);
+//!     state.0 += 1;
+//!     saver.safepoint(&state)?;
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A state is what serde writes of it: skipped fields are reset, shared pointers are split, and a hash
+//! map changes its order.
 
+mod alarm;
 mod array;
-#[allow(dead_code, unused_imports)]
+mod barrier;
+mod channel;
+mod checkpointer;
 mod codec;
-#[allow(dead_code)]
+mod config;
+mod cut;
+mod error;
+mod event;
+mod files;
+mod folder;
+pub mod inspect;
+mod lock;
+mod migrate;
+mod part;
 mod region;
+mod registry;
+mod saver;
+mod schedule;
+mod snapshot;
+mod store;
+mod threads;
 
+pub use alarm::Alarm;
 pub use array::{Array, Element};
+pub use barrier::Barrier;
+pub use channel::{Receiver, Sender};
+pub use checkpointer::Checkpointer;
+pub use config::{Config, Every, Mode};
+pub use error::{Error, Stopped};
+pub use event::{Event, Host, Notes, Reason, Saved};
+pub use files::{Input, Output};
+pub use folder::{Folder, Restored};
+pub use migrate::Migrations;
+pub use saver::Saver;

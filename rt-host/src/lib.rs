@@ -16,5 +16,5 @@ mod process;
 mod rewrite;
 
 pub use free_memory::free_memory;
-pub use process::{Descriptors, Thread, Usage, descriptors, threads, usage};
+pub use process::{Descriptors, Thread, Usage, descriptors, is_ancestor, threads, usage};
 pub use rewrite::RewriteProbe;

@@ -76,6 +76,25 @@ pub struct Thread {
     pub running: bool,
 }
 
+impl Thread {
+    /// Whether it is the thread that the process began with.
+    pub fn is_main(&self) -> bool {
+        self.id as u32 == std::process::id()
+    }
+
+    /// Whether qoe started it for its own work, as the names that begin with `qoe-` say. The main
+    /// thread has the name of the program, which may begin so too.
+    pub fn is_of_qoe(&self) -> bool {
+        self.name.starts_with("qoe-") && !self.is_main()
+    }
+}
+
+/// Whether `process` started this one, directly or through others that are still alive.
+pub fn is_ancestor(process: u32) -> bool {
+    let parent = |id: &u32| Some(parse::<Stat>(format!("/proc/{id}/stat")).ok()?.ppid as u32);
+    std::iter::successors(Some(std::os::unix::process::parent_id()), parent).any(|id| id == process)
+}
+
 /// Lists this process's threads by id, at one file each. Any that exit meanwhile are left out.
 ///
 /// `None` without `/proc`, or if no descriptor is free.

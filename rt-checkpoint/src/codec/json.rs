@@ -10,7 +10,8 @@ use super::format::Tag;
 use super::reader::{Cursor, NameId, Reader};
 
 /// An array in a state that is being shown.
-pub(crate) struct ArrayView<'a> {
+#[non_exhaustive]
+pub struct ArrayView<'a> {
     /// As in `fields[2].pressure`, and empty if the array is the whole state. It holds the state's
     /// own names and keys, so it is not fit for a file name as it stands.
     pub path: &'a str,
@@ -18,6 +19,7 @@ pub(crate) struct ArrayView<'a> {
     pub dtype: &'a str,
     /// The number of elements, and then the lengths within an element such as `[f64; 3]`.
     pub shape: &'a [usize],
+    /// The elements, little-endian and in C order.
     pub bytes: &'a [u8],
 }
 

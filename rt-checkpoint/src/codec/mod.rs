@@ -28,7 +28,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use error::Error;
 pub(crate) use format::{ElementType, LARGE_ARRAY, Tag};
-pub(crate) use json::{ArrayView, to_json};
+pub use json::ArrayView;
+pub(crate) use json::to_json;
 pub(crate) use rehearse::rehearse;
 
 use crate::region::Region;

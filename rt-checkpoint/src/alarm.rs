@@ -1,0 +1,128 @@
+//! The one word that safe points read: [`Alarm`].
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use crossbeam::utils::CachePadded;
+
+use crate::Reason;
+
+/// One bit for each reason to save, and above them one for each reason to stop.
+const SAVES: u32 = 0xff;
+const STOPS: u32 = 0xff << 8;
+/// Threads are being gathered for a cut.
+const GATHERING: u32 = 1 << 16;
+/// No safe point has been passed yet.
+const UNPASSED: u32 = 1 << 17;
+const PAUSE: u32 = 1 << 18;
+
+/// Asks for the attention of the next safe point.
+///
+/// Each method is one atomic operation, so it may be called in a signal handler or an allocator.
+#[derive(Clone, Debug)]
+pub struct Alarm(Arc<CachePadded<Words>>);
+
+#[derive(Debug)]
+struct Words {
+    raised: AtomicU32,
+    has_savers: AtomicBool,
+}
+
+impl Alarm {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(CachePadded::new(Words {
+            raised: UNPASSED.into(),
+            has_savers: false.into(),
+        })))
+    }
+
+    /// Asks for a checkpoint, after which the program goes on.
+    pub fn checkpoint(&self, reason: Reason) {
+        self.set(1 << reason as u32, true);
+    }
+
+    /// Asks for a checkpoint, after which every safe point returns [`Stopped`](crate::Stopped).
+    pub fn stop(&self, reason: Reason) {
+        self.set(1 << (8 + reason as u32), true);
+    }
+
+    /// Starts or ends the calls of [`Host::pause`](crate::Host::pause) at safe points.
+    pub fn pause(&self, on: bool) {
+        self.set(PAUSE, on);
+    }
+
+    /// Why a stop was asked for, if one was. A stop is never withdrawn.
+    pub fn stop_reason(&self) -> Option<Reason> {
+        first_reason((self.0.raised.load(Ordering::Acquire) & STOPS) >> 8)
+    }
+
+    /// Whether any thread has passed a safe point and gone on.
+    pub fn has_passed_a_safepoint(&self) -> bool {
+        self.0.raised.load(Ordering::Acquire) & UNPASSED == 0
+    }
+
+    /// Whether any saver is live. Without one there is no safe point, and so no stop.
+    pub fn has_savers(&self) -> bool {
+        self.0.has_savers.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn set_has_savers(&self, any: bool) {
+        self.0.has_savers.store(any, Ordering::Release);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_raised(&self) -> bool {
+        self.0.raised.load(Ordering::Relaxed) != 0
+    }
+
+    pub(crate) fn wants_pause(&self) -> bool {
+        self.0.raised.load(Ordering::Relaxed) & PAUSE != 0
+    }
+
+    /// Takes the requests for a checkpoint.
+    pub(crate) fn take_save(&self) -> Option<Reason> {
+        if self.0.raised.load(Ordering::Acquire) & SAVES == 0 {
+            return None;
+        }
+        first_reason(self.0.raised.fetch_and(!SAVES, Ordering::AcqRel) & SAVES)
+    }
+
+    pub(crate) fn set_gathering(&self, on: bool) {
+        self.set(GATHERING, on);
+    }
+
+    pub(crate) fn set_passed(&self) {
+        self.set(UNPASSED, false);
+    }
+
+    fn set(&self, bit: u32, on: bool) {
+        if on {
+            self.0.raised.fetch_or(bit, Ordering::AcqRel);
+        } else {
+            self.0.raised.fetch_and(!bit, Ordering::AcqRel);
+        }
+    }
+}
+
+fn first_reason(bits: u32) -> Option<Reason> {
+    Reason::ALL.get(bits.trailing_zeros() as usize).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reason_comes_back_and_a_save_is_taken_once() {
+        for reason in Reason::ALL {
+            let alarm = Alarm::new();
+            alarm.set_passed();
+            assert!(!alarm.is_raised());
+            alarm.checkpoint(reason);
+            assert_eq!((alarm.stop_reason(), alarm.take_save()), (None, Some(reason)));
+            assert!(!alarm.is_raised());
+            alarm.stop(reason);
+            assert_eq!((alarm.stop_reason(), alarm.take_save()), (Some(reason), None));
+        }
+    }
+}

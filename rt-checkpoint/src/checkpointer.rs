@@ -1,0 +1,176 @@
+//! The owner of a folder's checkpoints for one run: [`Checkpointer`].
+
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use rt_core::Bytes;
+use rt_core::operator::unaccounted;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::cut::Gate;
+use crate::part::{Kind, Label, rehearsal};
+use crate::registry::{Companion, Registry};
+use crate::snapshot::Snapshots;
+use crate::{Alarm, Config, Error, Folder, Host, Migrations, Restored, Saver};
+
+/// The background thread decodes states on trial, and they may nest as deeply as on the main thread.
+const STACK: usize = 8 << 20;
+
+/// The most that a save takes for writing chunks, and for reading them back on trial.
+const IO_BUFFERS: Bytes = Bytes::mib(24);
+
+/// Restores the states of a program, and saves them as they change.
+///
+/// It runs one background thread, and sets no signal handler: connect [`Self::alarm`] to whatever
+/// should save or stop the job. Dropping it waits for a save that is under way, and frees the folder.
+pub struct Checkpointer {
+    pub(crate) gate: Arc<Gate>,
+    background: Option<JoinHandle<()>>,
+    _folder: Folder,
+}
+
+impl Checkpointer {
+    /// Locks `dir`, restores what it holds, and starts, with warnings on standard error.
+    ///
+    /// # Errors
+    /// As for [`Folder::lock`] and [`Folder::restore`].
+    pub fn open(dir: impl AsRef<Path>, config: Config) -> Result<Self, Error> {
+        Self::start(Folder::lock(dir)?.restore()?, config, Arc::new(()))
+    }
+
+    /// Starts from a checkpoint that the caller has had the chance to look at.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the background thread cannot be started.
+    pub fn start(restored: Restored, config: Config, host: Arc<dyn Host>) -> Result<Self, Error> {
+        let Restored { folder, store, loaded, warnings } = restored;
+        warnings.iter().for_each(|warning| host.report(warning));
+        let snapshots = Snapshots::new(store, Arc::clone(&host));
+        // What killed runs left may be in the way. Damaged generations stay until there is a new one.
+        if warnings.is_empty() {
+            snapshots.sweep();
+        }
+        let gate = Arc::new(Gate::new(config, host, snapshots, Registry::new(loaded)));
+        let served = Arc::clone(&gate);
+        let background = thread::Builder::new()
+            .name("qoe-checkpoint".to_owned())
+            .stack_size(STACK)
+            .spawn(move || unaccounted(|| served.serve()))
+            .map_err(Error::io("start a thread for", folder.path()))?;
+        Ok(Self { gate, background: Some(background), _folder: folder })
+    }
+
+    /// Gives the saved state of this name, or else what `init` makes, and the saver for it.
+    ///
+    /// # Errors
+    /// [`Error::StateChanged`], naming the field, if the saved state does not fit `T`, and
+    /// [`Error::NameTaken`] if this run has used the name before.
+    pub fn resume<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        init: impl FnOnce() -> T,
+    ) -> Result<(T, Saver<T>), Error> {
+        self.resume_with(name, Migrations::new(), init)
+    }
+
+    /// Like [`Self::resume`], for a state whose type has changed since earlier builds.
+    ///
+    /// # Errors
+    /// As for [`Self::resume`].
+    pub fn resume_with<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        migrations: Migrations<'_, T>,
+        init: impl FnOnce() -> T,
+    ) -> Result<(T, Saver<T>), Error> {
+        let label = Label::new(Kind::State, name);
+        let join = || Saver::join(&self.gate, label.clone(), rehearsal::<T>());
+        if !self.gate.registry.lock().reserve(&label)? {
+            // `init` may take long, and until it is done there is nothing for a cut to wait for.
+            let state = init();
+            return Ok((state, join()));
+        }
+        let saver = join();
+        let mut claim =
+            self.gate.registry.lock().claim(&label).expect("only this caller has the name");
+        match migrations.decode(name, &mut claim) {
+            Ok(state) => Ok((state, saver)),
+            Err(error) => {
+                let given_back = self.gate.registry.lock().give_back(&label, Some(claim));
+                if given_back.is_ok() {
+                    saver.discard();
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Registers the channel or file that `make` builds from its saved part, if there is one.
+    pub(crate) fn attach<S: DeserializeOwned, C: Companion + 'static>(
+        &self,
+        label: Label,
+        make: impl FnOnce(Option<S>) -> Result<C, Error>,
+    ) -> Result<Arc<C>, Error> {
+        // The lock is held throughout, so that a cut has either the restored part or the companion.
+        let mut registry = self.gate.registry.lock();
+        registry.reserve(&label)?;
+        let mut claim = registry.claim(&label);
+        let saved = claim.as_mut().map(|claim| Migrations::<S>::new().decode(&label.name, claim));
+        match saved.transpose().and_then(make) {
+            Ok(companion) => {
+                let companion = Arc::new(companion);
+                registry.add(label, Arc::clone(&companion) as Arc<dyn Companion>);
+                Ok(companion)
+            }
+            Err(error) => {
+                let given_back = registry.give_back(&label, claim);
+                given_back.map_err(Error::io("read the saved part", label.name.as_ref()))?;
+                Err(error)
+            }
+        }
+    }
+
+    /// The handle that asks for a checkpoint or a stop.
+    pub fn alarm(&self) -> &Alarm {
+        &self.gate.alarm
+    }
+
+    /// Changes the settings, from the next checkpoint on.
+    pub fn configure(&self, config: Config) {
+        self.gate.configure(config);
+    }
+
+    /// Whether a save is under way. It holds a few descriptors and threads while it is.
+    pub fn is_saving(&self) -> bool {
+        self.gate.is_saving()
+    }
+
+    /// Once safe points return [`Stopped`](crate::Stopped): the generation that saved the job, or why
+    /// none did.
+    pub fn stopped(&self) -> Option<Result<u64, Error>> {
+        Some(self.gate.stop_outcome()?.map_err(|cause| Error::NotSaved { cause }))
+    }
+
+    /// The most of the process's resident memory that snapshots hold at present.
+    pub fn overhead(&self) -> Bytes {
+        self.gate.snapshots.overhead() + if self.is_saving() { IO_BUFFERS } else { Bytes::ZERO }
+    }
+
+    /// Frees the memory that snapshots hold. A save that needs it is done again serially.
+    pub fn release_memory(&self) {
+        self.gate.snapshots.cancel();
+        self.gate.snapshots.release_buffers();
+    }
+}
+
+impl Drop for Checkpointer {
+    fn drop(&mut self) {
+        self.gate.close();
+        if let Some(background) = self.background.take() {
+            // The thread catches its own panics.
+            let _ = background.join();
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The checkpointer's own thread: it keeps the time, finishes snapshots, and leads a cut when every
+//! saver is blocked.
+
+use std::time::Duration;
+
+use super::lead::unlocked;
+use super::roster::Phase;
+use super::{Gate, Locked};
+use crate::error::Failure;
+use crate::snapshot::{Finished, Pending};
+use crate::{Event, Every};
+
+/// How often the thread looks at the alarm and at the share of work. Setting the alarm wakes nobody,
+/// since that must be safe in a signal handler.
+const TICK: Duration = Duration::from_millis(50);
+
+impl Gate {
+    /// Runs until the gate is closed, and nothing is left to write.
+    pub(crate) fn serve(&self) {
+        let mut roster = self.roster.lock();
+        loop {
+            if let Some(pending) = roster.pending.take() {
+                self.finish(&mut roster, pending);
+                continue;
+            }
+            if roster.phase == Phase::Closed {
+                return;
+            }
+            if roster.phase == Phase::Idle {
+                self.keep_time(&mut roster);
+            }
+            self.advance(&mut roster);
+            if let Some(gathering) =
+                roster.gathering().filter(|gathering| gathering.first_parked.is_none())
+            {
+                if roster.is_complete() && roster.writing.is_none() {
+                    self.lead(&mut roster, None);
+                } else if !gathering.told && gathering.asked.elapsed() > self.usual_wait(&roster) {
+                    self.tell_of_wait(&mut roster);
+                }
+            }
+            if roster.pending.is_none() && roster.phase != Phase::Closed {
+                let idle = roster.phase == Phase::Idle && roster.wanted.is_none();
+                let left =
+                    roster.schedule.time_left(roster.config.every, self.now()).filter(|_| idle);
+                self.changed.wait_for(&mut roster, left.map_or(TICK, |left| left.min(TICK)));
+            }
+        }
+    }
+
+    /// Ends all checkpointing. A save that is under way is finished by [`Self::serve`].
+    pub(crate) fn close(&self) {
+        self.end_cut(&mut self.between_captures(), Phase::Closed);
+    }
+
+    fn keep_time(&self, roster: &mut Locked<'_>) {
+        let config = roster.config;
+        let done = unlocked(roster, || {
+            self.snapshots.tend(config.mode);
+            Ok(matches!(config.every, Every::Work(_)).then(|| self.host.done()).flatten())
+        });
+        if roster.phase == Phase::Idle {
+            let due = roster.schedule.poll(config.every, self.now(), done.unwrap_or(None));
+            roster.wanted = roster.wanted.or(due);
+        }
+    }
+
+    /// While no thread has arrived, none is held up, and a long step is nothing to warn of.
+    fn usual_wait(&self, roster: &Locked<'_>) -> Duration {
+        let interval =
+            roster.schedule.interval(roster.config.every).unwrap_or(Duration::from_secs(600));
+        let interval = if self.alarm.stop_reason().is_some() { Duration::ZERO } else { interval };
+        roster.config.wait_for_threads.max(interval)
+    }
+
+    fn tell_of_wait(&self, roster: &mut Locked<'_>) {
+        if let Phase::Gathering(gathering) = &mut roster.phase {
+            gathering.told = true;
+        }
+        let event = Event::Waiting(roster.missing());
+        self.report(roster, &event);
+    }
+
+    fn finish(&self, roster: &mut Locked<'_>, pending: Pending) {
+        let outcome = unlocked(roster, || self.snapshots.finish(pending));
+        let Some((cut, reason)) = roster.writing else { return };
+        let superseded = roster.seats.is_empty() || self.alarm.stop_reason().is_some();
+        match outcome {
+            Ok(Finished { generation, cost }) => {
+                roster.schedule.learn_cost(cost);
+                roster.settled = (cut, Ok(generation));
+            }
+            Err(Failure::Redo(_)) if superseded => {}
+            Err(Failure::Redo(cause)) => {
+                self.report(
+                    roster,
+                    &Event::Fallback(format!("saving again serially, because {cause}")),
+                );
+                (roster.redo, roster.wanted) = (true, Some(reason));
+            }
+            Err(Failure::Final(cause)) => {
+                self.report(roster, &Event::Failed(cause.clone()));
+                roster.settled = (cut, Err(cause));
+            }
+        }
+        roster.writing = None;
+        self.changed.notify_all();
+    }
+
+    pub(super) fn report(&self, roster: &mut Locked<'_>, event: &Event) {
+        // A host that panics has nobody to be reported to.
+        let _ = unlocked(roster, || {
+            self.host.report(event);
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,125 @@
+//! What the thread that completes a cut does: it leads the snapshot, or gives the cut up.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::MutexGuard;
+use rt_core::operator::unaccounted;
+
+use super::roster::{Phase, SeatId};
+use super::{Collector, Cut, Gate, Locked};
+use crate::Event;
+use crate::error::Failure;
+use crate::event::quoted;
+use crate::snapshot::copy::Copier;
+use crate::snapshot::{Order, Pending, surroundings};
+
+impl Gate {
+    /// Takes the snapshot of a gathering that is complete, and ends the cut.
+    pub(super) fn lead(&self, roster: &mut Locked<'_>, leader: Option<SeatId>) {
+        let Some(gathering) = roster.gathering() else { return };
+        if let Some(name) = &roster.deserter {
+            let cause = format!(
+                "the saver of {name:?} was dropped while other savers, channels or files were in use; \
+                 end it with `finish` to keep its last state, or with `discard`"
+            );
+            return self.fail_cut(roster, cause, self.alarm.stop_reason().is_some());
+        }
+        let paused = gathering.first_parked.unwrap_or_else(std::time::Instant::now);
+        roster.phase = Phase::Capturing;
+        // Only a stop is gathered while an earlier save is being written, and it supersedes that one.
+        if roster.writing.is_some() {
+            self.snapshots.cancel();
+            self.changed.wait_while(roster, |roster| roster.writing.is_some());
+        }
+        let stop = self.alarm.stop_reason();
+        let order = Order {
+            reason: stop.unwrap_or(gathering.reason),
+            stopping: stop.is_some(),
+            redo: std::mem::take(&mut roster.redo),
+            config: roster.config,
+        };
+        let reason = order.reason;
+        let cut = Cut::new(self, roster, leader);
+        let taken = unlocked(roster, move || {
+            let copier = || Copier::new(surroundings::room(&*self.host), None);
+            let extras = self.registry.lock().capture(copier)?;
+            let mut pending: Pending = self.snapshots.take(&cut, extras, order)?;
+            pending.pause = paused.elapsed();
+            Ok(pending)
+        });
+        match taken {
+            Err(failure) => self.fail_cut(roster, failure.into_cause(), stop.is_some()),
+            Ok(pending) if stop.is_some() => {
+                match unlocked(roster, || self.snapshots.finish(pending)) {
+                    Ok(finished) => self.stop(roster, Ok(finished.generation)),
+                    Err(failure) => self.fail_cut(roster, failure.into_cause(), stop.is_some()),
+                }
+            }
+            Ok(pending) => {
+                (roster.pending, roster.writing) = (Some(pending), Some((roster.cut, reason)));
+                self.end_cut(roster, Phase::Idle);
+            }
+        }
+    }
+
+    /// Lets the threads that have arrived go on without a checkpoint.
+    pub(super) fn give_up(&self, roster: &mut Locked<'_>) {
+        let cause = format!(
+            "{} reached no safe point within {:?} of the others; wrap its waits in `blocking`, or \
+             raise `wait_for_threads`",
+            quoted(&roster.missing()),
+            roster.config.wait_for_threads,
+        );
+        self.fail_cut(roster, cause, self.alarm.stop_reason().is_some());
+    }
+
+    fn fail_cut(&self, roster: &mut Locked<'_>, cause: String, stopping: bool) {
+        roster.settled = (roster.cut, Err(cause.clone()));
+        if stopping {
+            self.stop(roster, Err(cause));
+        } else {
+            self.end_cut(roster, Phase::Idle);
+            self.report(roster, &Event::Failed(cause));
+        }
+    }
+
+    fn stop(&self, roster: &mut Locked<'_>, outcome: Result<u64, String>) {
+        self.end_cut(roster, Phase::Stopped(outcome));
+        MutexGuard::unlocked(roster, || {
+            let waits: Vec<_> =
+                self.waits.lock().iter().filter_map(std::sync::Weak::upgrade).collect();
+            waits.iter().for_each(|wait| wait.interrupt());
+        });
+    }
+
+    /// Has the threads parked in `seats` give their states to `collector`, does `own` meanwhile, and
+    /// waits for them.
+    pub(super) fn delegate(
+        &self,
+        seats: impl Iterator<Item = SeatId>,
+        collector: &Arc<dyn Collector>,
+        own: impl FnOnce() -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let mut roster = self.roster.lock();
+        for id in seats {
+            roster.seat(id).job = Some(Arc::clone(collector));
+        }
+        self.changed.notify_all();
+        let own = unlocked(&mut roster, own);
+        self.changed
+            .wait_while(&mut roster, |roster| roster.seats.values().any(|seat| seat.job.is_some()));
+        own.and(roster.failure.take().map_or(Ok(()), Err))
+    }
+}
+
+/// Does work of ours outside the lock. A panic in it must not leave the program's threads parked.
+pub(super) fn unlocked<R>(
+    roster: &mut Locked<'_>,
+    work: impl FnOnce() -> Result<R, Failure>,
+) -> Result<R, Failure> {
+    MutexGuard::unlocked(roster, || {
+        catch_unwind(AssertUnwindSafe(|| unaccounted(work)))
+            .unwrap_or_else(|_| Err(Failure::Final("the save panicked".to_owned())))
+    })
+}

@@ -1,0 +1,92 @@
+//! Lends the states of stopped threads to the thread that leads a snapshot: [`Lent`], [`Cut`].
+//!
+//! What makes this sound: a seat holds a [`Lent`] only while its owner is inside `Gate::park` or
+//! `Gate::block`, which borrow the state, and neither returns during `Phase::Capturing`. A [`Cut`]
+//! exists only during that phase.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::roster::{Roster, SeatId, Status};
+use super::{Collector, Gate};
+use crate::error::Failure;
+use crate::part::{Label, Rehearsal, State};
+
+/// A reference to a state, without its lifetime.
+#[derive(Clone, Copy)]
+pub(super) struct Lent(*const (dyn State + 'static));
+
+// SAFETY: the pointer is only followed in `Cut`, which argues each use.
+unsafe impl Send for Lent {}
+
+impl Lent {
+    pub(super) fn new(state: &dyn State) -> Self {
+        // SAFETY: only the lifetime changes, of a raw pointer.
+        Self(unsafe {
+            std::mem::transmute::<*const (dyn State + '_), *const (dyn State + 'static)>(state)
+        })
+    }
+}
+
+struct Member {
+    label: Arc<Label>,
+    rehearsal: Rehearsal,
+    thread: i32,
+    state: Lent,
+    /// The seat of another thread that is parked, and so can encode its own state.
+    parked: Option<SeatId>,
+}
+
+/// The states of all savers, at one instant.
+pub(crate) struct Cut<'a> {
+    gate: &'a Gate,
+    members: Vec<Member>,
+}
+
+impl<'a> Cut<'a> {
+    /// `roster` is complete and capturing. `leader` is the caller's own seat, if it has one.
+    pub(super) fn new(gate: &'a Gate, roster: &Roster, leader: Option<SeatId>) -> Self {
+        let members = roster.seats.iter().map(|(&id, seat)| {
+            let (state, parked) = match seat.status {
+                Status::Parked(state) => (state, Some(id).filter(|&id| Some(id) != leader)),
+                Status::Blocked(state, _) => (state, None),
+                Status::Running => unreachable!("a cut is only made when all have stopped"),
+            };
+            let (label, rehearsal) = (Arc::clone(&seat.label), seat.rehearsal);
+            Member { label, rehearsal, thread: seat.thread, state, parked }
+        });
+        Self { gate, members: members.collect() }
+    }
+
+    pub(crate) fn rehearsals(&self) -> impl Iterator<Item = (Label, Rehearsal)> {
+        self.members.iter().map(|member| (Label::clone(&member.label), member.rehearsal))
+    }
+
+    pub(crate) fn thread_ids(&self) -> Vec<i32> {
+        self.members.iter().map(|member| member.thread).collect()
+    }
+
+    /// Gives every state to `collector`. Parked threads do so themselves, all at once, which is why
+    /// their states need not be `Sync`.
+    pub(crate) fn collect(&self, collector: Arc<dyn Collector>) -> Result<(), Failure> {
+        let parked = self.members.iter().filter_map(|member| member.parked);
+        self.gate.delegate(parked, &collector, || {
+            self.members.iter().filter(|member| member.parked.is_none()).try_for_each(|member| {
+                // SAFETY: the state is alive, as the module says. It is this thread's own, or that of
+                // a blocked thread, and `Gate::block` takes only states that are `Sync`.
+                collector.collect(&member.label, unsafe { &*member.state.0 })
+            })
+        })
+    }
+
+    /// Visits every state on this thread. Only for a forked child.
+    pub(crate) fn visit_in_child(
+        &self,
+        _proof: &crate::snapshot::InChild,
+        mut visit: impl FnMut(&Label, &dyn State) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        // SAFETY: the states were alive at the fork, and their owners do not exist in this process, so
+        // nothing frees them, and no second thread can share those that are not `Sync`.
+        self.members.iter().try_for_each(|member| visit(&member.label, unsafe { &*member.state.0 }))
+    }
+}

@@ -1,0 +1,288 @@
+//! Stops all savers at one instant, and lets them go on: [`Gate`].
+//!
+//! This file has the savers' side. The last thread to park leads the snapshot (`lead`), and a
+//! background thread keeps the time and finishes what was begun (`background`).
+
+mod background;
+mod lead;
+mod lent;
+mod roster;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rt_core::Moment;
+use rt_core::operator::unaccounted;
+
+pub(crate) use self::lent::Cut;
+use self::lent::Lent;
+use self::roster::{Gathering, Phase, Roster, Seat, Status};
+pub(crate) use self::roster::{SeatId, Until};
+use crate::error::Failure;
+use crate::part::{Label, Rehearsal, State};
+use crate::registry::Registry;
+use crate::snapshot::Snapshots;
+use crate::{Alarm, Config, Error, Host, Reason, Stopped};
+
+/// Takes the states of a cut, from several threads at once.
+pub(crate) trait Collector: Send + Sync {
+    fn collect(&self, label: &Label, state: &dyn State) -> Result<(), Failure>;
+}
+
+/// Something that threads may be blocked in, and that a stop must wake them from.
+pub(crate) trait Wait: Send + Sync {
+    fn interrupt(&self);
+}
+
+/// How a saver leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Leaving {
+    /// Later checkpoints have its last state, or do not need it.
+    InOrder,
+    /// Later checkpoints would lack its state, and yet show what it did to others.
+    Abruptly,
+}
+
+type Locked<'a> = MutexGuard<'a, Roster>;
+
+pub(crate) struct Gate {
+    pub(crate) alarm: Alarm,
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) snapshots: Snapshots,
+    pub(crate) registry: Mutex<Registry>,
+    roster: Mutex<Roster>,
+    changed: Condvar,
+    waits: Mutex<Vec<std::sync::Weak<dyn Wait>>>,
+    origin: Instant,
+}
+
+impl Gate {
+    pub(crate) fn new(
+        config: Config,
+        host: Arc<dyn Host>,
+        snapshots: Snapshots,
+        registry: Registry,
+    ) -> Self {
+        Self {
+            alarm: Alarm::new(),
+            host,
+            snapshots,
+            registry: Mutex::new(registry),
+            roster: Mutex::new(Roster::new(config)),
+            changed: Condvar::new(),
+            waits: Mutex::default(),
+            origin: Instant::now(),
+        }
+    }
+
+    pub(crate) fn configure(&self, config: Config) {
+        self.roster.lock().config = config;
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn is_saving(&self) -> bool {
+        let roster = self.roster.lock();
+        roster.phase == Phase::Capturing || roster.writing.is_some()
+    }
+
+    pub(crate) fn stop_outcome(&self) -> Option<Result<u64, String>> {
+        match &self.roster.lock().phase {
+            Phase::Stopped(outcome) => Some(outcome.clone()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn wake_on_stop(&self, wait: std::sync::Weak<dyn Wait>) {
+        let mut waits = self.waits.lock();
+        waits.retain(|wait| wait.strong_count() > 0);
+        waits.push(wait);
+    }
+
+    /// Adds a running saver. No cut is made until it stops or leaves.
+    pub(crate) fn join(&self, label: Arc<Label>, rehearsal: Rehearsal) -> SeatId {
+        let mut roster = self.between_captures();
+        roster.next_seat += 1;
+        let id = SeatId(roster.next_seat);
+        roster
+            .seats
+            .insert(id, Seat { label, rehearsal, status: Status::Running, thread: 0, job: None });
+        self.alarm.set_has_savers(true);
+        id
+    }
+
+    pub(crate) fn leave(&self, id: SeatId, leaving: Leaving) {
+        let has_companions = self.registry.lock().has_companions();
+        let mut roster = self.between_captures();
+        let seat = roster.seats.remove(&id);
+        self.alarm.set_has_savers(!roster.seats.is_empty());
+        if roster.seats.is_empty() && !has_companions {
+            // A restart can simply do again all that these savers did.
+            roster.deserter = None;
+        } else if leaving == Leaving::Abruptly && roster.deserter.is_none() {
+            roster.deserter = seat.map(|seat| seat.label.name.clone());
+        }
+        self.advance(&mut roster);
+        self.changed.notify_all();
+    }
+
+    /// The slow path of a safe point.
+    #[cold]
+    pub(crate) fn arrive(&self, id: SeatId, state: &dyn State) -> Result<(), Stopped> {
+        if self.alarm.wants_pause() {
+            self.host.pause();
+        }
+        let mut roster = self.roster.lock();
+        self.advance(&mut roster);
+        if roster.gathering().is_some() {
+            self.park(&mut roster, id, state);
+        }
+        running(&roster)?;
+        self.alarm.set_passed();
+        Ok(())
+    }
+
+    /// Asks for a checkpoint, and takes part in cuts until that one is durable or has failed.
+    pub(crate) fn checkpoint(&self, id: SeatId, state: &dyn State) -> Result<u64, Error> {
+        let mut roster = self.roster.lock();
+        // This thread has been running, so a cut that is being gathered is not made yet.
+        let ticket = roster.cut + u64::from(roster.gathering().is_none());
+        if roster.gathering().is_none() {
+            roster.wanted = Some(Reason::Call);
+        }
+        loop {
+            running(&roster)?;
+            if roster.phase == Phase::Closed {
+                return Err(Error::NotSaved { cause: "the checkpointer is closed".to_owned() });
+            }
+            if roster.settled.0 >= ticket {
+                return roster.settled.1.clone().map_err(|cause| Error::NotSaved { cause });
+            }
+            self.advance(&mut roster);
+            if roster.gathering().is_some() {
+                self.park(&mut roster, id, state);
+            } else {
+                self.changed.wait(&mut roster);
+            }
+        }
+    }
+
+    /// Runs `wait`, during which cuts may be made with `state` as it is.
+    pub(crate) fn block<T: State + Sync, R>(
+        &self,
+        id: SeatId,
+        state: &T,
+        until: Option<Until>,
+        wait: impl FnOnce() -> R,
+    ) -> Result<R, Stopped> {
+        /// Takes the state back, also when `wait` panics.
+        struct Unblock<'a>(&'a Gate, SeatId);
+        impl Drop for Unblock<'_> {
+            fn drop(&mut self) {
+                self.0.between_captures().seat(self.1).status = Status::Running;
+            }
+        }
+
+        let mut roster = self.roster.lock();
+        running(&roster)?;
+        let seat = roster.seat(id);
+        (seat.status, seat.thread) = (Status::Blocked(Lent::new(state), until), thread_id());
+        if roster.gathering().is_some() {
+            self.changed.notify_all();
+        }
+        drop(roster);
+        let unblock = Unblock(self, id);
+        let result = wait();
+        drop(unblock);
+        running(&self.roster.lock()).map(|()| result)
+    }
+
+    /// Waits at a safe point until the cut that is being gathered is over.
+    fn park(&self, roster: &mut Locked<'_>, id: SeatId, state: &dyn State) {
+        let now = Instant::now();
+        let seat = roster.seat(id);
+        (seat.status, seat.thread) = (Status::Parked(Lent::new(state)), thread_id());
+        let label = Arc::clone(&seat.label);
+        let since = match &mut roster.phase {
+            Phase::Gathering(gathering) => *gathering.first_parked.get_or_insert(now),
+            _ => now,
+        };
+        // Whoever ends the cut sets every parked seat running, so that a thread which is slow to wake
+        // is not taken to have arrived for the next.
+        while matches!(roster.seat(id).status, Status::Parked(_)) {
+            let left = roster.config.wait_for_threads.saturating_sub(since.elapsed());
+            if let Some(job) = roster.seat(id).job.clone() {
+                let result =
+                    MutexGuard::unlocked(roster, || unaccounted(|| job.collect(&label, state)));
+                roster.failure = roster.failure.take().or(result.err());
+                roster.seat(id).job = None;
+                self.changed.notify_all();
+            } else if roster.gathering().is_none() {
+                self.changed.wait(roster);
+            } else if roster.is_complete() {
+                self.lead(roster, Some(id));
+            } else if left.is_zero() {
+                self.give_up(roster);
+            } else {
+                self.changed.wait_for(roster, left);
+            }
+        }
+    }
+
+    /// Starts or drops a gathering, as the requests and the savers that there are call for.
+    fn advance(&self, roster: &mut Roster) {
+        roster.wanted = roster.wanted.or(self.alarm.take_save());
+        if roster.seats.is_empty() && roster.gathering().is_some() {
+            self.end_cut(roster, Phase::Idle);
+        }
+        if roster.phase != Phase::Idle || roster.seats.is_empty() {
+            return;
+        }
+        let save = roster.wanted.filter(|_| roster.writing.is_none());
+        if let Some(reason) = self.alarm.stop_reason().or(save) {
+            roster.wanted = None;
+            roster.cut += 1;
+            roster.phase = Phase::Gathering(Gathering {
+                reason,
+                asked: Instant::now(),
+                first_parked: None,
+                told: false,
+            });
+            self.alarm.set_gathering(true);
+            if roster.seats.len() > 1 {
+                self.changed.notify_all();
+            }
+        }
+    }
+
+    fn end_cut(&self, roster: &mut Roster, next: Phase) {
+        roster.phase = next;
+        roster.schedule.restart(self.now());
+        for seat in
+            roster.seats.values_mut().filter(|seat| matches!(seat.status, Status::Parked(_)))
+        {
+            seat.status = Status::Running;
+        }
+        self.alarm.set_gathering(false);
+        self.changed.notify_all();
+    }
+
+    fn between_captures(&self) -> Locked<'_> {
+        let mut roster = self.roster.lock();
+        self.changed.wait_while(&mut roster, |roster| roster.phase == Phase::Capturing);
+        roster
+    }
+
+    fn now(&self) -> Moment {
+        Moment::ORIGIN + self.origin.elapsed()
+    }
+}
+
+fn running(roster: &Roster) -> Result<(), Stopped> {
+    if matches!(roster.phase, Phase::Stopped(_)) { Err(Stopped) } else { Ok(()) }
+}
+
+fn thread_id() -> i32 {
+    thread_local!(static ID: i32 = nix::unistd::gettid().as_raw());
+    ID.with(|id| *id)
+}

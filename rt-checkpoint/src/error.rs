@@ -1,0 +1,137 @@
+//! What can go wrong, for callers ([`Error`], [`Stopped`]) and within one save ([`Failure`]).
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// The job was asked to stop. Pass this up with `?`, so that the program unwinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the job was stopped at a safe point")]
+#[non_exhaustive]
+pub struct Stopped;
+
+/// Why a folder could not be opened, a state restored, or a requested checkpoint taken.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum Error {
+    /// The job was asked to stop.
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+
+    /// Another run holds the folder.
+    #[error(
+        "{dir:?} is in use by {owner}; wait for that run, stop it, or give this one another folder"
+    )]
+    #[non_exhaustive]
+    Busy { dir: PathBuf, owner: String, process: Option<u32> },
+
+    /// The operating system refused something.
+    #[error("cannot {action} {path:?}: {source}")]
+    #[non_exhaustive]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+
+    /// There are checkpoints, and none is whole. They are left as they are.
+    #[error(
+        "every checkpoint in {dir:?} is damaged ({causes}); the files are kept: \
+         restore them from a backup, or move them away to start afresh"
+    )]
+    #[non_exhaustive]
+    Damaged { dir: PathBuf, causes: String },
+
+    /// A later release wrote the checkpoint.
+    #[error("{path:?} has format version {version}, from a later release; upgrade qoe to open it")]
+    #[non_exhaustive]
+    NewerFormat { path: PathBuf, version: u32 },
+
+    /// The saved state does not fit the type that the program has now.
+    #[error(
+        "the saved state {name:?} does not fit the program's type: {cause}; give a new field \
+         #[serde(default)], add a migration, or run the build that saved it"
+    )]
+    #[non_exhaustive]
+    StateChanged { name: String, cause: String },
+
+    /// A state, channel or file was registered twice in one run.
+    #[error(
+        "{name:?} was already registered in this run, so a restore could not tell the two apart; \
+         give each its own name, or open it once"
+    )]
+    #[non_exhaustive]
+    NameTaken { name: String },
+
+    /// A resumed file no longer holds what it held at the checkpoint.
+    #[error(
+        "{path:?} has changed since the checkpoint: {cause}; put the file back, or start afresh"
+    )]
+    #[non_exhaustive]
+    FileChanged { path: PathBuf, cause: String },
+
+    /// A checkpoint that the program asked for was not saved. Older ones are still whole.
+    #[error("the checkpoint was not saved: {cause}")]
+    #[non_exhaustive]
+    NotSaved { cause: String },
+
+    /// A message was sent after the last receiver was dropped.
+    #[error("nobody receives from the channel {name:?} any more")]
+    #[non_exhaustive]
+    Disconnected { name: String },
+}
+
+impl Error {
+    /// For `map_err`: says what was attempted, and on which path.
+    pub(crate) fn io<'a>(
+        action: &'static str,
+        path: &'a Path,
+    ) -> impl Fn(io::Error) -> Self + Copy + 'a {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+/// Why one save did not commit. A forked child sends it to its parent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Failure {
+    /// This way of saving failed, and a serial save may succeed.
+    Redo(String),
+    /// No way of saving would succeed now.
+    Final(String),
+}
+
+impl Failure {
+    pub(crate) fn into_cause(self) -> String {
+        let (Self::Redo(cause) | Self::Final(cause)) = self;
+        cause
+    }
+
+    /// The failure to encode or write the part called `name`.
+    pub(crate) fn of_part(name: &str, error: crate::codec::Error) -> Self {
+        match error {
+            crate::codec::Error::Io(error) => error.into(),
+            refusal => Self::Final(format!("{name:?} cannot be saved as it is: {refusal}")),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::OutOfMemory => Self::Redo(error.to_string()),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Self::Final(format!("{error}; free some space, and the next one will be saved"))
+            }
+            _ => Self::Final(error.to_string()),
+        }
+    }
+}
+
+/// Runs the program's own `Serialize` or `Deserialize`, whose panic must not unwind through a cut.
+pub(crate) fn without_panic<R>(
+    name: &str,
+    work: impl FnOnce() -> Result<R, crate::codec::Error>,
+) -> Result<R, Failure> {
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)) {
+        Ok(result) => result.map_err(|error| Failure::of_part(name, error)),
+        Err(_) => Err(Failure::Redo(format!("the serde code of {name:?} panicked"))),
+    }
+}

@@ -1,0 +1,71 @@
+//! Files that go back to where they were at the checkpoint: [`Output`] and [`Input`].
+
+mod input;
+mod output;
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use self::input::Input;
+pub use self::output::Output;
+use crate::Error;
+use crate::error::Failure;
+use crate::part::{Kind, Label};
+
+/// How much of a file, just before its position, must be unchanged for it to be resumed.
+const WINDOW: u64 = 4096;
+
+/// A position in a file, as it is saved. The names of the fields are part of the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Mark {
+    offset: u64,
+    /// XXH3-64 of the window before the offset.
+    window: u64,
+}
+
+impl Mark {
+    fn at(file: &File, offset: u64) -> io::Result<Self> {
+        let mut window = vec![0; offset.min(WINDOW) as usize];
+        file.read_exact_at(&mut window, offset.saturating_sub(WINDOW))?;
+        Ok(Self { offset, window: xxh3_64(&window) })
+    }
+
+    /// The offset, if `file` still holds what it held before it.
+    fn check(self, file: &File, path: &Path) -> Result<u64, Error> {
+        let changed = |cause: String| Error::FileChanged { path: path.to_owned(), cause };
+        let len = file.metadata().map_err(Error::io("read", path))?.len();
+        if len < self.offset {
+            return Err(changed(format!(
+                "it has {len} bytes, and the job was at byte {}",
+                self.offset
+            )));
+        }
+        if Self::at(file, self.offset).map_err(Error::io("read", path))? != self {
+            return Err(changed(format!("what comes before byte {} is different", self.offset)));
+        }
+        Ok(self.offset)
+    }
+}
+
+/// A relative path stays relative, so that the job can move with its files.
+fn label(path: &Path) -> Label {
+    let steps = path.components().filter(|step| *step != std::path::Component::CurDir);
+    Label::new(Kind::File, steps.collect::<std::path::PathBuf>().to_string_lossy())
+}
+
+fn open_regular(path: &Path, options: &OpenOptions) -> Result<File, Error> {
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        let cause = io::Error::other("it is no regular file, so a restore could not go back in it");
+        return Err(Error::io("resume", path)(cause));
+    }
+    options.open(path).map_err(Error::io("open", path))
+}
+
+fn unmarkable(label: &Label, error: impl std::fmt::Display) -> Failure {
+    Failure::Final(format!("the position in {:?} cannot be saved: {error}", label.name))
+}

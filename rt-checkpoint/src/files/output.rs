@@ -1,0 +1,144 @@
+//! A file that is synced with each checkpoint, and cut back to it on a restore: [`Output`].
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Mark, label, open_regular, unmarkable};
+use crate::error::Failure;
+use crate::part::{Captured, Label};
+use crate::registry::Companion;
+use crate::snapshot::copy::Copier;
+use crate::{Checkpointer, Error};
+
+const BUFFER: usize = 64 << 10;
+
+impl Checkpointer {
+    /// Opens a file for writing: emptied on a fresh start, and after a restore cut back to what it held
+    /// at the checkpoint, so that no line is doubled or missing.
+    ///
+    /// # Errors
+    /// [`Error::FileChanged`] if the file no longer holds that, and [`Error::NameTaken`] if this run has
+    /// opened it before.
+    pub fn output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
+        let path = path.as_ref();
+        let mut start = 0;
+        let shared = self.attach(label(path), |saved: Option<Mark>| {
+            let fresh = saved.is_none_or(|mark| mark.offset == 0);
+            let mut file =
+                open_regular(path, File::options().read(true).write(true).create(fresh))?;
+            start = saved.map_or(Ok(0), |mark| mark.check(&file, path))?;
+            let mut cut_back = || {
+                file.set_len(start)?;
+                file.seek(SeekFrom::Start(start))?;
+                // A checkpoint will count on the file's name, as well as on its bytes.
+                File::open(path.canonicalize()?.parent().unwrap_or(path))?.sync_all()
+            };
+            cut_back().map_err(Error::io("cut back", path))?;
+            let writer = BufWriter::with_capacity(BUFFER, Arc::new(file));
+            Ok(Shared(Mutex::new(Progress::Open(writer))))
+        })?;
+        Ok(Output { shared, fresh: start == 0 })
+    }
+}
+
+/// A buffered writer from [`Checkpointer::output`]. Threads can share it, as `&Output`.
+///
+/// A buffer of your own on top of it (a `csv::Writer` has one) must be flushed before each safe point.
+pub struct Output {
+    shared: Arc<Shared>,
+    fresh: bool,
+}
+
+struct Shared(Mutex<Progress>);
+
+enum Progress {
+    Open(BufWriter<Arc<File>>),
+    /// Flushed, synced and closed at this mark, or what went wrong with that.
+    Closed(Result<Mark, String>),
+}
+
+impl Output {
+    /// Whether the file was empty when it was opened: the time to write a header.
+    pub fn is_fresh(&self) -> bool {
+        self.fresh
+    }
+
+    fn with<R>(&self, action: impl FnOnce(&mut BufWriter<Arc<File>>) -> R) -> R {
+        match &mut *self.shared.0.lock() {
+            Progress::Open(writer) => action(writer),
+            Progress::Closed(_) => unreachable!("only dropping closes it"),
+        }
+    }
+}
+
+fn mark(writer: &mut BufWriter<Arc<File>>) -> io::Result<Mark> {
+    writer.flush()?;
+    let offset = writer.stream_position()?;
+    Mark::at(writer.get_ref(), offset)
+}
+
+impl Companion for Shared {
+    fn capture(&self, label: &Label, copier: &Copier) -> Result<Captured, Failure> {
+        let mark = match &mut *self.0.lock() {
+            Progress::Open(writer) => mark(writer).map_err(|error| error.to_string()),
+            Progress::Closed(mark) => mark.clone(),
+        };
+        copier.copy(label, &mark.map_err(|error| unmarkable(label, error))?)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        // The program goes on writing meanwhile, so the lock is not held.
+        let file = match &*self.0.lock() {
+            Progress::Open(writer) => Arc::clone(writer.get_ref()),
+            Progress::Closed(mark) => return mark.clone().map(drop).map_err(io::Error::other),
+        };
+        file.sync_data()
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        let closed = self.with(|writer| {
+            mark(writer).and_then(|mark| writer.get_ref().sync_data().map(|()| mark))
+        });
+        *self.shared.0.lock() = Progress::Closed(closed.map_err(|error| error.to_string()));
+    }
+}
+
+impl Write for &Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.with(|writer| writer.write(bytes))
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.with(|writer| writer.write_all(bytes))
+    }
+
+    /// Under one lock, so that the lines of several threads do not mix.
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        self.with(|writer| writer.write_fmt(arguments))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.with(Write::flush)
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (&*self).write(bytes)
+    }
+
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        (&*self).write_fmt(arguments)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        (&*self).flush()
+    }
+}

@@ -1,0 +1,171 @@
+//! Looks into checkpoints without the program's types, and without locking their folder.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rt_core::Bytes;
+
+pub use crate::codec::ArrayView;
+use crate::folder::CHECKPOINTS;
+pub use crate::part::Kind;
+use crate::store::disk::RealDisk;
+use crate::store::manifest::Manifest;
+use crate::store::names::Name;
+use crate::store::read::Packs;
+use crate::store::{self, Unusable};
+use crate::{Error, Notes, codec};
+
+/// What a checkpoint says about itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its number.
+    pub generation: u64,
+    /// When the cut was made.
+    pub created: SystemTime,
+    /// How it was taken: `fork`, `copy` or `serial`.
+    pub mode: String,
+    /// What asked for it, as [`Reason`](crate::Reason) prints.
+    pub reason: String,
+    /// What the host stored with it.
+    pub notes: Notes,
+    /// The size of all that it holds.
+    pub size: Bytes,
+    /// What it added to the folder.
+    pub written: Bytes,
+    /// Its states, channels and files.
+    pub parts: Vec<Part>,
+}
+
+/// One state, channel or file in a checkpoint.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Part {
+    /// Which of the three it is.
+    pub kind: Kind,
+    /// The name or path that the program gave.
+    pub name: String,
+    /// Its encoded size.
+    pub size: Bytes,
+}
+
+impl Summary {
+    pub(crate) fn of(manifest: &Manifest) -> Self {
+        let part = |part: &store::manifest::Part| Part {
+            kind: part.label.kind,
+            name: part.label.name.clone(),
+            size: part.size(),
+        };
+        Self {
+            generation: manifest.generation,
+            created: SystemTime::UNIX_EPOCH + Duration::from_millis(manifest.created),
+            mode: manifest.mode.clone(),
+            reason: manifest.reason.clone(),
+            notes: manifest.notes.clone(),
+            size: manifest.size(),
+            written: manifest.written(),
+            parts: manifest.parts.iter().map(part).collect(),
+        }
+    }
+}
+
+/// One generation in a folder.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Generation {
+    /// Its number.
+    pub number: u64,
+    /// What it says about itself, unless that part of it is damaged.
+    pub summary: Option<Summary>,
+    /// What is wrong with it. `None` means that every chunk matched its checksum.
+    pub damage: Option<String>,
+}
+
+/// Reads and checks every generation in a run's folder, or in a folder of checkpoints that was set
+/// aside or copied. The newest comes last. The run may be going on meanwhile.
+pub fn verify(dir: &Path) -> Result<Vec<Generation>, Error> {
+    let disk = store_in(dir);
+    let list = || store::generations(&disk).map_err(Error::io("list", &disk.0));
+    // All are opened first, so that a running job cannot remove them while they are read.
+    let (numbers, opened) = loop {
+        let numbers = list()?;
+        let open = |&number: &u64| {
+            store::read_manifest(&disk, number)
+                .map(|manifest| (Packs::open(&disk, &manifest), manifest))
+        };
+        let opened: Vec<_> = numbers.iter().map(open).collect();
+        if opened.iter().all(|result| matches!(result, Ok((Ok(_), _)))) || numbers == list()? {
+            break (numbers, opened);
+        }
+    };
+    let check = |(number, opened): (u64, Result<(io::Result<Packs>, Manifest), Unusable>)| {
+        let summary = opened.as_ref().ok().map(|(_, manifest)| Summary::of(manifest));
+        let checked = opened.and_then(|(packs, manifest)| {
+            let packs = packs?;
+            Ok(manifest.parts.iter().try_for_each(|part| packs.verify(part))?)
+        });
+        let damage = match checked {
+            Ok(()) => None,
+            Err(Unusable::Damaged(cause)) => Some(cause),
+            Err(other) => return Err(unusable(&disk.0, number, other)),
+        };
+        Ok(Generation { number, summary, damage })
+    };
+    numbers.into_iter().zip(opened).map(check).collect()
+}
+
+/// One open generation, whose parts can be exported.
+pub struct Image {
+    dir: PathBuf,
+    manifest: Manifest,
+    packs: Packs,
+}
+
+impl Image {
+    /// Opens a generation of the folder that [`verify`] takes.
+    pub fn open(dir: &Path, generation: u64) -> Result<Self, Error> {
+        let disk = store_in(dir);
+        let (packs, manifest) = store::read_manifest(&disk, generation)
+            .and_then(|manifest| Ok((Packs::open(&disk, &manifest)?, manifest)))
+            .map_err(|cause| unusable(&disk.0, generation, cause))?;
+        Ok(Self { dir: disk.0, manifest, packs })
+    }
+
+    /// What it says about itself.
+    pub fn summary(&self) -> Summary {
+        Summary::of(&self.manifest)
+    }
+
+    /// Writes a part as JSON. Each [`Array`](crate::Array) goes to `array`, and the JSON holds the
+    /// text that this returns, such as the name of a file.
+    pub fn write_json(
+        &self,
+        part: &Part,
+        out: &mut dyn Write,
+        array: &mut dyn FnMut(ArrayView<'_>) -> io::Result<String>,
+    ) -> Result<(), Error> {
+        let mut parts = self.manifest.parts.iter();
+        parts
+            .find(|stored| stored.label.kind == part.kind && stored.label.name == part.name)
+            .ok_or_else(|| io::Error::other(format!("it has no part {:?}", part.name)))
+            .and_then(|stored| {
+                codec::to_json(&mut self.packs.stream(stored), out, array).map_err(io::Error::other)
+            })
+            .map_err(Error::io("export a checkpoint of", &self.dir))
+    }
+}
+
+fn store_in(dir: &Path) -> RealDisk {
+    let nested = dir.join(CHECKPOINTS);
+    RealDisk(if nested.is_dir() { nested } else { dir.to_owned() })
+}
+
+fn unusable(dir: &Path, generation: u64, cause: Unusable) -> Error {
+    let path = dir.join(Name::Manifest(generation).to_string());
+    match cause {
+        Unusable::Newer(version) => Error::NewerFormat { path, version },
+        Unusable::Io(error) => Error::io("read", &path)(error),
+        Unusable::Damaged(cause) => Error::io("read", &path)(io::Error::other(cause)),
+    }
+}

@@ -1,0 +1,117 @@
+//! The parts that a checkpoint is made of, and their encoded form in memory: [`Captured`].
+
+use std::collections::VecDeque;
+use std::io;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::{self, Shape, Sink, Source};
+use crate::region::Region;
+
+/// What a part of a checkpoint holds.
+// The order of the variants is part of the manifest's format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The state of one thread.
+    State,
+    /// The messages in flight in a channel.
+    Channel,
+    /// The position in a file that is being read or written.
+    File,
+}
+
+/// Identifies a part, from one run to the next.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Label {
+    pub(crate) kind: Kind,
+    pub(crate) name: String,
+}
+
+impl Label {
+    pub(crate) fn new(kind: Kind, name: impl Into<String>) -> Self {
+        Self { kind, name: name.into() }
+    }
+}
+
+/// A value that can be saved, with its type erased.
+pub(crate) trait State {
+    fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error>;
+}
+
+impl<T: Serialize> State for T {
+    fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error> {
+        codec::encode(self, sink)
+    }
+}
+
+/// Checks that an encoded part comes back as it was, for the type that it was made for.
+pub(crate) type Rehearsal =
+    for<'a> fn(&dyn Fn() -> Box<dyn Source + 'a>) -> Result<(), codec::Error>;
+
+pub(crate) fn rehearsal<T: Serialize + DeserializeOwned>() -> Rehearsal {
+    |open| codec::rehearse::<T>(open)
+}
+
+/// A stretch of an encoded body: the first `len` bytes of `region`.
+pub(crate) struct Block {
+    pub(crate) region: Region,
+    pub(crate) len: usize,
+}
+
+/// An encoded part. The body is in blocks, so that it can grow without being moved, and be freed
+/// as it is decoded.
+pub(crate) struct Captured {
+    pub(crate) label: Label,
+    pub(crate) shape: Shape,
+    pub(crate) body: Vec<Block>,
+    pub(crate) arrays: Vec<Region>,
+}
+
+impl Captured {
+    /// Decodes the part. Its arrays are taken over as they lie.
+    pub(crate) fn decode<T: DeserializeOwned>(self) -> Result<T, codec::Error> {
+        let arrays = self.arrays.into_iter().map(Some).collect();
+        codec::decode(&mut Draining { body: self.body.into(), read: 0, arrays })
+    }
+}
+
+impl State for Captured {
+    fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error> {
+        self.body
+            .iter()
+            .try_for_each(|block| sink.body(&block.region[..block.len]))
+            .and_then(|()| self.arrays.iter().try_for_each(|array| sink.array(array)))
+            .map_err(codec::Error::Io)?;
+        Ok(self.shape)
+    }
+}
+
+struct Draining {
+    body: VecDeque<Block>,
+    /// How much of the first block has been read.
+    read: usize,
+    arrays: Vec<Option<Region>>,
+}
+
+impl Source for Draining {
+    fn body(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.body.front().is_some_and(|block| block.len == self.read) {
+            self.body.pop_front();
+            self.read = 0;
+        }
+        let Some(block) = self.body.front() else { return Ok(0) };
+        let count = io::Read::read(&mut &block.region[self.read..block.len], buffer)?;
+        self.read += count;
+        Ok(count)
+    }
+
+    fn array(&mut self, index: usize) -> io::Result<Region> {
+        self.arrays.get_mut(index).and_then(Option::take).ok_or_else(|| no_such_array(index))
+    }
+}
+
+pub(crate) fn no_such_array(index: usize) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("array {index} is missing"))
+}

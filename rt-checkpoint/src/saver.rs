@@ -1,0 +1,134 @@
+//! A thread's handle on the checkpointer: [`Saver`].
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use rt_core::operator::unaccounted;
+use serde::Serialize;
+
+use crate::cut::{Gate, Leaving, SeatId, Until};
+use crate::part::{Label, Rehearsal};
+use crate::snapshot::copy::Copier;
+use crate::snapshot::surroundings;
+use crate::{Alarm, Error, Event, Stopped};
+
+/// Saves one named state, at the safe points of the thread that has it.
+///
+/// A checkpoint is one consistent cut of all live savers: it is made when each is at a
+/// [`safepoint`](Self::safepoint) or in [`blocking`](Self::blocking). So a thread has one saver at a
+/// time, and ends it with [`finish`](Self::finish) if others go on.
+pub struct Saver<T> {
+    alarm: Alarm,
+    gate: Arc<Gate>,
+    seat: SeatId,
+    label: Arc<Label>,
+    rehearsal: Rehearsal,
+    leaving: Leaving,
+    state: PhantomData<fn(&T)>,
+}
+
+impl<T: Serialize> Saver<T> {
+    pub(crate) fn join(gate: &Arc<Gate>, label: Label, rehearsal: Rehearsal) -> Self {
+        let label = Arc::new(label);
+        Self {
+            alarm: gate.alarm.clone(),
+            gate: Arc::clone(gate),
+            seat: gate.join(Arc::clone(&label), rehearsal),
+            label,
+            rehearsal,
+            leaving: Leaving::Abruptly,
+            state: PhantomData,
+        }
+    }
+
+    /// Says that the program could resume from `state`. Checkpoints if one is due, and otherwise
+    /// costs one load. A checkpoint that fails is reported as a warning, and the program goes on.
+    ///
+    /// # Errors
+    /// [`Stopped`] if the job must stop. Pass it up with `?`.
+    #[inline(always)]
+    pub fn safepoint(&mut self, state: &T) -> Result<(), Stopped> {
+        if self.alarm.is_raised() { self.gate.arrive(self.seat, state) } else { Ok(()) }
+    }
+
+    /// Takes a checkpoint now, waits until it is durable, and gives its generation.
+    ///
+    /// # Errors
+    /// [`Error::NotSaved`] with the cause, or [`Error::Stopped`].
+    pub fn checkpoint(&mut self, state: &T) -> Result<u64, Error> {
+        self.gate.checkpoint(self.seat, state)
+    }
+
+    /// Runs `wait`, during which this thread counts as stopped with `state`: for a lock, a join, a
+    /// sleep or a call into foreign code.
+    ///
+    /// A checkpoint taken meanwhile resumes *before* the wait, so `wait` must be something that can be
+    /// done again. Taking a message or passing a barrier is not: for those use the checkpointer's own
+    /// [`Receiver`](crate::Receiver) and [`Barrier`](crate::Barrier).
+    ///
+    /// # Errors
+    /// [`Stopped`] if the job must stop.
+    pub fn blocking<R>(&mut self, state: &T, wait: impl FnOnce() -> R) -> Result<R, Stopped>
+    where
+        T: Sync,
+    {
+        self.safepoint(state)?;
+        self.block(state, None, wait)
+    }
+
+    pub(crate) fn block<R>(
+        &mut self,
+        state: &T,
+        until: Option<Until>,
+        wait: impl FnOnce() -> R,
+    ) -> Result<R, Stopped>
+    where
+        T: Sync,
+    {
+        self.gate.block(self.seat, state, until, wait)
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.gate.stop_outcome().is_some()
+    }
+
+    /// Ends this saver, and keeps a copy of `state` in every later checkpoint, so that a restart
+    /// does not do its work again.
+    pub fn finish(mut self, state: &T) {
+        unaccounted(|| {
+            let copier = Copier::new(surroundings::room(&*self.gate.host), None);
+            match copier.copy(&self.label, state) {
+                Ok(part) => {
+                    self.gate.registry.lock().keep_finished(part, self.rehearsal);
+                    self.leaving = Leaving::InOrder;
+                }
+                Err(failure) => self.gate.host.report(&Event::Fallback(format!(
+                    "the last state of {:?} is not kept: {}",
+                    self.label.name,
+                    failure.into_cause()
+                ))),
+            }
+        });
+    }
+
+    /// Ends this saver, and leaves its state out of later checkpoints: after a restart it starts afresh.
+    ///
+    /// Dropping a saver does the same when it is alone. Beside other savers, channels or files, a
+    /// dropped saver (as in a thread that panicked) ends all checkpoints, since they would not be
+    /// consistent.
+    pub fn discard(mut self) {
+        self.leaving = Leaving::InOrder;
+    }
+}
+
+impl<T> Drop for Saver<T> {
+    fn drop(&mut self) {
+        self.gate.leave(self.seat, self.leaving);
+    }
+}
+
+impl<T> std::fmt::Debug for Saver<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Saver").field(&self.label.name).finish()
+    }
+}

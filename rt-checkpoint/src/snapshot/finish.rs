@@ -1,0 +1,219 @@
+//! The half of a save that runs beside the program: writing, checking, committing and learning.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rt_core::Bytes;
+use rt_host::RewriteProbe;
+
+use super::child::Child;
+use super::choice::Size;
+use super::divergence::Divergence;
+use super::rehearse::{Rehearsals, Stage, Verdict};
+use super::{InProcess, Order, Pending, Snapshots, Work, cancelled, surroundings};
+use crate::error::Failure;
+use crate::part::{Captured, Label, Rehearsal};
+use crate::region::{Region, mend_huge_pages};
+use crate::registry::Extras;
+use crate::store::manifest::{Manifest, blob_len};
+use crate::store::read::Packs;
+use crate::store::write::{Draft, PackWriter, Written};
+use crate::{Event, Mode, Saved};
+
+/// With less state than this, any mode is cheap, and the program's writes are not worth measuring.
+const WORTH_PROBING: Bytes = Bytes::mib(4);
+
+/// A save that is committed.
+pub(crate) struct Finished {
+    pub(crate) generation: u64,
+    /// The time that it took from the program.
+    pub(crate) cost: Duration,
+}
+
+/// What is left to do once a generation is durable, or has failed.
+#[derive(Default)]
+struct Aftermath {
+    /// The buffers to keep for the next copy.
+    copies: Vec<Captured>,
+    /// The arrays whose huge pages the program may have split.
+    split: Vec<(usize, usize)>,
+}
+
+impl Snapshots {
+    pub(crate) fn finish(&self, pending: Pending) -> Result<Finished, Failure> {
+        let mut aftermath = Aftermath::default();
+        let finished = self.make_durable(pending, &mut aftermath);
+        self.buffers.keep_only(aftermath.copies);
+        if self.cancel.load(Ordering::Relaxed) {
+            self.buffers.release();
+        }
+        self.mend(&aftermath.split);
+        self.sweep();
+        finished
+    }
+
+    pub(crate) fn sweep(&self) {
+        let swept = self.store.lock().sweep();
+        if let Err(error) = swept {
+            self.host
+                .report(&Event::Fallback(format!("old checkpoints could not be removed: {error}")));
+        }
+    }
+
+    fn make_durable(
+        &self,
+        pending: Pending,
+        aftermath: &mut Aftermath,
+    ) -> Result<Finished, Failure> {
+        let Pending { order, draft, occasion, why, work, extras, .. } = pending;
+        let (mode, mut cost) = (occasion.mode, pending.pause);
+        let probe = self.start_probe(&order, draft.pack.generation);
+        let written = match work {
+            Work::Written(written) => written,
+            Work::Copied(parts) => {
+                aftermath.copies = parts;
+                self.write_copies(&draft, &aftermath.copies, &extras)?
+            }
+            Work::Forked(child) => {
+                let (written, divergence) = self.await_child(child, order.config.stuck_after)?;
+                cost += divergence.kernel_time();
+                aftermath.split.clone_from(&written.arrays);
+                written
+            }
+        };
+        // A serial save held the program still, so it is watched for as long again.
+        let longer = if mode == Mode::Serial { pending.usual_pause } else { Duration::ZERO };
+        *self.probe.lock() = probe.map(|probe| (probe, Instant::now() + longer));
+        self.read_probe();
+        if !written.direct {
+            let text =
+                "this file system has no direct I/O, so checkpoints pass through the page cache";
+            self.report_once(&self.told_of_page_cache, text.to_owned());
+        }
+
+        extras.sync()?;
+        let (manifest, packs) = self.store.lock().describe(&draft, written, occasion)?;
+        self.rehearse(&manifest, &packs, &pending.rehearsals, order.stopping)?;
+        let body: Bytes = manifest.parts.iter().map(|part| Bytes::from(blob_len(&part.body))).sum();
+        let (generation, size, written) =
+            (manifest.generation, manifest.size(), manifest.written());
+        self.store.lock().commit(&draft, manifest, order.config.keep)?;
+
+        let sizes = Size { arrays: size.saturating_sub(body), body };
+        self.history.lock().learn_pause(mode, sizes, pending.usual_pause);
+        let (reason, pause, durable_after) =
+            (order.reason, pending.pause, pending.cut_at.elapsed());
+        let saved = Saved { generation, reason, mode, why, size, written, pause, durable_after };
+        self.host.report(&Event::Saved(saved));
+        Ok(Finished { generation, cost })
+    }
+
+    fn start_probe(&self, order: &Order, seed: u64) -> Option<RewriteProbe> {
+        let large = self.history.lock().size.is_none_or(|size| size.total() >= WORTH_PROBING);
+        let may_fork = matches!(order.config.mode, Mode::Auto | Mode::Fork) && !order.stopping;
+        (large && may_fork).then(|| RewriteProbe::start(seed)).flatten()
+    }
+
+    fn write_copies(
+        &self,
+        draft: &Draft,
+        parts: &[Captured],
+        extras: &Extras,
+    ) -> Result<Written, Failure> {
+        let mut pack =
+            PackWriter::create(draft, Box::new(InProcess(Some(Arc::clone(&self.cancel)))))?;
+        parts.iter().try_for_each(|part| pack.add(&part.label, part))?;
+        extras.add_to(&mut pack)?;
+        Ok(pack.finish()?)
+    }
+
+    fn await_child(
+        &self,
+        child: Child,
+        stuck_after: Duration,
+    ) -> Result<(Written, Divergence), Failure> {
+        let mut divergence = Divergence::start();
+        let mut given_up = false;
+        let written = child.wait(stuck_after, || {
+            let verdict = match self.cancel.load(Ordering::Relaxed) {
+                true => Err(cancelled().into()),
+                false => divergence.check(&*self.host),
+            };
+            given_up = verdict.is_err();
+            verdict
+        });
+        let mut history = self.history.lock();
+        history.learn_faults(divergence.copied(), divergence.kernel_time());
+        match written {
+            // How much the program would have rewritten in the end is not known.
+            Err(_) if given_up => history.rewritten = None,
+            Err(Failure::Redo(_)) => history.child_failed = true,
+            _ => {}
+        }
+        Ok((written?, divergence))
+    }
+
+    fn rehearse(
+        &self,
+        manifest: &Manifest,
+        packs: &Packs,
+        rehearsals: &[(Label, Rehearsal)],
+        stopping: bool,
+    ) -> Result<(), Failure> {
+        let stage =
+            Stage { packs, room: surroundings::room(&*self.host), stopping, cancel: &self.cancel };
+        for (label, rehearsal) in rehearsals {
+            let Ok(index) = manifest.parts.binary_search_by(|part| part.label.cmp(label)) else {
+                continue;
+            };
+            let part = &manifest.parts[index];
+            self.rehearsing.store(Rehearsals::need(part).min(stage.room).get(), Ordering::Relaxed);
+            let verdict = self.rehearsals.lock().check(part, *rehearsal, &stage);
+            if Rehearsals::need(part) >= WORTH_PROBING && verdict != Ok(None) {
+                surroundings::return_freed_memory();
+            }
+            self.rehearsing.store(0, Ordering::Relaxed);
+            if verdict? == Some(Verdict::Untried) {
+                self.host.report(&Event::Fallback(format!(
+                    "{:?} is saved without a trial restore, for which there is not the memory",
+                    label.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Copy-on-write splits a huge page for good, and sweeps over split pages are slower.
+    fn mend(&self, arrays: &[(usize, usize)]) {
+        const STRETCH: usize = 32 << 20;
+        let stretches = arrays.iter().flat_map(|&(start, len)| {
+            (0..len).step_by(STRETCH).map(move |offset| (start + offset, STRETCH.min(len - offset)))
+        });
+        for (start, len) in stretches.take_while(|_| !self.cancel.load(Ordering::Relaxed)) {
+            // Other errors concern one stretch: it is untouched, freed or in use just now.
+            let refused = mend_huge_pages(start, len)
+                .err()
+                .filter(|e| e.raw_os_error() == Some(libc::EINVAL));
+            if refused.is_some() && !kernel_mends() {
+                let text = "this kernel cannot mend huge pages after a fork (Linux 6.1 can), so arrays \
+                            may be slower until it does so by itself";
+                return self.report_once(&self.told_of_split_pages, text.to_owned());
+            }
+        }
+    }
+
+    fn report_once(&self, told: &AtomicBool, text: String) {
+        if !told.swap(true, Ordering::Relaxed) {
+            self.host.report(&Event::Fallback(text));
+        }
+    }
+}
+
+/// Tries it on one page that certainly qualifies.
+fn kernel_mends() -> bool {
+    Region::zeroed(2 << 20).is_ok_and(|mut page| {
+        page.populate();
+        mend_huge_pages(page.as_ptr().addr(), page.len()).is_ok()
+    })
+}

@@ -1,0 +1,131 @@
+//! Forks a child that writes a pack and reports through a pipe: [`spawn`].
+//!
+//! The child never commits. Only its parent can, so an orphan cannot touch a successor's checkpoints.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
+use nix::unistd::{ForkResult, Pid, fork, getpid, getppid};
+
+use super::child::{COMPUTING, Child, REPLY, WAITING_FOR_DISK};
+use crate::error::Failure;
+use crate::store::write::{Overseer, Step, Written};
+
+/// How often a child that computes says so.
+const HEARTBEAT: Duration = Duration::from_millis(20);
+
+/// Set in the child only.
+static PARENT: AtomicI32 = AtomicI32::new(0);
+
+/// Proves that the code which has it runs in a forked child.
+pub(crate) struct InChild(());
+
+/// Runs `write` in a child that has this thread alone, and a frozen view of all memory.
+pub(crate) fn spawn(
+    write: impl FnOnce(&InChild, Box<dyn Overseer>) -> Result<Written, Failure>,
+) -> io::Result<Child> {
+    let (reader, writer) = io::pipe()?;
+    let parent = getpid();
+    // The child keeps this mask: none of the program's handlers runs in it, and neither the
+    // terminal's signals nor those sent to the whole job end it.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    // SAFETY: the child runs only `live`, and ends without returning into the program. Other threads
+    // may have held locks at this instant. Our code takes none but the allocator's, which glibc hands
+    // over. If another allocator or a user's `Serialize` takes one, the child hangs, which is no
+    // undefined behaviour: its parent notices and kills it.
+    let forked = unsafe { fork() };
+    if let Ok(ForkResult::Child) = forked {
+        let _ = catch_unwind(AssertUnwindSafe(|| live(parent, writer, write)));
+        exit();
+    }
+    // This cannot fail: the set came from the kernel.
+    let _ = mask.thread_set_mask();
+    match forked? {
+        ForkResult::Parent { child } => Ok(Child::new(child, reader)),
+        ForkResult::Child => unreachable!("the child has exited"),
+    }
+}
+
+fn live(
+    parent: Pid,
+    mut pipe: PipeWriter,
+    write: impl FnOnce(&InChild, Box<dyn Overseer>) -> Result<Written, Failure>,
+) -> io::Result<()> {
+    let reply = match isolate(parent, pipe.as_raw_fd()).and_then(|()| pipe.try_clone()) {
+        Ok(pipe) => write(&InChild(()), Box::new(Heartbeat { pipe, last: None })),
+        Err(error) => {
+            Err(Failure::Redo(format!("the forked child could not set itself up: {error}")))
+        }
+    };
+    let bytes = postcard::to_stdvec(&reply).map_err(io::Error::other)?;
+    pipe.write_all(&[&[REPLY], &(bytes.len() as u64).to_le_bytes()[..], &bytes].concat())
+}
+
+fn isolate(parent: Pid, pipe: RawFd) -> io::Result<()> {
+    // The kernel sends this signal whenever the forking *thread* ends, so the handler has to ask
+    // whether the process has.
+    PARENT.store(parent.as_raw(), Ordering::Relaxed);
+    let action =
+        SigAction::new(SigHandler::Handler(end_if_orphaned), SaFlags::SA_RESTART, SigSet::all());
+    // SAFETY: the handler calls only `getppid` and `_exit`, which are async-signal-safe.
+    unsafe { sigaction(Signal::SIGUSR2, &action) }?;
+    nix::sys::prctl::set_pdeathsig(Signal::SIGUSR2)?;
+    SigSet::from(Signal::SIGUSR2).thread_unblock()?;
+    end_if_orphaned(0);
+
+    // Descriptors are closed by pointing them at /dev/null. Were their numbers freed, the pack could
+    // get one, and a `Serialize` that logs would write into it.
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    let inherited: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
+    for fd in inherited.into_iter().filter(|&fd| fd != pipe && fd != null.as_raw_fd()) {
+        // SAFETY: the values that own these descriptors belong to the parent. In this process they
+        // are never dropped, and the descriptors stay valid.
+        nix::errno::Errno::result(unsafe { libc::dup2(null.as_raw_fd(), fd) })?;
+    }
+
+    // If memory runs out, the kernel should kill the snapshot and not the job. Both are niceties.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    let _ = nix::sys::prctl::set_name(c"qoe-checkpoint");
+    Ok(())
+}
+
+extern "C" fn end_if_orphaned(_signal: libc::c_int) {
+    if getppid().as_raw() != PARENT.load(Ordering::Relaxed) {
+        exit();
+    }
+}
+
+fn exit() -> ! {
+    // SAFETY: `_exit` has no preconditions. It skips the exit handlers and buffers of the parent.
+    unsafe { libc::_exit(0) }
+}
+
+struct Heartbeat {
+    pipe: PipeWriter,
+    last: Option<(Step, Instant)>,
+}
+
+impl Overseer for Heartbeat {
+    fn step(&mut self, step: Step) -> io::Result<()> {
+        if self.last.is_some_and(|(last, at)| last == step && at.elapsed() < HEARTBEAT) {
+            return Ok(());
+        }
+        self.last = Some((step, Instant::now()));
+        self.pipe.write_all(match step {
+            Step::Computing => &[COMPUTING],
+            Step::WaitingForDisk => &[WAITING_FOR_DISK],
+        })
+    }
+
+    fn allows_threads(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,175 @@
+//! Turns a cut into a committed generation: [`Snapshots`].
+//!
+//! [`take`](Snapshots::take) is the half for which the program pauses, and
+//! [`finish`](Snapshots::finish) the half that runs beside it.
+
+mod child;
+mod choice;
+pub(crate) mod copy;
+mod divergence;
+mod finish;
+mod fork;
+mod rehearse;
+pub(crate) mod surroundings;
+mod take;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rt_core::Bytes;
+use rt_host::RewriteProbe;
+
+use self::child::Child;
+use self::choice::{Choice, History};
+use self::copy::Buffers;
+pub(crate) use self::finish::Finished;
+pub(crate) use self::fork::InChild;
+use self::rehearse::Rehearsals;
+use self::surroundings::Survey;
+use crate::part::{Captured, Label, Rehearsal};
+use crate::registry::Extras;
+use crate::store::write::{Draft, Overseer, Step, Written};
+use crate::store::{Occasion, Store};
+use crate::{Config, Host, Mode, Reason};
+
+/// How old a survey may be when a fork relies on it. The child is watched in any case.
+const SURVEY_LIFE: Duration = Duration::from_secs(2);
+
+/// What the next save is for.
+pub(crate) struct Order {
+    pub(crate) reason: Reason,
+    pub(crate) stopping: bool,
+    /// Whether the last save failed in a way that a serial one may not.
+    pub(crate) redo: bool,
+    pub(crate) config: Config,
+}
+
+/// A snapshot that no longer needs the program to stand still, and is not committed yet.
+pub(crate) struct Pending {
+    order: Order,
+    draft: Draft,
+    occasion: Occasion,
+    why: String,
+    work: Work,
+    extras: Extras,
+    rehearsals: Vec<(Label, Rehearsal)>,
+    cut_at: Instant,
+    /// The pause that the next snapshot of this kind can expect.
+    usual_pause: Duration,
+    /// The whole pause, with the wait for threads. Known once they go on.
+    pub(crate) pause: Duration,
+}
+
+enum Work {
+    Forked(Child),
+    Copied(Vec<Captured>),
+    Written(Written),
+}
+
+pub(crate) struct Snapshots {
+    host: Arc<dyn Host>,
+    store: Mutex<Store>,
+    history: Mutex<History>,
+    survey: Mutex<Option<Survey>>,
+    /// A measurement of the program's writes, and when to read it.
+    probe: Mutex<Option<(RewriteProbe, Instant)>>,
+    rehearsals: Mutex<Rehearsals>,
+    /// The memory that a rehearsal may be holding.
+    rehearsing: AtomicU64,
+    buffers: Arc<Buffers>,
+    /// Ends the background half of the present save.
+    cancel: Arc<AtomicBool>,
+    foreign_allocator: bool,
+    told_of_page_cache: AtomicBool,
+    told_of_split_pages: AtomicBool,
+}
+
+impl Snapshots {
+    pub(crate) fn new(store: Store, host: Arc<dyn Host>) -> Self {
+        Self {
+            host,
+            store: Mutex::new(store),
+            history: Mutex::default(),
+            survey: Mutex::default(),
+            probe: Mutex::default(),
+            rehearsals: Mutex::default(),
+            rehearsing: AtomicU64::new(0),
+            buffers: Arc::default(),
+            cancel: Arc::default(),
+            foreign_allocator: !surroundings::allocator_survives_fork(),
+            told_of_page_cache: AtomicBool::new(false),
+            told_of_split_pages: AtomicBool::new(false),
+        }
+    }
+
+    /// Gives up the save that runs in the background, if one does.
+    pub(crate) fn cancel(&self) {
+        self.cancel.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn release_buffers(&self) {
+        self.buffers.release();
+    }
+
+    /// The most of this process's resident memory that is ours.
+    pub(crate) fn overhead(&self) -> Bytes {
+        self.buffers.held() + Bytes::new(self.rehearsing.load(Ordering::Relaxed))
+    }
+
+    /// Between saves: reads a measurement that is due, and keeps a survey ready if a fork may come.
+    pub(crate) fn tend(&self, mode: Mode) {
+        self.read_probe();
+        let (survey, history) = (*self.survey.lock(), *self.history.lock());
+        let may_fork = |survey: &Survey| {
+            mode == Mode::Fork || self.choose(mode, &history, survey).mode == Mode::Fork
+        };
+        if survey.is_none_or(|survey| survey.age() > SURVEY_LIFE / 2 && may_fork(&survey)) {
+            self.survey_now();
+        }
+    }
+
+    fn read_probe(&self) {
+        let due = self.probe.lock().take_if(|(_, due)| *due <= Instant::now());
+        if let Some((probe, _)) = due {
+            let rewritten = probe.finish();
+            self.history.lock().rewritten = rewritten;
+        }
+    }
+
+    fn survey_now(&self) -> Survey {
+        let survey = Survey::take(&*self.host);
+        *self.survey.lock() = Some(survey);
+        survey
+    }
+
+    fn choose(&self, mode: Mode, history: &History, survey: &Survey) -> Choice {
+        let mut conditions = survey.conditions();
+        conditions.resident = conditions.resident.saturating_sub(self.buffers.held());
+        conditions.hazard = self.foreign_allocator.then_some(choice::Hazard::ForeignAllocator);
+        choice::choose(mode, history, &conditions)
+    }
+}
+
+/// Oversees a writer within this process, which ends if the flag is there and set.
+struct InProcess(Option<Arc<AtomicBool>>);
+
+impl Overseer for InProcess {
+    fn step(&mut self, _: Step) -> io::Result<()> {
+        match &self.0 {
+            Some(cancel) if cancel.load(Ordering::Relaxed) => Err(cancelled()),
+            _ => Ok(()),
+        }
+    }
+
+    fn allows_threads(&self) -> bool {
+        true
+    }
+}
+
+/// A cancelled save is only ever reported when it was cancelled for want of memory.
+fn cancelled() -> io::Error {
+    io::Error::new(io::ErrorKind::OutOfMemory, "the program needed the memory that a snapshot held")
+}

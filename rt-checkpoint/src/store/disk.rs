@@ -1,0 +1,140 @@
+//! The few file operations that the store needs, behind [`Disk`] so that tests can fail each one.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::resource::{Resource, getrlimit};
+
+/// What direct I/O asks of addresses, offsets and lengths, on disks with sectors of up to 4 KiB.
+pub(crate) const ALIGNMENT: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Buffered,
+    /// Past the page cache where the file system allows it. Transfers keep to [`ALIGNMENT`].
+    Direct,
+}
+
+/// One flat folder. Nothing is durable until it is synced: a file's bytes by [`DiskFile::sync`],
+/// and its creation, renaming or removal by [`Disk::sync_names`].
+pub(crate) trait Disk: Send + Sync {
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Fails if the name exists.
+    fn create(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
+    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn sync_names(&self) -> io::Result<()>;
+}
+
+pub(crate) trait DiskFile: Send + Sync {
+    fn len(&self) -> io::Result<u64>;
+    /// Fills the whole buffer.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// Writes all the bytes.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    fn access(&self) -> Access;
+}
+
+/// A folder of the real file system.
+pub(crate) struct RealDisk(pub(crate) PathBuf);
+
+impl RealDisk {
+    fn file(
+        &self,
+        name: &str,
+        access: Access,
+        mut options: OpenOptions,
+    ) -> io::Result<Box<dyn DiskFile>> {
+        let file = options.custom_flags(libc::O_NONBLOCK).open(self.0.join(name))?;
+        // Opening did not wait, even if someone left a FIFO here. The flag is set afterwards because
+        // a refused `open(O_CREAT | O_DIRECT)` leaves the file behind.
+        let direct = access == Access::Direct && set_flags(&file, OFlag::O_DIRECT).is_ok();
+        Ok(Box::new(RealFile { file, direct: AtomicBool::new(direct) }))
+    }
+}
+
+impl Disk for RealDisk {
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.0)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn create(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
+        self.file(name, access, File::options().write(true).create_new(true).clone())
+    }
+
+    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
+        self.file(name, access, File::options().read(true).clone())
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.0.join(from), self.0.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.0.join(name))
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        File::open(&self.0)?.sync_all()
+    }
+}
+
+struct RealFile {
+    file: File,
+    direct: AtomicBool,
+}
+
+impl RealFile {
+    /// Some file systems accept the flag, and then refuse a transfer for its alignment.
+    fn transfer(&self, mut attempt: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+        let direct = self.access() == Access::Direct;
+        match attempt() {
+            Err(error) if direct && error.raw_os_error() == Some(libc::EINVAL) => {
+                set_flags(&self.file, OFlag::empty())?;
+                self.direct.store(false, Ordering::Relaxed);
+                attempt()
+            }
+            result => result,
+        }
+    }
+}
+
+impl DiskFile for RealFile {
+    fn len(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.transfer(|| self.file.read_exact_at(buffer, offset))
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        // Past `ulimit -f` the kernel would send SIGXFSZ, which ends the whole program.
+        if offset + bytes.len() as u64 > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+            let cause = "the file would pass the limit on file size; raise `ulimit -f`";
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        }
+        self.transfer(|| self.file.write_all_at(bytes, offset))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+
+    fn access(&self) -> Access {
+        if self.direct.load(Ordering::Relaxed) { Access::Direct } else { Access::Buffered }
+    }
+}
+
+fn set_flags(file: &File, flags: OFlag) -> io::Result<()> {
+    fcntl(file, FcntlArg::F_SETFL(flags))?;
+    Ok(())
+}

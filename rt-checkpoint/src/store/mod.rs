@@ -1,0 +1,234 @@
+//! The generations on disk, and the protocol that adds one: [`Store`].
+//!
+//! `docs/checkpoint-format.md` argues why a crash at any step leaves a whole generation.
+
+pub(crate) mod disk;
+pub(crate) mod manifest;
+pub(crate) mod names;
+pub(crate) mod read;
+mod reuse;
+pub(crate) mod write;
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use self::disk::{Access, Disk};
+use self::manifest::{Manifest, PackId, Unreadable};
+use self::names::Name;
+use self::read::Packs;
+use self::reuse::Known;
+use self::write::{Draft, Written};
+use crate::error::Failure;
+use crate::part::{Captured, Label};
+use crate::{Mode, Notes, Reason};
+
+/// What a manifest says about the occasion of its checkpoint.
+pub(crate) struct Occasion {
+    pub(crate) created: SystemTime,
+    pub(crate) mode: Mode,
+    pub(crate) reason: Reason,
+    pub(crate) notes: Notes,
+}
+
+/// A generation whose every chunk is in memory and has been checked.
+pub(crate) struct Loaded {
+    pub(crate) manifest: Arc<Manifest>,
+    pub(crate) packs: Packs,
+    pub(crate) parts: BTreeMap<Label, Arc<Captured>>,
+}
+
+/// Why a generation cannot be used.
+#[derive(Debug)]
+pub(crate) enum Unusable {
+    /// Its files are at fault, so an older generation should be tried.
+    Damaged(String),
+    Newer(u32),
+    /// This process is at fault (no memory, no permission), and the generation may well be whole.
+    Io(io::Error),
+}
+
+impl From<io::Error> for Unusable {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{InvalidData, IsADirectory, NotFound, UnexpectedEof};
+        if matches!(error.kind(), InvalidData | IsADirectory | NotFound | UnexpectedEof)
+            || matches!(error.raw_os_error(), Some(libc::EIO | libc::EBADMSG | libc::EUCLEAN))
+        {
+            Self::Damaged(error.to_string())
+        } else {
+            Self::Io(error)
+        }
+    }
+}
+
+/// The numbers of the committed generations, oldest first.
+pub(crate) fn generations(disk: &dyn Disk) -> io::Result<Vec<u64>> {
+    let manifests = names(disk)?.into_iter().filter(|name| matches!(name, Name::Manifest(_)));
+    let mut numbers: Vec<u64> = manifests.map(Name::generation).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+fn names(disk: &dyn Disk) -> io::Result<Vec<Name>> {
+    Ok(disk.list()?.iter().filter_map(|name| Name::parse(name)).collect())
+}
+
+pub(crate) fn read_manifest(disk: &dyn Disk, generation: u64) -> Result<Manifest, Unusable> {
+    let file = disk.open(&Name::Manifest(generation).to_string(), Access::Buffered)?;
+    let len = file.len()?;
+    if len > manifest::LONGEST {
+        return Err(Unusable::Damaged(format!("its manifest has {len} bytes")));
+    }
+    let mut bytes = vec![0; len as usize];
+    file.read_at(&mut bytes, 0)?;
+    match Manifest::from_bytes(&bytes) {
+        Ok(manifest) if manifest.generation == generation => Ok(manifest),
+        Ok(other) => {
+            Err(Unusable::Damaged(format!("its manifest is that of {}", other.generation)))
+        }
+        Err(Unreadable::Damaged(cause)) => Err(Unusable::Damaged(cause.to_owned())),
+        Err(Unreadable::Newer(version)) => Err(Unusable::Newer(version)),
+    }
+}
+
+struct Kept {
+    manifest: Arc<Manifest>,
+    /// Whether this process wrote or checked its chunks. Only then may they be reused.
+    trusted: bool,
+}
+
+pub(crate) struct Store {
+    disk: Arc<dyn Disk>,
+    /// The generations that a sweep spares, oldest first.
+    kept: Vec<Kept>,
+    /// The highest number that any file has had.
+    latest: u64,
+    token: u32,
+    /// Worked out after a commit, so that the next pause does not pay for it.
+    reusable: Arc<Known>,
+}
+
+impl Store {
+    /// Opens the store. Call [`Self::restore`] before the first commit, or all in it is swept away.
+    pub(crate) fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
+        let latest = names(&*disk)?.into_iter().map(Name::generation).max().unwrap_or(0);
+        let token = RandomState::new().hash_one(std::process::id()) as u32;
+        Ok(Self { disk, kept: Vec::new(), latest, token, reusable: Arc::default() })
+    }
+
+    /// Loads `generation`, and from then on keeps it and the older ones.
+    pub(crate) fn restore(&mut self, generation: u64) -> Result<Loaded, Unusable> {
+        let manifest = Arc::new(read_manifest(&*self.disk, generation)?);
+        let packs = Packs::open(&*self.disk, &manifest)?;
+        let parts = manifest
+            .parts
+            .iter()
+            .map(|part| Ok((part.label.clone(), Arc::new(packs.load(part)?))))
+            .collect::<io::Result<_>>()?;
+        self.kept = generations(&*self.disk)?
+            .into_iter()
+            .filter(|&older| older < generation)
+            .filter_map(|older| read_manifest(&*self.disk, older).ok())
+            .map(|older| Kept { manifest: Arc::new(older), trusted: false })
+            .chain([Kept { manifest: Arc::clone(&manifest), trusted: true }])
+            .collect();
+        Ok(Loaded { manifest, packs, parts })
+    }
+
+    pub(crate) fn draft(&mut self, compress: bool) -> Draft {
+        self.latest = self.latest.saturating_add(1);
+        Draft {
+            disk: Arc::clone(&self.disk),
+            pack: PackId { generation: self.latest, token: self.token },
+            reusable: Arc::clone(&self.reusable),
+            compress,
+        }
+    }
+
+    /// Describes a written generation, and opens its packs to be sure that they are all still there.
+    pub(crate) fn describe(
+        &mut self,
+        draft: &Draft,
+        written: Written,
+        occasion: Occasion,
+    ) -> Result<(Manifest, Packs), Failure> {
+        let since_1970 =
+            occasion.created.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let mut manifest = Manifest {
+            generation: draft.pack.generation,
+            created: since_1970.as_millis() as u64,
+            mode: occasion.mode.to_string(),
+            reason: occasion.reason.to_string(),
+            notes: occasion.notes,
+            packs: BTreeMap::new(),
+            parts: written.parts,
+        };
+        let mut lens: BTreeMap<PackId, u64> =
+            self.kept.iter().flat_map(|kept| kept.manifest.packs.clone()).collect();
+        lens.insert(draft.pack, written.pack_len);
+        manifest.packs = manifest.chunks().map(|chunk| (chunk.pack, lens[&chunk.pack])).collect();
+        match Packs::open(&*self.disk, &manifest) {
+            Ok(packs) => Ok((manifest, packs)),
+            Err(error) => {
+                self.kept.iter_mut().for_each(|kept| kept.trusted = false);
+                self.reusable = Arc::default();
+                Err(Failure::Redo(format!("stored chunks are gone: {error}")))
+            }
+        }
+    }
+
+    /// Makes a generation the newest. Follow it with [`Self::sweep`], whether or not it succeeds.
+    pub(crate) fn commit(
+        &mut self,
+        draft: &Draft,
+        manifest: Manifest,
+        keep: NonZeroUsize,
+    ) -> io::Result<()> {
+        let temporary = Name::Draft(draft.pack).to_string();
+        let file = self.disk.create(&temporary, Access::Buffered)?;
+        file.write_at(&manifest.to_bytes(), 0)?;
+        file.sync()?;
+        // The pack's name must be durable before a manifest can lead to it.
+        self.disk.sync_names()?;
+        self.disk.rename(&temporary, &Name::Manifest(manifest.generation).to_string())?;
+        // Until this sync, a power cut can undo the rename.
+        self.disk.sync_names()?;
+
+        self.kept.push(Kept { manifest: Arc::new(manifest), trusted: true });
+        self.kept.drain(..self.kept.len().saturating_sub(keep.get()));
+        self.reusable = Arc::new(match self.kept.as_slice() {
+            [only] if keep.get() == 1 => reuse::reusable(&only.manifest, None, self.latest),
+            [.., base, newest] if base.trusted => {
+                reuse::reusable(&base.manifest, Some(&newest.manifest), self.latest)
+            }
+            _ => Known::new(),
+        });
+        Ok(())
+    }
+
+    /// Removes old and damaged generations, what failed saves left, and packs that nothing uses.
+    pub(crate) fn sweep(&self) -> io::Result<()> {
+        let is_kept = |name: &Name| {
+            self.kept.iter().any(|Kept { manifest, .. }| match name {
+                Name::Manifest(generation) => manifest.generation == *generation,
+                Name::Pack(id) => manifest.packs.contains_key(id),
+                Name::Draft(_) => false,
+            })
+        };
+        let (manifests, others): (Vec<Name>, Vec<Name>) = names(&*self.disk)?
+            .into_iter()
+            .filter(|name| !is_kept(name))
+            .partition(|name| matches!(name, Name::Manifest(_)));
+        let remove = |name: &Name| self.disk.remove(&name.to_string());
+        manifests.iter().try_for_each(remove)?;
+        if !others.is_empty() {
+            // No crash may bring back a manifest whose packs are gone.
+            self.disk.sync_names()?;
+            others.iter().try_for_each(remove)?;
+        }
+        Ok(())
+    }
+}

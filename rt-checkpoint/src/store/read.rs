@@ -1,0 +1,151 @@
+//! Reads the chunks of one generation, checking each against its hash: [`Packs`].
+
+use std::collections::BTreeMap;
+use std::io;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::disk::{ALIGNMENT, Access, Disk, DiskFile};
+use super::manifest::{CHUNK, Chunk, Manifest, PackId, Part, blob_len};
+use super::names::Name;
+use crate::codec::Source;
+use crate::part::{Block, Captured, no_such_array};
+use crate::region::Region;
+use crate::threads::share_out;
+
+/// The chunks that one thread reads at a time, and the threads that read. Several reads in flight
+/// keep the disk busy while others are hashed.
+const BATCH: usize = 8;
+const READERS: usize = 4;
+
+/// The open packs of a generation. They stay readable after the generation is removed.
+pub(crate) struct Packs(BTreeMap<PackId, Box<dyn DiskFile>>);
+
+impl Packs {
+    pub(crate) fn open(disk: &dyn Disk, manifest: &Manifest) -> io::Result<Self> {
+        let open = |(&id, &expected): (&PackId, &u64)| {
+            let name = Name::Pack(id).to_string();
+            let file = disk
+                .open(&name, Access::Direct)
+                .map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?;
+            match file.len()? {
+                len if len == expected => Ok((id, file)),
+                len => Err(damage(format!("{name} has {len} bytes instead of {expected}"))),
+            }
+        };
+        manifest.packs.iter().map(open).collect::<io::Result<_>>().map(Self)
+    }
+
+    pub(crate) fn load(&self, part: &Part) -> io::Result<Captured> {
+        let block = |chunks: &[Chunk]| {
+            Region::zeroed(blob_len(chunks)).map(|region| Block { len: region.len(), region })
+        };
+        let mut body: Vec<Block> = part.body.chunks(BATCH).map(block).collect::<io::Result<_>>()?;
+        share_out(part.body.chunks(BATCH).zip(&mut body), READERS, |(chunks, block)| {
+            self.read(chunks, &mut block.region)
+        })?;
+        let arrays =
+            part.arrays.iter().map(|blob| self.load_array(blob)).collect::<io::Result<_>>()?;
+        Ok(Captured { label: part.label.clone(), shape: part.shape, body, arrays })
+    }
+
+    fn load_array(&self, blob: &[Chunk]) -> io::Result<Region> {
+        let mut region = Region::zeroed(blob_len(blob))?;
+        let batches = blob.chunks(BATCH).zip(region.chunks_mut(BATCH * CHUNK));
+        share_out(batches, READERS, |(chunks, target)| self.read(chunks, target))?;
+        Ok(region)
+    }
+
+    /// Checks every chunk of a part, in little memory.
+    pub(crate) fn verify(&self, part: &Part) -> io::Result<()> {
+        let batches: Vec<&[Chunk]> = part.blobs().flat_map(|blob| blob.chunks(BATCH)).collect();
+        share_out(batches.into_iter(), READERS, |chunks| {
+            self.read(chunks, &mut Region::zeroed(blob_len(chunks))?)
+        })
+    }
+
+    /// Reads a part as it is asked for.
+    pub(crate) fn stream<'a>(&'a self, part: &'a Part) -> Stream<'a> {
+        Stream { packs: self, part, unread: &part.body, current: None, read: 0 }
+    }
+
+    /// Fills `target`, which is aligned, with consecutive chunks of a blob.
+    fn read(&self, chunks: &[Chunk], mut target: &mut [u8]) -> io::Result<()> {
+        let is_plain = |chunk: &Chunk| {
+            chunk.stored as usize == CHUNK && chunk.offset.is_multiple_of(ALIGNMENT as u64)
+        };
+        let adjoin = |a: &Chunk, b: &Chunk| {
+            is_plain(a) && is_plain(b) && a.pack == b.pack && a.offset + CHUNK as u64 == b.offset
+        };
+        for run in chunks.chunk_by(adjoin) {
+            let (first, filled);
+            (first, (filled, target)) = (&run[0], target.split_at_mut(blob_len(run)));
+            if is_plain(first) {
+                self.0[&first.pack].read_at(filled, first.offset)?;
+            } else {
+                self.read_gathered(first, filled)?;
+            }
+            for (chunk, bytes) in run.iter().zip(filled.chunks(CHUNK)) {
+                if xxh3_128(bytes) != chunk.hash {
+                    return Err(bad_chunk(chunk));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a chunk that is short, compressed or unaligned, by way of the blocks around it.
+    fn read_gathered(&self, chunk: &Chunk, target: &mut [u8]) -> io::Result<()> {
+        let skip = (chunk.offset % ALIGNMENT as u64) as usize;
+        let mut blocks =
+            Region::zeroed((skip + chunk.stored as usize).next_multiple_of(ALIGNMENT))?;
+        self.0[&chunk.pack].read_at(&mut blocks, chunk.offset - skip as u64)?;
+        let stored = &blocks[skip..][..chunk.stored as usize];
+        if chunk.stored == chunk.len {
+            target.copy_from_slice(stored);
+        } else {
+            zstd::bulk::decompress_to_buffer(stored, target).map_err(|_| bad_chunk(chunk))?;
+        }
+        Ok(())
+    }
+}
+
+fn damage(description: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, description)
+}
+
+fn bad_chunk(chunk: &Chunk) -> io::Error {
+    let (name, offset) = (Name::Pack(chunk.pack), chunk.offset);
+    damage(format!("the chunk at byte {offset} of {name} does not match its checksum"))
+}
+
+pub(crate) struct Stream<'a> {
+    packs: &'a Packs,
+    part: &'a Part,
+    unread: &'a [Chunk],
+    current: Option<Region>,
+    /// How much of `current` has been read.
+    read: usize,
+}
+
+impl Source for Stream<'_> {
+    fn body(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let current = match &mut self.current {
+            Some(current) if self.read < current.len() => current,
+            _ if self.unread.is_empty() => return Ok(0),
+            spent => {
+                let batch;
+                (batch, self.unread) = self.unread.split_at(self.unread.len().min(BATCH));
+                self.read = 0;
+                spent.insert(self.packs.load_array(batch)?)
+            }
+        };
+        let count = io::Read::read(&mut &current[self.read..], buffer)?;
+        self.read += count;
+        Ok(count)
+    }
+
+    fn array(&mut self, index: usize) -> io::Result<Region> {
+        self.packs.load_array(self.part.arrays.get(index).ok_or_else(|| no_such_array(index))?)
+    }
+}

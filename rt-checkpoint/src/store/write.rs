@@ -1,0 +1,253 @@
+//! Cuts encoded parts into chunks and writes the new ones to a pack: [`PackWriter`].
+//!
+//! This runs in a forked child too, so it takes no lock, and starts threads only when allowed.
+
+use std::io;
+use std::sync::{Arc, mpsc};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::disk::{ALIGNMENT, Access, Disk, DiskFile};
+use super::manifest::{CHUNK, Chunk, PackId, Part};
+use super::names::Name;
+use super::reuse::Known;
+use crate::codec::Sink;
+use crate::error::{Failure, without_panic};
+use crate::part::{Label, State};
+use crate::region::Region;
+use crate::threads::beside;
+
+/// Chunks that cannot be written from where they lie are gathered into writes of this size.
+const GATHERED: usize = 8 * CHUNK;
+/// The longest single write. Direct writes must be long to keep a disk busy.
+const LONGEST_WRITE: usize = 64 * CHUNK;
+
+/// A generation that has a number, and nothing on disk yet.
+#[derive(Clone)]
+pub(crate) struct Draft {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) pack: PackId,
+    pub(crate) reusable: Arc<Known>,
+    pub(crate) compress: bool,
+}
+
+/// A pack that is written and synced, and the parts that were cut into it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Written {
+    pub(crate) parts: Vec<Part>,
+    pub(crate) pack_len: u64,
+    pub(crate) direct: bool,
+    /// The address and length of each large array, whose huge pages a fork may have split.
+    pub(crate) arrays: Vec<(usize, usize)>,
+}
+
+/// What a writer is about to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Computing,
+    WaitingForDisk,
+}
+
+/// Watches a writer, and ends it by returning an error.
+pub(crate) trait Overseer: Send {
+    fn step(&mut self, step: Step) -> io::Result<()>;
+    fn allows_threads(&self) -> bool;
+}
+
+pub(crate) struct PackWriter {
+    draft: Draft,
+    file: Box<dyn DiskFile>,
+    overseer: Box<dyn Overseer>,
+    compressor: Option<zstd::bulk::Compressor<'static>>,
+    /// The chunks of this pack, so that equal ones are stored once.
+    own: Known,
+    gathered: Region,
+    gathered_len: usize,
+    /// Where the gathered bytes will go.
+    end: u64,
+    parts: Vec<Part>,
+    arrays: Vec<(usize, usize)>,
+}
+
+impl PackWriter {
+    pub(crate) fn create(draft: &Draft, mut overseer: Box<dyn Overseer>) -> io::Result<Self> {
+        overseer.step(Step::WaitingForDisk)?;
+        let file = draft.disk.create(&Name::Pack(draft.pack).to_string(), Access::Direct)?;
+        overseer.step(Step::Computing)?;
+        Ok(Self {
+            draft: draft.clone(),
+            file,
+            overseer,
+            compressor: draft.compress.then(|| zstd::bulk::Compressor::new(1)).transpose()?,
+            own: Known::new(),
+            gathered: Region::zeroed(GATHERED)?,
+            gathered_len: 0,
+            end: 0,
+            parts: Vec::new(),
+            arrays: Vec::new(),
+        })
+    }
+
+    pub(crate) fn add(&mut self, label: &Label, state: &dyn State) -> Result<(), Failure> {
+        let mut sink =
+            PartSink { pack: self, open: Vec::new(), body: Vec::new(), arrays: Vec::new() };
+        let shape = without_panic(&label.name, || state.encode(&mut sink))?;
+        let PartSink { open, mut body, arrays, .. } = sink;
+        if !open.is_empty() {
+            body.push(self.put(&open, xxh3_128(&open))?);
+        }
+        self.parts.push(Part { label: label.clone(), shape, body, arrays });
+        Ok(())
+    }
+
+    pub(crate) fn finish(&mut self) -> io::Result<Written> {
+        self.flush()?;
+        self.overseer.step(Step::WaitingForDisk)?;
+        self.file.sync()?;
+        let mut parts = std::mem::take(&mut self.parts);
+        parts.sort_by(|a, b| a.label.cmp(&b.label));
+        Ok(Written {
+            parts,
+            pack_len: self.end,
+            direct: self.file.access() == Access::Direct,
+            arrays: std::mem::take(&mut self.arrays),
+        })
+    }
+
+    fn known(&self, hash: u128) -> Option<Chunk> {
+        self.draft.reusable.get(&hash).or_else(|| self.own.get(&hash)).copied()
+    }
+
+    fn record(&mut self, hash: u128, offset: u64, len: usize, stored: usize) -> Chunk {
+        let chunk =
+            Chunk { hash, pack: self.draft.pack, offset, len: len as u32, stored: stored as u32 };
+        self.own.insert(hash, chunk);
+        chunk
+    }
+
+    /// Stores one chunk by way of the gathering buffer.
+    fn put(&mut self, bytes: &[u8], hash: u128) -> io::Result<Chunk> {
+        if let Some(chunk) = self.known(hash) {
+            return Ok(chunk);
+        }
+        if self.gathered_len + bytes.len() > GATHERED {
+            self.flush()?;
+        }
+        let room = &mut self.gathered[self.gathered_len..][..bytes.len()];
+        // Compression fails when the result is no shorter, and then the bytes are stored as they are.
+        let compressed = self.compressor.as_mut().and_then(|compressor| {
+            compressor.compress_to_buffer(bytes, &mut room[..bytes.len() - 1]).ok()
+        });
+        let stored = compressed.unwrap_or_else(|| {
+            room.copy_from_slice(bytes);
+            bytes.len()
+        });
+        let offset = self.end + self.gathered_len as u64;
+        self.gathered_len += stored;
+        Ok(self.record(hash, offset, bytes.len(), stored))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let used = std::mem::take(&mut self.gathered_len);
+        let padded = used.next_multiple_of(ALIGNMENT);
+        self.gathered[used..padded].fill(0);
+        append(&*self.file, &mut *self.overseer, &mut self.end, &self.gathered[..padded])
+    }
+
+    /// Hashes on a second thread where it may, so that the disk never waits for a hash.
+    fn put_array(&mut self, bytes: &[u8]) -> io::Result<Vec<Chunk>> {
+        self.arrays.push((bytes.as_ptr().addr(), bytes.len()));
+        let hashes = || bytes.chunks(CHUNK).map(xxh3_128);
+        if !self.overseer.allows_threads() || bytes.len() <= GATHERED {
+            return self.put_hashed(bytes, hashes());
+        }
+        std::thread::scope(|scope| {
+            let (sender, ready) = mpsc::channel();
+            let hash_ahead = move || _ = hashes().try_for_each(|hash| sender.send(hash));
+            if beside(scope, hash_ahead) {
+                self.put_hashed(bytes, ready.into_iter())
+            } else {
+                self.put_hashed(bytes, hashes())
+            }
+        })
+    }
+
+    /// Writes each run of new, whole chunks straight from the array's memory.
+    fn put_hashed(
+        &mut self,
+        bytes: &[u8],
+        hashes: impl Iterator<Item = u128>,
+    ) -> io::Result<Vec<Chunk>> {
+        let in_place = self.compressor.is_none() && bytes.as_ptr().addr().is_multiple_of(ALIGNMENT);
+        let mut chunks = Vec::with_capacity(bytes.len().div_ceil(CHUNK));
+        let mut run = 0..0;
+        for (piece, hash) in bytes.chunks(CHUNK).zip(hashes) {
+            self.overseer.step(Step::Computing)?;
+            let joins = in_place && piece.len() == CHUNK && self.known(hash).is_none();
+            if !joins || run.len() == LONGEST_WRITE {
+                append(&*self.file, &mut *self.overseer, &mut self.end, &bytes[run.clone()])?;
+                run.start = run.end;
+            }
+            if joins {
+                self.flush()?;
+                chunks.push(self.record(hash, self.end + run.len() as u64, CHUNK, CHUNK));
+            } else {
+                chunks.push(self.put(piece, hash)?);
+                run.start += piece.len();
+            }
+            run.end += piece.len();
+        }
+        append(&*self.file, &mut *self.overseer, &mut self.end, &bytes[run])?;
+        Ok(chunks)
+    }
+}
+
+fn append(
+    file: &dyn DiskFile,
+    overseer: &mut dyn Overseer,
+    end: &mut u64,
+    bytes: &[u8],
+) -> io::Result<()> {
+    if !bytes.is_empty() {
+        overseer.step(Step::WaitingForDisk)?;
+        file.write_at(bytes, *end)?;
+        *end += bytes.len() as u64;
+        overseer.step(Step::Computing)?;
+    }
+    Ok(())
+}
+
+struct PartSink<'a> {
+    pack: &'a mut PackWriter,
+    /// The body's last chunk, which is not full yet.
+    open: Vec<u8>,
+    body: Vec<Chunk>,
+    arrays: Vec<Vec<Chunk>>,
+}
+
+impl Sink for PartSink<'_> {
+    fn body(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            self.pack.overseer.step(Step::Computing)?;
+            let piece;
+            (piece, bytes) = bytes.split_at(bytes.len().min(CHUNK - self.open.len()));
+            let chunk = if piece.len() == CHUNK {
+                piece
+            } else {
+                self.open.extend_from_slice(piece);
+                &self.open
+            };
+            if chunk.len() == CHUNK {
+                self.body.push(self.pack.put(chunk, xxh3_128(chunk))?);
+                self.open.clear();
+            }
+        }
+        Ok(())
+    }
+
+    fn array(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.arrays.push(self.pack.put_array(bytes)?);
+        Ok(())
+    }
+}
