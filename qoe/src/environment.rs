@@ -1,0 +1,83 @@
+//! What the environment says about this run: [`Environment`].
+#![allow(unsafe_code)]
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::exit::{Exit, Status};
+
+const DIR: &str = "QOE_DIR";
+
+/// What `QOE_RESUME` asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Resume {
+    Auto,
+    Never,
+    Force,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Environment {
+    pub(crate) policy: Option<PathBuf>,
+    pub(crate) dir: Option<PathBuf>,
+    pub(crate) resume: Resume,
+    /// The batch job that this process is a step of.
+    pub(crate) job: Option<String>,
+    /// Whether the batch system started that job again by itself.
+    pub(crate) restarted: bool,
+    array_index: Option<String>,
+    program: OsString,
+    pub(crate) arguments: Vec<OsString>,
+}
+
+impl Environment {
+    pub(crate) fn read() -> Result<Self, Exit> {
+        let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
+        let text = |name: &str| set(name).map(|value| value.to_string_lossy().trim().to_owned());
+        let resume = match text("QOE_RESUME").map(|value| value.to_lowercase()).as_deref() {
+            None | Some("auto") => Resume::Auto,
+            Some("never") => Resume::Never,
+            Some("force") => Resume::Force,
+            Some(other) => {
+                let message = format!("QOE_RESUME is {other:?}; set it to auto, never or force");
+                return Err(Exit::new(Status::Usage, message));
+            }
+        };
+        let mut arguments = env::args_os();
+        let program = arguments.next().unwrap_or_default();
+        let restarts = text("SLURM_RESTART_COUNT").and_then(|count| count.parse::<u32>().ok());
+        Ok(Self {
+            policy: set("QOE_POLICY").map(PathBuf::from),
+            dir: set(DIR).map(PathBuf::from),
+            resume,
+            job: text("SLURM_JOB_ID"),
+            restarted: restarts.is_some_and(|count| count > 0),
+            array_index: text("SLURM_ARRAY_TASK_ID").map(|index| index.replace('/', "_")),
+            program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),
+            arguments: arguments.collect(),
+        })
+    }
+
+    /// The folder of a run that names none. `key` tells the problems of one program apart.
+    pub(crate) fn default_dir(&self, key: u64) -> PathBuf {
+        let mut name = self.program.clone();
+        // Among a million runs of a sweep, two meet with a chance of 1 in 36 million.
+        name.push(format!("-{key:016x}"));
+        name.extend(self.array_index.iter().map(|index| OsString::from(format!("-{index}"))));
+        Path::new(".qoe").join(name)
+    }
+
+    pub(crate) fn program(&self) -> String {
+        self.program.to_string_lossy().into_owned()
+    }
+}
+
+/// Keeps the program's children from learning of its folder, where that can be done safely. Where it
+/// cannot, a child still yields, when it finds that an ancestor holds the lock.
+pub(crate) fn hide_dir_from_children() {
+    if env::var_os(DIR).is_some() && rt_host::usage().is_some_and(|usage| usage.threads == 1) {
+        // SAFETY: the process has no other thread that could read the environment meanwhile.
+        unsafe { env::remove_var(DIR) };
+    }
+}

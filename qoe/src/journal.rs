@@ -1,0 +1,154 @@
+//! What the runtime tells: events to the run's log, and lines to standard error. See [`Journal`].
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::exit::{Exit, Status};
+use crate::log_file::LogFile;
+use crate::problem::Problem;
+use crate::screen::Screen;
+
+/// Warnings that differ only in their numbers are shown this rarely. The log has them all.
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+
+/// A line of `events.jsonl`. Scripts read these names, so add to them but do not change them.
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event<'a> {
+    Started {
+        process: u32,
+        program: String,
+        problem: &'a Problem,
+        policy: Option<String>,
+    },
+    Resumed {
+        generation: u64,
+        done: f64,
+    },
+    Checkpoint {
+        generation: u64,
+        reason: String,
+        mode: String,
+        why: &'a str,
+        bytes: u64,
+        written_bytes: u64,
+        pause_s: f64,
+        durable_after_s: f64,
+    },
+    PhaseChange {
+        from_per_s: f64,
+        to_per_s: f64,
+    },
+    Stall {
+        idle_s: f64,
+    },
+    Recovery {
+        idle_s: f64,
+    },
+    Rule {
+        action: String,
+        reason: &'a str,
+    },
+    PolicyReloaded,
+    Warning {
+        message: &'a str,
+    },
+    Ended {
+        status: u8,
+        message: Option<&'a str>,
+    },
+}
+
+/// A line of `samples.jsonl`: raw counters, from which a reader derives what it needs.
+#[derive(Serialize)]
+pub(crate) struct Sample<'a> {
+    pub(crate) elapsed_s: f64,
+    pub(crate) done: f64,
+    pub(crate) total: Option<f64>,
+    pub(crate) cpu_s: Option<f64>,
+    pub(crate) resident_bytes: Option<u64>,
+    /// The use of each domain that has any.
+    pub(crate) used: BTreeMap<&'a str, u64>,
+}
+
+pub(crate) struct Journal {
+    pub(crate) screen: Screen,
+    events: Mutex<Option<LogFile>>,
+    samples: Mutex<Option<LogFile>>,
+    shown: Mutex<HashMap<String, Instant>>,
+}
+
+impl Journal {
+    /// Until [`Self::open`], only the screen is written to.
+    pub(crate) fn new() -> Self {
+        Self {
+            screen: Screen::new(),
+            events: Mutex::default(),
+            samples: Mutex::default(),
+            shown: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn open(&self, dir: &Path) {
+        *self.events.lock() = Some(LogFile::new(dir, "events"));
+        *self.samples.lock() = Some(LogFile::new(dir, "samples"));
+    }
+
+    pub(crate) fn record(&self, event: &Event<'_>) {
+        self.append(&self.events, event);
+    }
+
+    pub(crate) fn sample(&self, sample: &Sample<'_>) {
+        self.append(&self.samples, sample);
+    }
+
+    pub(crate) fn say(&self, line: impl Display) {
+        self.screen.line(&line.to_string());
+    }
+
+    pub(crate) fn warn(&self, message: impl Display) {
+        let message = message.to_string();
+        self.record(&Event::Warning { message: &message });
+        self.show_warning(&message);
+    }
+
+    /// Tells how the run ends, and gives its status.
+    pub(crate) fn end(&self, exit: &Exit) -> u8 {
+        let (status, message) = (exit.status as u8, exit.message.as_deref());
+        self.screen.clear();
+        self.record(&Event::Ended { status, message });
+        match (message, exit.status) {
+            (None, _) => {}
+            (Some(message), Status::Finished | Status::Saved) => self.say(message),
+            (Some(message), _) => self.say(format_args!("error: {message}")),
+        }
+        status
+    }
+
+    fn show_warning(&self, message: &str) {
+        let mut shown = self.shown.lock();
+        shown.retain(|_, at| at.elapsed() < REPEAT_AFTER);
+        let kind = message.replace(|c: char| c.is_ascii_digit(), "");
+        if !shown.contains_key(&kind) {
+            shown.insert(kind, Instant::now());
+            drop(shown);
+            self.say(format_args!("warning: {message}"));
+        }
+    }
+
+    fn append(&self, log: &Mutex<Option<LogFile>>, entry: &impl Serialize) {
+        let failure = log.lock().as_mut().and_then(|log| {
+            log.append(entry)
+                .err()
+                .map(|error| format!("cannot write to {:?}: {error}", log.path()))
+        });
+        if let Some(failure) = failure {
+            self.show_warning(&failure);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Makes a long-running program survive being killed, keep to the limits of a policy file, and show
+//! its progress.
+//!
+//! ```no_run
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[global_allocator] // Optional: without it, memory is sampled and not counted.
+//! static ALLOCATOR: qoe::Allocator = qoe::Allocator::system();
+//!
+//! #[derive(Serialize, Deserialize)]
+//! struct State { step: u64, grid: qoe::Array<f64> }
+//!
+//! #[qoe::progress]
+//! fn sweep(grid: &mut [f64]) { grid.iter_mut().for_each(|x| *x += 1.0) }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     qoe::run(|rt| {
+//!         let (mut state, mut saver) =
+//!             rt.resume("main", || State { step: 0, grid: qoe::Array::zeroed(1 << 20) })?;
+//!         rt.set_total(1000);
+//!         while state.step < 1000 {
+//!             sweep(&mut state.grid);
+//!             state.step += 1;
+//!             saver.safepoint(&state)?;
+//!         }
+//!         println!("{}", state.grid[0]);
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! | to | see |
+//! |---|---|
+//! | start, and say what defines the problem | [`run`], [`Job`] |
+//! | save state, from one thread or many | [`Runtime::resume`], [`Saver`], [`Array`], [`checkpoint`] |
+//! | count work | [`#[progress]`](macro@progress), [`progress`](mod@progress) |
+//! | limit and watch resources | [`Domain`], [`Allocator`], [`domain`], [`thread`], [`fs`], [`net`] |
+//!
+//! A state is what serde writes of it: skipped fields are reset, shared pointers are split, and a hash
+//! map changes its order, which can change a floating-point sum over it.
+
+// The attribute's code names this crate, also where it is used within it.
+extern crate self as qoe;
+
+mod environment;
+mod exit;
+mod job;
+mod journal;
+mod limits;
+mod log_file;
+mod monitor;
+mod notes;
+mod policy_file;
+mod problem;
+mod record;
+mod runtime;
+mod screen;
+mod signals;
+mod startup;
+mod suspension;
+
+pub use job::{Job, run};
+pub use rt_checkpoint::{Array, Saver, Stopped};
+pub use rt_core::{Allocator, Domain, cpu, fs, net, thread};
+pub use rt_progress::qoe_progress as progress;
+pub use runtime::Runtime;
+
+/// What a checkpoint can hold besides one thread's state, and how restoring can fail.
+pub mod checkpoint {
+    pub use rt_checkpoint::{Barrier, Element, Error, Input, Migrations, Output, Receiver, Sender};
+}
+
+/// The types around a [`Domain`]: its constraints, requests, guards and notifications.
+pub mod domain {
+    pub use rt_core::{
+        Attributes, Bindings, BuildError, Cause, Consumer, Consuming, DomainBuilder, Event, Guard,
+        HistoryMean, Metered, Notice, OnLimit, Pool, Pooled, Rate, Refusal, Request, Reservation,
+        Resource, Subscription, Unit, Watch,
+    };
+}
+
+/// Counts work where [the attribute](macro@progress) does not fit: loops, iterators and fields.
+pub mod progress {
+    #[doc(hidden)]
+    pub use rt_progress::__private;
+    #[cfg(feature = "rayon")]
+    pub use rt_progress::MeteredParallelIterator;
+    pub use rt_progress::{
+        Counted, Event, Meter, MeterReport, Metered, MeteredIterator, Report, Tag, Writes, meter,
+    };
+}

@@ -1,0 +1,98 @@
+//! Puts a policy's limits into force, and notices when one is crossed: [`Crossing`].
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use rt_checkpoint::{Alarm, Config, Every, Mode, Reason};
+use rt_core::operator::{self, Overrun, Terms};
+use rt_core::{Bytes, Domain, HistoryMean, OnLimit, Rate, Unit};
+use rt_policy::{CheckpointMode, CheckpointPolicy, Policy};
+
+/// Makes the policy's terms the operator's, in the place of any earlier ones.
+pub(crate) fn enforce(policy: &Policy) {
+    let all = policy.resources.iter().chain(&policy.domains);
+    operator::replace_terms(all.map(|(path, terms)| (path, operator_terms(terms))));
+}
+
+fn operator_terms(terms: &rt_policy::Terms) -> Terms {
+    // Domains count CPU time in microseconds.
+    let scale = if terms.unit == Some(rt_policy::Unit::Nanoseconds) { 1000 } else { 1 };
+    let rate = terms
+        .rate
+        .map(|rate| Rate::new(rate.amount, rate.per).burst(terms.burst.unwrap_or(rate.amount)));
+    let history = terms.mean.map(|mean| HistoryMean::new(mean.samples, mean.limit));
+    Terms {
+        limit: terms.limit.map(|limit| limit / scale),
+        rate,
+        history,
+        on_limit: Some(match terms.on_limit {
+            rt_policy::OnLimit::Wait => OnLimit::Wait(terms.timeout),
+            rt_policy::OnLimit::Stop => OnLimit::Stop,
+            _ => OnLimit::Deny,
+        }),
+    }
+}
+
+/// An amount of a domain in the units of the policy.
+pub(crate) fn in_policy_units(domain: Domain, amount: u64) -> u64 {
+    if domain.attributes().unit == Unit::Microseconds {
+        amount.saturating_mul(1000)
+    } else {
+        amount
+    }
+}
+
+pub(crate) fn checkpoint_config(policy: &CheckpointPolicy) -> Config {
+    let mut config = Config::default();
+    config.every = match policy.every {
+        rt_policy::Every::Time(interval) => Every::Time(interval),
+        rt_policy::Every::Work(share) => Every::Work(share),
+        rt_policy::Every::Never => Every::Never,
+        _ => Every::Auto(policy.mean_time_between_failures),
+    };
+    config.mode = match policy.mode {
+        CheckpointMode::Fork => Mode::Fork,
+        CheckpointMode::Copy => Mode::Copy,
+        CheckpointMode::Serial => Mode::Serial,
+        _ => Mode::Auto,
+    };
+    config.keep = NonZeroUsize::new(policy.keep).unwrap_or(config.keep);
+    config.compress = policy.compress;
+    config.wait_for_threads = policy.wait_for_threads;
+    config.stuck_after = policy.stuck_after;
+    config
+}
+
+/// The first limit that use which cannot be refused has crossed. That stops the job.
+pub(crate) struct Crossing(Arc<OnceLock<Overrun>>);
+
+impl Crossing {
+    pub(crate) fn watch(alarm: &Alarm) -> Self {
+        let first: Arc<OnceLock<Overrun>> = Arc::default();
+        let (seen, alarm) = (Arc::clone(&first), alarm.clone());
+        // This runs inside the allocator, and neither call allocates.
+        operator::set_overrun_hook(move |overrun| {
+            seen.get_or_init(|| *overrun);
+            alarm.stop(Reason::Limit);
+        });
+        Self(first)
+    }
+
+    /// As in "memory is at 2.1 GiB, over its limit of 2 GiB".
+    pub(crate) fn describe(&self) -> Option<String> {
+        let Overrun { domain, limit, used, .. } = *self.0.get()?;
+        let show = |amount: u64| match domain.attributes().unit {
+            Unit::Bytes => Bytes::new(amount).to_string(),
+            Unit::Microseconds => format!("{:.1?}", Duration::from_micros(amount)),
+            _ => amount.to_string(),
+        };
+        let name = domain.name();
+        Some(match show(used) == show(limit) {
+            true => {
+                format!("{name} reached its limit of {}, with {} in use", show(limit), show(used))
+            }
+            false => format!("{name} is at {}, over its limit of {}", show(used), show(limit)),
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Shows and records a run's progress: [`Progress`].
+
+use std::time::Duration;
+
+use rt_core::operator;
+use rt_policy::ProgressPolicy;
+use rt_progress::{Totals, Tracker};
+
+use crate::Runtime;
+use crate::journal::{Event, Journal, Sample};
+use crate::screen::{rate, roughly};
+
+/// Samples start a second apart, and thin out to one a minute after ten hours.
+const SHORTEST_GAP: Duration = Duration::from_secs(1);
+const LONGEST_GAP: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Progress {
+    tracker: Tracker,
+    next_sample: Duration,
+}
+
+impl Progress {
+    pub(super) fn configure(&mut self, policy: &ProgressPolicy) {
+        self.tracker.set_window(policy.window);
+        self.tracker.set_stall_after(policy.stall_after.unwrap_or(Duration::MAX));
+    }
+
+    pub(super) fn tick(&mut self, runtime: &Runtime, elapsed: Duration) {
+        let journal = &runtime.ties.journal;
+        let total = *runtime.ties.total.lock();
+        if let Some(total) = total {
+            self.tracker.set_total(total as f64);
+        }
+        let report = self.tracker.sample(elapsed, &Totals::now());
+        report.events.iter().for_each(|event| tell(journal, event));
+        journal.screen.progress(elapsed, &report);
+        *runtime.report.lock() = report;
+        if elapsed >= self.next_sample {
+            self.record_sample(runtime, elapsed);
+        }
+    }
+
+    pub(super) fn record_sample(&mut self, runtime: &Runtime, elapsed: Duration) {
+        self.next_sample = elapsed + (elapsed / 600).clamp(SHORTEST_GAP, LONGEST_GAP);
+        let (usage, total) = (rt_host::usage(), *runtime.ties.total.lock());
+        let in_use = operator::domains().into_iter().filter(|declared| declared.used > 0);
+        runtime.ties.journal.sample(&Sample {
+            elapsed_s: elapsed.as_secs_f64(),
+            done: Totals::now().work(),
+            total: total.map(|total| total as f64),
+            cpu_s: usage.as_ref().map(|usage| usage.cpu_time.as_secs_f64()),
+            resident_bytes: usage.map(|usage| usage.memory.get()),
+            used: in_use.map(|declared| (declared.domain.name(), declared.used)).collect(),
+        });
+    }
+}
+
+fn tell(journal: &Journal, event: &rt_progress::Event) {
+    match *event {
+        rt_progress::Event::PhaseChange { from, to } => {
+            journal.record(&Event::PhaseChange { from_per_s: from, to_per_s: to });
+            journal.say(format_args!("the pace has changed from {} to {}", rate(from), rate(to)));
+        }
+        rt_progress::Event::Stall { idle } => {
+            journal.record(&Event::Stall { idle_s: idle.as_secs_f64() });
+            journal.say(format_args!("warning: stalled, with no progress for {}", roughly(idle)));
+        }
+        rt_progress::Event::Recovery { idle } => {
+            journal.record(&Event::Recovery { idle_s: idle.as_secs_f64() });
+            journal.say(format_args!("making progress again after {}", roughly(idle)));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,70 @@
+//! Feeds the rule engine, and carries out what it decides: [`Rules`].
+
+use std::time::Duration;
+
+use rt_checkpoint::Reason;
+use rt_core::{Cores, Moment, operator};
+use rt_policy::{Action, Decision, Reading, Rule, RuleEngine};
+
+use crate::journal::Event;
+use crate::limits::in_policy_units;
+use crate::{Runtime, suspension};
+
+#[derive(Default)]
+pub(super) struct Rules {
+    pub(super) engine: RuleEngine,
+    watches_cpu: bool,
+    /// The time since the start and the CPU time, at the last tick.
+    last: Option<(Duration, Duration)>,
+}
+
+impl Rules {
+    pub(super) fn replace(&mut self, rules: &[Rule]) {
+        self.engine.replace(rules);
+        self.watches_cpu = rules.iter().any(|rule| rule.path().is_none());
+    }
+
+    pub(super) fn tick(&mut self, runtime: &Runtime, elapsed: Duration) {
+        let cpu = self.cpu(elapsed);
+        for decision in self.engine.decide(Moment::ORIGIN + elapsed, cpu, read) {
+            act(runtime, decision);
+        }
+    }
+
+    fn cpu(&mut self, elapsed: Duration) -> Option<Cores> {
+        let now =
+            self.watches_cpu.then(rt_host::usage).flatten().map(|usage| (elapsed, usage.cpu_time));
+        let ((then, used_then), (now, used_now)) =
+            std::mem::replace(&mut self.last, now).zip(now)?;
+        Cores::new(used_now.saturating_sub(used_then).div_duration_f64(now - then))
+    }
+}
+
+fn read(path: &str) -> Option<Reading> {
+    let domain = operator::find(path)?;
+    let convert = |amount: u64| in_policy_units(domain, amount);
+    Some(Reading::new(convert(domain.used()), domain.limit().map(convert)))
+}
+
+fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
+    let (alarm, journal) = (runtime.checkpointer.alarm(), &runtime.ties.journal);
+    if !repeated {
+        journal.record(&Event::Rule { action: action.to_string(), reason: &reason });
+        match action {
+            Action::Log => journal.say(&reason),
+            // The last line of the run says it.
+            Action::Stop => {}
+            _ => journal.say(format_args!("{reason}, so: {action}")),
+        }
+    }
+    match action {
+        Action::Checkpoint => alarm.checkpoint(Reason::Rule),
+        Action::Stop => {
+            runtime.stopping_rule.lock().get_or_insert(reason);
+            alarm.stop(Reason::Rule);
+        }
+        Action::Suspend(time) => suspension::begin(time, alarm),
+        Action::Call(name) => runtime.callbacks.call(&name, reason),
+        _ => {}
+    }
+}

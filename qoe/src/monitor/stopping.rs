@@ -1,0 +1,67 @@
+//! Sees to it that a stop which was asked for comes to an end: [`Stopping`].
+
+use std::time::{Duration, Instant};
+
+use rt_checkpoint::Reason;
+use rt_core::operator;
+
+use crate::Runtime;
+use crate::exit::Exit;
+
+/// How long a stop waits for a saver to appear, as between two phases of a program.
+const WITHOUT_A_SAVER: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Stopping {
+    /// Since when a stop has been wanted with no saver to make it.
+    unheard: Option<Instant>,
+    told: bool,
+    stopped: Option<Instant>,
+}
+
+impl Stopping {
+    pub(super) fn tick(&mut self, runtime: &Runtime, time_to_unwind: Duration) {
+        let alarm = runtime.checkpointer.alarm();
+        let Some(reason) = alarm.stop_reason() else { return };
+        // The saver is read first: one that has stopped may be dropped at any moment.
+        let has_savers = alarm.has_savers();
+        if let Some(stop) = runtime.stop() {
+            operator::interrupt_waits();
+            if self.stopped.get_or_insert_with(Instant::now).elapsed() > time_to_unwind {
+                // A thread in foreign code may never return, and the work is saved or cannot be.
+                let journal = &runtime.ties.journal;
+                journal.warn(format_args!(
+                    "the program has not unwound {time_to_unwind:?} after the stop, and is ended"
+                ));
+                let status = journal.end(&Exit::of_stop(stop));
+                std::process::exit(status.into());
+            }
+        } else if has_savers {
+            self.unheard = None;
+        } else if self.unheard.get_or_insert_with(Instant::now).elapsed() > WITHOUT_A_SAVER {
+            if runtime.signals.stop_signal().is_some() {
+                runtime.ties.journal.screen.clear();
+                runtime.signals.give_up_stop();
+            }
+            if reason != Reason::Signal {
+                self.tell(runtime, "but the program has no saver, and so no safe point to stop at");
+            }
+        }
+    }
+
+    /// A limit that was crossed too late to stop the program is still worth knowing of.
+    pub(super) fn conclude(&mut self, runtime: &Runtime) {
+        let reason = runtime.checkpointer.alarm().stop_reason();
+        if matches!(reason, Some(Reason::Limit | Reason::Rule)) && runtime.stop().is_none() {
+            self.tell(runtime, "but the program ended before its next safe point");
+        }
+    }
+
+    fn tell(&mut self, runtime: &Runtime, but: &str) {
+        if !std::mem::replace(&mut self.told, true)
+            && let Some(cause) = runtime.stop_cause()
+        {
+            runtime.ties.journal.warn(format_args!("{cause}, {but}"));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What a folder remembers of finished runs, and what follows for the next: [`Record`], in `run.json`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::environment::Resume;
+
+const FILE: &str = "run.json";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// The batch job that last used the folder.
+    job: Option<String>,
+    /// The digests of the problems that this job has finished here.
+    finished: Vec<String>,
+    /// Whether the checkpoints in the folder are those of a run that finished.
+    pub(crate) spent: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<R> {
+    version: u32,
+    #[serde(flatten)]
+    record: R,
+}
+
+/// What to do with a folder's checkpoints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Plan {
+    Resume,
+    Clear,
+    SetAside,
+    /// An earlier attempt of this job finished this problem.
+    Skip,
+}
+
+impl Record {
+    /// Plans an attempt at the problem `digest`, and becomes what the folder is to remember once the
+    /// plan has been carried out.
+    pub(crate) fn begin(
+        &mut self,
+        digest: &str,
+        job: Option<&str>,
+        restarted: bool,
+        resume: Resume,
+    ) -> Plan {
+        // A restarted job may come to this step for the first time, and find another job's record.
+        let same_job = self.job.as_deref() == job;
+        let again = restarted && same_job;
+        if again && self.finished.iter().any(|finished| finished == digest) {
+            return Plan::Skip;
+        }
+        self.finished.retain(|finished| same_job && job.is_some() && finished != digest);
+        self.job = job.map(str::to_owned);
+        match (std::mem::take(&mut self.spent), resume) {
+            (true, _) => Plan::Clear,
+            (false, Resume::Never) if !again => Plan::SetAside,
+            (false, _) => Plan::Resume,
+        }
+    }
+
+    pub(crate) fn finish(&mut self, digest: String) {
+        self.finished.push(digest);
+        self.spent = true;
+    }
+
+    /// A folder without the file has an empty record.
+    pub(crate) fn read(dir: &Path) -> Result<Self, String> {
+        let path = dir.join(FILE);
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            format!("cannot read {path:?}: {cause}; remove it, and the newest checkpoint is used")
+        };
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            bytes => bytes.map_err(|error| unreadable(&error))?,
+        };
+        match serde_json::from_slice::<Stored<()>>(&bytes)
+            .map_err(|error| unreadable(&error))?
+            .version
+        {
+            VERSION => serde_json::from_slice(&bytes).map_err(|error| unreadable(&error)),
+            other => {
+                Err(format!("{path:?} has format version {other}; upgrade qoe to use this folder"))
+            }
+        }
+    }
+
+    /// Removes the file, which needs no free space.
+    pub(crate) fn forget(dir: &Path) -> Result<(), String> {
+        let path = dir.join(FILE);
+        fs::remove_file(&path).map_err(|error| format!("cannot change or remove {path:?}: {error}"))
+    }
+
+    /// Replaces the file atomically and durably.
+    pub(crate) fn write(&self, dir: &Path) -> io::Result<()> {
+        let temporary = dir.join(format!("{FILE}.new"));
+        let mut file = File::create(&temporary)?;
+        file.write_all(&serde_json::to_vec_pretty(&Stored { version: VERSION, record: self })?)?;
+        file.sync_data()?;
+        fs::rename(temporary, dir.join(FILE))?;
+        File::open(dir)?.sync_all()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_finishing(digest: &str, job: Option<&str>) -> Record {
+        let mut record = Record::default();
+        assert_eq!(record.begin(digest, job, false, Resume::Auto), Plan::Resume);
+        record.finish(digest.to_owned());
+        record
+    }
+
+    #[test]
+    fn only_the_restart_of_the_job_that_finished_a_step_skips_it() {
+        let begin = |job, restarted| {
+            after_finishing("a", Some("7")).begin("a", job, restarted, Resume::Auto)
+        };
+        assert_eq!(begin(Some("7"), true), Plan::Skip);
+        assert_eq!(begin(Some("7"), false), Plan::Clear);
+        assert_eq!(begin(Some("8"), true), Plan::Clear);
+    }
+
+    #[test]
+    fn steps_that_share_a_folder_are_each_remembered() {
+        let mut record = after_finishing("a", Some("7"));
+        assert_eq!(record.begin("b", Some("7"), false, Resume::Auto), Plan::Clear);
+        assert_eq!(record.begin("a", Some("7"), true, Resume::Auto), Plan::Skip);
+        assert_eq!(record.begin("b", Some("7"), true, Resume::Auto), Plan::Resume);
+    }
+
+    #[test]
+    fn never_holds_on_a_jobs_first_attempt_at_the_step_only() {
+        let mut record = Record::default();
+        assert_eq!(record.begin("a", Some("7"), true, Resume::Never), Plan::SetAside);
+        assert_eq!(record.begin("a", Some("7"), true, Resume::Never), Plan::Resume);
+        assert_eq!(record.begin("a", Some("7"), false, Resume::Never), Plan::SetAside);
+    }
+
+    #[test]
+    fn version_1_is_read_and_written_and_a_later_one_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let sample = r#"{"version": 1, "job": "7", "finished": ["a"], "spent": true}"#;
+        fs::write(dir.path().join(FILE), sample).unwrap();
+        let record = Record::read(dir.path()).unwrap();
+        assert_eq!(record, after_finishing("a", Some("7")));
+        record.write(dir.path()).unwrap();
+        assert_eq!(Record::read(dir.path()), Ok(record));
+        fs::write(dir.path().join(FILE), r#"{"version": 2}"#).unwrap();
+        assert!(Record::read(dir.path()).unwrap_err().contains("upgrade"));
+    }
+}

@@ -1,0 +1,154 @@
+//! What a running program can ask of qoe: [`Runtime`].
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rt_checkpoint::{
+    Barrier, Checkpointer, Error, Input, Migrations, Output, Reason, Receiver, Saver, Sender,
+};
+use rt_progress::Report;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::exit::Stop;
+use crate::limits::Crossing;
+use crate::monitor::{Callbacks, Sampler};
+use crate::notes::Ties;
+use crate::signals::Handlers;
+
+/// The services of [`run`](crate::run). Threads can share it.
+pub struct Runtime {
+    pub(crate) checkpointer: Checkpointer,
+    pub(crate) ties: Arc<Ties>,
+    pub(crate) dir: PathBuf,
+    pub(crate) signals: Handlers,
+    pub(crate) crossing: Crossing,
+    pub(crate) sampler: Mutex<Sampler>,
+    pub(crate) callbacks: Callbacks,
+    pub(crate) report: Mutex<Report>,
+    /// The reason of the first rule that asked for a stop.
+    pub(crate) stopping_rule: Mutex<Option<String>>,
+    pub(crate) after_a_limit: bool,
+}
+
+impl Runtime {
+    /// Gives the state of this name from the last checkpoint, or else what `init` makes, and the
+    /// [`Saver`] that checkpoints it. Each long-lived thread resumes a state of its own.
+    ///
+    /// # Errors
+    /// If the saved state does not fit `T` (the message names the field), or if this run has used the
+    /// name before.
+    pub fn resume<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        init: impl FnOnce() -> T,
+    ) -> Result<(T, Saver<T>), Error> {
+        self.resume_with(name, Migrations::new(), init)
+    }
+
+    /// Like [`Self::resume`], for a state whose type has changed since earlier builds.
+    ///
+    /// # Errors
+    /// As for [`Self::resume`].
+    pub fn resume_with<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        migrations: Migrations<'_, T>,
+        init: impl FnOnce() -> T,
+    ) -> Result<(T, Saver<T>), Error> {
+        let resumed = self.checkpointer.resume_with(name, migrations, init)?;
+        // A state that is over the limit by itself must be noticed before its first safe point.
+        self.sampler.lock().sample_memory(&self.checkpointer);
+        Ok(resumed)
+    }
+
+    /// Makes a channel whose messages in flight are saved. A sender waits while more than `capacity`
+    /// messages are in it.
+    ///
+    /// # Errors
+    /// As for [`Self::resume`].
+    pub fn channel<M>(&self, name: &str, capacity: usize) -> Result<(Sender<M>, Receiver<M>), Error>
+    where
+        M: Serialize + DeserializeOwned + Send + 'static,
+    {
+        self.checkpointer.channel(name, capacity)
+    }
+
+    /// Makes a barrier for this many threads, at which checkpoints can be taken.
+    pub fn barrier(&self, threads: usize) -> Barrier {
+        self.checkpointer.barrier(threads)
+    }
+
+    /// Opens a file for writing: emptied on a fresh start, and after a restore cut back to what it held
+    /// at the checkpoint, so that no line is doubled or missing.
+    ///
+    /// # Errors
+    /// If the file cannot be opened, no longer holds that, or was opened before in this run.
+    pub fn output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
+        self.checkpointer.output(path)
+    }
+
+    /// Opens a file for reading, after a restore from where the job was at the checkpoint.
+    ///
+    /// # Errors
+    /// As for [`Self::output`].
+    pub fn input(&self, path: impl AsRef<Path>) -> Result<Input, Error> {
+        self.checkpointer.input(path)
+    }
+
+    /// Asks for a checkpoint at the next safe point. [`Saver::checkpoint`] takes one and waits for it.
+    pub fn request_checkpoint(&self) {
+        self.checkpointer.alarm().checkpoint(Reason::Call);
+    }
+
+    /// Asks for a checkpoint at the next safe point, and then a stop with status 75.
+    pub fn request_stop(&self) {
+        self.checkpointer.alarm().stop(Reason::Call);
+    }
+
+    /// Says how much work there is in all, that of earlier runs included: the sum of every meter's
+    /// units times its relevance. It may be set again as the estimate improves.
+    pub fn set_total(&self, work: u64) {
+        *self.ties.total.lock() = Some(work);
+    }
+
+    /// The work done, its rates and the ETA, as of at most a tenth of a second ago.
+    pub fn progress(&self) -> Report {
+        self.report.lock().clone()
+    }
+
+    /// Registers what a rule's `{ call: name }` runs. The callback is given the rule's reason, and runs
+    /// on a thread of qoe's, one call at a time. A second one of the same name replaces the first.
+    pub fn on_call(&self, name: &str, callback: impl Fn(&str) + Send + Sync + 'static) {
+        self.callbacks.register(name, Arc::new(callback));
+    }
+
+    /// The run's folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// What asked for a stop, if anything has.
+    pub(crate) fn stop_cause(&self) -> Option<String> {
+        let cause = match self.checkpointer.alarm().stop_reason()? {
+            Reason::Limit => self.crossing.describe(),
+            Reason::Signal => self.signals.stop_signal().map(|signal| format!("{signal} arrived")),
+            Reason::Rule => self.stopping_rule.lock().clone(),
+            _ => None,
+        };
+        Some(cause.unwrap_or_else(|| "the program asked to".to_owned()))
+    }
+
+    /// The stop that safe points have passed on to the program, if they have.
+    pub(crate) fn stop(&self) -> Option<Stop> {
+        let alarm = self.checkpointer.alarm();
+        Some(Stop {
+            saved: self.checkpointer.stopped()?.map_err(|error| error.to_string()),
+            cause: self.stop_cause()?,
+            futile: self.after_a_limit
+                && alarm.stop_reason() == Some(Reason::Limit)
+                && !alarm.has_passed_a_safepoint(),
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! Turns signals into checkpoints and stops: [`Handlers`].
+//!
+//! The handler is set with `sigaction` directly, because it must be taken away again, and must know
+//! what the signal would have done without it.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+use nix::unistd::{Pid, getpid};
+use rt_checkpoint::{Alarm, Reason};
+
+const SIGNALS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1];
+
+/// What the handler reads. It is never freed, since a handler may still be running on another thread.
+struct Shared {
+    process: Pid,
+    /// What each of [`SIGNALS`] did before.
+    previous: [libc::sigaction; 4],
+    alarm: std::sync::OnceLock<Alarm>,
+    /// The first signal that asked for a stop.
+    stop_signal: AtomicI32,
+    interrupted: AtomicBool,
+}
+
+static SHARED: AtomicPtr<Shared> = AtomicPtr::new(ptr::null_mut());
+
+/// Our handlers, which stay until this is dropped. Those that the program had set are still called.
+pub(crate) struct Handlers(&'static Shared);
+
+impl Handlers {
+    /// Until [`Self::connect`], signals act as usual, except that SIGUSR1 does nothing.
+    pub(crate) fn install() -> Self {
+        let shared: &'static Shared = Box::leak(Box::new(Shared {
+            process: getpid(),
+            previous: SIGNALS.map(disposition),
+            alarm: std::sync::OnceLock::new(),
+            stop_signal: AtomicI32::new(0),
+            interrupted: AtomicBool::new(false),
+        }));
+        SHARED.store(ptr::from_ref(shared).cast_mut(), Ordering::Release);
+        let ours =
+            SigAction::new(SigHandler::SigAction(handle), SaFlags::SA_RESTART, SigSet::empty());
+        for (signal, previous) in SIGNALS.into_iter().zip(&shared.previous) {
+            if previous.sa_sigaction != libc::SIG_IGN || signal == Signal::SIGUSR1 {
+                // SAFETY: `handle` uses only atomics and async-signal-safe calls. The call cannot fail
+                // for these signals.
+                let _ = unsafe { sigaction(signal, &ours) };
+            }
+        }
+        Self(shared)
+    }
+
+    pub(crate) fn connect(&self, alarm: &Alarm) {
+        self.0.alarm.get_or_init(|| alarm.clone());
+    }
+
+    pub(crate) fn stop_signal(&self) -> Option<Signal> {
+        Signal::try_from(self.0.stop_signal.load(Ordering::Acquire)).ok()
+    }
+
+    /// Lets the signal that asked for a stop do what it would have done, as no safe point will come.
+    pub(crate) fn give_up_stop(&self) {
+        if let Some(signal) = self.stop_signal() {
+            self.0.act_as_usual(signal);
+        }
+    }
+}
+
+impl Drop for Handlers {
+    fn drop(&mut self) {
+        // A job that has stopped is about to say so by its status, which a repeated signal must not spoil.
+        if self.0.alarm.get().is_some_and(|alarm| alarm.stop_reason().is_some()) {
+            return;
+        }
+        for (signal, previous) in
+            SIGNALS.into_iter().zip(&self.0.previous).filter(|&(signal, _)| is_ours(signal))
+        {
+            // SAFETY: this puts back exactly what the kernel gave us.
+            unsafe { libc::sigaction(signal as c_int, previous, ptr::null_mut()) };
+        }
+    }
+}
+
+extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    let errno = Errno::last_raw();
+    // SAFETY: the pointer was set before the handler, to a value that is never freed or changed.
+    let shared = unsafe { &*SHARED.load(Ordering::Acquire) };
+    if let Ok(signal) = Signal::try_from(number) {
+        shared.receive(signal);
+        match shared.previous(signal).map(|action| (action.sa_sigaction, action.sa_flags)) {
+            None | Some((libc::SIG_DFL | libc::SIG_IGN, _)) => {}
+            Some((handler, _)) if handler == own_handler() => {}
+            // SAFETY: the kernel held this address as a handler, and the flag says of which kind.
+            Some((handler, flags)) => unsafe {
+                type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+                if flags & libc::SA_SIGINFO == 0 {
+                    std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(number);
+                } else {
+                    std::mem::transmute::<usize, WithInfo>(handler)(number, info, context);
+                }
+            },
+        }
+    }
+    Errno::set_raw(errno);
+}
+
+impl Shared {
+    fn receive(&self, signal: Signal) {
+        // A child that the program forked has the handler, but none of the runtime.
+        if getpid() != self.process {
+            return self.act_as_usual(signal);
+        }
+        match (self.alarm.get(), signal) {
+            (Some(alarm), Signal::SIGUSR1) => alarm.checkpoint(Reason::Signal),
+            (None, Signal::SIGUSR1) => {}
+            (Some(alarm), _) if alarm.has_savers() || alarm.stop_reason().is_some() => {
+                if signal == Signal::SIGINT && self.interrupted.swap(true, Ordering::AcqRel) {
+                    return act_by_default(signal);
+                }
+                let _ = self.stop_signal.compare_exchange(
+                    0,
+                    signal as i32,
+                    Ordering::AcqRel,
+                    Ordering::Acquire,
+                );
+                alarm.stop(Reason::Signal);
+            }
+            _ => self.act_as_usual(signal),
+        }
+    }
+
+    /// Does the default action, unless the program has a handler: one from before ours, or one from
+    /// after that passes the signal on to us.
+    fn act_as_usual(&self, signal: Signal) {
+        if self.previous(signal).is_some_and(|action| action.sa_sigaction == libc::SIG_DFL)
+            && is_ours(signal)
+        {
+            act_by_default(signal);
+        }
+    }
+
+    fn previous(&self, signal: Signal) -> Option<&libc::sigaction> {
+        self.previous.get(SIGNALS.iter().position(|&known| known == signal)?)
+    }
+}
+
+/// In a handler the signal is blocked, and so ends the process when the handler returns.
+fn act_by_default(signal: Signal) {
+    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    // SAFETY: the default action runs no code of this process.
+    let _ = unsafe { sigaction(signal, &default) };
+    let _ = raise(signal);
+}
+
+fn own_handler() -> libc::sighandler_t {
+    handle as *const () as libc::sighandler_t
+}
+
+fn is_ours(signal: Signal) -> bool {
+    disposition(signal).sa_sigaction == own_handler()
+}
+
+fn disposition(signal: Signal) -> libc::sigaction {
+    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only fills in the old.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as c_int, ptr::null(), &mut action);
+        action
+    }
+}

@@ -1,0 +1,158 @@
+//! From a folder's name to a checkpoint that is this problem's, or a refusal: [`Started`].
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rt_checkpoint::inspect::Summary;
+use rt_checkpoint::{Error, Folder, Reason, Restored};
+use rt_progress::Totals;
+
+use crate::environment::{self, Environment, Resume};
+use crate::exit::{Exit, Status};
+use crate::journal::{Event, Journal};
+use crate::notes::{self, Ties};
+use crate::problem::{self, Problem};
+use crate::record::{Plan, Record};
+use crate::screen;
+
+/// A run that owns its folder, and has restored what there was.
+pub(crate) struct Started {
+    pub(crate) dir: PathBuf,
+    pub(crate) record: Record,
+    pub(crate) restored: Restored,
+    pub(crate) ties: Arc<Ties>,
+    /// Whether a limit stopped the run that this one resumes.
+    pub(crate) after_a_limit: bool,
+}
+
+pub(crate) fn start(
+    env: &Environment,
+    problem: &Problem,
+    journal: &Arc<Journal>,
+) -> Result<Started, Exit> {
+    let folder = lock(env, problem, journal)?;
+    let dir = folder.path().to_owned();
+    environment::hide_dir_from_children();
+    journal.open(&dir);
+    journal.record(&Event::Started {
+        process: std::process::id(),
+        program: env.program(),
+        problem,
+        policy: env.policy.as_ref().map(|path| path.to_string_lossy().into_owned()),
+    });
+    let record = prepare(&folder, env, problem, journal)?;
+
+    let restored = folder.restore()?;
+    let build = problem::fingerprint(Path::new("/proc/self/exe")).ok();
+    let checkpoint = restored.checkpoint();
+    if let Some(checkpoint) = &checkpoint {
+        accept(checkpoint, env.resume, problem, build.as_deref(), journal).map_err(|cause| {
+            Exit::new(
+                Status::Failed,
+                format!("{dir:?} holds a checkpoint that is not used, because {cause}"),
+            )
+        })?;
+    }
+    Ok(Started {
+        dir,
+        record,
+        restored,
+        ties: Arc::new(Ties::new(Arc::clone(journal), problem, build.as_deref())),
+        after_a_limit: checkpoint
+            .is_some_and(|checkpoint| checkpoint.reason == Reason::Limit.to_string()),
+    })
+}
+
+/// A process that one of the run's own children started gets a folder within the run's.
+fn lock(env: &Environment, problem: &Problem, journal: &Journal) -> Result<Folder, Error> {
+    let default = env.default_dir(problem.folder_key());
+    let mut dir = env.dir.clone().unwrap_or_else(|| default.clone());
+    loop {
+        match Folder::lock(&dir) {
+            Err(Error::Busy { process: Some(owner), .. }) if rt_host::is_ancestor(owner) => {
+                dir.push(&default);
+                journal.say(format_args!(
+                    "the folder belongs to a parent process, so this one uses {dir:?}"
+                ));
+            }
+            locked => return locked,
+        }
+    }
+}
+
+/// Deals with the checkpoints of a run that finished, or that the user has disowned.
+fn prepare(
+    folder: &Folder,
+    env: &Environment,
+    problem: &Problem,
+    journal: &Journal,
+) -> Result<Record, Exit> {
+    let before = Record::read(folder.path()).map_err(|cause| Exit::new(Status::Failed, cause))?;
+    let mut record = before.clone();
+    match record.begin(&problem.digest(), env.job.as_deref(), env.restarted, env.resume) {
+        Plan::Resume => {}
+        Plan::Clear => folder.clear()?,
+        Plan::SetAside => {
+            if let Some(aside) = folder.set_aside()? {
+                journal.say(format_args!("starting afresh; the old checkpoints are in {aside:?}"));
+            }
+        }
+        Plan::Skip => {
+            return Err(Exit::new(
+                Status::Finished,
+                "this step finished before the job was restarted",
+            ));
+        }
+    }
+    if record != before
+        && let Err(error) = record.write(folder.path())
+    {
+        // A record that still says "finished" would have the next run clear this one's checkpoints.
+        if before.spent {
+            Record::forget(folder.path()).map_err(|cause| Exit::new(Status::Failed, cause))?;
+        }
+        journal.warn(format_args!("this run cannot be recorded in {:?}: {error}", folder.path()));
+    }
+    Ok(record)
+}
+
+fn accept(
+    checkpoint: &Summary,
+    resume: Resume,
+    problem: &Problem,
+    build: Option<&str>,
+    journal: &Journal,
+) -> Result<(), String> {
+    let saved = &checkpoint.notes;
+    let differences =
+        problem.differences(&notes::read(saved, notes::PROBLEM)?.unwrap_or_default()).join("; ");
+    if !differences.is_empty() {
+        if resume != Resume::Force {
+            return Err(format!(
+                "it is of another problem: {differences}\n  help: give this run its own QOE_DIR, or set \
+                 QOE_RESUME=never to start afresh, or QOE_RESUME=force to go on from it anyway"
+            ));
+        }
+        journal.warn(format_args!("going on from a checkpoint of another problem: {differences}"));
+    }
+    if notes::read::<String>(saved, notes::BUILD)?.as_deref() != build {
+        journal.warn("the checkpoint was saved by a different binary");
+    }
+
+    let totals: Totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();
+    totals.restore();
+    let (generation, done) = (checkpoint.generation, totals.work());
+    let total: Option<u64> = notes::read(saved, notes::TOTAL)?;
+    journal.record(&Event::Resumed { generation, done });
+    journal.say(format_args!(
+        "resumed from checkpoint {generation}, saved {} ago{}",
+        screen::roughly(checkpoint.created.elapsed().unwrap_or(Duration::ZERO)),
+        if done > 0.0 {
+            format!(" at {}", screen::share(done, total.map(|total| total as f64)))
+        } else {
+            String::new()
+        },
+    ));
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Holds the program's threads at their safe points and progress ticks for a while.
+//!
+//! Each thread holds itself, and only until a time. So nothing stays frozen, whatever becomes of the
+//! thread that asked.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use rt_checkpoint::Alarm;
+
+/// Longer than any job, and short enough to add to any instant.
+const LONGEST: Duration = Duration::from_secs(1 << 32);
+
+/// The hook of a progress tick is a plain function, so this is the process's.
+static UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
+static LIFTED: Condvar = Condvar::new();
+
+pub(crate) fn begin(time: Duration, alarm: &Alarm) {
+    let mut until = UNTIL.lock();
+    *until = (*until).max(Some(Instant::now() + time.min(LONGEST)));
+    drop(until);
+    alarm.pause(true);
+    rt_progress::request_pause(sit_out);
+}
+
+/// Makes ticks and safe points cheap again if the time is over, and lifts the suspension for a stop.
+pub(crate) fn tend(alarm: &Alarm) {
+    let until = *UNTIL.lock();
+    if until.is_some_and(|until| until <= Instant::now() || alarm.stop_reason().is_some()) {
+        lift(alarm);
+    }
+}
+
+pub(crate) fn lift(alarm: &Alarm) {
+    *UNTIL.lock() = None;
+    LIFTED.notify_all();
+    alarm.pause(false);
+    rt_progress::withdraw_pause();
+}
+
+/// Waits out the present suspension, and not one that follows it: each lets a step be made.
+pub(crate) fn sit_out() {
+    let mut until = UNTIL.lock();
+    if let Some(end) = *until {
+        LIFTED.wait_while_until(&mut until, |until| until.is_some(), end);
+    }
+}
