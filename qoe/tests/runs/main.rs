@@ -1,0 +1,14 @@
+//! Tests of whole runs. This binary starts itself again as the *subject* of each test, so that
+//! `qoe::run` has a real main thread, real arguments and real signals.
+//!
+//! To add tests, write a module that ends in [`cases!`](rig::cases), and name it below.
+
+mod rig;
+
+mod exits;
+
+const MODULES: &[fn() -> rig::Cases] = &[exits::cases, rig::subject::cases];
+
+fn main() -> std::process::ExitCode {
+    rig::main(MODULES)
+}
