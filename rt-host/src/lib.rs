@@ -2,6 +2,7 @@
 //!
 //! The sensors need no privileges, start no threads and leave no files open. A reading that is
 //! unavailable, as when `/proc` is not mounted or no descriptor is free, is `None`, never zero.
+//! The module [`cgroup`] enforces limits.
 //!
 //! ```
 //! if let (Some(usage), Some(free)) = (rt_host::usage(), rt_host::free_memory()) {
@@ -9,12 +10,15 @@
 //! }
 //! ```
 
+mod capacity;
+pub mod cgroup;
 mod files;
 mod free_memory;
 mod membership;
 mod process;
 mod rewrite;
 
+pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use free_memory::free_memory;
 pub use process::{Descriptors, Thread, Usage, descriptors, is_ancestor, threads, usage};
 pub use rewrite::RewriteProbe;

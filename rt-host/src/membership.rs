@@ -10,8 +10,10 @@ use crate::files::{if_visible, parse};
 
 /// The interface that a hierarchy offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Version {
+pub enum Version {
+    /// A hierarchy for each controller, or for a few.
     V1,
+    /// The unified hierarchy.
     V2,
 }
 

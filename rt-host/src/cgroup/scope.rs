@@ -1,0 +1,109 @@
+//! Asks systemd for a cgroup that is ours to divide: [`delegated_scope`].
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::UNIX_EPOCH;
+
+use super::{Obstacle, Version, survey};
+
+const PREFIX: &str = "qoe-scope-";
+
+/// The `systemd-run` command that runs whatever is appended to it in a new, delegated scope: the
+/// user's, or for root the system's. It keeps the process id, the environment and the streams, so a
+/// supervisor can `exec` it with its own command line, when an obstacle
+/// [is worth it](Obstacle::is_worth_a_scope), and should say so. This first tries it on `true`.
+///
+/// ```no_run
+/// use std::os::unix::process::CommandExt;
+///
+/// if let Ok(mut scope) = rt_host::cgroup::delegated_scope() {
+///     let failure = scope.arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+/// In a Slurm job, on cgroup v1, without a systemd that agrees, and in a scope that this made, so
+/// that the example cannot loop.
+pub fn delegated_scope() -> Result<Command, Obstacle> {
+    let root = Path::new("/");
+    if survey::has_slurm_variable() || survey::is_in_slurm_cgroup(root) {
+        return Err(Obstacle::Slurm);
+    }
+    let place = survey::find(root, "cpu")?;
+    if place.version == Version::V1 {
+        return Err(Obstacle::Failed(
+            "systemd delegates only on cgroup v2, and this is v1".to_owned(),
+        ));
+    }
+    if place.dir.to_string_lossy().contains(PREFIX) {
+        return Err(Obstacle::Failed("this is a delegated scope already".to_owned()));
+    }
+    negotiate(|| Command::new("systemd-run"), nix::unistd::geteuid().is_root())
+}
+
+fn negotiate(systemd_run: impl Fn() -> Command, is_root: bool) -> Result<Command, Obstacle> {
+    let with = |options: &[&str]| {
+        let unique = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let mut command = systemd_run();
+        command.args((!is_root).then_some("--user"));
+        command.args([
+            "--scope",
+            "--quiet",
+            "--collect",
+            "--no-ask-password",
+            "-p",
+            "Delegate=yes",
+        ]);
+        command
+            .arg(format!("--unit={PREFIX}{}-{unique:x}", std::process::id()))
+            .args(options)
+            .arg("--");
+        command
+    };
+    let mut answer = String::new();
+    // Newer versions may expand `$NAME` in the arguments, and those before 254 lack the option.
+    for options in [&["--expand-environment=no"][..], &[]] {
+        let trial = with(options).arg("true").stdin(Stdio::null()).output();
+        let trial = trial
+            .map_err(|error| Obstacle::Failed(format!("cannot start systemd-run: {error}")))?;
+        if trial.status.success() {
+            return Ok(with(options));
+        }
+        answer = String::from_utf8_lossy(&trial.stderr).trim().to_owned();
+    }
+    Err(Obstacle::Failed(format!("systemd gives no scope: {answer:?}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The options of the command, when `script` stands in for `systemd-run`.
+    fn options(script: &str, is_root: bool) -> Result<String, Obstacle> {
+        let stand_in = || {
+            let mut shell = Command::new("/bin/sh");
+            shell.args(["-c", script, "systemd-run"]);
+            shell
+        };
+        let command = negotiate(stand_in, is_root)?;
+        Ok(Vec::from_iter(command.get_args().skip(3).map(|arg| arg.to_str().unwrap())).join(" "))
+    }
+
+    #[test]
+    fn expansion_is_switched_off_where_systemd_knows_of_it() {
+        let new = options("true", false).unwrap();
+        assert!(
+            new.starts_with("--user --scope") && new.ends_with("--expand-environment=no --"),
+            "{new}"
+        );
+        let old = options(r#"case "$*" in *--expand*) exit 1; esac"#, true).unwrap();
+        assert!(old.starts_with("--scope") && !old.contains("--expand"), "{old}");
+    }
+
+    #[test]
+    fn a_refusal_is_passed_on() {
+        let refusal = options("echo No bus >&2; exit 1", false).unwrap_err();
+        assert_eq!(refusal.to_string(), "systemd gives no scope: \"No bus\"");
+    }
+}
