@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::thread::Thread;
 use std::time::Duration;
 
-use crate::judge::{self, Sole};
+use crate::judge::{self, Question};
 use crate::ledger::{Ask, Block, Kind, Ledger, Place, Purpose};
 use crate::refusal::{Cause, Details};
 use crate::slot::Slot;
@@ -63,7 +63,7 @@ impl Attempt {
         let mut signal: Option<Arc<Signal>> = None;
         loop {
             let new_signal = || Arc::new(Signal::new());
-            match self.step(&mut || Some(signal.get_or_insert_with(new_signal).clone().into())) {
+            match self.step(|| Some(signal.get_or_insert_with(new_signal).clone().into())) {
                 Step::Done(result) => return result,
                 Step::Wait(timeout) => signal.iter().for_each(|signal| signal.wait(timeout)),
             }
@@ -71,24 +71,40 @@ impl Attempt {
     }
 
     /// Tries once. `waker` is called under the lock if the request has to wait.
-    pub(crate) fn step(&mut self, waker: &mut dyn FnMut() -> Option<Waker>) -> Step {
+    #[inline]
+    pub(crate) fn step(&mut self, mut waker: impl FnMut() -> Option<Waker>) -> Step {
+        let outcome = self.decide(|attempt, ledger, block, named| {
+            attempt.hold_up(ledger, block, named.then(std::thread::current), &mut waker)
+        });
+        outcome.map_or_else(|step| step, |grant| Step::Done(Ok(grant)))
+    }
+
+    /// Tries once, and spends nothing on explaining a refusal.
+    #[inline]
+    pub(crate) fn once(mut self) -> Option<Grant> {
+        self.decide(|attempt, ledger, block, _| ledger.refuse(attempt.node, attempt.ask, &block))
+            .ok()
+    }
+
+    /// Books the request, or else calls `blocked` under the lock and says if the thread has a name.
+    #[inline]
+    fn decide<B>(
+        &mut self,
+        blocked: impl FnOnce(&mut Self, &mut Ledger, Block, bool) -> B,
+    ) -> Result<Grant, B> {
         let (node, ask) = (self.node, self.ask);
         let own_slot = local::slot(node, Kind::Requests);
-        // Locals drop in reverse order, so all that may run foreign code outlives the locks.
-        let (questions, _old_waker): (Vec<judge::Question>, Option<Waker>);
+        // Locals drop in reverse order, so all that may run foreign code outlives the lock.
+        let (_earlier_sole, hearing);
         let mut ledger = node.tree.lock();
-        let (mut verdict, mut court) = (None, None);
         let judged = ledger.has_judges(node);
         let reentrant = judged && judge::is_judging();
+        let (mut verdict, mut court) = (None, None);
         if judged && !reentrant {
             drop(ledger);
             court = Some(node.tree.court.lock());
-            {
-                let mut ledger = node.tree.lock_quietly();
-                own_slot.map(|slot| ledger.settle(slot));
-                questions = ledger.questions(node, ask);
-            }
-            verdict = judge::ask(&questions, ask.wanted);
+            hearing = self.questions(own_slot);
+            verdict = judge::ask(&hearing, ask.wanted);
             ledger = node.tree.lock();
         }
 
@@ -100,51 +116,56 @@ impl Attempt {
             true => Err(Block { at: node, cause: Cause::Reentrant, hopeless: true }),
             false => ledger.decide(node, ask, ticket, verdict, now),
         };
-        let mut sole = None;
-        let step = match decision {
+        let outcome = match decision {
+            Ok(amount) if ask.purpose == Purpose::Reserve => {
+                self.leave(&mut ledger);
+                Ok(Grant {
+                    slot,
+                    amount: ledger.reserve(node, amount),
+                    epoch: ledger.epoch(node.index),
+                })
+            }
             Ok(amount) => {
-                _old_waker = self.leave(&mut ledger);
-                let epoch = ledger.epoch(node.index);
-                let amount = match ask.purpose {
-                    Purpose::Reserve => ledger.reserve(node, amount),
-                    Purpose::Consume | Purpose::Transfer => {
-                        ledger.grant(slot, amount, now);
-                        if own_slot.is_some() && judged {
-                            sole = ledger.lend_solely(slot, amount);
-                        } else if own_slot.is_some() {
-                            ledger.lend(slot, amount);
-                        }
-                        amount
-                    }
-                };
-                Step::Done(Ok(Grant { slot, amount, epoch }))
+                self.leave(&mut ledger);
+                ledger.grant(slot, amount, now);
+                if own_slot.is_some() && !judged {
+                    ledger.lend(slot, amount);
+                } else if let Some(sole) =
+                    own_slot.and_then(|slot| ledger.lend_solely(slot, amount))
+                {
+                    _earlier_sole = judge::keep(sole);
+                }
+                Ok(Grant { slot, amount, epoch: 0 })
             }
             Err(block) => {
-                let asker = own_slot.map(|_| std::thread::current());
-                let step;
-                (step, _old_waker) = self.hold_up(&mut ledger, block, asker, waker);
                 ledger.review(node);
-                step
+                Err(blocked(self, &mut ledger, block, own_slot.is_some()))
             }
         };
         if own_slot.is_none() {
             ledger.retire(slot);
         }
         drop(court);
-        if let Some((judges, use_and_credit)) = sole {
-            // Before any notification can run and ask again; and the older one is dropped unlocked.
-            let earlier = judge::keep(Sole { slot, judges, use_and_credit });
-            drop(ledger);
-            drop(earlier);
+        outcome
+    }
+
+    fn questions(&self, own_slot: Option<&'static Slot>) -> Vec<Question> {
+        let mut ledger = self.node.tree.lock_quietly();
+        if let Some(slot) = own_slot {
+            ledger.settle(slot);
+            ledger.review(self.node);
         }
-        step
+        ledger.questions(self.node, self.ask)
     }
 
-    fn leave(&mut self, ledger: &mut Ledger) -> Option<Waker> {
-        self.waiting.take().and_then(|(place, _)| ledger.dequeue(place))
+    #[inline]
+    fn leave(&mut self, ledger: &mut Ledger) {
+        if let Some((place, _)) = self.waiting.take() {
+            ledger.dequeue(place);
+        }
     }
 
-    /// Queues or refuses a request that is blocked. Also returns a waker to be dropped unlocked.
+    /// Queues or refuses a request that is blocked.
     #[cold]
     fn hold_up(
         &mut self,
@@ -152,7 +173,7 @@ impl Attempt {
         mut block: Block,
         asker: Option<Thread>,
         waker: &mut dyn FnMut() -> Option<Waker>,
-    ) -> (Step, Option<Waker>) {
+    ) -> Step {
         let mut waited = None;
         if let Some(timeout) = self.timeout(ledger, &block) {
             let now = sync::now();
@@ -164,18 +185,18 @@ impl Attempt {
                 waited = timeout;
             } else if let Some(waker) = waker() {
                 let place = self.waiting.map(|(place, _)| place);
-                let (place, first, old_waker) = ledger.enqueue(place, block.at, waker);
+                let (place, first) = ledger.enqueue(place, block.at, waker);
                 self.waiting = Some((place, since));
                 let again = self.next_try(ledger, &block).filter(|_| first);
-                return (Step::Wait(left.into_iter().chain(again).min()), old_waker);
+                return Step::Wait(left.into_iter().chain(again).min());
             } else {
                 block.cause = Cause::NoTimer;
             }
         }
-        let old_waker = self.leave(ledger);
+        self.leave(ledger);
         ledger.refuse(self.node, self.ask, &block);
         let refusal = refusal(ledger, self.node, self.ask.wanted, &block, asker, waited);
-        (Step::Done(Err(refusal)), old_waker)
+        Step::Done(Err(refusal))
     }
 
     /// `None` if the request is not to wait, and otherwise its timeout, if any.
@@ -213,10 +234,7 @@ impl Drop for Attempt {
     #[inline]
     fn drop(&mut self) {
         if self.waiting.is_some() {
-            let mut ledger = self.node.tree.lock();
-            let waker = self.leave(&mut ledger);
-            drop(ledger);
-            drop(waker);
+            self.leave(&mut self.node.tree.lock());
         }
     }
 }
@@ -229,7 +247,7 @@ pub(crate) fn refusal(
     asker: Option<Thread>,
     waited: Option<Duration>,
 ) -> Refusal {
-    Refusal(Box::new(Details {
+    Refusal(Arc::new(Details {
         asker,
         domain: Domain(node),
         amount,

@@ -1,7 +1,8 @@
 //! Which domain of each resource a thread, a scope or a future draws on.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::pin::pin;
+use std::ptr;
 use std::sync::Arc;
 
 use crate::sync::per_thread;
@@ -22,56 +23,77 @@ use crate::{Domain, Resource, cpu, local};
 /// assert_eq!(thread.join().unwrap(), cache);
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Bindings(Option<Arc<[Domain]>>);
+pub struct Bindings {
+    built_in: BuiltIn,
+    /// Those of the program's own resources.
+    own: Option<Arc<[Domain]>>,
+}
 
-per_thread!(BOUND: RefCell<Bindings> = RefCell::new(Bindings(None)));
+/// The chosen domain of each built-in resource.
+type BuiltIn = [Option<Domain>; Resource::ALL.len()];
+
+// Apart from the others, since a thread pays for each thread-local destructor that it registers.
+per_thread!(OWN: RefCell<Option<Arc<[Domain]>>> = RefCell::new(None));
 
 /// The domain of `tree` that the calling thread has chosen.
+#[inline]
 pub(crate) fn bound(tree: &Tree) -> Option<Domain> {
-    let find = |bound: &RefCell<Bindings>| {
-        bound.borrow().domains().find(|domain| std::ptr::eq(domain.0.tree, tree))
-    };
-    BOUND.try_with(find).ok().flatten()
+    match tree.resource {
+        Some(resource) => local::with(|local| local.bound[resource as usize].get()),
+        None => {
+            Bindings::current().own?.iter().copied().find(|domain| ptr::eq(domain.0.tree, tree))
+        }
+    }
 }
 
 impl Bindings {
     /// Those of the calling thread.
+    #[inline]
     pub fn current() -> Self {
-        BOUND.try_with(|bound| bound.borrow().clone()).unwrap_or_default()
+        local::with(|local| Self {
+            built_in: local.bound.each_ref().map(Cell::get),
+            own: local
+                .binds_own
+                .get()
+                .then(|| OWN.try_with(|own| own.borrow().clone()).ok()?)
+                .flatten(),
+        })
     }
 
     /// These bindings, with `domain` in the place of any other of its resource.
     #[must_use]
-    pub fn with(&self, domain: Domain) -> Self {
-        let _pause = local::Unaccounted::begin();
-        let others = self.domains().filter(|other| !std::ptr::eq(other.0.tree, domain.0.tree));
-        Self(Some(others.chain([domain]).collect()))
-    }
-
-    fn domains(&self) -> impl Iterator<Item = Domain> {
-        self.0.as_deref().unwrap_or_default().iter().copied()
-    }
-
-    pub(crate) fn of(&self, resource: Resource) -> Option<Domain> {
-        self.domains().find(|domain| domain.0.tree.resource == Some(resource))
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_none()
+    pub fn with(mut self, domain: Domain) -> Self {
+        let tree = domain.0.tree;
+        match tree.resource {
+            Some(resource) => self.built_in[resource as usize] = Some(domain),
+            None => {
+                let own = self.own.as_deref().unwrap_or_default().iter().copied();
+                self.own = Some(
+                    own.filter(|other| !ptr::eq(other.0.tree, tree)).chain([domain]).collect(),
+                );
+            }
+        }
+        self
     }
 
     /// Makes these the thread's bindings, and returns the earlier ones.
+    #[inline]
     fn install(self) -> Self {
-        let (memory, cpu_time) = (self.of(Resource::Memory), self.of(Resource::CpuTime));
-        let before = BOUND.try_with(|bound| bound.replace(self)).unwrap_or_default();
-        local::with(|local| {
-            local.memory.set(memory.map(|domain| domain.0));
+        let Self { built_in, mut own } = self;
+        let binds_own = own.is_some();
+        let (before, bound_own) = local::with(|local| {
             local.heap.set(None);
+            let before: BuiltIn = std::array::from_fn(|at| local.bound[at].replace(built_in[at]));
+            (before, local.binds_own.replace(binds_own))
         });
-        if before.of(Resource::CpuTime) != cpu_time {
-            cpu::switch(before.of(Resource::CpuTime), cpu_time);
+        if binds_own || bound_own {
+            own = OWN.try_with(|kept| kept.replace(own)).ok().flatten();
         }
-        before
+        let cpu_time = Resource::CpuTime as usize;
+        if before[cpu_time] != built_in[cpu_time] {
+            cpu::switch(before[cpu_time], built_in[cpu_time]);
+        }
+        Self { built_in: before, own }
     }
 
     /// Binds the calling thread, until it is bound otherwise or the enclosing scope ends.

@@ -51,12 +51,18 @@ impl Rate {
     }
 }
 
+/// A thread is lent at most the tokens that a rate earns in this time.
+const LENT_TIME: Duration = Duration::from_micros(100);
+
 /// Levels are in units times nanoseconds of the period, so that nothing is ever rounded.
 pub(crate) struct Bucket {
     pub(crate) rate: Rate,
     scale: u64,
     /// How far the bucket is from full. Use that cannot be refused may take it past empty.
     spent: u128,
+    /// Tokens that threads hold. They count as being in the bucket until they are settled, so it
+    /// does not refill past them, and a burst plus idle tokens is never more than a burst.
+    lent: u128,
     at: Moment,
 }
 
@@ -66,7 +72,7 @@ fn nanos(time: Duration) -> u64 {
 
 impl Bucket {
     pub(crate) fn new(rate: Rate) -> Self {
-        Self { rate, scale: nanos(rate.period).max(1), spent: 0, at: Moment::ORIGIN }
+        Self { rate, scale: nanos(rate.period).max(1), spent: 0, lent: 0, at: Moment::ORIGIN }
     }
 
     /// A bucket for `rate` that lacks what this one lacks: changing a rate is no refill.
@@ -89,7 +95,7 @@ impl Bucket {
     pub(crate) fn refill(&mut self, now: Moment) {
         let earned =
             u128::from(nanos(now.saturating_since(self.at))) * u128::from(self.rate.amount);
-        self.spent = self.spent.saturating_sub(earned);
+        self.spent = self.spent.saturating_sub(earned).max(self.lent);
         self.at = self.at.max(now);
     }
 
@@ -115,7 +121,25 @@ impl Bucket {
     }
 
     pub(crate) fn refund(&mut self, units: u64) {
-        self.spent = self.spent.saturating_sub(self.scaled(units));
+        self.spent = self.spent.saturating_sub(self.scaled(units)).max(self.lent);
+    }
+
+    /// The tokens that one thread may have: a share of what is there, and little in terms of time.
+    pub(crate) fn lendable(&self) -> u64 {
+        let earned = u128::from(self.rate.amount) * LENT_TIME.as_nanos() / u128::from(self.scale);
+        (self.allows(u64::MAX) / 4).min(u64::try_from(earned).unwrap_or(u64::MAX))
+    }
+
+    pub(crate) fn lend(&mut self, tokens: u64) {
+        self.spend(tokens);
+        self.lent += self.scaled(tokens);
+    }
+
+    /// Ends a loan. The tokens that were used count as spent just now, which is never too early.
+    pub(crate) fn settle(&mut self, tokens: u64, unused: u64, now: Moment) {
+        self.refill(now);
+        self.lent -= self.scaled(tokens);
+        self.refund(unused);
     }
 }
 
@@ -216,10 +240,5 @@ impl Rules {
         self.buckets.extend(bucket.zip(terms.rate).map(|(old, new)| old.changed_to(new, now)));
         self.histories.extend(history.zip(terms.history).map(|(old, new)| old.changed_to(new)));
         self.tighten(terms);
-    }
-
-    /// Whether these rules must see every request, so that none may be served from credit.
-    pub(crate) fn see_every_request(&self) -> bool {
-        !self.buckets.is_empty() || !self.histories.is_empty()
     }
 }

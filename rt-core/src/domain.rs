@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use crate::attempt::refusal;
+use crate::attempt::{Grant, refusal};
 use crate::ledger::{Block, Purpose, Trigger};
 use crate::request::take_credit;
 use crate::tree::Node;
@@ -71,11 +71,26 @@ impl Domain {
     pub fn consume(self, amount: u64) -> Result<Guard, Refusal> {
         #[cold]
         #[inline(never)]
-        fn ask_ledger(domain: Domain, amount: u64) -> Result<Guard, Refusal> {
-            domain.request(amount).attempt().run().map(Guard::from)
+        fn ask_ledger(domain: Domain, amount: u64) -> Result<Grant, Refusal> {
+            domain.request(amount).attempt().run()
         }
         match take_credit(self.0, amount) {
             Some(slot) => Ok(Guard { slot, amount }),
+            None => ask_ledger(self, amount).map(Guard::from),
+        }
+    }
+
+    /// Takes `amount` units if they can be had now. It never waits, and it saves the time that a
+    /// [`Refusal`] takes to compile.
+    #[inline(always)]
+    pub fn try_consume(self, amount: u64) -> Option<Guard> {
+        #[cold]
+        #[inline(never)]
+        fn ask_ledger(domain: Domain, amount: u64) -> Option<Guard> {
+            domain.request(amount).attempt().once().map(Guard::from)
+        }
+        match take_credit(self.0, amount) {
+            Some(slot) => Some(Guard { slot, amount }),
             None => ask_ledger(self, amount),
         }
     }

@@ -28,7 +28,7 @@ impl Judges {
     }
 
     /// The lowest use that any of them allows, up to `proposed`.
-    #[inline]
+    #[inline(always)]
     fn allow(&self, current: u64, proposed: u64) -> u64 {
         let (mut lowest, mut next) = (proposed, Some(self));
         while let Some(judges) = next {
@@ -71,6 +71,7 @@ pub(crate) struct Verdict {
 pub(crate) struct Sole {
     pub(crate) slot: &'static Slot,
     pub(crate) judges: Arc<Judges>,
+    /// Constant until the slot is closed.
     pub(crate) use_and_credit: u64,
 }
 
@@ -102,23 +103,20 @@ pub(crate) fn keep(sole: Sole) -> Option<Sole> {
     SOLE.try_with(|kept| kept.replace(Some(sole))).ok().flatten()
 }
 
-/// Takes `amount` from the thread's sole credit, if it has that in `node` and the closures agree.
-#[inline]
-pub(crate) fn take_solely(node: &Node, amount: u64) -> Option<(&'static Slot, Take)> {
+/// Takes `amount` from the thread's sole credit in `slot`, if the closures agree.
+#[inline(always)]
+pub(crate) fn take_solely(slot: &Slot, amount: u64) -> Take {
     let take = |sole: &RefCell<Option<Sole>>| {
         let judging = sole.try_borrow_mut().ok()?;
-        let Sole { slot, judges, use_and_credit } = judging.as_ref()?;
-        if !std::ptr::eq(slot.node, node) {
-            return None;
-        }
+        let sole = judging.as_ref().filter(|sole| std::ptr::eq(sole.slot, slot))?;
         let credit = slot.credit();
-        if credit < amount || !slot.is_open() || slot.serves(node) {
+        if credit < amount || !slot.is_open() {
             return None;
         }
-        let current = use_and_credit.checked_sub(credit)?;
-        let agreed = judges.allow(current, current + amount) == current + amount;
+        let current = sole.use_and_credit.checked_sub(credit)?;
+        let agreed = sole.judges.allow(current, current + amount) == current + amount;
         // A closure may itself have given units back, or closed the slot by asking for some.
-        (agreed && slot.credit() == credit).then(|| (*slot, slot.take(amount)))
+        (agreed && slot.credit() == credit).then(|| slot.take(amount))
     };
-    SOLE.try_with(take).ok().flatten()
+    SOLE.try_with(take).ok().flatten().unwrap_or(Take::Short)
 }

@@ -31,6 +31,8 @@ mod notify;
 pub mod operator;
 mod overrun;
 mod pool;
+#[cfg(test)]
+mod proofs;
 mod refusal;
 mod registry;
 mod request;

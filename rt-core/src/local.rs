@@ -9,6 +9,7 @@ use crate::ledger::Kind;
 use crate::slot::Slot;
 use crate::sync::per_thread;
 use crate::tree::Node;
+use crate::{Domain, Resource};
 
 /// The size of the direct-mapped caches in front of a thread's map of slots.
 pub(crate) const LANES: usize = 32;
@@ -21,8 +22,10 @@ pub(crate) struct Local {
     pub(crate) id: Cell<u64>,
     /// The slot that allocations draw on. `None` sends them down the slow path.
     pub(crate) heap: Cell<Option<&'static Slot>>,
-    /// The memory domain that the thread is bound to, if not the root.
-    pub(crate) memory: Cell<Option<&'static Node>>,
+    /// The domain of each built-in resource that the thread is bound to, if it chose one.
+    pub(crate) bound: [Cell<Option<Domain>>; Resource::ALL.len()],
+    /// Whether it is bound to any domain of the program's own resources.
+    pub(crate) binds_own: Cell<bool>,
     pub(crate) unaccounted: Cell<bool>,
     pub(crate) in_callback: Cell<bool>,
     /// Set by the allocator whenever it serves an unaccounted block.
@@ -36,7 +39,8 @@ impl Local {
         Self {
             id: Cell::new(0),
             heap: Cell::new(None),
-            memory: Cell::new(None),
+            bound: [const { Cell::new(None) }; _],
+            binds_own: Cell::new(false),
             unaccounted: Cell::new(false),
             in_callback: Cell::new(false),
             allocator_seen: Cell::new(false),

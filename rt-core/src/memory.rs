@@ -64,7 +64,12 @@ fn payer() -> Owner {
             local.allocator_seen.set(true);
             return None;
         }
-        Some(local.memory.get().unwrap_or_else(|| registry::built_in(Resource::Memory)))
+        Some(
+            local.bound[Resource::Memory as usize]
+                .get()
+                .unwrap_or_else(|| Resource::Memory.root())
+                .0,
+        )
     })
 }
 

@@ -1,5 +1,6 @@
 //! Why a request was not granted.
 
+use std::sync::Arc;
 use std::thread::Thread;
 use std::time::Duration;
 use std::{fmt, io};
@@ -98,9 +99,8 @@ impl fmt::Display for Consumer {
 /// # Ok::<(), rt_core::Refusal>(())
 /// ```
 #[derive(Clone)]
-pub struct Refusal(pub(crate) Box<Details>);
+pub struct Refusal(pub(crate) Arc<Details>);
 
-#[derive(Clone)]
 pub(crate) struct Details {
     pub(crate) asker: Option<Thread>,
     pub(crate) domain: Domain,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::attempt::{Attempt, Grant, Patience, Step};
 use crate::ledger::{Ask, Kind, Purpose};
-use crate::slot::{Slot, Take};
+use crate::slot::{Mode, Slot, Take};
 use crate::timer::Alarm;
 use crate::tree::Node;
 use crate::{Guard, Refusal, judge, local};
@@ -76,6 +76,7 @@ impl Request {
 }
 
 impl From<Grant> for Guard {
+    #[inline]
     fn from(Grant { slot, amount, .. }: Grant) -> Self {
         Self { slot, amount }
     }
@@ -84,21 +85,31 @@ impl From<Grant> for Guard {
 /// Takes `amount` from the calling thread's credit, if it can.
 #[inline(always)]
 pub(crate) fn take_credit(node: &'static Node, amount: u64) -> Option<&'static Slot> {
-    let cached = local::with(|local| local.lane(node, Kind::Requests).get());
-    let Some(slot) = cached.filter(|slot| slot.serves(node)) else {
-        return take_other_credit(node, amount);
-    };
-    confirm(slot, slot.take(amount))
+    match local::with(|local| local.lane(node, Kind::Requests).get()) {
+        Some(slot) if slot.serves(node, Mode::Plain) => confirm(slot, slot.take(amount)),
+        Some(slot) if slot.serves(node, Mode::Sole) => take_solely(slot, amount),
+        _ => take_other_credit(node, amount),
+    }
 }
 
-/// The same from a sole slot, or from one that has lost its lane to another domain.
+#[inline(never)]
+fn take_solely(slot: &'static Slot, amount: u64) -> Option<&'static Slot> {
+    confirm(slot, judge::take_solely(slot, amount))
+}
+
+/// The same under a rate, or from a slot that has lost its lane to another domain.
 #[inline(never)]
 fn take_other_credit(node: &'static Node, amount: u64) -> Option<&'static Slot> {
-    if let Some((slot, take)) = judge::take_solely(node, amount) {
-        return confirm(slot, take);
+    let slot = local::slot(node, Kind::Requests)?;
+    if slot.serves(node, Mode::Paced) {
+        confirm(slot, slot.take_paced(amount))
+    } else if slot.serves(node, Mode::Plain) {
+        confirm(slot, slot.take(amount))
+    } else if slot.serves(node, Mode::Sole) {
+        take_solely(slot, amount)
+    } else {
+        None
     }
-    let slot = local::slot(node, Kind::Requests).filter(|slot| slot.serves(node))?;
-    confirm(slot, slot.take(amount))
 }
 
 #[inline(always)]
@@ -144,14 +155,14 @@ impl Future for Consuming {
         let attempt = attempt.get_or_insert_with(|| request.attempt());
         *alarm = None;
         let mut waker = Some(context.waker().clone());
-        match attempt.step(&mut || waker.take()) {
+        match attempt.step(|| waker.take()) {
             Step::Done(result) => Poll::Ready(result.map(Guard::from)),
             Step::Wait(None) => Poll::Pending,
             Step::Wait(Some(time)) => {
                 *alarm = Alarm::set(time, context.waker().clone());
                 match alarm {
                     Some(_) => Poll::Pending,
-                    None => match attempt.step(&mut || None) {
+                    None => match attempt.step(|| None) {
                         Step::Done(result) => Poll::Ready(result.map(Guard::from)),
                         Step::Wait(_) => unreachable!("a request without a waker cannot be queued"),
                     },

@@ -129,16 +129,19 @@ impl Resource {
     }
 
     /// The domain that the calling thread is bound to, which is the root unless it chose another.
+    #[inline]
     pub fn current(self) -> Domain {
-        self.root().current()
+        local::with(|local| local.bound[self as usize].get()).unwrap_or_else(|| self.root())
     }
 
     /// The domain to charge for the calling thread's use, unless that goes uncounted.
+    #[inline]
     pub(crate) fn payer(self) -> Option<Domain> {
         (!local::with(|local| local.unaccounted.get())).then(|| self.current())
     }
 
     /// Takes one unit for the calling thread, unless its use goes uncounted.
+    #[inline]
     pub(crate) fn take_one(self) -> Result<Option<Guard>, Refusal> {
         self.payer().map(|domain| domain.consume(1)).transpose()
     }

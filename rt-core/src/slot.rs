@@ -6,7 +6,7 @@
 //! reads the cap. So at least one of them sees the other, and an owner that finds the cap gone
 //! asks the ledger whether its last step was seen.
 
-use crate::sync::{AtomicU64, AtomicUsize, Ordering, fence, light_fence};
+use crate::sync::{AtomicU64, AtomicUsize, Ordering, fence, light_fence, light_fence_suffices};
 use crate::tree::Node;
 
 /// The owner of a slot to which no thread may give back directly.
@@ -21,11 +21,23 @@ pub(crate) struct Slot {
     /// Stands in for `cap` where the owner must run a real fence, for want of `membarrier`.
     fenced_cap: AtomicU64,
     owner: AtomicU64,
-    /// The node's address while a take needs nothing but credit, and otherwise zero.
+    /// The node's address plus the [`Mode`], so that one comparison checks both.
     key: AtomicUsize,
+    /// What the domain's rates allow the owner to take. Giving back does not replenish it.
+    tokens: AtomicU64,
     pub(crate) node: &'static Node,
     /// The place of the ledger's side of this slot among the account's lines.
     pub(crate) line: usize,
+}
+
+/// What a take needs besides credit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Plain,
+    /// Tokens.
+    Paced,
+    /// The consent of the domain's closures. No other thread has credit, so this one knows the use.
+    Sole,
 }
 
 /// How a take from credit went.
@@ -46,14 +58,15 @@ impl Slot {
             fenced_cap: AtomicU64::new(0),
             owner: AtomicU64::new(NOBODY),
             key: AtomicUsize::new(0),
+            tokens: AtomicU64::new(0),
             node,
             line,
         }
     }
 
     #[inline(always)]
-    pub(crate) fn serves(&self, node: &Node) -> bool {
-        self.key.load(Ordering::Relaxed) == node.address()
+    pub(crate) fn serves(&self, node: &Node, mode: Mode) -> bool {
+        self.key.load(Ordering::Relaxed) == node.address() + mode as usize
     }
 
     #[inline(always)]
@@ -82,6 +95,21 @@ impl Slot {
         if self.cap.load(Ordering::Relaxed) == 0 { Take::Unsure } else { Take::Done }
     }
 
+    /// Like [`Self::take`]. Whoever sees the credit go has seen the tokens go.
+    #[inline(always)]
+    pub(crate) fn take_paced(&self, amount: u64) -> Take {
+        match self.tokens().checked_sub(amount) {
+            Some(left) if self.credit() >= amount => self.tokens.store(left, Ordering::Relaxed),
+            _ => return Take::Short,
+        }
+        self.take(amount)
+    }
+
+    #[inline(always)]
+    pub(crate) fn tokens(&self) -> u64 {
+        self.tokens.load(Ordering::Relaxed)
+    }
+
     /// For the owner only. After `false`, ask [`Self::kept_after_fence`], then settle.
     #[inline(always)]
     pub(crate) fn give(&self, amount: u64) -> bool {
@@ -103,10 +131,12 @@ impl Slot {
     }
 
     /// For the owner, under the ledger's lock.
-    pub(crate) fn open(&self, credit: u64, cap: u64, light: bool, plain: bool) {
+    pub(crate) fn open(&self, credit: u64, cap: u64, tokens: u64, mode: Mode) {
         self.credit.store(credit, Ordering::Relaxed);
-        self.key.store(if plain { self.node.address() } else { 0 }, Ordering::Relaxed);
-        if light { &self.cap } else { &self.fenced_cap }.store(cap, Ordering::Relaxed);
+        self.tokens.store(tokens, Ordering::Relaxed);
+        self.key.store(self.node.address() + mode as usize, Ordering::Relaxed);
+        if light_fence_suffices() { &self.cap } else { &self.fenced_cap }
+            .store(cap, Ordering::Relaxed);
     }
 
     /// For any thread, under the ledger's lock. Says whether the owner relied on the light fence.
@@ -126,5 +156,6 @@ impl Slot {
     /// Under the ledger's lock.
     pub(crate) fn set_owner(&self, thread: Option<u64>) {
         self.owner.store(thread.unwrap_or(NOBODY), Ordering::Relaxed);
+        self.key.store(0, Ordering::Relaxed);
     }
 }

@@ -32,14 +32,26 @@ pub(crate) use per_thread;
 #[inline(always)]
 pub(crate) fn light_fence() {
     #[cfg(loom)]
-    fence(Ordering::SeqCst);
+    if light_fence_suffices() {
+        fence(Ordering::SeqCst);
+    }
     #[cfg(not(loom))]
     std::sync::atomic::compiler_fence(Ordering::SeqCst);
 }
 
 /// Whether new credit may rely on [`light_fence`].
 pub(crate) fn light_fence_suffices() -> bool {
-    cfg!(loom) || crate::sys::has_membarrier()
+    #[cfg(loom)]
+    return MODEL_MEMBARRIER.get();
+    #[cfg(not(loom))]
+    crate::sys::has_membarrier()
+}
+
+#[cfg(loom)]
+thread_local! {
+    /// Whether the model has `membarrier`. Loom has no such call, so its promise is modelled: a
+    /// light fence is a real one. All of a model's threads run on one real thread.
+    pub(crate) static MODEL_MEMBARRIER: std::cell::Cell<bool> = const { std::cell::Cell::new(true) };
 }
 
 /// The rare half: makes the [`light_fence`] of every other thread a real one.

@@ -80,7 +80,7 @@ fn accounted<T>(work: impl FnOnce() -> T) -> Result<impl FnOnce() -> T, Refusal>
     let bindings = Bindings::current();
     Ok(move || {
         let _seat = seat;
-        if bindings.is_empty() { work() } else { bindings.scope(work) }
+        bindings.scope(work)
     })
 }
 

@@ -98,7 +98,8 @@ impl Tree {
     }
 
     #[cold]
-    fn run(&'static self, Effects { wakers, overruns, notices }: Effects) {
+    fn run(&'static self, Effects { wakers, discarded, overruns, notices }: Effects) {
+        drop(discarded);
         overruns.iter().for_each(overrun::report);
         for waker in wakers {
             local::call_back(|| waker.wake());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Account, Ledger, MOST, lineage};
-use crate::constraint::Rules;
+use crate::constraint::{Bucket, Rules};
 use crate::judge::{Question, Verdict};
 use crate::refusal::Cause;
 use crate::slot::Slot;
@@ -80,7 +80,9 @@ impl Ledger {
         let mut covered = 0;
         for index in lineage(node) {
             let account = &self.accounts[index];
-            covered += account.spare_for(node, ask);
+            if account.reserved > 0 && !account.reserves(node, ask) {
+                covered += account.reserved.saturating_sub(self.used(index));
+            }
             if let Some(judges) = account.judges.clone().filter(|_| ask.wanted > covered) {
                 let current = self.used(index).max(account.reserved);
                 questions.push(Question { at: account.node, judges, current, covered });
@@ -92,13 +94,8 @@ impl Ledger {
     /// The clock's reading if any rate will need it.
     #[inline]
     pub(crate) fn time_for(&self, node: &'static Node) -> Moment {
-        let rated =
-            |account: &Account| account.code.buckets.len() + account.operator.buckets.len() > 0;
-        if lineage(node).any(|index| rated(&self.accounts[index])) {
-            sync::now()
-        } else {
-            Moment::ORIGIN
-        }
+        let rated = lineage(node).any(|index| self.accounts[index].has_rates());
+        if rated { sync::now() } else { Moment::ORIGIN }
     }
 
     /// How much of `ask` can be granted. It never comes out short while credit lies idle.
@@ -122,9 +119,17 @@ impl Ledger {
                 let allowed = self.room(index, node, ask, covered).and_then(|room| {
                     Ok(room.min(self.turn(index, ask, covered, ticket, verdict)?))
                 });
+                let account = &mut self.accounts[index];
+                let whole = |bucket: &mut Bucket| {
+                    bucket.refill(now);
+                    bucket.allows(ask.wanted) == ask.wanted
+                };
                 if allowed.is_ok_and(|allowed| allowed >= ask.wanted)
-                    || self.accounts[index].slack == 0
+                    && account.buckets().all(whole)
                 {
+                    continue;
+                }
+                if account.slack == 0 {
                     granted = granted.min(allowed?).min(self.pace(index, ask, now)?);
                 } else {
                     doubtful = Some(index);
@@ -197,7 +202,7 @@ impl Ledger {
     }
 
     /// What one account's rates allow.
-    #[inline]
+    #[cold]
     fn pace(&mut self, index: usize, ask: Ask, now: Moment) -> Result<u64, Block> {
         let account = &self.accounts[index];
         let mut allowed = ask.wanted;
@@ -291,8 +296,7 @@ impl Ledger {
     /// Undoes the grant of units that were never used, for the rates too.
     pub(crate) fn refund(&mut self, slot: &'static Slot, amount: u64) {
         for index in lineage(slot.node) {
-            let Account { code, operator, .. } = &mut self.accounts[index];
-            code.buckets.iter_mut().chain(&mut operator.buckets).for_each(|b| b.refund(amount));
+            self.accounts[index].buckets().for_each(|bucket| bucket.refund(amount));
         }
         self.give_back(slot, amount);
     }

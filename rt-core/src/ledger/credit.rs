@@ -1,26 +1,17 @@
-//! Lending credit to threads, and calling it in.
+//! The ledger's side of the threads' slots: enrolling them, settling them and calling them in.
 
-use std::sync::Arc;
 use std::thread::Thread;
 
 use super::{Account, Ledger, lineage};
-use crate::judge::Judges;
+use crate::Domain;
 use crate::refusal::Consumer;
 use crate::slot::Slot;
-use crate::sync::{Ordering, fence, heavy_fence, light_fence_suffices};
+use crate::sync::{self, Ordering, fence, heavy_fence};
 use crate::tree::Node;
-use crate::{Domain, Resource};
 
 /// Changes made under the lock after credit ran short, which pay for the barrier that it cost.
 /// Tests shorten it, so that a few steps pass through every state.
 const COOLING: u32 = if cfg!(test) { 1 } else { 1024 };
-
-/// The credit that a thread gets at once for allocations, if the limits leave room.
-const BLOCK_BATCH: u64 = 1 << 20;
-
-/// The same for requests, in multiples of the last one; and a bound that keeps sums from overflowing.
-const REQUEST_BATCH: u64 = 64;
-const LARGEST_BATCH: u64 = 1 << 40;
 
 /// What a slot's credit is for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,9 +25,11 @@ pub(crate) enum Kind {
 /// The ledger's side of a slot.
 pub(super) struct Line {
     slot: &'static Slot,
-    kind: Kind,
+    pub(super) kind: Kind,
     /// Zero while the slot is closed.
-    cap: u64,
+    pub(super) cap: u64,
+    /// The tokens that it was lent by every rate above it.
+    pub(super) tokens: u64,
     /// The credit that the slot showed when it was called in, until its owner settles.
     seen: u64,
     /// The credit and the live guards of a slot for requests.
@@ -58,19 +51,10 @@ impl Account {
     }
 
     /// The levels of use whose crossing must be noticed.
-    fn marks(&self) -> impl Iterator<Item = u64> {
+    pub(super) fn marks(&self) -> impl Iterator<Item = u64> {
         let limits = self.code.limit.into_iter().chain(self.operator.limit);
         let limits = limits.map(|limit| limit.saturating_add(self.outside));
         limits.chain(self.watchers.iter().filter_map(|watcher| watcher.mark()))
-    }
-
-    fn sees_every_request(&self) -> bool {
-        self.code.see_every_request()
-            || self.operator.see_every_request()
-            || self.ended
-            || !self.queue.is_empty()
-            || self.drawn > self.ceiling()
-            || self.watchers.iter().any(|watcher| watcher.mark().is_none())
     }
 }
 
@@ -86,7 +70,8 @@ impl Ledger {
         let recycled = account.free_lines.pop().map(|line| account.lines[line].slot);
         let slot = recycled
             .unwrap_or_else(|| Box::leak(Box::new(Slot::new(account.node, account.lines.len()))));
-        let line = Line { slot, kind, cap: 0, seen: 0, drawn: 0, thread, retired: false };
+        let line =
+            Line { slot, kind, cap: 0, tokens: 0, seen: 0, drawn: 0, thread, retired: false };
         match account.lines.get_mut(slot.line) {
             Some(old) => *old = line,
             None => account.lines.push(line),
@@ -117,10 +102,12 @@ impl Ledger {
         }
     }
 
-    fn line(&mut self, slot: &Slot) -> &mut Line {
+    #[inline(always)]
+    pub(super) fn line(&mut self, slot: &Slot) -> &mut Line {
         &mut self.accounts[slot.node.index].lines[slot.line]
     }
 
+    #[inline]
     pub(super) fn draw(&mut self, slot: &Slot, amount: u64) {
         let line = self.line(slot);
         if line.kind == Kind::Requests {
@@ -129,6 +116,7 @@ impl Ledger {
         self.raise(slot.node.index, amount);
     }
 
+    #[inline]
     fn undraw(&mut self, slot: &Slot, amount: u64) {
         let line = self.line(slot);
         line.drawn = line.drawn.saturating_sub(amount);
@@ -164,8 +152,14 @@ impl Ledger {
     fn note_closed(&mut self, slot: &Slot) {
         let line = self.line(slot);
         let (cap, kind) = (std::mem::take(&mut line.cap), line.kind);
+        let loan = (line.tokens > 0).then(|| (std::mem::take(&mut line.tokens), sync::now()));
         self.accounts[slot.node.index].sole = false;
         for index in lineage(slot.node) {
+            if let Some((tokens, now)) = loan {
+                self.accounts[index]
+                    .buckets()
+                    .for_each(|bucket| bucket.settle(tokens, slot.tokens(), now));
+            }
             self.accounts[index].slack -= cap;
             self.accounts[index].open_to_requests -= usize::from(kind == Kind::Requests);
         }
@@ -240,88 +234,6 @@ impl Ledger {
                 return;
             }
         }
-    }
-
-    /// Opens the acting thread's settled slot, if every account above it can do with credit out.
-    #[inline]
-    pub(crate) fn lend(&mut self, slot: &'static Slot, last_amount: u64) {
-        self.open(slot, last_amount, false);
-    }
-
-    /// The same for a domain with closures, which need to know its use: the thread gets credit only
-    /// if no other has any. Returns the sum of use and credit, which holds until the slot closes.
-    pub(crate) fn lend_solely(
-        &mut self,
-        slot: &'static Slot,
-        last_amount: u64,
-    ) -> Option<(Arc<Judges>, u64)> {
-        let account = &self.accounts[slot.node.index];
-        let possible = account.judges.is_some()
-            && account.slack == 0
-            && account.reserved == 0
-            && self.resource != Some(Resource::Memory);
-        if !(possible && self.open(slot, last_amount, true)) {
-            return None;
-        }
-        let account = &self.accounts[slot.node.index];
-        Some((account.judges.clone()?, account.drawn))
-    }
-
-    #[inline]
-    fn open(&mut self, slot: &'static Slot, last_amount: u64, sole: bool) -> bool {
-        let for_requests = self.line(slot).kind == Kind::Requests;
-        let mut barred = for_requests && self.attributes.granularity > 1;
-        for index in lineage(slot.node) {
-            let account = &mut self.accounts[index];
-            let judged = account.judges.is_some() && !(sole && index == slot.node.index);
-            if for_requests && judged {
-                return false;
-            }
-            barred |= account.cooling > 0 || (for_requests && account.sees_every_request());
-            account.cooling = account.cooling.saturating_sub(1);
-        }
-        let batch = match for_requests {
-            true => last_amount.saturating_mul(REQUEST_BATCH).min(LARGEST_BATCH),
-            false => BLOCK_BATCH,
-        };
-        !barred && self.open_within_marks(slot, batch, for_requests, sole)
-    }
-
-    fn open_within_marks(
-        &mut self,
-        slot: &Slot,
-        batch: u64,
-        for_requests: bool,
-        sole: bool,
-    ) -> bool {
-        // How far the use may rise and fall unseen. Each thread leaves most of the way to others.
-        let (mut rise, mut fall) = (batch, batch);
-        for index in lineage(slot.node) {
-            let account = &self.accounts[index];
-            let ceiling = for_requests.then(|| account.ceiling());
-            for mark in account.marks().chain(ceiling) {
-                match mark.checked_sub(account.drawn) {
-                    Some(room) => rise = rise.min(room / 4),
-                    None => {
-                        let lowest = account.drawn.saturating_sub(account.slack);
-                        fall = fall.min(lowest.saturating_sub(mark + 1) / 4);
-                    }
-                }
-            }
-        }
-        let cap = rise + fall;
-        if cap == 0 {
-            return false;
-        }
-        self.draw(slot, rise);
-        self.line(slot).cap = cap;
-        self.accounts[slot.node.index].sole = sole;
-        for index in lineage(slot.node) {
-            self.accounts[index].slack += cap;
-            self.accounts[index].open_to_requests += usize::from(for_requests);
-        }
-        slot.open(rise, cap, light_fence_suffices(), !sole);
-        true
     }
 
     /// The `count` largest holders of an account's units, largest first.

@@ -7,6 +7,7 @@
 
 mod admit;
 mod credit;
+mod lend;
 mod queue;
 mod watch;
 
@@ -19,7 +20,7 @@ pub(crate) use credit::Kind;
 pub(crate) use queue::Place;
 pub(crate) use watch::{Callback, Trigger};
 
-use crate::constraint::{Rules, Terms};
+use crate::constraint::{Bucket, Rules, Terms};
 use crate::judge::Judges;
 use crate::overrun::Overrun;
 use crate::tree::Node;
@@ -32,6 +33,8 @@ pub(crate) const MOST: u64 = i64::MAX as u64;
 #[derive(Default)]
 pub(crate) struct Effects {
     pub(crate) wakers: Vec<Waker>,
+    /// Dropping a waker may drop its task, and with that a guard.
+    pub(crate) discarded: Vec<Waker>,
     pub(crate) overruns: Vec<Overrun>,
     pub(crate) notices: bool,
 }
@@ -73,6 +76,15 @@ impl Account {
 
     fn ceiling(&self) -> u64 {
         self.code.limit.unwrap_or(MOST).min(self.operator.limit.unwrap_or(MOST)).min(MOST)
+    }
+
+    fn has_rates(&self) -> bool {
+        !self.code.buckets.is_empty() || !self.operator.buckets.is_empty()
+    }
+
+    /// The program's rates, and then the operator's.
+    fn buckets(&mut self) -> impl Iterator<Item = &mut Bucket> {
+        self.code.buckets.iter_mut().chain(&mut self.operator.buckets)
     }
 
     /// What the parent counts for this account.
@@ -213,6 +225,7 @@ impl Ledger {
 
     /// Opens the domain, if it had ended, and adds the program's constraints to it.
     pub(crate) fn declare(&mut self, node: &'static Node, terms: &[Terms], judges: Judges) {
+        self.recall(node.index);
         lineage(node).for_each(|index| self.accounts[index].ended = false);
         let account = &mut self.accounts[node.index];
         terms.iter().for_each(|&terms| account.code.tighten(terms));
@@ -221,13 +234,13 @@ impl Ledger {
     }
 
     pub(crate) fn impose(&mut self, node: &'static Node, terms: Terms, now: Moment) {
+        self.recall(node.index);
         self.accounts[node.index].operator.replace(terms, now);
         self.reconsider(node);
     }
 
-    /// Calls in the credit that was given under other terms, and lets the waiters ask again.
+    /// Follows a change of terms, before which all credit was called in: the waiters ask again.
     fn reconsider(&mut self, node: &'static Node) {
-        self.recall(node.index);
         self.review(node);
         for index in self.subtree(node.index).into_iter().chain(lineage(node)) {
             self.wake_all(index);
@@ -247,6 +260,7 @@ impl Ledger {
     /// Ends the domain and all below it. Returns the program's closures, to be dropped unlocked.
     pub(crate) fn end(&mut self, node: &'static Node) -> impl Sized + use<> {
         self.disturb(node);
+        self.recall(node.index);
         let mut closures = Vec::new();
         for index in self.subtree(node.index) {
             self.adjust(index, |account| account.reserved = 0);

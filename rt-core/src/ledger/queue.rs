@@ -14,32 +14,39 @@ pub(crate) struct Place {
 }
 
 impl Ledger {
-    /// Queues a request at `at`. Returns its place, whether it is the first there, and the waker
-    /// that it had before, which is to be dropped unlocked.
+    /// Queues a request at `at`. Returns its place, and whether it is the first there.
+    ///
+    /// The request has just failed to get by, so no credit for requests is out at or below `at`, and
+    /// none is given while anyone waits there. Every return thus reaches the ledger, and the queue.
     pub(crate) fn enqueue(
         &mut self,
         place: Option<Place>,
         at: &'static Node,
         waker: Waker,
-    ) -> (Place, bool, Option<Waker>) {
-        let moved = place.filter(|place| place.account != at.index);
-        let old = moved.and_then(|place| self.dequeue(place));
+    ) -> (Place, bool) {
+        if let Some(place) = place.filter(|place| place.account != at.index) {
+            self.dequeue(place);
+        }
         self.serial += 1;
         let ticket = place.map_or(self.serial, |place| place.ticket);
-        // From here on every return must pass through the ledger, to wake the queue.
-        if self.accounts[at.index].open_to_requests > 0 {
-            self.recall(at.index);
-        }
+        debug_assert_eq!(self.accounts[at.index].open_to_requests, 0);
         let queue = &mut self.accounts[at.index].queue;
-        let old = queue.insert(ticket, Some(waker)).flatten().or(old);
-        (Place { ticket, account: at.index }, queue.keys().next() == Some(&ticket), old)
+        let old = queue.insert(ticket, Some(waker)).flatten();
+        let first = queue.keys().next() == Some(&ticket);
+        self.discard(old);
+        (Place { ticket, account: at.index }, first)
     }
 
-    /// Removes a request from its queue. Returns its waker, which is to be dropped unlocked.
-    pub(crate) fn dequeue(&mut self, place: Place) -> Option<Waker> {
+    pub(crate) fn dequeue(&mut self, place: Place) {
         let waker = self.accounts[place.account].queue.remove(&place.ticket).flatten();
+        self.discard(waker);
         self.wake_head(place.account);
-        waker
+    }
+
+    fn discard(&mut self, waker: Option<Waker>) {
+        if let Some(waker) = waker {
+            self.effects().discarded.push(waker);
+        }
     }
 
     /// Lets the first request of each queue at or above `node` ask again.

@@ -1,0 +1,7 @@
+//! Allocates heavily from the system's allocator.
+
+mod allocating;
+
+fn main() {
+    allocating::run();
+}
