@@ -7,6 +7,8 @@ pub(crate) mod manifest;
 pub(crate) mod names;
 pub(crate) mod read;
 mod reuse;
+#[cfg(test)]
+mod tests;
 pub(crate) mod write;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,8 @@
+//! The checkpointer as a program uses it, on the real file system and with real forks.
+
+mod files;
+mod forks;
+mod modes;
+mod restoring;
+mod support;
+mod threads;

@@ -1,0 +1,139 @@
+//! Folders: locks, damage, moving, stored formats, and states whose type has changed.
+
+use std::fs;
+use std::io::{BufRead, Write};
+use std::path::Path;
+
+use rt_checkpoint::{Array, Error, Folder, Migrations, Mode, inspect};
+use serde::{Deserialize, Serialize};
+use tempfile::{TempDir, tempdir};
+
+use crate::support::{Run, copy_of, saved};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Before {
+    grid: Array<u8>,
+    step: u32,
+}
+
+fn with_steps(steps: u32) -> TempDir {
+    let dir = tempdir().unwrap();
+    let run = Run::start(&dir, Mode::Serial);
+    let (mut state, mut saver) =
+        run.resume("main", || Before { grid: vec![9; 2 << 20].into(), step: 0 }).unwrap();
+    for _ in 0..steps {
+        state.step += 1;
+        saver.checkpoint(&state).unwrap();
+    }
+    dir
+}
+
+fn damage(dir: &TempDir, generation: u64) {
+    let entries = dir.path().join("checkpoints").read_dir().unwrap().map(Result::unwrap);
+    let prefix = format!("{generation:08}-");
+    let pack =
+        entries.into_iter().find(|entry| entry.file_name().to_str().unwrap().starts_with(&prefix));
+    fs::File::options().write(true).open(pack.unwrap().path()).unwrap().write_all(b"rot").unwrap();
+}
+
+#[test]
+fn a_folder_has_one_owner_at_a_time() {
+    let dir = tempdir().unwrap();
+    let first = Folder::lock(&dir).unwrap();
+    assert!(matches!(Folder::lock(dir.path().join(".")), Err(Error::Busy { .. })));
+    drop(first);
+    Folder::lock(&dir).unwrap();
+}
+
+#[test]
+fn a_damaged_checkpoint_is_reported_and_the_older_one_used() {
+    let dir = copy_of(with_steps(2));
+    damage(&dir, 2);
+    let damaged: Vec<bool> =
+        inspect::verify(dir.path()).unwrap().iter().map(|g| g.damage.is_some()).collect();
+    assert_eq!(damaged, [false, true]);
+
+    let run = Run::start(&dir, Mode::Serial);
+    let (state, mut saver) = run.resume::<Before>("main", saved).unwrap();
+    assert_eq!((state.step, run.warnings("checkpoint 2 is damaged")), (1, 1));
+    saver.checkpoint(&state).unwrap();
+    let kept: Vec<u64> = inspect::verify(dir.path()).unwrap().iter().map(|g| g.number).collect();
+    assert_eq!(kept, [1, 3]);
+}
+
+#[test]
+fn with_every_checkpoint_damaged_nothing_starts_and_the_files_stay() {
+    let dir = with_steps(2);
+    damage(&dir, 1);
+    damage(&dir, 2);
+    assert!(matches!(Folder::lock(&dir).unwrap().restore(), Err(Error::Damaged { .. })));
+    assert_eq!(dir.path().join("checkpoints").read_dir().unwrap().count(), 4);
+}
+
+#[test]
+fn checkpoints_are_set_aside_whole_and_cleared_without_touching_other_files() {
+    let dir = with_steps(1);
+    let folder = Folder::lock(&dir).unwrap();
+    let aside = folder.set_aside().unwrap().unwrap();
+    assert_eq!(inspect::verify(&aside).unwrap()[0].damage, None);
+    assert!(folder.restore().unwrap().checkpoint().is_none());
+
+    let dir = with_steps(1);
+    fs::write(dir.path().join("checkpoints/notes.manifest"), "mine").unwrap();
+    Folder::lock(&dir).unwrap().clear().unwrap();
+    assert_eq!(dir.path().join("checkpoints").read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn a_changed_type_is_refused_by_field_loses_nothing_and_can_be_migrated() {
+    #[derive(Debug, Serialize, Deserialize)]
+    struct After {
+        grid: Array<u8>,
+        step: u64,
+    }
+    let dir = with_steps(1);
+    let run = Run::start(&dir, Mode::Copy);
+    let error = run.resume::<After>("main", saved).unwrap_err().to_string();
+    assert!(error.contains("step") && error.contains("migration"), "{error}");
+    let (other, mut saver) = run.resume("other", || 0_u8).unwrap();
+    for _ in 0..3 {
+        saver.checkpoint(&other).unwrap();
+    }
+    drop((saver, run));
+
+    let migrations = Migrations::new()
+        .from(|(): ()| unreachable!("it was never a unit"))
+        .from(|old: Before| After { grid: old.grid, step: u64::from(old.step) + 100 });
+    let (state, _) = Run::start(&dir, Mode::Copy).resume_with("main", migrations, saved).unwrap();
+    assert_eq!((state.step, state.grid[12345], state.grid.len()), (101, 9, 2 << 20));
+}
+
+#[test]
+fn a_name_serves_once_in_a_run() {
+    let dir = tempdir().unwrap();
+    let run = Run::start(&dir, Mode::Copy);
+    drop(run.resume("case", || 1_u8).unwrap());
+    assert!(matches!(run.resume("case", || 2_u8), Err(Error::NameTaken { .. })));
+}
+
+/// Cargo runs tests in the package's folder.
+const SAMPLE: &str = "tests/samples/v1";
+
+/// The sample has two compressed generations, with a state, a channel and a file.
+#[test]
+fn the_sample_of_format_1_opens_whole() {
+    let dir = copy_of(SAMPLE);
+    assert!(
+        inspect::verify(dir.path()).unwrap().iter().all(|generation| generation.damage.is_none())
+    );
+    let run = Run::start(&dir, Mode::Copy);
+    let (state, mut saver) = run.resume::<Before>("main", saved).unwrap();
+    assert!(
+        state == Before { grid: Array::from_fn(2 << 20, |index| (index % 251) as u8), step: 3 }
+    );
+    let (sender, receiver) = run.channel::<String>("queue", 4).unwrap();
+    drop(sender);
+    assert_eq!(receiver.recv(&mut saver, &state).unwrap().as_deref(), Some("in flight"));
+    let input = run.input(Path::new(SAMPLE).join("input.txt")).unwrap();
+    assert_eq!(input.lines().next().unwrap().unwrap(), "second");
+}
