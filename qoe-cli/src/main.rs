@@ -2,6 +2,7 @@
 
 mod check;
 mod failure;
+mod inspect;
 mod output;
 
 use std::process::ExitCode;
@@ -22,11 +23,14 @@ struct Cli {
 enum Command {
     /// Validate a policy, and print it with its defaults filled in
     Check(check::Args),
+    /// List and verify the checkpoints of a run, and export what they hold
+    Inspect(inspect::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => check::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
     };
     outcome.unwrap_or_else(Failure::report)
 }

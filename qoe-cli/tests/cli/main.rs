@@ -1,6 +1,7 @@
 //! The `qoe` command, run as a user runs it.
 
 mod check;
+mod inspect;
 mod schema;
 
 use std::process::Command;
