@@ -1,0 +1,19 @@
+//! The mathematics and the file reading of the example programs. None of it knows of qoe, so the
+//! programs in `src/bin` show just what qoe adds, and a benchmark can run the same loops without it.
+
+pub mod grid;
+pub mod sequence;
+pub mod sparse;
+
+use std::error::Error;
+use std::path::Path;
+
+/// What the body of a qoe program returns.
+pub type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Reads a text file and gives it to `parse`. Any error names the file.
+fn parse_file<T>(path: &Path, parse: impl FnOnce(&str) -> Outcome<T>) -> Outcome<T> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path:?}: {error}"))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(parse(text.trim_start()).map_err(|error| format!("cannot use {path:?}: {error}"))?)
+}

@@ -1,0 +1,33 @@
+//! The example programs, run, killed and run again as a user would.
+//!
+//! | variable | means |
+//! |---|---|
+//! | `QOE_TEST_DATA` | the folder of the real inputs; by default `../shared/data` beside the checkout |
+//! | `QOE_TEST_KILLS` | the least number of kills for each program and mode |
+//! | `QOE_TEST_SEED` | the seed of the moments at which they come |
+
+mod align;
+mod grid;
+mod job;
+mod matrix;
+mod ordeal;
+mod pipeline;
+mod policies;
+
+use std::env;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+/// The path of a real input, or `None` if the test must be skipped for lack of it.
+fn real_input(name: &str) -> Option<String> {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
+    let path = env::var_os("QOE_TEST_DATA").map_or_else(beside, PathBuf::from).join(name);
+    let found = path.canonicalize().ok();
+    if found.is_none() {
+        let lack = format!("{path:?} is missing; set QOE_TEST_DATA to its folder");
+        assert!(env::var_os("CI").is_none(), "{lack}");
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        writeln!(io::stderr(), "skipped: {lack}").unwrap();
+    }
+    found.map(|path| path.to_str().unwrap().to_owned())
+}

@@ -1,0 +1,60 @@
+use std::iter::successors;
+
+use crate::job::{Ended, Job, PIPELINE};
+use crate::ordeal::Ordeal;
+
+const COUNT: u64 = 150_000;
+
+fn steps(start: u64) -> usize {
+    let next = |&value: &u64| Some(if value % 2 == 1 { 3 * value + 1 } else { value / 2 });
+    successors(Some(start), next).take_while(|&value| value != 1).count()
+}
+
+/// Checks that each of the numbers up to [`COUNT`] is in the total once, and on one line.
+fn conservation() -> impl Fn(&Job, &Ended) {
+    let total: usize = (1..=COUNT).map(steps).sum();
+    let mut expected: Vec<String> =
+        (1..=COUNT).map(|number| format!("{number} {}", steps(number))).collect();
+    expected.sort_unstable();
+    move |job, ended| {
+        assert_eq!(ended.answer("total"), total.to_string());
+        let output = job.read("out.txt");
+        let mut lines: Vec<&str> = output.lines().collect();
+        lines.sort_unstable();
+        assert_eq!(lines.len(), expected.len());
+        assert_eq!(lines.iter().zip(&expected).find(|(line, expected)| line != expected), None);
+    }
+}
+
+#[test]
+fn numbers_that_it_makes_survive_kills_and_ctrl_c() {
+    let args = ["out.txt", "--count", &COUNT.to_string(), "--consumers", "3"];
+    let ordeal = Ordeal { job: &|| Job::new(PIPELINE), commands: &[&args], check: &conservation() };
+    ordeal.kill_in_every_mode();
+    ordeal.press_ctrl_c();
+}
+
+#[test]
+fn numbers_that_it_reads_survive_kills() {
+    let numbers: String = (1..=COUNT).rev().map(|number| format!("{number}\n")).collect();
+    let job = &|| Job::new(PIPELINE).with_file("in.txt", &numbers);
+    Ordeal { job, commands: &[&["out.txt", "--input", "in.txt"]], check: &conservation() }
+        .kill_in_every_mode();
+}
+
+#[test]
+fn an_untidy_input_is_read_and_a_wrong_line_is_named() {
+    let run = |text: &str| {
+        Job::new(PIPELINE).with_file("in.txt", text).run(&["out.txt", "--input", "in.txt"])
+    };
+    assert_eq!(run("\u{feff}27\r\n\r\n 97 \r\n1").answer("total"), (111 + 118).to_string());
+    assert_eq!(run("").answer("total"), "0");
+    run("27\n\n0\n").assert_failed(1, r#"line 3 is "0""#);
+}
+
+#[test]
+fn consumers_over_the_limit_are_denied() {
+    let job =
+        Job::new(PIPELINE).with_policy("resources: { threads: { limit: 3, on_limit: deny } }");
+    job.run(&["out.txt", "--consumers", "5"]).assert_failed(1, "threads");
+}
