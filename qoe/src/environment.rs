@@ -5,9 +5,14 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
+
 use crate::exit::{Exit, Status};
 
 const DIR: &str = "QOE_DIR";
+
+/// The value that was taken out of the environment, for a later job of this process.
+static HIDDEN_DIR: Mutex<Option<OsString>> = Mutex::new(None);
 
 /// What `QOE_RESUME` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +54,7 @@ impl Environment {
         let restarts = text("SLURM_RESTART_COUNT").and_then(|count| count.parse::<u32>().ok());
         Ok(Self {
             policy: set("QOE_POLICY").map(PathBuf::from),
-            dir: set(DIR).map(PathBuf::from),
+            dir: set(DIR).or_else(|| HIDDEN_DIR.lock().clone()).map(PathBuf::from),
             resume,
             job: text("SLURM_JOB_ID"),
             restarted: restarts.is_some_and(|count| count > 0),
@@ -76,7 +81,10 @@ impl Environment {
 /// Keeps the program's children from learning of its folder, where that can be done safely. Where it
 /// cannot, a child still yields, when it finds that an ancestor holds the lock.
 pub(crate) fn hide_dir_from_children() {
-    if env::var_os(DIR).is_some() && rt_host::usage().is_some_and(|usage| usage.threads == 1) {
+    if let Some(dir) = env::var_os(DIR).filter(|dir| !dir.is_empty())
+        && rt_host::usage().is_some_and(|usage| usage.threads == 1)
+    {
+        *HIDDEN_DIR.lock() = Some(dir);
         // SAFETY: the process has no other thread that could read the environment meanwhile.
         unsafe { env::remove_var(DIR) };
     }

@@ -21,7 +21,7 @@ use crate::limits::{self, Crossing};
 use crate::monitor::{Callbacks, Monitor, Sampler};
 use crate::policy_file::PolicyFile;
 use crate::problem::{Input, Problem, defining_arguments};
-use crate::signals::Handlers;
+use crate::signals::{Handlers, shielded};
 use crate::startup::{self, Started};
 use crate::{Runtime, suspension};
 
@@ -129,7 +129,7 @@ impl Job {
         let problem = self.problem(&env, journal)?;
         let (runtime, mut record) = unaccounted(|| {
             let Started { dir, record, restored, ties, after_a_limit } =
-                startup::start(&env, &problem, journal)?;
+                shielded(|| startup::start(&env, &problem, journal))?;
             let config = limits::checkpoint_config(&policy.checkpoint);
             let checkpointer = Checkpointer::start(restored, config, Arc::clone(&ties) as _)?;
             signals.connect(checkpointer.alarm());
@@ -159,12 +159,16 @@ impl Job {
         suspension::lift(runtime.checkpointer.alarm());
         limits::enforce(&Policy::default());
 
-        let exit = Exit::of(returned, runtime.stop());
+        let stop = runtime.stop();
+        if stop.is_some() {
+            runtime.signals.linger();
+        }
+        let exit = Exit::of(returned, stop);
         if exit.status == Status::Finished {
             // A save that is still under way is of no use now.
             runtime.checkpointer.release_memory();
             record.finish(problem.digest());
-            if let Err(error) = record.write(&runtime.dir) {
+            if let Err(error) = shielded(|| record.write(&runtime.dir)) {
                 journal.warn(format_args!(
                     "the end of this run cannot be recorded, so the next will go on from its last checkpoint: {error}"
                 ));
@@ -179,7 +183,7 @@ impl Job {
                 Exit::new(Status::Failed, format!("cannot read the input {path:?}: {error}"))
             })?;
             if input.contents.is_none() {
-                journal.warn(format_args!(
+                journal.warn_anew(format_args!(
                     "{path:?} is no regular file, so a change in it goes unnoticed"
                 ));
             }

@@ -111,6 +111,13 @@ impl Journal {
         self.screen.line(&line.to_string());
     }
 
+    /// For what the user must see even if it is much like the last warning, as with a second typo.
+    pub(crate) fn warn_anew(&self, message: impl Display) {
+        let message = message.to_string();
+        self.record(&Event::Warning { message: &message });
+        self.say(format_args!("warning: {message}"));
+    }
+
     pub(crate) fn warn(&self, message: impl Display) {
         let message = message.to_string();
         self.record(&Event::Warning { message: &message });
@@ -127,6 +134,7 @@ impl Journal {
             (Some(message), Status::Finished | Status::Saved) => self.say(message),
             (Some(message), _) => self.say(format_args!("error: {message}")),
         }
+        self.screen.flush();
         status
     }
 

@@ -44,6 +44,7 @@ extern crate self as qoe;
 
 mod environment;
 mod exit;
+mod grace;
 mod job;
 mod journal;
 mod limits;
@@ -57,6 +58,7 @@ mod runtime;
 mod screen;
 mod signals;
 mod startup;
+mod stderr;
 mod suspension;
 
 pub use job::{Job, run};

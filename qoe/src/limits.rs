@@ -6,31 +6,39 @@ use std::time::Duration;
 
 use rt_checkpoint::{Alarm, Config, Every, Mode, Reason};
 use rt_core::operator::{self, Overrun, Terms};
-use rt_core::{Bytes, Domain, HistoryMean, OnLimit, Rate, Unit};
+use rt_core::{Bytes, Domain, HistoryMean, OnLimit, Rate, Resource, Unit};
 use rt_policy::{CheckpointMode, CheckpointPolicy, Policy};
+
+use crate::grace;
 
 /// Makes the policy's terms the operator's, in the place of any earlier ones.
 pub(crate) fn enforce(policy: &Policy) {
     let all = policy.resources.iter().chain(&policy.domains);
-    operator::replace_terms(all.map(|(path, terms)| (path, operator_terms(terms))));
+    operator::replace_terms(all.map(|(path, terms)| (path, operator_terms(path, terms))));
 }
 
-fn operator_terms(terms: &rt_policy::Terms) -> Terms {
+fn operator_terms(path: &str, terms: &rt_policy::Terms) -> Terms {
     // Domains count CPU time in microseconds.
     let scale = if terms.unit == Some(rt_policy::Unit::Nanoseconds) { 1000 } else { 1 };
     let rate = terms
         .rate
         .map(|rate| Rate::new(rate.amount, rate.per).burst(terms.burst.unwrap_or(rate.amount)));
     let history = terms.mean.map(|mean| HistoryMean::new(mean.samples, mean.limit));
+    let on_limit = match terms.on_limit {
+        rt_policy::OnLimit::Wait => OnLimit::Wait(terms.timeout),
+        rt_policy::OnLimit::Stop => OnLimit::Stop,
+        _ => OnLimit::Deny,
+    };
+    // A domain that is named only for its children leaves the program's own limits as they are.
+    let is_memory = path.split('/').next() == Some(Resource::Memory.name());
+    let default = if is_memory { OnLimit::Stop } else { OnLimit::Deny };
+    let says_nothing =
+        terms.limit.is_none() && rate.is_none() && history.is_none() && on_limit == default;
     Terms {
         limit: terms.limit.map(|limit| limit / scale),
         rate,
         history,
-        on_limit: Some(match terms.on_limit {
-            rt_policy::OnLimit::Wait => OnLimit::Wait(terms.timeout),
-            rt_policy::OnLimit::Stop => OnLimit::Stop,
-            _ => OnLimit::Deny,
-        }),
+        on_limit: (!says_nothing).then_some(on_limit),
     }
 }
 
@@ -71,10 +79,12 @@ impl Crossing {
     pub(crate) fn watch(alarm: &Alarm) -> Self {
         let first: Arc<OnceLock<Overrun>> = Arc::default();
         let (seen, alarm) = (Arc::clone(&first), alarm.clone());
-        // This runs inside the allocator, and neither call allocates.
+        // This runs inside the allocator, and none of the calls allocates.
         operator::set_overrun_hook(move |overrun| {
-            seen.get_or_init(|| *overrun);
-            alarm.stop(Reason::Limit);
+            if !grace::covers(overrun) {
+                seen.get_or_init(|| *overrun);
+                alarm.stop(Reason::Limit);
+            }
         });
         Self(first)
     }

@@ -1,84 +1,110 @@
 //! Standard error: a progress bar on a terminal, and plain lines anywhere. See [`Screen`].
 
-use std::io::{self, Write};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 use rt_core::Fraction;
 use rt_progress::Report;
+
+use crate::stderr::{self, Stderr};
 
 /// Without a terminal, a line comes after this time, and then at doubling intervals up to the longest.
 const FIRST_LINE: Duration = Duration::from_secs(10);
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
-const BAR_STEPS: u64 = 1000;
+/// The bar goes this long before the end, so that it does not stay above the program's results.
+const NEARLY_DONE: Duration = Duration::from_millis(400);
 
-pub(crate) struct Screen {
-    bar: Mutex<Option<ProgressBar>>,
-    next_line: Mutex<Duration>,
+/// How long the last line of a run waits for a reader that has paused.
+const LAST_WAIT: Duration = Duration::from_secs(2);
+
+const BAR_WIDTH: usize = 24;
+const ERASE_LINE: &str = "\r\x1b[K";
+
+pub(crate) struct Screen(Mutex<State>);
+
+struct State {
+    stream: Stderr,
+    can_redraw: bool,
+    has_bar: bool,
+    next_line: Duration,
 }
 
 impl Screen {
     pub(crate) fn new() -> Self {
-        Self { bar: Mutex::new(None), next_line: Mutex::new(FIRST_LINE) }
+        Self(Mutex::new(State {
+            stream: Stderr::default(),
+            can_redraw: std::env::var_os("TERM").is_some_and(|term| term != "dumb"),
+            has_bar: false,
+            next_line: FIRST_LINE,
+        }))
     }
 
-    /// Writes a line above the bar. Control characters in it are shown, not obeyed.
+    /// Writes a line in the place of the bar. Control characters in it are shown, not obeyed.
     pub(crate) fn line(&self, text: &str) {
-        let mut line = String::from("qoe: ");
-        for c in text.chars() {
-            if c.is_control() && c != '\n' { line.extend(c.escape_default()) } else { line.push(c) }
-        }
-        line.push('\n');
-        // A closed standard error is no reason to end the job.
-        let write = || drop(io::stderr().write_all(line.as_bytes()));
-        let bar = self.bar.lock().clone();
-        bar.map_or_else(write, |bar| bar.suspend(write));
+        self.0.lock().line(text);
     }
 
     pub(crate) fn progress(&self, elapsed: Duration, report: &Report) {
-        if report.total.is_none() && report.meters.is_empty() {
+        let mut state = self.0.lock();
+        let is_read = state.stream.flush(Duration::ZERO);
+        if !is_read || (report.total.is_none() && report.meters.is_empty()) {
             return;
         }
-        if is_watched() {
-            return self.draw(report);
+        match state.can_redraw.then(stderr::columns).flatten() {
+            Some(_) if report.eta.is_some_and(|eta| eta < NEARLY_DONE) => state.clear(),
+            Some(columns) => {
+                state.has_bar = true;
+                state.stream.write(&format!("\r{}", bar(report, columns)));
+            }
+            None if elapsed >= state.next_line => {
+                state.next_line = elapsed + elapsed.min(LONGEST_SILENCE);
+                state.line(&describe(report));
+            }
+            None => state.has_bar = false,
         }
-        let mut next_line = self.next_line.lock();
-        if elapsed >= *next_line {
-            *next_line = elapsed + elapsed.min(LONGEST_SILENCE);
-            self.line(&describe(report));
-        }
-    }
-
-    fn draw(&self, report: &Report) {
-        let template = match report.fraction {
-            Some(_) => "qoe: [{bar:24.cyan/blue}] {wide_msg}",
-            None => "qoe: {spinner} {wide_msg}",
-        };
-        let new = || ProgressBar::with_draw_target(Some(BAR_STEPS), ProgressDrawTarget::stderr());
-        let bar = self.bar.lock().get_or_insert_with(new).clone();
-        let style = ProgressStyle::with_template(template).expect("both templates are valid");
-        bar.set_style(style.progress_chars("=> "));
-        bar.set_message(describe(report));
-        bar.update(|state| {
-            state.set_pos((report.fraction.unwrap_or(0.0) * BAR_STEPS as f64) as u64)
-        });
     }
 
     /// Takes the bar away, until progress is shown again.
     pub(crate) fn clear(&self) {
-        if let Some(bar) = self.bar.lock().take() {
-            bar.finish_and_clear();
+        self.0.lock().clear();
+    }
+
+    pub(crate) fn flush(&self) {
+        self.0.lock().stream.flush(LAST_WAIT);
+    }
+}
+
+impl State {
+    fn line(&mut self, text: &str) {
+        let mut line = String::from("qoe: ");
+        for c in text.chars() {
+            if c.is_control() && c != '\n' { line.extend(c.escape_default()) } else { line.push(c) }
+        }
+        self.clear();
+        self.stream.write(&(line + "\n"));
+    }
+
+    fn clear(&mut self) {
+        // Once the job is in the background, the cursor's line is the shell's.
+        if std::mem::take(&mut self.has_bar) && stderr::columns().is_some() {
+            self.stream.write(ERASE_LINE);
         }
     }
 }
 
-/// Whether standard error is a terminal that can show a bar, and the job is not in its background.
-fn is_watched() -> bool {
-    let in_background =
-        nix::unistd::tcgetpgrp(io::stderr()).is_ok_and(|group| group != nix::unistd::getpgrp());
-    !ProgressDrawTarget::stderr().is_hidden() && !in_background
+/// It fills the line, so that whatever the program prints next begins on a line of its own.
+fn bar(report: &Report, columns: usize) -> String {
+    let text = describe(report);
+    let width = BAR_WIDTH.min(columns.saturating_sub("qoe: [] ".len() + text.len()));
+    let line = match report.fraction.filter(|_| width >= BAR_WIDTH / 4) {
+        Some(done) => {
+            let filled = "=".repeat((done * width as f64) as usize) + ">";
+            format!("qoe: [{filled:width$.width$}] {text}")
+        }
+        None => format!("qoe: {text}"),
+    };
+    format!("{line:columns$.columns$}")
 }
 
 fn describe(report: &Report) -> String {
@@ -133,6 +159,15 @@ pub(crate) fn roughly(time: Duration) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_bar_fills_its_line_and_gives_way_to_the_figures() {
+        let mut report = Report::default();
+        (report.done, report.total, report.fraction) = (5.0, Some(10.0), Some(0.5));
+        assert_eq!(bar(&report, 40), "qoe: [=====>    ] 50.0% (5 of 10), 0.0/s");
+        assert_eq!(bar(&report, 30), "qoe: 50.0% (5 of 10), 0.0/s   ");
+        assert!((1..200).all(|columns| bar(&report, columns).len() == columns));
+    }
 
     #[test]
     fn amounts_read_well_at_any_scale() {

@@ -4,12 +4,15 @@
 //! what the signal would have done without it.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
 
 use nix::errno::Errno;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+use nix::sys::signal::{
+    SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction,
+};
 use nix::unistd::{Pid, getpid};
 use rt_checkpoint::{Alarm, Reason};
 
@@ -24,6 +27,7 @@ struct Shared {
     /// The first signal that asked for a stop.
     stop_signal: AtomicI32,
     interrupted: AtomicBool,
+    lingers: AtomicBool,
 }
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(ptr::null_mut());
@@ -34,12 +38,19 @@ pub(crate) struct Handlers(&'static Shared);
 impl Handlers {
     /// Until [`Self::connect`], signals act as usual, except that SIGUSR1 does nothing.
     pub(crate) fn install() -> Self {
+        // SAFETY: the pointer is null, or to a value that is never freed.
+        let earlier = unsafe { SHARED.load(Ordering::Acquire).as_ref() };
+        let without_us = |signal| match earlier.and_then(|earlier| earlier.previous(signal)) {
+            Some(action) if is_ours(signal) => *action,
+            _ => disposition(signal),
+        };
         let shared: &'static Shared = Box::leak(Box::new(Shared {
             process: getpid(),
-            previous: SIGNALS.map(disposition),
+            previous: SIGNALS.map(without_us),
             alarm: std::sync::OnceLock::new(),
             stop_signal: AtomicI32::new(0),
             interrupted: AtomicBool::new(false),
+            lingers: AtomicBool::new(false),
         }));
         SHARED.store(ptr::from_ref(shared).cast_mut(), Ordering::Release);
         let ours =
@@ -62,6 +73,12 @@ impl Handlers {
         Signal::try_from(self.0.stop_signal.load(Ordering::Acquire)).ok()
     }
 
+    /// Keeps the handlers for good. A job that has stopped is about to say so by its status, which a
+    /// repeated signal must not spoil.
+    pub(crate) fn linger(&self) {
+        self.0.lingers.store(true, Ordering::Relaxed);
+    }
+
     /// Lets the signal that asked for a stop do what it would have done, as no safe point will come.
     pub(crate) fn give_up_stop(&self) {
         if let Some(signal) = self.stop_signal() {
@@ -72,20 +89,41 @@ impl Handlers {
 
 impl Drop for Handlers {
     fn drop(&mut self) {
-        // A job that has stopped is about to say so by its status, which a repeated signal must not spoil.
-        if self.0.alarm.get().is_some_and(|alarm| alarm.stop_reason().is_some()) {
+        if self.0.lingers.load(Ordering::Relaxed) {
             return;
         }
-        for (signal, previous) in
-            SIGNALS.into_iter().zip(&self.0.previous).filter(|&(signal, _)| is_ours(signal))
-        {
-            // SAFETY: this puts back exactly what the kernel gave us.
-            unsafe { libc::sigaction(signal as c_int, previous, ptr::null_mut()) };
+        for (signal, previous) in SIGNALS.into_iter().zip(&self.0.previous) {
+            // A request for a checkpoint that comes just too late must not kill the job.
+            let stays = signal == Signal::SIGUSR1 && previous.sa_sigaction == libc::SIG_DFL;
+            if is_ours(signal) && !stays {
+                // SAFETY: this puts back exactly what the kernel gave us.
+                unsafe { libc::sigaction(signal as c_int, previous, ptr::null_mut()) };
+            }
         }
     }
 }
 
+/// Runs `write` so that a closed pipe or `ulimit -f` gives it an error, where a signal would have ended
+/// the job, and so that a terminal does not suspend the job for writing from the background.
+pub(crate) fn shielded<R>(write: impl FnOnce() -> R) -> R {
+    let fatal = Signal::SIGPIPE | Signal::SIGXFSZ;
+    let mask = (fatal | Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK);
+    let result = write();
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the set and the time are valid, and the signal's details may be left out.
+    while unsafe { libc::sigtimedwait(fatal.as_ref(), ptr::null_mut(), &at_once) } > 0 {}
+    // Neither call can fail with a valid set.
+    let _ = mask.and_then(|mask| mask.thread_set_mask());
+    result
+}
+
 extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    thread_local!(static HANDLING: Cell<c_int> = const { Cell::new(0) });
+    // In a process's second job, the earlier handler may be one that passes signals on to the first's.
+    let outer = HANDLING.replace(number);
+    if outer == number {
+        return;
+    }
     let errno = Errno::last_raw();
     // SAFETY: the pointer was set before the handler, to a value that is never freed or changed.
     let shared = unsafe { &*SHARED.load(Ordering::Acquire) };
@@ -93,7 +131,6 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
         shared.receive(signal);
         match shared.previous(signal).map(|action| (action.sa_sigaction, action.sa_flags)) {
             None | Some((libc::SIG_DFL | libc::SIG_IGN, _)) => {}
-            Some((handler, _)) if handler == own_handler() => {}
             // SAFETY: the kernel held this address as a handler, and the flag says of which kind.
             Some((handler, flags)) => unsafe {
                 type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -106,6 +143,7 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
         }
     }
     Errno::set_raw(errno);
+    HANDLING.set(outer);
 }
 
 impl Shared {

@@ -31,7 +31,9 @@ pub(crate) fn start(
     problem: &Problem,
     journal: &Arc<Journal>,
 ) -> Result<Started, Exit> {
-    let folder = lock(env, problem, journal)?;
+    let folder = lock(env, problem, journal).map_err(|error| {
+        Exit::new(Status::Failed, format!("{error}\n  help: QOE_DIR names the folder of a run"))
+    })?;
     let dir = folder.path().to_owned();
     environment::hide_dir_from_children();
     journal.open(&dir);
@@ -43,7 +45,12 @@ pub(crate) fn start(
     });
     let record = prepare(&folder, env, problem, journal)?;
 
-    let restored = folder.restore()?;
+    let restored = folder.restore().map_err(|error| match error {
+        Error::Damaged { .. } => {
+            Exit::new(Status::Failed, format!("{error}\n  help: QOE_RESUME=never sets them aside"))
+        }
+        _ => error.into(),
+    })?;
     let build = problem::fingerprint(Path::new("/proc/self/exe")).ok();
     let checkpoint = restored.checkpoint();
     if let Some(checkpoint) = &checkpoint {

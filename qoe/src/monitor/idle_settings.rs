@@ -37,7 +37,7 @@ impl IdleSettings {
     pub(super) fn report(&mut self, runtime: &Runtime, policy: &Policy, rules: &Rules) {
         for warning in find(runtime, policy, rules) {
             if !self.told.contains(&warning) {
-                runtime.ties.journal.warn(&warning);
+                runtime.ties.journal.warn_anew(&warning);
                 self.told.insert(warning);
             }
         }

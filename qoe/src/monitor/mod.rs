@@ -26,7 +26,7 @@ use self::stopping::Stopping;
 use crate::exit::{Exit, Status};
 use crate::journal::Event;
 use crate::policy_file::PolicyFile;
-use crate::{Runtime, limits, suspension};
+use crate::{Runtime, grace, limits, suspension};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -122,12 +122,13 @@ impl<'a> Monitor<'a> {
         let journal = &self.runtime.ties.journal;
         match file.poll() {
             Some(Ok(policy)) if policy != self.policy => {
+                grace::grant(&self.policy, &policy);
                 self.apply(policy);
                 journal.record(&Event::PolicyReloaded);
                 journal.say("the changed policy is in force");
             }
             Some(Err(cause)) => {
-                journal.warn(format_args!("the old policy stays in force: {cause}"))
+                journal.warn_anew(format_args!("the old policy stays in force: {cause}"))
             }
             _ => {}
         }

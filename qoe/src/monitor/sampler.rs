@@ -1,12 +1,17 @@
 //! Tells the domains of use that did not go through them, from `/proc`: [`Sampler`].
 
 use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use nix::sys::stat::fstat;
 use rt_checkpoint::Checkpointer;
 use rt_core::operator::{self, unaccounted};
 use rt_core::{Bytes, Resource};
 use rt_policy::Policy;
+
+use crate::grace;
 
 /// The lock and the two logs; and the most that a save adds, besides the packs that it reuses.
 const OWN_FILES: u64 = 3;
@@ -28,10 +33,12 @@ impl Excess {
         self.0.into_iter().min().unwrap_or(0)
     }
 
-    fn observe(&mut self, resource: Resource, seen: u64) {
+    /// The program certainly has `seen`, and has no more than `at_most`.
+    fn observe(&mut self, resource: Resource, seen: u64, at_most: u64) {
         let root =
             operator::domains().into_iter().find(|declared| declared.domain == resource.root());
         let counted = root.map_or(0, |root| root.used.saturating_sub(root.outside));
+        grace::shrink(resource, at_most.max(counted));
         match self.lasting(seen.saturating_sub(counted)) {
             0 => operator::observe(resource, 0),
             excess => operator::observe(resource, counted + excess),
@@ -101,11 +108,15 @@ impl Sampler {
             return;
         }
         let Some(threads) = rt_host::threads() else { return };
-        let started = threads.into_iter().filter(|thread| !thread.is_main() && !thread.is_of_qoe());
-        let earlier =
-            std::mem::replace(&mut self.listed_threads, started.map(|thread| thread.id).collect());
-        self.threads
-            .observe(Resource::Threads, self.listed_threads.intersection(&earlier).count() as u64);
+        // A thread without a name has the program's, which may begin like those of qoe's threads.
+        let program = threads.iter().find(|thread| thread.is_main()).map(|main| &main.name);
+        let started = threads.iter().filter(|thread| {
+            !thread.is_main() && (!thread.is_of_qoe() || Some(&thread.name) == program)
+        });
+        let listed: BTreeSet<i32> = started.map(|thread| thread.id).collect();
+        let lasting = listed.intersection(&self.listed_threads).count();
+        self.threads.observe(Resource::Threads, lasting as u64, listed.len() as u64);
+        self.listed_threads = listed;
     }
 
     fn sample_descriptors(&mut self, checkpointer: &Checkpointer) {
@@ -114,11 +125,24 @@ impl Sampler {
         }
         let saving = checkpointer.is_saving();
         let Some(open) = rt_host::descriptors() else { return };
-        let ours = OWN_FILES + if saving || checkpointer.is_saving() { FILES_OF_A_SAVE } else { 0 };
-        // Nor do the three standard streams count.
-        self.files.observe(Resource::Files, open.files.saturating_sub(ours + 3));
-        self.sockets.observe(Resource::Sockets, open.sockets);
+        let of_a_save = if saving || checkpointer.is_saving() { FILES_OF_A_SAVE } else { 0 };
+        // The standard streams do not count. Under systemd or ssh they may be sockets.
+        let streams =
+            [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()].map(is_socket);
+        let socket_streams = streams.into_iter().filter(|&is_socket| is_socket).count() as u64;
+        let files = open.files.saturating_sub(3 - socket_streams);
+        self.files.observe(
+            Resource::Files,
+            files.saturating_sub(OWN_FILES + of_a_save),
+            files.saturating_sub(OWN_FILES),
+        );
+        let sockets = open.sockets.saturating_sub(socket_streams);
+        self.sockets.observe(Resource::Sockets, sockets, sockets);
     }
+}
+
+fn is_socket(stream: BorrowedFd<'_>) -> bool {
+    fstat(stream).is_ok_and(|facts| facts.st_mode & libc::S_IFMT == libc::S_IFSOCK)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
 use rt_checkpoint::Reason;
 use rt_core::operator;
 
@@ -11,11 +12,16 @@ use crate::exit::Exit;
 /// How long a stop waits for a saver to appear, as between two phases of a program.
 const WITHOUT_A_SAVER: Duration = Duration::from_secs(1);
 
+/// A stop that takes longer than this many ticks says that it is under way.
+const TICKS_UNTIL_NOTICE: u32 = 5;
+
 #[derive(Default)]
 pub(super) struct Stopping {
     /// Since when a stop has been wanted with no saver to make it.
     unheard: Option<Instant>,
     told: bool,
+    /// The ticks for which a stop has been waiting for a safe point.
+    waited: u32,
     stopped: Option<Instant>,
 }
 
@@ -38,6 +44,10 @@ impl Stopping {
             }
         } else if has_savers {
             self.unheard = None;
+            self.waited = self.waited.saturating_add(1);
+            if self.waited == TICKS_UNTIL_NOTICE {
+                announce(runtime);
+            }
         } else if self.unheard.get_or_insert_with(Instant::now).elapsed() > WITHOUT_A_SAVER {
             if runtime.signals.stop_signal().is_some() {
                 runtime.ties.journal.screen.clear();
@@ -64,4 +74,15 @@ impl Stopping {
             runtime.ties.journal.warn(format_args!("{cause}, {but}"));
         }
     }
+}
+
+fn announce(runtime: &Runtime) {
+    let cause = runtime.stop_cause().unwrap_or_default();
+    let way_out = match runtime.signals.stop_signal() {
+        Some(Signal::SIGINT) => "; a second Ctrl-C ends it at once, unsaved",
+        _ => "",
+    };
+    let journal = &runtime.ties.journal;
+    journal
+        .say(format_args!("{cause}, so the job saves and stops at its next safe point{way_out}"));
 }

@@ -5,9 +5,20 @@
 
 mod rig;
 
+mod disks;
 mod exits;
+mod folders;
+mod forks;
+mod signals;
 
-const MODULES: &[fn() -> rig::Cases] = &[exits::cases, rig::subject::cases];
+const MODULES: &[fn() -> rig::Cases] = &[
+    exits::cases,
+    disks::cases,
+    folders::cases,
+    forks::cases,
+    signals::cases,
+    rig::subject::cases,
+];
 
 fn main() -> std::process::ExitCode {
     rig::main(MODULES)

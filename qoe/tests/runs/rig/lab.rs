@@ -51,6 +51,8 @@ impl Lab {
         command.env(SUBJECT, std::any::type_name::<F>()).env("QOE_DIR", "run");
         command.envs(self.path(POLICY).exists().then_some(("QOE_POLICY", POLICY)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: the closure makes only async-signal-safe calls.
+        unsafe { command.pre_exec(inherit_only_the_streams) };
         // The tests themselves may run under `nohup`, or in the background of a script.
         let launch = Launch { lab: self, command };
         [Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT]
@@ -132,4 +134,13 @@ impl<'a> Launch<'a> {
     pub(crate) fn finish(self) -> Ended {
         self.start().finish()
     }
+}
+
+/// What the test runner left open, such as a jobserver's pipes, would count among the subject's files.
+fn inherit_only_the_streams() -> std::io::Result<()> {
+    for descriptor in 3..256 {
+        // SAFETY: this sets a flag, or fails on a descriptor that is not open.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    Ok(())
 }
