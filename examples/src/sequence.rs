@@ -18,6 +18,7 @@ pub fn read_first(path: &Path) -> Outcome<Vec<u8>> {
             return Err("it does not start with a `>` line; give an uncompressed FASTA file".into());
         }
         let empty = "its first record has no sequence; put that on the lines after the `>` line";
+        let text = text.replace('\r', "\n");
         let mut reader = FastaReader::new(text.as_bytes());
         let mut letters =
             reader.next().and_then(Result::ok).ok_or(empty)?.seq().to_ascii_uppercase();

@@ -38,6 +38,7 @@ fn known_distances_hold_both_ways() {
 fn only_the_letters_of_the_first_record_count() {
     for text in [
         ">a\nGATT\nACA",
+        ">a\rGATT\rACA\r",
         ">a one\nGATTACA\n>another\nCCCC\n",
         "\u{feff}>a\r\nGATT\r\nACA\r\n",
         "\n\n>a\n\nGAT TAC \n\n\tA\n\n",

@@ -37,6 +37,15 @@ impl Job {
         self
     }
 
+    /// Moves a job that has not run yet to a file system where a save does not wait for a disk.
+    pub(crate) fn in_memory(self) -> Self {
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        for entry in fs::read_dir(&self.dir).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), dir.path().join(entry.file_name())).unwrap();
+        }
+        Self { dir, ..self }
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }

@@ -47,6 +47,8 @@ impl Ordeal<'_> {
         for jobs in 1..=TRIES + least_hits {
             let job =
                 (self.job)().with_policy(&format!("checkpoint: {{ every: 2ms, mode: {mode} }}"));
+            // On a slow disk, a short job may always be over before it has saved five times.
+            let job = if jobs > 2 && most_resumes < RESUMES { job.in_memory() } else { job };
             let mut history = History::default();
             for args in self.commands.iter().cycle() {
                 let mut running = job.start(args);
@@ -55,7 +57,7 @@ impl Ordeal<'_> {
                     let is_early = signal == Signal::SIGKILL && rng.u8(..4) == 0;
                     if !is_early {
                         // A run's first checkpoint may come before it has done anything.
-                        running.wait_for_checkpoints(1 + history.standstills);
+                        running.wait_for_checkpoints(1 + usize::from(history.has_stood_still));
                     }
                     sleep(Duration::from_micros(rng.u64(..if is_early { 20_000 } else { 6000 })));
                     running.signal(signal);
@@ -94,8 +96,8 @@ struct History {
     saved: Option<u64>,
     done: f64,
     advances: u64,
-    /// The resumes since the last advance that had a newer checkpoint, but no more work done.
-    standstills: usize,
+    /// Whether a resume has had a newer checkpoint than the one before, but no more work done.
+    has_stood_still: bool,
     resumed_from: Option<u64>,
 }
 
@@ -109,11 +111,9 @@ impl History {
                 resumed["generation"].as_u64() >= self.saved && done >= self.done,
                 "it went back: {ended:?}"
             );
-            if done > self.done {
-                (self.advances, self.standstills) = (self.advances + 1, 0);
-            } else if resumed["generation"].as_u64() > self.resumed_from {
-                self.standstills += 1;
-            }
+            self.advances += u64::from(done > self.done);
+            self.has_stood_still |=
+                done == self.done && resumed["generation"].as_u64() > self.resumed_from;
             (self.done, self.resumed_from) = (done, resumed["generation"].as_u64());
         }
         if self.saved.is_some() && ended.status.code().is_some() {

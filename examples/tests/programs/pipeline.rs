@@ -3,7 +3,7 @@ use std::iter::successors;
 use crate::job::{Ended, Job, PIPELINE};
 use crate::ordeal::Ordeal;
 
-const COUNT: u64 = 150_000;
+const COUNT: u64 = 400_000;
 
 fn steps(start: u64) -> usize {
     let next = |&value: &u64| Some(if value % 2 == 1 { 3 * value + 1 } else { value / 2 });
@@ -12,14 +12,15 @@ fn steps(start: u64) -> usize {
 
 /// Checks that each of the numbers up to [`COUNT`] is in the total once, and on one line.
 fn conservation() -> impl Fn(&Job, &Ended) {
-    let total: usize = (1..=COUNT).map(steps).sum();
-    let mut expected: Vec<String> =
-        (1..=COUNT).map(|number| format!("{number} {}", steps(number))).collect();
-    expected.sort_unstable();
+    let expected: Vec<(u64, usize)> = (1..=COUNT).map(|number| (number, steps(number))).collect();
+    let total: usize = expected.iter().map(|(_, steps)| steps).sum();
     move |job, ended| {
         assert_eq!(ended.answer("total"), total.to_string());
-        let output = job.read("out.txt");
-        let mut lines: Vec<&str> = output.lines().collect();
+        let parse = |line: &str| {
+            let (number, steps) = line.split_once(' ').expect(line);
+            (number.parse().expect(line), steps.parse().expect(line))
+        };
+        let mut lines: Vec<(u64, usize)> = job.read("out.txt").lines().map(parse).collect();
         lines.sort_unstable();
         assert_eq!(lines.len(), expected.len());
         assert_eq!(lines.iter().zip(&expected).find(|(line, expected)| line != expected), None);
@@ -50,6 +51,14 @@ fn an_untidy_input_is_read_and_a_wrong_line_is_named() {
     assert_eq!(run("\u{feff}27\r\n\r\n 97 \r\n1").answer("total"), (111 + 118).to_string());
     assert_eq!(run("").answer("total"), "0");
     run("27\n\n0\n").assert_failed(1, r#"line 3 is "0""#);
+}
+
+#[test]
+fn the_input_is_not_overwritten() {
+    let job = Job::new(PIPELINE).with_file("in.txt", "27");
+    job.run(&[job.path("in.txt").to_str().unwrap(), "--input", "in.txt"])
+        .assert_failed(1, "replace the input");
+    assert_eq!(job.read("in.txt"), "27");
 }
 
 #[test]
