@@ -1,0 +1,106 @@
+//! The peers: what users write by hand, and the bare mechanisms with no format, checksum or commit.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::io::{BufReader, BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use benches::time;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Far more than the default, which would cost the peer a system call for every 8 KiB.
+const BUFFER: usize = 1 << 20;
+
+pub(crate) fn save_by_hand(state: &impl Serialize, path: &Path) {
+    let mut out =
+        BufWriter::with_capacity(BUFFER, File::create(path).expect("the file is created"));
+    bincode::serialize_into(&mut out, state).expect("the state is written");
+    out.flush().and_then(|()| out.get_ref().sync_all()).expect("the file is synced");
+}
+
+pub(crate) fn restore_by_hand<T: DeserializeOwned>(path: &Path) -> T {
+    let file = BufReader::with_capacity(BUFFER, File::open(path).expect("the file opens"));
+    bincode::deserialize_from(file).expect("the state is read")
+}
+
+/// A new file for direct I/O. Dropping it removes it, which is never timed.
+pub(crate) struct DirectFile(File, PathBuf);
+
+impl DirectFile {
+    pub(crate) fn create(dir: &Path) -> Self {
+        let path = dir.join("direct");
+        let file =
+            File::options().write(true).create_new(true).custom_flags(libc::O_DIRECT).open(&path);
+        Self(file.expect("TMPDIR is on a file system with direct I/O"), path)
+    }
+
+    pub(crate) fn timed_write(&self, bytes: &[u8]) -> Duration {
+        time(|| {
+            (&self.0)
+                .write_all(bytes)
+                .and_then(|()| self.0.sync_data())
+                .expect("the file is written")
+        })
+    }
+}
+
+impl Drop for DirectFile {
+    fn drop(&mut self) {
+        fs::remove_file(&self.1).expect("the file is ours");
+    }
+}
+
+pub(crate) struct Child {
+    id: Option<libc::pid_t>,
+    pause: Duration,
+}
+
+impl Child {
+    /// `work` must not allocate or lock.
+    pub(crate) fn fork(work: impl FnOnce()) -> Self {
+        let start = Instant::now();
+        // SAFETY: the child makes only system calls, and ends without returning.
+        let id = unsafe { libc::fork() };
+        if id == 0 {
+            work();
+            // SAFETY: `_exit` has no preconditions.
+            unsafe { libc::_exit(0) };
+        }
+        let pause = start.elapsed();
+        assert!(id > 0, "the fork failed");
+        Self { id: Some(id), pause }
+    }
+
+    pub(crate) fn is_alive(&mut self) -> bool {
+        // SAFETY: a null status is allowed.
+        self.id
+            .take_if(|id| unsafe { libc::waitpid(*id, std::ptr::null_mut(), libc::WNOHANG) } != 0);
+        self.id.is_some()
+    }
+
+    /// Waits for its end, and gives the time that the fork took.
+    pub(crate) fn wait(mut self) -> Duration {
+        while self.is_alive() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.pause
+    }
+}
+
+/// Gives an array its huge pages back, so that one round's fork does not slow the next.
+pub(crate) fn mend(array: &mut [f64]) {
+    advise(array, libc::MADV_COLLAPSE);
+}
+
+/// Keeps a buffer from lengthening the forks of the other contenders.
+pub(crate) fn hide_from_forks(array: &mut [f64]) {
+    advise(array, libc::MADV_DONTFORK);
+}
+
+fn advise(array: &mut [f64], advice: libc::c_int) {
+    // SAFETY: neither advice changes the contents, and no child uses a hidden array.
+    unsafe { libc::madvise(array.as_mut_ptr().cast(), size_of_val(array), advice) };
+}

@@ -1,0 +1,144 @@
+//! Checkpoints beside what users write by hand, and beside the bare mechanisms.
+//!
+//! Files go beneath `TMPDIR`, which needs 30 GiB free on a real disk. The largest case needs 17 GiB of
+//! memory.
+
+mod bare;
+mod lost;
+mod ours;
+mod state;
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use benches::{Contest, Row, Suite, time};
+use rt_checkpoint::{Array, Mode};
+use rt_core::Bytes;
+
+use self::lost::Writes;
+use self::ours::Ours;
+use self::state::{Map, Subject};
+
+const GIB: Bytes = Bytes::mib(1024);
+
+fn main() {
+    let mut suite = Suite::from_args();
+    for size in [Bytes::mib(100), GIB, Bytes::mib(4096)] {
+        costs::<Array<f64>>(&mut suite, size);
+    }
+    costs::<Vec<f64>>(&mut suite, GIB);
+    costs::<Map>(&mut suite, GIB);
+    for writes in [Writes::Dense, Writes::Scattered, Writes::Stretch] {
+        lost::compare(&mut suite, GIB, writes);
+    }
+    increment(&mut suite);
+    suite.finish();
+}
+
+/// The pause, the time until durable and the time to restore, with every chunk changed.
+fn costs<S: Subject>(suite: &mut Suite, size: Bytes) {
+    let name = format!("{} of {size}", S::NAME);
+    if !suite.wants(&name) {
+        return;
+    }
+    let rounds = if size > GIB || !S::IS_ARRAY { 3 } else { 7 };
+    let state = RefCell::new(S::new(size));
+    let plain = state.borrow().plain();
+    let dir = tempfile::tempdir().expect("a folder for the peers");
+    let changed = || {
+        state.borrow_mut().change_every_chunk();
+        state.borrow()
+    };
+    let mut report = |what: &str, row: &dyn Fn(String) -> Row, target: Option<f64>| {
+        let row = row(format!("{name}: {what}"));
+        suite.report(target.filter(|_| size == GIB).into_iter().fold(row, Row::at_most));
+    };
+    let for_arrays = |target: f64| S::IS_ARRAY.then_some(target);
+
+    // The peer's copy of the state would lengthen every fork, so forks are timed without it.
+    let [mut copy, mut serial] = [Mode::Copy, Mode::Serial].map(Ours::<S>::new);
+    let file = dir.path().join("by-hand");
+    let mut saves = Contest::new()
+        .enter("by hand", || Save::blocking(time(|| bare::save_by_hand(&plain, &file))))
+        .enter("copy", || copy.save(&changed()))
+        .enter("serial", || serial.save(&changed()));
+    if S::IS_ARRAY {
+        saves = saves.enter("raw direct write", || {
+            Save::blocking(bare::DirectFile::create(dir.path()).timed_write(changed().bytes()))
+        });
+    }
+    let saves = saves.warm_up().run(rounds);
+    drop((plain, copy));
+    let mut fork = Ours::<S>::new(Mode::Fork);
+    let forks = Contest::new()
+        .enter("fork", || fork.save(&changed()).pause)
+        .enter("bare fork", || {
+            let _state = changed();
+            bare::Child::fork(|| ()).wait()
+        })
+        .warm_up()
+        .run(rounds);
+    drop((fork, state));
+
+    let (pause, durable) = (saves.map(|save| save.pause), saves.map(|save| save.durable));
+    report("pause, fork", &|case| Row::ratio(case, &forks["fork"], &forks["bare fork"]), Some(1.2));
+    report(
+        "pause, fork",
+        &|case| Row::ratio(case, &forks["fork"], &pause["by hand"]),
+        for_arrays(0.01),
+    );
+    report("pause, copy", &|case| Row::ratio(case, &pause["copy"], &pause["by hand"]), None);
+    let writer = &durable[if S::IS_ARRAY { "raw direct write" } else { "by hand" }];
+    report(
+        "until durable, serial",
+        &|case| Row::ratio(case, &durable["serial"], writer),
+        for_arrays(1.3),
+    );
+    report(
+        "until durable, copy",
+        &|case| Row::ratio(case, &durable["copy"], writer),
+        for_arrays(1.7),
+    );
+
+    let saved = serial.close();
+    // We read from the disk in any case. The peer gets the page cache.
+    let restores = Contest::new()
+        .enter("restore", || time(|| ours::restore::<S>(saved.path())))
+        .enter("by hand, from the page cache", || time(|| bare::restore_by_hand::<S::Plain>(&file)))
+        .warm_up()
+        .run(rounds);
+    let (restore, peer) = (&restores["restore"], &restores["by hand, from the page cache"]);
+    report("restore", &|case| Row::ratio(case, restore, peer), for_arrays(0.2));
+}
+
+#[derive(Clone, Copy)]
+struct Save {
+    pause: Duration,
+    durable: Duration,
+    /// All that was added to the folder.
+    written: Bytes,
+}
+
+impl Save {
+    fn blocking(time: Duration) -> Self {
+        Self { pause: time, durable: time, written: Bytes::ZERO }
+    }
+}
+
+fn increment(suite: &mut Suite) {
+    let case = "increment of 1 GiB, when the same 5% stretch keeps changing";
+    if !suite.wants(case) {
+        return;
+    }
+    let (mut state, mut ours) = (<Array<f64>>::new(GIB), Ours::new(Mode::Auto));
+    let written: Vec<Bytes> = (0..9)
+        .map(|_| {
+            Writes::Stretch.step(&mut state);
+            ours.save(&state).written
+        })
+        .collect();
+    // The first two start the two chains.
+    let increments = benches::Series::new("increment", written[2..].iter().copied());
+    let full = benches::Series::new("full image", written[2..].iter().map(|_| written[0]));
+    suite.report(Row::ratio(case, &increments, &full).at_most(0.07));
+}

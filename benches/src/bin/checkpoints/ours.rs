@@ -1,0 +1,98 @@
+//! A checkpointer in a folder of its own, which saves when told to: [`Ours`].
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rt_checkpoint::{Checkpointer, Config, Event, Every, Folder, Host, Mode, Reason, Saved, Saver};
+use rt_core::Bytes;
+use tempfile::TempDir;
+
+use crate::Save;
+use crate::state::Subject;
+
+/// When the last checkpoint became durable, and what it was.
+#[derive(Default)]
+struct Observer(Mutex<Option<(Instant, Saved)>>);
+
+impl Host for Observer {
+    fn report(&self, event: &Event) {
+        match event {
+            Event::Saved(saved) => {
+                *self.0.lock().expect("not poisoned") = Some((Instant::now(), saved.clone()))
+            }
+            warning => eprintln!("warning: {warning}"),
+        }
+    }
+}
+
+pub(crate) struct Ours<S> {
+    saver: Saver<S>,
+    checkpointer: Checkpointer,
+    observer: Arc<Observer>,
+    mode: Mode,
+    dir: TempDir,
+}
+
+impl<S: Subject> Ours<S> {
+    pub(crate) fn new(mode: Mode) -> Self {
+        let dir = tempfile::tempdir().expect("a folder for checkpoints");
+        let observer = Arc::<Observer>::default();
+        let mut config = Config::default();
+        (config.mode, config.every) = (mode, Every::Never);
+        let checkpointer = Folder::lock(&dir)
+            .and_then(Folder::restore)
+            .and_then(|restored| Checkpointer::start(restored, config, Arc::clone(&observer) as _))
+            .expect("a new folder opens");
+        let (_, saver) = checkpointer.resume("main", || S::new(Bytes::ZERO)).expect("a new state");
+        Self { saver, checkpointer, observer, mode, dir }
+    }
+
+    /// Starts a checkpoint as a signal or the timer would, and returns when the program may go on.
+    pub(crate) fn begin(&mut self, state: &S) {
+        self.checkpointer.alarm().checkpoint(Reason::Time);
+        self.saver.safepoint(state).expect("nothing asks for a stop");
+    }
+
+    /// Until the background work has ended too: mending pages, and removing old generations.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.checkpointer.is_saving()
+    }
+
+    pub(crate) fn last(&self) -> (Instant, Saved) {
+        let last =
+            self.observer.0.lock().expect("not poisoned").take().expect("the save succeeded");
+        assert!(
+            [Mode::Auto, last.1.mode].contains(&self.mode),
+            "the save fell back: {}",
+            last.1.why
+        );
+        last
+    }
+
+    pub(crate) fn save(&mut self, state: &S) -> Save {
+        let start = Instant::now();
+        self.begin(state);
+        let pause = start.elapsed();
+        while self.is_busy() {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let (durable, saved) = self.last();
+        let manifest =
+            self.dir.path().join(format!("checkpoints/{:08}.manifest", saved.generation));
+        let manifest = Bytes::new(manifest.metadata().expect("it is committed").len());
+        Save { pause, durable: durable - start, written: saved.written + manifest }
+    }
+
+    pub(crate) fn close(self) -> TempDir {
+        self.dir
+    }
+}
+
+/// From the locking of the folder to a usable state.
+pub(crate) fn restore<S: Subject>(dir: &Path) -> (S, Checkpointer) {
+    let checkpointer = Checkpointer::open(dir, Config::default()).expect("the folder opens");
+    let (state, _) =
+        checkpointer.resume("main", || unreachable!("it was saved")).expect("it restores");
+    (state, checkpointer)
+}
