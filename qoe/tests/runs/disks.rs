@@ -103,7 +103,8 @@ fn a_full_disk_costs_no_checkpoint_and_a_stop_there_exits_1() {
 fn a_limit_on_file_size_is_like_a_full_disk() {
     for mode in MODES {
         let lab = Lab::with_policy(&format!("checkpoint: {{ mode: {mode}, keep: 1 }}"));
-        let saved = outgrow(with_file_size_limit(lab.subject(worker), 4 << 20).working(), "ulimit -f");
+        let saved =
+            outgrow(with_file_size_limit(lab.subject(worker), 4 << 20).working(), "ulimit -f");
         assert_eq!(lab.subject(worker).finish().exited(0).first_step().to_string(), saved);
     }
 }

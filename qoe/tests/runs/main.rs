@@ -9,10 +9,20 @@ mod disks;
 mod exits;
 mod folders;
 mod forks;
+mod limits;
+mod memory;
+mod progress;
+mod rules;
 mod signals;
+mod streams;
 
 const MODULES: &[fn() -> rig::Cases] = &[
     exits::cases,
+    streams::cases,
+    limits::cases,
+    memory::cases,
+    progress::cases,
+    rules::cases,
     disks::cases,
     folders::cases,
     forks::cases,
