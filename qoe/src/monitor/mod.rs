@@ -65,6 +65,8 @@ impl<'a> Monitor<'a> {
                 .journal
                 .warn("this kernel offers no `membarrier`, so counting resources costs more");
         }
+        // The program may ask for its progress before the first tick.
+        runtime.report.lock().done = rt_progress::Totals::now().work();
         unaccounted(|| monitor.apply(policy));
         monitor
     }
@@ -123,6 +125,10 @@ impl<'a> Monitor<'a> {
         match file.poll() {
             Some(Ok(policy)) if policy != self.policy => {
                 grace::grant(&self.policy, &policy);
+                if policy.rules != self.policy.rules {
+                    // A rule that is still there, and still holds, suspends the job again.
+                    suspension::lift(self.runtime.checkpointer.alarm());
+                }
                 self.apply(policy);
                 journal.record(&Event::PolicyReloaded);
                 journal.say("the changed policy is in force");

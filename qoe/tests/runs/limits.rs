@@ -178,7 +178,7 @@ fn a_nested_domain_draws_on_its_parent_which_keeps_its_own_terms() {
     let mut run = lab.subject(consumer).working();
     assert_eq!([run.ask("solver/scratch 9"), run.ask("solver/other 9")], ["2", "4"]);
     let refusal = run.ask("why");
-    assert!(refusal.contains("TimedOut"), "{refusal}");
+    assert!(refusal.contains("after waiting"), "{refusal}");
 }
 
 fn on_limit_stop_saves_the_job_where_deny_would_fail_it() {

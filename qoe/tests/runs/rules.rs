@@ -71,13 +71,13 @@ fn the_policy_of_the_thesis_is_in_force() {
     assert_eq!(run.ask("threads 20"), "15");
     run.says("to the cluster: threads");
     let is_suspension = |rule: &serde_json::Value| rule["action"].to_string().contains("suspend");
-    let longest = crate::rig::eventually(|| {
+    let held = crate::rig::eventually(|| {
         let start = Instant::now();
         run.ask("spin 50");
         let is_held = start.elapsed() >= Duration::from_millis(400);
         (is_held && lab.events("rule").iter().any(is_suspension)).then_some(())
     });
-    longest.expect("the job is suspended");
+    held.expect("the job is suspended");
     run.finish().exited(0);
 }
 
