@@ -34,7 +34,7 @@ pub fn read_first(path: &Path) -> Outcome<Vec<u8>> {
         }
         match letters.len() {
             0 => Err(empty.into()),
-            ..=4_000_000_000 => Ok(letters),
+            1..=4_000_000_000 => Ok(letters),
             _ => Err("its first sequence has over 4 billion letters; compare it in parts".into()),
         }
     })

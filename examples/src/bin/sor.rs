@@ -22,7 +22,7 @@ struct Args {
     #[arg(long, value_name = "N", default_value_t = 2000, value_parser = clap::value_parser!(u16).range(1..))]
     size: u16,
     /// How often to relax the grid
-    #[arg(long, value_name = "K", default_value_t = 10_000)]
+    #[arg(long, value_name = "K", default_value_t = 6000)]
     sweeps: u64,
     /// The result is the same for any number, and a run may resume with another
     #[arg(long, value_name = "T", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=4096))]

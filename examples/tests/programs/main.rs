@@ -27,7 +27,7 @@ fn real_input(name: &str) -> Option<String> {
         let lack = format!("{path:?} is missing; set QOE_TEST_DATA to its folder");
         assert!(env::var_os("CI").is_none(), "{lack}");
         // Unlike `eprintln!`, this is shown for a test that passes.
-        writeln!(io::stderr(), "skipped: {lack}").unwrap();
+        let _ = writeln!(io::stderr(), "skipped: {lack}");
     }
     found.map(|path| path.to_str().unwrap().to_owned())
 }
