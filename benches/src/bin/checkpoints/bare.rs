@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{BufReader, BufWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use benches::time;
+use rt_checkpoint::Array;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,6 +26,23 @@ pub(crate) fn save_by_hand(state: &impl Serialize, path: &Path) {
 pub(crate) fn restore_by_hand<T: DeserializeOwned>(path: &Path) -> T {
     let file = BufReader::with_capacity(BUFFER, File::open(path).expect("the file opens"));
     bincode::deserialize_from(file).expect("the state is read")
+}
+
+/// Takes a synced file out of the page cache, as it is on another node or after a reboot.
+pub(crate) fn evict(path: &Path) {
+    let file = File::open(path).expect("the file opens");
+    // SAFETY: the descriptor is open, and the advice changes no contents.
+    unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+}
+
+/// Reads the whole mebibytes of a file into huge pages: what the disk alone takes.
+pub(crate) fn read_direct(path: &Path) -> Array<u8> {
+    let mut file =
+        File::options().read(true).custom_flags(libc::O_DIRECT).open(path).expect("it opens");
+    let mut bytes =
+        Array::zeroed((file.metadata().expect("it has a length").len() >> 20 << 20) as usize);
+    file.read_exact(&mut bytes).expect("the file is read");
+    bytes
 }
 
 /// A new file for direct I/O. Dropping it removes it, which is never timed.

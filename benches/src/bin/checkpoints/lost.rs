@@ -120,7 +120,7 @@ pub(crate) fn compare(suite: &mut Suite, size: Bytes, writes: Writes) {
         let (plain, file) = (array.borrow().plain(), dir.path().join("by-hand"));
         contest = contest.enter("by hand", move || time(|| bare::save_by_hand(&plain, &file)));
     }
-    let lost = contest.warm_up().run(7);
+    let lost = contest.warm_up().run(5);
     eprintln!("{case}: auto chose {}", modes.join(", "));
 
     let (copy, fork) = (&lost["bare copy"], &lost["bare fork"]);

@@ -11,7 +11,7 @@ mod state;
 use std::cell::RefCell;
 use std::time::Duration;
 
-use benches::{Contest, Row, Suite, time};
+use benches::{Contest, Row, Series, Suite, time};
 use rt_checkpoint::{Array, Mode};
 use rt_core::Bytes;
 
@@ -41,34 +41,21 @@ fn costs<S: Subject>(suite: &mut Suite, size: Bytes) {
     if !suite.wants(&name) {
         return;
     }
-    let rounds = if size > GIB || !S::IS_ARRAY { 3 } else { 7 };
-    let state = RefCell::new(S::new(size));
-    let plain = state.borrow().plain();
+    let rounds = if size > GIB || !S::IS_ARRAY { 3 } else { 5 };
     let dir = tempfile::tempdir().expect("a folder for the peers");
+    let (state, file) = (RefCell::new(S::new(size)), dir.path().join("by-hand"));
     let changed = || {
         state.borrow_mut().change_every_chunk();
         state.borrow()
     };
-    let mut report = |what: &str, row: &dyn Fn(String) -> Row, target: Option<f64>| {
-        let row = row(format!("{name}: {what}"));
-        suite.report(target.filter(|_| size == GIB).into_iter().fold(row, Row::at_most));
-    };
+    let mut report =
+        |what: &str, ours: &Series<Duration>, peer: &Series<Duration>, target: Option<f64>| {
+            let row = Row::ratio(format!("{name}: {what}"), ours, peer);
+            suite.report(target.filter(|_| size == GIB).into_iter().fold(row, Row::at_most));
+        };
     let for_arrays = |target: f64| S::IS_ARRAY.then_some(target);
 
-    // The peer's copy of the state would lengthen every fork, so forks are timed without it.
-    let [mut copy, mut serial] = [Mode::Copy, Mode::Serial].map(Ours::<S>::new);
-    let file = dir.path().join("by-hand");
-    let mut saves = Contest::new()
-        .enter("by hand", || Save::blocking(time(|| bare::save_by_hand(&plain, &file))))
-        .enter("copy", || copy.save(&changed()))
-        .enter("serial", || serial.save(&changed()));
-    if S::IS_ARRAY {
-        saves = saves.enter("raw direct write", || {
-            Save::blocking(bare::DirectFile::create(dir.path()).timed_write(changed().bytes()))
-        });
-    }
-    let saves = saves.warm_up().run(rounds);
-    drop((plain, copy));
+    // Forks come first, while no other copy of the state lengthens them.
     let mut fork = Ours::<S>::new(Mode::Fork);
     let forks = Contest::new()
         .enter("fork", || fork.save(&changed()).pause)
@@ -78,37 +65,57 @@ fn costs<S: Subject>(suite: &mut Suite, size: Bytes) {
         })
         .warm_up()
         .run(rounds);
-    drop((fork, state));
+    drop(fork);
 
+    let [mut copy, mut serial] = [Mode::Copy, Mode::Serial].map(Ours::<S>::new);
+    let mut saves = Contest::new()
+        .enter("copy", || copy.save(&changed()))
+        .enter("serial", || serial.save(&changed()));
+    if S::IS_ARRAY {
+        saves = saves.enter("raw direct write", || {
+            Save::blocking(bare::DirectFile::create(dir.path()).timed_write(changed().bytes()))
+        });
+    }
+    let saves = saves.warm_up().run(rounds);
     let (pause, durable) = (saves.map(|save| save.pause), saves.map(|save| save.durable));
-    report("pause, fork", &|case| Row::ratio(case, &forks["fork"], &forks["bare fork"]), Some(1.2));
-    report(
-        "pause, fork",
-        &|case| Row::ratio(case, &forks["fork"], &pause["by hand"]),
-        for_arrays(0.01),
-    );
-    report("pause, copy", &|case| Row::ratio(case, &pause["copy"], &pause["by hand"]), None);
-    let writer = &durable[if S::IS_ARRAY { "raw direct write" } else { "by hand" }];
-    report(
-        "until durable, serial",
-        &|case| Row::ratio(case, &durable["serial"], writer),
-        for_arrays(1.3),
-    );
-    report(
-        "until durable, copy",
-        &|case| Row::ratio(case, &durable["copy"], writer),
-        for_arrays(1.7),
-    );
+    drop(copy);
 
-    let saved = serial.close();
-    // We read from the disk in any case. The peer gets the page cache.
-    let restores = Contest::new()
-        .enter("restore", || time(|| ours::restore::<S>(saved.path())))
-        .enter("by hand, from the page cache", || time(|| bare::restore_by_hand::<S::Plain>(&file)))
+    // On its own, because its traffic through the page cache would slow whoever came next.
+    let plain = state.into_inner().plain();
+    let by_hand = Contest::new()
+        .enter("by hand", || time(|| bare::save_by_hand(&plain, &file)))
         .warm_up()
         .run(rounds);
-    let (restore, peer) = (&restores["restore"], &restores["by hand, from the page cache"]);
-    report("restore", &|case| Row::ratio(case, restore, peer), for_arrays(0.2));
+    let by_hand = &by_hand["by hand"];
+    drop(plain);
+
+    report("pause, fork", &forks["fork"], &forks["bare fork"], Some(1.2));
+    report("pause, fork", &forks["fork"], by_hand, for_arrays(0.01));
+    report("pause, copy", &pause["copy"], by_hand, None);
+    let writer = if S::IS_ARRAY { &durable["raw direct write"] } else { by_hand };
+    report("until durable, serial", &durable["serial"], writer, for_arrays(1.3));
+    report("until durable, copy", &durable["copy"], writer, for_arrays(1.7));
+
+    // We read from the disk in any case, so the page cache helps the peer alone.
+    let saved = serial.close();
+    let read_by_hand = || time(|| bare::restore_by_hand::<S::Plain>(&file));
+    let mut restores = Contest::new()
+        .enter("restore", || time(|| ours::restore::<S>(saved.path())))
+        .enter("by hand, from the disk", || {
+            bare::evict(&file);
+            read_by_hand()
+        })
+        .enter("by hand, from the page cache", read_by_hand);
+    if S::IS_ARRAY {
+        restores = restores.enter("raw direct read", || time(|| bare::read_direct(&file)));
+    }
+    let restores = restores.warm_up().run(rounds);
+    for peer in ["by hand, from the disk", "by hand, from the page cache"] {
+        report("restore", &restores["restore"], &restores[peer], for_arrays(0.2));
+    }
+    if S::IS_ARRAY {
+        report("restore", &restores["restore"], &restores["raw direct read"], None);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -138,7 +145,7 @@ fn increment(suite: &mut Suite) {
         })
         .collect();
     // The first two start the two chains.
-    let increments = benches::Series::new("increment", written[2..].iter().copied());
-    let full = benches::Series::new("full image", written[2..].iter().map(|_| written[0]));
+    let increments = Series::new("increment", written[2..].iter().copied());
+    let full = Series::new("full image", written[2..].iter().map(|_| written[0]));
     suite.report(Row::ratio(case, &increments, &full).at_most(0.07));
 }
