@@ -134,6 +134,7 @@ impl Job {
             let checkpointer = Checkpointer::start(restored, config, Arc::clone(&ties) as _)?;
             signals.connect(checkpointer.alarm());
             let runtime = Runtime {
+                cpu: Default::default(),
                 crossing: Crossing::watch(checkpointer.alarm()),
                 sampler: Mutex::new(Sampler::default()),
                 callbacks: Callbacks::new(Arc::clone(journal)),

@@ -54,6 +54,13 @@ pub(crate) enum Event<'a> {
         action: String,
         reason: &'a str,
     },
+    Balloon {
+        action: &'a str,
+        limit_cores: Option<f64>,
+        reason: &'a str,
+        /// How many decisions were left out since the last.
+        unlogged: u64,
+    },
     PolicyReloaded,
     Warning {
         message: &'a str,
@@ -71,6 +78,7 @@ pub(crate) struct Sample<'a> {
     pub(crate) done: f64,
     pub(crate) total: Option<f64>,
     pub(crate) cpu_s: Option<f64>,
+    pub(crate) cpu_limit_cores: Option<f64>,
     pub(crate) resident_bytes: Option<u64>,
     /// The use of each domain that has any.
     pub(crate) used: BTreeMap<&'a str, u64>,

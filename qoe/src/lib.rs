@@ -34,6 +34,7 @@
 //! | start, and say what defines the problem | [`run`], [`Job`] |
 //! | save state, from one thread or many | [`Runtime::resume`], [`Saver`], [`Array`], [`checkpoint`] |
 //! | count work | [`#[progress]`](macro@progress), [`progress`](mod@progress) |
+//! | run as many threads as there is CPU for | [`Runtime::workers`] |
 //! | limit and watch resources | [`Domain`], [`Allocator`], [`domain`], [`thread`], [`fs`], [`net`] |
 //!
 //! A state is what serde writes of it: skipped fields are reset, shared pointers are split, and a hash
@@ -44,6 +45,7 @@ extern crate self as qoe;
 
 mod environment;
 mod exit;
+mod governor;
 mod grace;
 mod job;
 mod journal;
@@ -60,12 +62,14 @@ mod signals;
 mod startup;
 mod stderr;
 mod suspension;
+mod workers;
 
 pub use job::{Job, run};
 pub use rt_checkpoint::{Array, Saver, Stopped};
 pub use rt_core::{Allocator, Domain, cpu, fs, net, thread};
 pub use rt_progress::qoe_progress as progress;
 pub use runtime::Runtime;
+pub use workers::Workers;
 
 /// What a checkpoint can hold besides one thread's state, and how restoring can fail.
 pub mod checkpoint {

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::exit::Stop;
+use crate::governor::Allotment;
 use crate::limits::Crossing;
 use crate::monitor::{Callbacks, Sampler};
 use crate::notes::Ties;
@@ -23,6 +24,7 @@ pub struct Runtime {
     pub(crate) ties: Arc<Ties>,
     pub(crate) dir: PathBuf,
     pub(crate) signals: Handlers,
+    pub(crate) cpu: Allotment,
     pub(crate) crossing: Crossing,
     pub(crate) sampler: Mutex<Sampler>,
     pub(crate) callbacks: Callbacks,

@@ -56,6 +56,11 @@ impl Alarm {
         first_reason((self.0.raised.load(Ordering::Acquire) & STOPS) >> 8)
     }
 
+    /// Whether a checkpoint is waiting for threads to come to their safe points.
+    pub fn wants_checkpoint(&self) -> bool {
+        self.0.raised.load(Ordering::Acquire) & (SAVES | GATHERING) != 0
+    }
+
     /// Whether any thread has passed a safe point and gone on.
     pub fn has_passed_a_safepoint(&self) -> bool {
         self.0.raised.load(Ordering::Acquire) & UNPASSED == 0

@@ -14,6 +14,7 @@
 //! ```
 
 mod checkpoint;
+mod cpu;
 mod domains;
 mod error;
 mod file;
@@ -25,6 +26,9 @@ mod terms;
 mod units;
 
 pub use checkpoint::{CheckpointMode, CheckpointPolicy, Every};
+pub use cpu::{
+    Balloon, BalloonDecision, BalloonMove, BalloonPolicy, BalloonTarget, CpuPolicy, CpuSample,
+};
 pub use error::PolicyError;
 pub use policy::Policy;
 pub use progress::ProgressPolicy;

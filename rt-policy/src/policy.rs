@@ -5,6 +5,7 @@ use std::io::Read;
 
 use serde::{Serialize, Serializer};
 
+use crate::cpu::CpuPolicy;
 use crate::error::{Fault, Parsed};
 use crate::file::{self, Fields, Key, Printed, Shape};
 use crate::{CheckpointPolicy, PolicyError, ProgressPolicy, Rule, Terms};
@@ -41,6 +42,8 @@ pub struct Policy {
     /// The built-in resources that the file names, and the domains beneath them, by paths such as
     /// `memory` and `memory/cache`. A parent comes before its children.
     pub resources: Vec<(String, Terms)>,
+    /// The section `resources.cpu`, which is no domain.
+    pub cpu: CpuPolicy,
     /// The program's own domains, by paths such as `solver/scratch`. A parent comes before its
     /// children, and no path starts with the name of a built-in resource.
     pub domains: Vec<(String, Terms)>,
@@ -103,6 +106,7 @@ impl Policy {
         let fields = Fields::new(&root, "the policy", KEYS)?;
         let mut policy = Self {
             resources: fields.section("resources", domains::read_resources)?,
+            cpu: fields.section("resources", CpuPolicy::read)?,
             domains: fields.section("domains", domains::read_own)?,
             checkpoint: fields.section("checkpoint", CheckpointPolicy::read)?,
             progress: fields.section("progress", ProgressPolicy::read)?,
@@ -114,7 +118,7 @@ impl Policy {
 
     fn print(&self) -> Printed {
         Printed::map([
-            ("resources", domains::print(&self.resources).unless_empty()),
+            ("resources", self.cpu.print_among(domains::print(&self.resources)).unless_empty()),
             ("domains", domains::print(&self.domains).unless_empty()),
             ("checkpoint", Some(self.checkpoint.print())),
             ("progress", Some(self.progress.print())),

@@ -37,7 +37,7 @@ pub(crate) const CPU: &str = "cpu";
 
 /// The keys of the `resources` section.
 pub(crate) const KEYS: &[Key] = &{
-    let mut keys = [Key::unenforceable(CPU); RESOURCES.len() + 1];
+    let mut keys = [crate::cpu::KEY; RESOURCES.len() + 1];
     let mut index = 0;
     while index < RESOURCES.len() {
         let Resource { name, kind, about } = RESOURCES[index];

@@ -24,6 +24,7 @@ use self::rules::Rules;
 pub(crate) use self::sampler::Sampler;
 use self::stopping::Stopping;
 use crate::exit::{Exit, Status};
+use crate::governor::Governor;
 use crate::journal::Event;
 use crate::policy_file::PolicyFile;
 use crate::{Runtime, grace, limits, suspension};
@@ -40,6 +41,7 @@ pub(crate) struct Monitor<'a> {
     file: Option<PolicyFile>,
     file_polled: Instant,
     progress: Progress,
+    governor: Governor<'a>,
     rules: Rules,
     stopping: Stopping,
     idle_settings: IdleSettings,
@@ -55,6 +57,7 @@ impl<'a> Monitor<'a> {
             file,
             file_polled: Instant::now(),
             progress: Progress::default(),
+            governor: Governor::new(runtime),
             rules: Rules::default(),
             stopping: Stopping::default(),
             idle_settings: IdleSettings::default(),
@@ -100,6 +103,7 @@ impl<'a> Monitor<'a> {
         let (runtime, elapsed) = (self.runtime, self.start.elapsed());
         self.reload();
         runtime.sampler.lock().sample(&runtime.checkpointer);
+        self.governor.tick(elapsed);
         self.rules.tick(runtime, elapsed);
         suspension::tend(runtime.checkpointer.alarm());
         self.progress.tick(runtime, elapsed);
@@ -145,6 +149,7 @@ impl<'a> Monitor<'a> {
         self.runtime.checkpointer.configure(limits::checkpoint_config(&policy.checkpoint));
         self.runtime.sampler.lock().watch(&policy);
         self.progress.configure(&policy.progress);
+        self.governor.configure(&policy.cpu);
         self.rules.replace(&policy.rules);
         self.idle_settings.restart();
         self.policy = policy;

@@ -50,6 +50,7 @@ impl Progress {
             done: Totals::now().work(),
             total: total.map(|total| total as f64),
             cpu_s: usage.as_ref().map(|usage| usage.cpu_time.as_secs_f64()),
+            cpu_limit_cores: runtime.cpu.limit.lock().map(rt_core::Cores::get),
             resident_bytes: usage.map(|usage| usage.memory.get()),
             used: in_use.map(|declared| (declared.domain.name(), declared.used)).collect(),
         });

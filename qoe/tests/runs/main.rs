@@ -5,6 +5,7 @@
 
 mod rig;
 
+mod cpu;
 mod disks;
 mod exits;
 mod folders;
@@ -23,6 +24,7 @@ const MODULES: &[fn() -> rig::Cases] = &[
     memory::cases,
     progress::cases,
     rules::cases,
+    cpu::cases,
     disks::cases,
     folders::cases,
     forks::cases,

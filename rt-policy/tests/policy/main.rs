@@ -1,6 +1,8 @@
 //! The policy file and the rule engine, through the public API.
 
+mod balloon;
 mod bounds;
+mod cpu;
 mod engine;
 mod refusals;
 mod resolving;

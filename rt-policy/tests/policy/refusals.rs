@@ -58,7 +58,6 @@ fn slips_of_yaml_are_named() {
 fn what_has_no_mechanism_is_not_called_unknown() {
     let when = "resource: cpu, above: 1%";
     for (text, name) in [
-        ("resources: { cpu: { limit: 75% } }".to_owned(), "cpu"),
         ("heap: { resize: m1 }".to_owned(), "heap"),
         (rule(when, "[log, shrink_heap]"), "shrink_heap"),
         (rule(when, "{ migrate: n2 }"), "migrate"),

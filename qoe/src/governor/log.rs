@@ -1,0 +1,86 @@
+//! Tells of the balloon's decisions, without flooding the event log: [`Log`].
+
+use std::time::Duration;
+
+use rt_core::Cores;
+use rt_policy::{BalloonDecision, BalloonMove};
+
+use crate::journal::{Event, Journal};
+
+/// So many decisions are logged as they come, which is more than a whole search makes.
+const BURST: u32 = 40;
+/// Beyond those, one is logged in this time.
+const SPACING: Duration = Duration::from_secs(30);
+/// A program has this long to count its first work.
+const SET_UP: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Log {
+    /// When the decisions that were logged would have been, at the even spacing.
+    booked_until: Duration,
+    unlogged: u64,
+    has_looked_for_work: bool,
+}
+
+impl Log {
+    pub(super) fn record(
+        &mut self,
+        journal: &Journal,
+        elapsed: Duration,
+        decision: &BalloonDecision,
+    ) {
+        let action = match decision.action {
+            BalloonMove::Take => "take",
+            BalloonMove::GiveBack => "give_back",
+            BalloonMove::Measure => "measure",
+            BalloonMove::Miss => "miss",
+            _ => "hold",
+        };
+        if decision.action == BalloonMove::Miss {
+            journal.warn(format_args!("the balloon's target is missed: {}", decision.reason));
+        }
+        if let Some(unlogged) = self.admit(elapsed) {
+            let limit_cores = decision.limit.map(Cores::get);
+            journal.record(&Event::Balloon {
+                action,
+                limit_cores,
+                reason: &decision.reason,
+                unlogged,
+            });
+        }
+    }
+
+    /// If a decision may be logged now, how many were left out before it.
+    fn admit(&mut self, now: Duration) -> Option<u64> {
+        if self.booked_until >= now + SPACING * BURST {
+            self.unlogged += 1;
+            return None;
+        }
+        self.booked_until = self.booked_until.max(now) + SPACING;
+        Some(std::mem::take(&mut self.unlogged))
+    }
+
+    pub(super) fn mind_progress(&mut self, journal: &Journal, elapsed: Duration, work: f64) {
+        if elapsed >= SET_UP
+            && !std::mem::replace(&mut self.has_looked_for_work, true)
+            && work == 0.0
+        {
+            journal.warn("the balloon takes no CPU, since the program has counted no progress yet");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_is_thinned_out_and_what_is_left_out_is_counted() {
+        let mut log = Log::default();
+        let logged =
+            Vec::from_iter((0..=3600).filter_map(|second| log.admit(Duration::from_secs(second))));
+        assert_eq!(logged[..40], [0; 40]);
+        assert_eq!(logged.len(), 40 + 120);
+        assert_eq!(logged.iter().sum::<u64>() + log.unlogged, 3601 - 160);
+    }
+}

@@ -1,0 +1,62 @@
+//! What goes into a [`Balloon`], and what comes out.
+
+use std::time::Duration;
+
+use rt_core::{Cores, Moment};
+
+#[cfg(doc)]
+use super::Balloon;
+
+/// A job's counters at one moment, and what surrounds it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CpuSample {
+    /// The time, from an origin at the start of the run: a deadline counts from there.
+    pub now: Moment,
+    /// The work that is done.
+    pub work: f64,
+    /// The CPU time that is used.
+    pub cpu_time: Duration,
+    /// The CPU that the job would have without the balloon.
+    pub available: Cores,
+    /// The work that there is in all. Without it, a deadline leaves the job all its CPU.
+    pub total: Option<f64>,
+    /// Whether the job runs a worker for each core that it is given. Then limits above one core are
+    /// whole cores, since a fraction would slow every worker and dismiss none.
+    pub elastic: bool,
+}
+
+impl CpuSample {
+    /// A sample of a job that has no total and is not elastic.
+    pub fn new(now: Moment, work: f64, cpu_time: Duration, available: Cores) -> Self {
+        Self { now, work, cpu_time, available, total: None, elastic: false }
+    }
+}
+
+/// What a [`Balloon`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BalloonMove {
+    /// It lowers the limit, on trial.
+    Take,
+    /// It raises the limit, since progress fell short.
+    GiveBack,
+    /// It lifts the limit briefly, to see how fast the job could go.
+    Measure,
+    /// It leaves the limit as it is, since it has come to the minimum.
+    Hold,
+    /// It can do nothing: the job misses its rate or its deadline with all its CPU.
+    Miss,
+}
+
+/// A decision of a [`Balloon`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BalloonDecision {
+    /// What it does.
+    pub action: BalloonMove,
+    /// The limit from now on, as [`Balloon::limit`] gives it.
+    pub limit: Option<Cores>,
+    /// Why, with the figures.
+    pub reason: String,
+}
