@@ -1,5 +1,6 @@
 //! What the runtime tells: events to the run's log, and lines to standard error. See [`Journal`].
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::path::Path;
@@ -150,8 +151,8 @@ impl Journal {
         let mut shown = self.shown.lock();
         shown.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         let kind = message.replace(|c: char| c.is_ascii_digit(), "");
-        if !shown.contains_key(&kind) {
-            shown.insert(kind, Instant::now());
+        if let Entry::Vacant(unseen) = shown.entry(kind) {
+            unseen.insert(Instant::now());
             drop(shown);
             self.say(format_args!("warning: {message}"));
         }

@@ -70,10 +70,9 @@ fn childless() -> ExitCode {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     nix::sys::prctl::set_no_new_privs().unwrap();
     // SAFETY: the kernel copies the program, which is valid for the call.
-    assert_eq!(
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) },
-        0
-    );
+    let installed =
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
+    assert_eq!(installed, 0);
     worker()
 }
 

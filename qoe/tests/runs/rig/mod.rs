@@ -1,5 +1,4 @@
 //! What the tests share: a [`Lab`] starts a subject, and a [`Run`] talks to it.
-#![allow(dead_code, unused_imports)]
 
 mod allocator;
 mod lab;
