@@ -95,7 +95,7 @@ impl Attempt {
         let (node, ask) = (self.node, self.ask);
         let own_slot = local::slot(node, Kind::Requests);
         // Locals drop in reverse order, so all that may run foreign code outlives the lock.
-        let (_earlier_sole, hearing);
+        let (_earlier_brief, hearing);
         let mut ledger = node.tree.lock();
         let judged = ledger.has_judges(node);
         let reentrant = judged && judge::is_judging();
@@ -103,6 +103,14 @@ impl Attempt {
         if judged && !reentrant {
             drop(ledger);
             court = Some(node.tree.court.lock());
+            // Whoever held the court may have opened the tally again. Closing it would send that
+            // thread back here, and so on for ever.
+            let may_tally = ask.purpose != Purpose::Reserve && self.waiting.is_none();
+            if let Some(slot) =
+                own_slot.filter(|&slot| may_tally && judge::take_tallied(slot, ask.wanted))
+            {
+                return Ok(Grant { slot, amount: ask.wanted, epoch: 0 });
+            }
             hearing = self.questions(own_slot);
             verdict = judge::ask(&hearing, ask.wanted);
             ledger = node.tree.lock();
@@ -130,10 +138,10 @@ impl Attempt {
                 ledger.grant(slot, amount, now);
                 if own_slot.is_some() && !judged {
                     ledger.lend(slot, amount);
-                } else if let Some(sole) =
-                    own_slot.and_then(|slot| ledger.lend_solely(slot, amount))
+                } else if let Some(brief) =
+                    own_slot.and_then(|slot| ledger.lend_judged(slot, amount))
                 {
-                    _earlier_sole = judge::keep(sole);
+                    _earlier_brief = judge::keep(brief);
                 }
                 Ok(Grant { slot, amount, epoch: 0 })
             }

@@ -96,6 +96,20 @@ impl Bindings {
         Self { built_in: before, own }
     }
 
+    /// Runs the `work` of a new thread, which has nothing to restore. CPU time is the exception: it
+    /// must be charged before a scope that waits for the thread can end.
+    #[inline(always)]
+    pub(crate) fn start_thread<R>(self, work: impl FnOnce() -> R) -> R {
+        if self.own.is_some() || self.built_in[Resource::CpuTime as usize].is_some() {
+            return self.scope(work);
+        }
+        local::with(|local| {
+            local.heap.set(None);
+            local.bound.iter().zip(self.built_in).for_each(|(bound, domain)| bound.set(domain));
+        });
+        work()
+    }
+
     /// Binds the calling thread, until it is bound otherwise or the enclosing scope ends.
     pub fn bind_thread(&self) {
         self.clone().install();

@@ -1,8 +1,9 @@
 //! Units that are held, and units that are guaranteed.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 
-use crate::slot::Slot;
+use crate::slot::{Mode, Slot};
 use crate::{Domain, local};
 
 /// Units of a domain. Dropping it, on any thread, gives them back unless the resource is used up.
@@ -35,31 +36,73 @@ impl Guard {
     }
 }
 
+/// The unit of a running thread. It is dropped where code is cold and every page that is touched
+/// costs a TLB miss, so the way back is inlined.
+pub(crate) struct Seat(ManuallyDrop<Guard>);
+
+impl From<Guard> for Seat {
+    #[inline]
+    fn from(guard: Guard) -> Self {
+        Self(ManuallyDrop::new(guard))
+    }
+}
+
+impl Drop for Seat {
+    #[inline(always)]
+    fn drop(&mut self) {
+        give_from_afar(self.0.slot, self.0.amount);
+    }
+}
+
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
         let Self { slot, amount } = *self;
-        if !slot.is_owned_by(local::with(|local| local.id.get())) {
-            give_from_afar(slot, amount);
-        } else if !slot.give(amount) {
-            settle(slot, amount);
+        // One way out keeps the drop glue small enough to be inlined.
+        if !(is_mine(slot) && slot.give(amount)) {
+            finish_giving(slot, amount);
+        }
+    }
+}
+
+#[inline(always)]
+fn is_mine(slot: &Slot) -> bool {
+    slot.is_owned_by(local::with(|local| local.id.get()))
+}
+
+#[cold]
+#[inline(never)]
+fn finish_giving(slot: &'static Slot, amount: u64) {
+    if is_mine(slot) { settle(slot, amount) } else { give_from_afar(slot, amount) }
+}
+
+#[inline(always)]
+fn give_from_afar(slot: &'static Slot, amount: u64) {
+    let node = slot.node;
+    if node.tree.attributes.disposable && amount > 0 {
+        slot.note_returned(amount);
+        // The ledger must hear of it if the slot is waiting to be recycled.
+        if !(slot.has_owner() && node.tally.give(amount)) {
+            take_in(slot, amount);
         }
     }
 }
 
 #[cold]
 #[inline(never)]
-fn give_from_afar(slot: &'static Slot, amount: u64) {
-    let tree = slot.node.tree;
-    if tree.attributes.disposable && amount > 0 {
-        tree.lock().give_back(slot, amount);
-    }
+fn take_in(slot: &'static Slot, amount: u64) {
+    slot.node.tree.lock().take_in(slot, amount);
 }
 
-#[cold]
-#[inline(never)]
+/// Follows a return that the slot could not keep.
 fn settle(slot: &'static Slot, amount: u64) {
-    if !slot.kept_after_fence() {
+    if slot.serves(slot.node, Mode::Tallied) {
+        slot.empty();
+        slot.note_tallied(amount.wrapping_neg());
+        if !slot.node.tally.give(amount) {
+            take_in(slot, amount);
+        }
+    } else if !slot.kept_after_fence() {
         let mut ledger = slot.node.tree.lock();
         ledger.settle(slot);
         ledger.review(slot.node);

@@ -67,20 +67,20 @@ pub(crate) struct Verdict {
     pub(crate) cause: Cause,
 }
 
-/// A slot with the only credit in a domain that has closures, so that its thread knows the use.
-pub(crate) struct Sole {
+/// What a thread needs to ask one domain's closures without the ledger.
+pub(crate) struct Brief {
     pub(crate) slot: &'static Slot,
     pub(crate) judges: Arc<Judges>,
-    /// Constant until the slot is closed.
+    /// For a sole slot, a sum that is constant until the slot is closed.
     pub(crate) use_and_credit: u64,
 }
 
 // Borrowed while closures run, which is how a request from inside one is recognised.
-per_thread!(SOLE: RefCell<Option<Sole>> = RefCell::new(None));
+per_thread!(BRIEF: RefCell<Option<Brief>> = RefCell::new(None));
 
 /// Whether the calling thread is inside a constraint closure.
 pub(crate) fn is_judging() -> bool {
-    SOLE.try_with(|sole| sole.try_borrow_mut().is_err()).unwrap_or(false)
+    BRIEF.try_with(|brief| brief.try_borrow_mut().is_err()).unwrap_or(false)
 }
 
 /// Asks every closure about `wanted` more units.
@@ -91,32 +91,51 @@ pub(crate) fn ask(questions: &[Question], wanted: u64) -> Option<Verdict> {
         Verdict { at, units, cause: Cause::Closure { allowed } }
     };
     let lowest = || questions.iter().map(answer).min_by_key(|verdict| verdict.units);
-    SOLE.try_with(|sole| {
-        let _judging = sole.borrow();
-        lowest()
-    })
-    .unwrap_or_else(|_| lowest())
+    BRIEF
+        .try_with(|brief| {
+            let _judging = brief.borrow();
+            lowest()
+        })
+        .unwrap_or_else(|_| lowest())
 }
 
-/// Notes the thread's sole slot. Returns the earlier note, which is to be dropped unlocked.
-pub(crate) fn keep(sole: Sole) -> Option<Sole> {
-    SOLE.try_with(|kept| kept.replace(Some(sole))).ok().flatten()
+/// Keeps a brief for the thread. Returns the earlier one, which is to be dropped unlocked.
+pub(crate) fn keep(brief: Brief) -> Option<Brief> {
+    BRIEF.try_with(|kept| kept.replace(Some(brief))).ok().flatten()
 }
 
 /// Takes `amount` from the thread's sole credit in `slot`, if the closures agree.
 #[inline(always)]
 pub(crate) fn take_solely(slot: &Slot, amount: u64) -> Take {
-    let take = |sole: &RefCell<Option<Sole>>| {
-        let judging = sole.try_borrow_mut().ok()?;
-        let sole = judging.as_ref().filter(|sole| std::ptr::eq(sole.slot, slot))?;
+    let take = move |brief: &RefCell<Option<Brief>>| {
+        let judging = brief.try_borrow_mut().ok()?;
+        let brief = judging.as_ref().filter(|brief| std::ptr::eq(brief.slot, slot))?;
         let credit = slot.credit();
         if credit < amount || !slot.is_open() {
             return None;
         }
-        let current = sole.use_and_credit.checked_sub(credit)?;
-        let agreed = sole.judges.allow(current, current + amount) == current + amount;
+        let current = brief.use_and_credit.checked_sub(credit)?;
+        let agreed = brief.judges.allow(current, current + amount) == current + amount;
         // A closure may itself have given units back, or closed the slot by asking for some.
         (agreed && slot.credit() == credit).then(|| slot.take(amount))
     };
-    SOLE.try_with(take).ok().flatten().unwrap_or(Take::Short)
+    BRIEF.try_with(take).ok().flatten().unwrap_or(Take::Short)
+}
+
+/// Takes `amount` from the tally of the domain of `slot`, if its closures agree.
+#[inline]
+pub(crate) fn take_tallied(slot: &Slot, amount: u64) -> bool {
+    let tally = &slot.node.tally;
+    let ask = move |brief: &RefCell<Option<Brief>>| {
+        let Ok(judging) = brief.try_borrow_mut() else { return false };
+        judging.as_ref().is_some_and(|Brief { judges, .. }| {
+            let allow = |used| judges.allow(used, used + amount) == used + amount;
+            tally.take(amount, Arc::as_ptr(judges).addr(), allow)
+        })
+    };
+    let taken = BRIEF.try_with(ask).unwrap_or(false) || tally.take(amount, 0, |_| true);
+    if taken {
+        slot.note_tallied(amount);
+    }
+    taken
 }

@@ -40,6 +40,7 @@ mod resource;
 mod slot;
 mod sync;
 mod sys;
+mod tally;
 pub mod thread;
 mod timer;
 mod tree;

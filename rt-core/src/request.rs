@@ -92,17 +92,19 @@ pub(crate) fn take_credit(node: &'static Node, amount: u64) -> Option<&'static S
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn take_solely(slot: &'static Slot, amount: u64) -> Option<&'static Slot> {
     confirm(slot, judge::take_solely(slot, amount))
 }
 
-/// The same under a rate, or from a slot that has lost its lane to another domain.
+/// The same under a rate, from a tally, or from a slot that has lost its lane to another domain.
 #[inline(never)]
 fn take_other_credit(node: &'static Node, amount: u64) -> Option<&'static Slot> {
     let slot = local::slot(node, Kind::Requests)?;
     if slot.serves(node, Mode::Paced) {
         confirm(slot, slot.take_paced(amount))
+    } else if slot.serves(node, Mode::Tallied) {
+        judge::take_tallied(slot, amount).then_some(slot)
     } else if slot.serves(node, Mode::Plain) {
         confirm(slot, slot.take(amount))
     } else if slot.serves(node, Mode::Sole) {

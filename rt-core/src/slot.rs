@@ -25,6 +25,10 @@ pub(crate) struct Slot {
     key: AtomicUsize,
     /// What the domain's rates allow the owner to take. Giving back does not replenish it.
     tokens: AtomicU64,
+    /// What the owner took from the tally less what it gave back there, wrapping.
+    tallied: AtomicU64,
+    /// What other threads gave back of this slot's units, wrapping.
+    returned: AtomicU64,
     pub(crate) node: &'static Node,
     /// The place of the ledger's side of this slot among the account's lines.
     pub(crate) line: usize,
@@ -38,6 +42,8 @@ pub(crate) enum Mode {
     Paced,
     /// The consent of the domain's closures. No other thread has credit, so this one knows the use.
     Sole,
+    /// The slot stays closed, and takes go to the domain's [`Tally`](crate::tally::Tally).
+    Tallied,
 }
 
 /// How a take from credit went.
@@ -59,6 +65,8 @@ impl Slot {
             owner: AtomicU64::new(NOBODY),
             key: AtomicUsize::new(0),
             tokens: AtomicU64::new(0),
+            tallied: AtomicU64::new(0),
+            returned: AtomicU64::new(0),
             node,
             line,
         }
@@ -134,9 +142,37 @@ impl Slot {
     pub(crate) fn open(&self, credit: u64, cap: u64, tokens: u64, mode: Mode) {
         self.credit.store(credit, Ordering::Relaxed);
         self.tokens.store(tokens, Ordering::Relaxed);
-        self.key.store(self.node.address() + mode as usize, Ordering::Relaxed);
+        self.set_mode(mode);
         if light_fence_suffices() { &self.cap } else { &self.fenced_cap }
             .store(cap, Ordering::Relaxed);
+    }
+
+    /// For the owner.
+    pub(crate) fn set_mode(&self, mode: Mode) {
+        self.key.store(self.node.address() + mode as usize, Ordering::Relaxed);
+    }
+
+    /// For the owner: notes a take from the tally or, with a negated amount, a return.
+    #[inline]
+    pub(crate) fn note_tallied(&self, amount: u64) {
+        self.tallied
+            .store(self.tallied.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Relaxed);
+    }
+
+    /// For any thread but the owner.
+    #[inline]
+    pub(crate) fn note_returned(&self, amount: u64) {
+        self.returned.fetch_add(amount, Ordering::Relaxed);
+    }
+
+    /// What the slot holds beyond what the ledger has booked to it, wrapping.
+    pub(crate) fn unbooked(&self) -> u64 {
+        self.tallied.load(Ordering::Relaxed).wrapping_sub(self.returned.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn has_owner(&self) -> bool {
+        !self.is_owned_by(NOBODY)
     }
 
     /// For any thread, under the ledger's lock. Says whether the owner relied on the light fence.
@@ -146,7 +182,8 @@ impl Slot {
         light
     }
 
-    /// For the owner, under the ledger's lock: removes the credit and returns it.
+    /// For the owner, while the slot is closed or the ledger locked: removes the credit and returns it.
+    #[inline]
     pub(crate) fn empty(&self) -> u64 {
         let credit = self.credit.load(Ordering::Relaxed);
         self.credit.store(0, Ordering::Relaxed);

@@ -11,6 +11,7 @@
 use std::io;
 use std::thread::{JoinHandle, Scope, ScopedJoinHandle};
 
+use crate::guard::Seat;
 use crate::local::Unaccounted;
 use crate::{Bindings, Refusal, Resource};
 
@@ -75,12 +76,13 @@ impl Builder {
     }
 }
 
+#[inline(always)]
 fn accounted<T>(work: impl FnOnce() -> T) -> Result<impl FnOnce() -> T, Refusal> {
-    let seat = Resource::Threads.take_one()?;
+    let seat = Resource::Threads.take_one()?.map(Seat::from);
     let bindings = Bindings::current();
     Ok(move || {
         let _seat = seat;
-        bindings.scope(work)
+        bindings.start_thread(work)
     })
 }
 

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use crate::ledger::{Effects, Ledger};
 use crate::local::{self, Unaccounted};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, MutexGuard, Ordering, Signal};
+use crate::tally::Tally;
 use crate::{Attributes, Resource, notify, overrun};
 
 /// The unchanging part of a domain. It is never freed, since any block or guard may point to it.
@@ -19,6 +20,7 @@ pub(crate) struct Node {
     pub(crate) tree: &'static Tree,
     /// Units given back by threads that may not take the lock.
     owed: AtomicU64,
+    pub(crate) tally: Tally,
 }
 
 impl Node {
@@ -73,6 +75,7 @@ impl Tree {
             parent,
             tree: self,
             owed: AtomicU64::new(0),
+            tally: Tally::new(),
         }));
         ledger.add(node);
         node

@@ -32,13 +32,17 @@ pub(super) struct Line {
     pub(super) tokens: u64,
     /// The credit that the slot showed when it was called in, until its owner settles.
     seen: u64,
-    /// The credit and the live guards of a slot for requests.
+    /// With [`Slot::unbooked`], the credit and the live guards of a slot for requests. It wraps.
     drawn: u64,
     thread: Option<Thread>,
     retired: bool,
 }
 
 impl Line {
+    fn held(&self) -> u64 {
+        self.drawn.wrapping_add(self.slot.unbooked())
+    }
+
     pub(super) fn idle(&self) -> u64 {
         if self.cap == 0 { 0 } else { self.slot.credit() }
     }
@@ -70,8 +74,8 @@ impl Ledger {
         let recycled = account.free_lines.pop().map(|line| account.lines[line].slot);
         let slot = recycled
             .unwrap_or_else(|| Box::leak(Box::new(Slot::new(account.node, account.lines.len()))));
-        let line =
-            Line { slot, kind, cap: 0, tokens: 0, seen: 0, drawn: 0, thread, retired: false };
+        let drawn = slot.unbooked().wrapping_neg();
+        let line = Line { slot, kind, cap: 0, tokens: 0, seen: 0, drawn, thread, retired: false };
         match account.lines.get_mut(slot.line) {
             Some(old) => *old = line,
             None => account.lines.push(line),
@@ -84,19 +88,15 @@ impl Ledger {
     pub(crate) fn retire(&mut self, slot: &'static Slot) {
         self.settle(slot);
         slot.set_owner(None);
-        let disposable = self.attributes.disposable;
-        let line = self.line(slot);
-        line.retired = true;
-        if !disposable {
-            line.drawn = 0;
-        }
+        self.line(slot).retired = true;
         self.recycle(slot);
         self.review(slot.node);
     }
 
     fn recycle(&mut self, slot: &Slot) {
+        let has_guards = self.attributes.disposable;
         let line = self.line(slot);
-        if line.retired && line.drawn == 0 {
+        if line.retired && !(has_guards && line.kind == Kind::Requests && line.held() != 0) {
             (line.retired, line.thread) = (false, None);
             self.accounts[slot.node.index].free_lines.push(slot.line);
         }
@@ -110,26 +110,36 @@ impl Ledger {
     #[inline]
     pub(super) fn draw(&mut self, slot: &Slot, amount: u64) {
         let line = self.line(slot);
-        if line.kind == Kind::Requests {
-            line.drawn += amount;
-        }
+        line.drawn = line.drawn.wrapping_add(amount);
         self.raise(slot.node.index, amount);
     }
 
     #[inline]
     fn undraw(&mut self, slot: &Slot, amount: u64) {
         let line = self.line(slot);
-        line.drawn = line.drawn.saturating_sub(amount);
+        line.drawn = line.drawn.wrapping_sub(amount);
         self.lower(slot.node.index, amount);
     }
 
     /// Books the return of units that were taken through `slot`, which may be another thread's.
     pub(crate) fn give_back(&mut self, slot: &'static Slot, amount: u64) {
-        self.disturb(slot.node);
-        self.undraw(slot, amount);
+        let line = self.line(slot);
+        line.drawn = line.drawn.wrapping_sub(amount);
+        self.take_in(slot, amount);
+    }
+
+    /// The same for units that the slot has been told of.
+    pub(crate) fn take_in(&mut self, slot: &'static Slot, amount: u64) {
+        let tally = &slot.node.tally;
+        if self.accounts[slot.node.index].tally_top.is_some() {
+            // It has been opened again, and closing it would send its other users here too.
+            tally.give(amount);
+        } else {
+            tally.close();
+            self.release(slot.node, amount);
+            self.wake_heads(slot.node);
+        }
         self.recycle(slot);
-        self.review(slot.node);
-        self.wake_heads(slot.node);
     }
 
     /// Closes the acting thread's own slot and books its credit, with all that was given to it.
@@ -165,13 +175,14 @@ impl Ledger {
         }
     }
 
-    /// Comes before any change to the use of `node`: a sole holder must not go on unaware of it.
+    /// Comes before any change to the use of `node`: nobody may go on with a stale idea of it.
     #[inline]
     pub(super) fn disturb(&mut self, node: &'static Node) {
         for index in lineage(node) {
             if self.accounts[index].sole {
                 self.recall_under_pressure(index);
             }
+            self.close_tally(index);
         }
     }
 
@@ -181,7 +192,7 @@ impl Ledger {
             return;
         }
         let mut slots = Vec::new();
-        self.find_open(index, &mut slots);
+        self.gather(index, &mut slots);
         let light = slots.iter().filter(|slot| slot.close()).count();
         fence(Ordering::SeqCst);
         if light > 0 {
@@ -201,11 +212,27 @@ impl Ledger {
         self.accounts[index].cooling = COOLING;
     }
 
-    fn find_open(&self, index: usize, slots: &mut Vec<&'static Slot>) {
+    /// Closes the tallies at or below an account, and lists the open slots.
+    fn gather(&mut self, index: usize, slots: &mut Vec<&'static Slot>) {
+        self.close_tally(index);
         let account = &self.accounts[index];
         if account.slack != 0 {
             slots.extend(account.lines.iter().filter(|line| line.cap != 0).map(|line| line.slot));
-            account.children.iter().for_each(|&child| self.find_open(child, slots));
+            for place in 0..account.children.len() {
+                self.gather(self.accounts[index].children[place], slots);
+            }
+        }
+    }
+
+    #[inline]
+    fn close_tally(&mut self, index: usize) {
+        if let Some(top) = self.accounts[index].tally_top.take() {
+            let node = self.accounts[index].node;
+            self.lower(index, top - node.tally.close());
+            for index in lineage(node) {
+                self.accounts[index].slack -= top;
+                self.accounts[index].open_to_requests -= 1;
+            }
         }
     }
 
@@ -240,7 +267,7 @@ impl Ledger {
     pub(crate) fn largest(&self, index: usize, count: usize) -> Vec<(Consumer, u64)> {
         let account = &self.accounts[index];
         let mut largest: Vec<(Consumer, u64)> = Vec::with_capacity(count + 1);
-        let mut rest = self.used(index);
+        let total = self.used(index);
         let mut offer = |held: u64, consumer: &dyn Fn() -> Consumer| {
             let place = largest.partition_point(|&(_, other)| other >= held);
             if held > 0 && place < count {
@@ -256,12 +283,13 @@ impl Ledger {
         }
         for line in &account.lines {
             if let Some(thread) = &line.thread {
-                let held = line.drawn.saturating_sub(line.idle());
+                // Its counts may be changing, and then they need not add up.
+                let held = line.held().wrapping_sub(line.idle());
+                let held = if held > total { 0 } else { held };
                 named += offer(held, &|| Consumer::Thread(thread.clone()));
             }
         }
-        rest = rest.saturating_sub(named);
-        offer(rest, &|| Consumer::Domain(Domain(account.node)));
+        offer(total.saturating_sub(named), &|| Consumer::Domain(Domain(account.node)));
         largest
     }
 }

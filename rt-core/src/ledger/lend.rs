@@ -1,9 +1,12 @@
 //! Deciding how much credit a thread may have.
 
+use std::sync::Arc;
+
 use super::{Account, Kind, Ledger, lineage};
 use crate::Resource;
-use crate::judge::Sole;
+use crate::judge::Brief;
 use crate::slot::{Mode, Slot};
+use crate::tally::MOST_TALLIED;
 
 /// The credit that a thread gets at once for allocations, if the limits leave room.
 const BLOCK_BATCH: u64 = 1 << 20;
@@ -29,25 +32,67 @@ impl Ledger {
     /// Opens the acting thread's settled slot, if every account above it can do with credit out.
     #[inline]
     pub(crate) fn lend(&mut self, slot: &'static Slot, last_amount: u64) {
+        // A thread's unit always comes back from another thread, which credit would make take the lock.
+        let handed_over = self.resource == Some(Resource::Threads)
+            && self.accounts[slot.node.index].judges.is_none();
+        if handed_over && self.is_unlent(slot) && self.open_tally(slot, 0) {
+            return;
+        }
         if let Some(mode) = self.mode(slot, false) {
             self.open(slot, last_amount, mode);
         }
     }
 
-    /// The same for a domain with closures, which need to know its use: the thread gets credit only
-    /// if no other has any.
-    pub(crate) fn lend_solely(&mut self, slot: &'static Slot, last_amount: u64) -> Option<Sole> {
-        let account = &self.accounts[slot.node.index];
-        let possible = account.judges.is_some()
-            && account.slack == 0
-            && account.reserved == 0
-            && self.resource != Some(Resource::Memory)
-            && self.mode(slot, true) == Some(Mode::Plain);
-        if !(possible && self.open(slot, last_amount, Mode::Sole)) {
+    /// The same for a domain with closures, which need to know its use. A thread that has the domain
+    /// to itself gets sole credit, and threads that compete share the tally.
+    pub(crate) fn lend_judged(&mut self, slot: &'static Slot, last_amount: u64) -> Option<Brief> {
+        let judges = self.accounts[slot.node.index].judges.clone()?;
+        if !self.is_unlent(slot) {
             return None;
         }
+        let contended = self.accounts[slot.node.index].cooling > 0;
+        let opened = if contended || self.resource == Some(Resource::Threads) {
+            self.open_tally(slot, Arc::as_ptr(&judges).addr())
+        } else {
+            self.mode(slot, true) == Some(Mode::Plain) && self.open(slot, last_amount, Mode::Sole)
+        };
+        opened.then(|| Brief { slot, judges, use_and_credit: self.accounts[slot.node.index].drawn })
+    }
+
+    /// Whether the account's `drawn` is its use, and only requests can change it.
+    fn is_unlent(&self, slot: &Slot) -> bool {
         let account = &self.accounts[slot.node.index];
-        Some(Sole { slot, judges: account.judges.clone()?, use_and_credit: account.drawn })
+        account.slack == 0 && account.reserved == 0 && self.resource != Some(Resource::Memory)
+    }
+
+    fn open_tally(&mut self, slot: &Slot, judges: usize) -> bool {
+        let (node, used) = (slot.node, self.accounts[slot.node.index].drawn);
+        let mut rise = MOST_TALLIED.saturating_sub(used);
+        for index in lineage(node) {
+            let (account, own) = (&self.accounts[index], index == node.index);
+            // The use may fall all the way unseen, so no mark may lie below it.
+            let lowest_mark = account.marks().fold(account.ceiling(), u64::min);
+            let Some(room) = lowest_mark.checked_sub(account.drawn) else { return false };
+            let judged_above = !own && account.judges.is_some();
+            if judged_above || account.sees_every_request() || account.has_rates() {
+                return false;
+            }
+            rise = rise.min(if own { room } else { room / 4 });
+        }
+        let top = used + rise;
+        if !(1..=MOST_TALLIED).contains(&top) || self.attributes.granularity > 1 {
+            return false;
+        }
+        self.raise(node.index, rise);
+        for index in lineage(node) {
+            self.accounts[index].slack += top;
+            self.accounts[index].open_to_requests += 1;
+        }
+        self.accounts[node.index].tally_top = Some(top);
+        self.serial += 1;
+        node.tally.open(used, top, judges, self.serial);
+        slot.set_mode(Mode::Tallied);
+        true
     }
 
     /// How the slot could be opened, if at all. Each call is one step of cooling down.

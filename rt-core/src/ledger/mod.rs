@@ -54,6 +54,8 @@ struct Account {
     open_to_requests: usize,
     /// Whether a slot here is open on the understanding that nobody else changes `drawn`.
     sole: bool,
+    /// While the tally is open, the `drawn` that it may rise to. Nothing else is lent at or below.
+    tally_top: Option<u64>,
     /// The number of changes still to be made under the lock before credit is given again.
     cooling: u32,
     lines: Vec<credit::Line>,
@@ -106,7 +108,7 @@ pub(crate) struct Ledger {
     watched: Vec<usize>,
     /// The threads that are running a watcher's callback.
     couriers: Vec<u64>,
-    /// Numbers tickets and watchers.
+    /// Numbers tickets, watchers and the openings of tallies.
     serial: u64,
     interrupted: bool,
     /// The thread that holds the lock.
@@ -153,6 +155,7 @@ impl Ledger {
             slack: 0,
             open_to_requests: 0,
             sole: false,
+            tally_top: None,
             cooling: 0,
             lines: Vec::new(),
             free_lines: Vec::new(),
@@ -197,6 +200,9 @@ impl Ledger {
         let account = &self.accounts[index];
         if account.slack == 0 {
             return account.drawn;
+        }
+        if account.tally_top.is_some() {
+            return account.node.tally.used();
         }
         let own = account.lines.iter().map(credit::Line::idle);
         let below = account.children.iter().map(|&child| {

@@ -77,6 +77,26 @@ fn a_closure_sees_the_true_use_while_its_sole_credit_is_recalled() {
 }
 
 #[test]
+fn a_tally_is_exact_while_it_is_closed_and_opened() {
+    check(3, || {
+        let domain = root(Some(Resource::Threads));
+        constrain(domain, Box::new(|_, proposed| proposed.min(2)));
+        let handed_over = domain.consume(1).unwrap();
+        assert_eq!(domain.0.tally.used(), 1);
+        let other = spawn(move || {
+            drop(handed_over);
+            let first = domain.consume(1).unwrap();
+            (first, domain.try_consume(1))
+        });
+        let mine = domain.try_consume(1);
+        let theirs = other.join().unwrap();
+        assert_ne!(mine.is_some(), theirs.1.is_some());
+        drop((mine, theirs));
+        assert_eq!(domain.used(), 0);
+    });
+}
+
+#[test]
 fn a_take_in_flight_never_causes_a_refusal() {
     check(5, || {
         let domain = limited(2);

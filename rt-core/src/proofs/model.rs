@@ -144,7 +144,7 @@ impl World {
                 assert_eq!(guard.as_ref().map(crate::Guard::amount), due);
                 hold(Box::new(guard), due.unwrap_or(0), 0);
             }
-            Step::Allocate(size) if domain.0.tree.resource.is_some() => {
+            Step::Allocate(size) if domain.0.tree.resource == Some(Resource::Memory) => {
                 let before = model.clone();
                 model.own[at] += size;
                 hold(Box::new(worker.run(move || allocate(domain, size))), size, 0);
@@ -183,18 +183,18 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(400))]
 
     #[test]
     fn credit_never_changes_an_answer(
-        memory: bool,
+        resource in prop::sample::select(&[None, Some(Resource::Memory), Some(Resource::Threads)][..]),
         limit in prop::array::uniform4(limits()),
         closure in prop::array::uniform4(prop::option::weighted(0.15, 0..60_u64)),
         (watched, level, gap) in (0..4_usize, 0..50_u64, 0..20_u64),
         steps in steps(),
     ) {
         operator::set_overrun_hook(|overrun| OVERRUNS.lock().unwrap().push(overrun.domain));
-        let top = root(memory.then_some(Resource::Memory));
+        let top = root(resource);
         let left = child(top);
         let domains = [top, left, child(top), child(left)];
         for (at, &domain) in domains.iter().enumerate() {
