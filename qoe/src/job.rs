@@ -126,12 +126,14 @@ impl Job {
             }
             Err(cause) => return Err(Exit::new(Status::Usage, cause)),
         };
+        let inputs = self.inputs.clone();
         let problem = self.problem(&env, journal)?;
         let (runtime, mut record) = unaccounted(|| {
             let Started { dir, record, restored, ties, after_a_limit } =
                 shielded(|| startup::start(&env, &problem, journal))?;
             let config = limits::checkpoint_config(&policy.checkpoint);
             let checkpointer = Checkpointer::start(restored, config, Arc::clone(&ties) as _)?;
+            inputs.iter().try_for_each(|input| checkpointer.protect(input))?;
             signals.connect(checkpointer.alarm());
             let runtime = Runtime {
                 cpu: Default::default(),

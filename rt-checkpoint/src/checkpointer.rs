@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::cut::Gate;
+use crate::files::InUse;
 use crate::part::{Kind, Label, rehearsal};
 use crate::registry::{Companion, Registry};
 use crate::snapshot::Snapshots;
@@ -27,6 +28,7 @@ const IO_BUFFERS: Bytes = Bytes::mib(24);
 /// should save or stop the job. Dropping it waits for a save that is under way, and frees the folder.
 pub struct Checkpointer {
     pub(crate) gate: Arc<Gate>,
+    pub(crate) files: InUse,
     background: Option<JoinHandle<()>>,
     _folder: Folder,
 }
@@ -59,7 +61,7 @@ impl Checkpointer {
             .stack_size(STACK)
             .spawn(move || unaccounted(|| served.serve()))
             .map_err(Error::io("start a thread for", folder.path()))?;
-        Ok(Self { gate, background: Some(background), _folder: folder })
+        Ok(Self { gate, files: InUse::default(), background: Some(background), _folder: folder })
     }
 
     /// Gives the saved state of this name, or else what `init` makes, and the saver for it.

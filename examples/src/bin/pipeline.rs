@@ -34,10 +34,6 @@ fn main() -> ExitCode {
     let args = Args::parse();
     args.input.iter().fold(qoe::Job::new(), qoe::Job::input).run(|rt| {
         let input = args.input.as_ref().map(|path| rt.input(path)).transpose()?;
-        let resolved = args.input.as_ref().map(|path| path.canonicalize()).transpose()?;
-        if resolved.is_some() && resolved == args.output.canonicalize().ok() {
-            return Err("the output would replace the input; name another file".into());
-        }
         let mut output = rt.output(&args.output)?;
         let (sender, receiver) = rt.channel("numbers", 1000)?;
         let total = std::thread::scope(|scope| -> Outcome<u64> {

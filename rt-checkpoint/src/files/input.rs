@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::{Mark, label, open_regular, unmarkable};
+use super::{Mark, Use, label, open_regular, unmarkable};
 use crate::error::Failure;
 use crate::part::{Captured, Label};
 use crate::registry::Companion;
@@ -27,6 +27,7 @@ impl Checkpointer {
         let mut file = Arc::new(open_regular(path, File::options().read(true))?);
         let shared = self.attach(label(path), |saved: Option<Mark>| {
             let offset = saved.map_or(Ok(0), |mark| mark.check(&file, path))?;
+            self.files.note(path, Use::Reading)?;
             file.seek(SeekFrom::Start(offset)).map_err(Error::io("seek in", path))?;
             Ok(Shared {
                 offset: offset.into(),

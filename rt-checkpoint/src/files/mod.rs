@@ -3,19 +3,21 @@
 mod input;
 mod output;
 
+use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::input::Input;
 pub use self::output::Output;
-use crate::Error;
 use crate::error::Failure;
 use crate::part::{Kind, Label};
+use crate::{Checkpointer, Error};
 
 /// How much of a file, just before its position, must be unchanged for it to be resumed.
 const WINDOW: u64 = 4096;
@@ -55,7 +57,7 @@ impl Mark {
 /// A relative path stays relative, so that the job can move with its files.
 fn label(path: &Path) -> Label {
     let steps = path.components().filter(|step| *step != std::path::Component::CurDir);
-    Label::new(Kind::File, steps.collect::<std::path::PathBuf>().to_string_lossy())
+    Label::new(Kind::File, steps.collect::<PathBuf>().to_string_lossy())
 }
 
 fn open_regular(path: &Path, options: &OpenOptions) -> Result<File, Error> {
@@ -64,6 +66,48 @@ fn open_regular(path: &Path, options: &OpenOptions) -> Result<File, Error> {
         return Err(Error::io("resume", path)(cause));
     }
     options.open(path).map_err(Error::io("open", path))
+}
+
+/// The files that a run has opened, by device and inode, so that no spelling of a path hides that an
+/// output is also an input.
+#[derive(Default)]
+pub(crate) struct InUse(Mutex<HashMap<(u64, u64), (PathBuf, Use)>>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Use {
+    Reading,
+    Writing,
+}
+
+impl InUse {
+    /// Notes the use of the file at `path`, which exists. Only reading can be shared.
+    fn note(&self, path: &Path, wanted: Use) -> Result<(), Error> {
+        let identity =
+            |path: &Path| path.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
+        let file = identity(path).map_err(Error::io("open", path))?;
+        let mut known = self.0.lock();
+        // A file that has been removed may have passed its inode on.
+        let conflict = known.get(&file).filter(|(other, earlier)| {
+            [wanted, *earlier].contains(&Use::Writing)
+                && identity(other).is_ok_and(|other| other == file)
+        });
+        if let Some((other, _)) = conflict {
+            let cause = format!("this run already uses that file, as {other:?}; write to another");
+            return Err(Error::io("open", path)(io::Error::other(cause)));
+        }
+        known.insert(file, (std::path::absolute(path).map_err(Error::io("open", path))?, wanted));
+        Ok(())
+    }
+}
+
+impl Checkpointer {
+    /// Says that the program reads this file by its own means, so that [`Self::output`] refuses it.
+    ///
+    /// # Errors
+    /// If the file does not exist, or is an output.
+    pub fn protect(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.files.note(path.as_ref(), Use::Reading)
+    }
 }
 
 fn unmarkable(label: &Label, error: impl std::fmt::Display) -> Failure {

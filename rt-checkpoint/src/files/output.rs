@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Mark, label, open_regular, unmarkable};
+use super::{Mark, Use, label, open_regular, unmarkable};
 use crate::error::Failure;
 use crate::part::{Captured, Label};
 use crate::registry::Companion;
@@ -32,6 +32,7 @@ impl Checkpointer {
             let mut file =
                 open_regular(path, File::options().read(true).write(true).create(fresh))?;
             start = saved.map_or(Ok(0), |mark| mark.check(&file, path))?;
+            self.files.note(path, Use::Writing)?;
             let mut cut_back = || {
                 file.set_len(start)?;
                 file.seek(SeekFrom::Start(start))?;

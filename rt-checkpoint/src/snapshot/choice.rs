@@ -13,7 +13,10 @@ const WRITING: f64 = 1.0;
 /// Forking copies the page tables of memory that is not in huge pages.
 const FORKING: f64 = 0.01;
 const COPY_ON_WRITE: f64 = 0.6;
+/// One write splits a whole huge page, and joining it again stalls the program.
+const MENDING: f64 = 0.3;
 
+const PAGES_IN_A_HUGE_ONE: f64 = 512.0;
 const SHORTEST_FORK: Duration = Duration::from_micros(500);
 /// A fork has risks that the other ways have not, so it must win clearly, and by enough to matter.
 const FORK_MUST_SAVE: f64 = 0.2;
@@ -40,7 +43,10 @@ pub(crate) struct History {
     pub(crate) size: Option<Size>,
     /// What the program rewrites in the time that a checkpoint takes to write.
     pub(crate) rewritten: Option<Bytes>,
-    /// Nanoseconds per byte of state, and for `copy_on_write` per byte rewritten.
+    /// How much of the arrays lay in chunks that changed between the last two checkpoints. It is far
+    /// more than `rewritten` when the writes are scattered.
+    pub(crate) spread: Option<Bytes>,
+    /// Nanoseconds per byte of state, or for `copy_on_write` per byte rewritten.
     copy: Option<f64>,
     serial: Option<f64>,
     copy_on_write: Option<f64>,
@@ -128,11 +134,14 @@ pub(crate) fn choose(wanted: Mode, history: &History, now: &Conditions) -> Choic
     let Some(rewritten) = history.rewritten.filter(|_| plain_cost > NEGLIGIBLE) else {
         return choice(plain, plain_why);
     };
+    let split = history.spread.unwrap_or(size.arrays).min(rewritten.scale(PAGES_IN_A_HUGE_ONE));
     let small_pages = now.resident.saturating_sub(size.arrays);
     let fork_cost = history.fork_pause.unwrap_or(SHORTEST_FORK + time_for(small_pages, FORKING))
-        + time_for(rewritten, history.copy_on_write.unwrap_or(COPY_ON_WRITE));
+        + time_for(rewritten, history.copy_on_write.unwrap_or(COPY_ON_WRITE))
+        + time_for(split, MENDING);
     let costs = format!(
-        "{plain_why} and fork about {fork_cost:.1?}, as {rewritten} is rewritten during a save"
+        "{plain_why} and fork about {fork_cost:.1?}, as {rewritten} is rewritten during a save, \
+         within {split} of huge pages"
     );
     if fork_cost > plain_cost.mul_f64(1.0 - FORK_MUST_SAVE) {
         return choice(plain, costs);
@@ -165,7 +174,11 @@ mod tests {
     const ARRAY: Size = Size { arrays: GIB, body: Bytes::ZERO };
 
     fn after_a_copy(size: Size, milliseconds: u64, rewritten: Bytes) -> History {
-        let mut history = History { rewritten: Some(rewritten), ..History::default() };
+        let mut history = History {
+            rewritten: Some(rewritten),
+            spread: Some(rewritten.min(size.arrays)),
+            ..History::default()
+        };
         history.learn_pause(Mode::Copy, size, Duration::from_millis(milliseconds));
         history
     }
@@ -183,6 +196,14 @@ mod tests {
         assert_eq!(auto(&History::default(), &with_room(4096)), Mode::Copy);
         assert_eq!(auto(&after_a_copy(ARRAY, 80, GIB), &with_room(4096)), Mode::Copy);
         assert_eq!(auto(&after_a_copy(ARRAY, 80, Bytes::mib(50)), &with_room(4096)), Mode::Fork);
+    }
+
+    #[test]
+    fn sparse_writes_that_may_split_every_huge_page_are_copied() {
+        for spread in [None, Some(GIB)] {
+            let scattered = History { spread, ..after_a_copy(ARRAY, 80, Bytes::mib(50)) };
+            assert_eq!(auto(&scattered, &with_room(4096)), Mode::Copy);
+        }
     }
 
     #[test]

@@ -98,6 +98,8 @@ impl Snapshots {
         let body: Bytes = manifest.parts.iter().map(|part| Bytes::from(blob_len(&part.body))).sum();
         let (generation, size, written) =
             (manifest.generation, manifest.size(), manifest.written());
+        let spread = self.store.lock().changed_arrays(&manifest);
+        self.history.lock().spread = spread;
         self.store.lock().commit(&draft, manifest, order.config.keep)?;
 
         let sizes = Size { arrays: size.saturating_sub(body), body };

@@ -11,12 +11,14 @@ mod reuse;
 mod tests;
 pub(crate) mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::SystemTime;
+
+use rt_core::Bytes;
 
 use self::disk::{Access, Disk};
 use self::manifest::{Manifest, PackId, Unreadable};
@@ -180,6 +182,19 @@ impl Store {
                 Err(Failure::Redo(format!("stored chunks are gone: {error}")))
             }
         }
+    }
+
+    /// How much of the arrays of `next` is in chunks that the newest generation does not have.
+    pub(crate) fn changed_arrays(&self, next: &Manifest) -> Option<Bytes> {
+        let old: HashSet<u128> =
+            self.kept.last()?.manifest.chunks().map(|chunk| chunk.hash).collect();
+        let chunks = next.parts.iter().flat_map(|part| &part.arrays).flatten();
+        Some(
+            chunks
+                .filter(|chunk| !old.contains(&chunk.hash))
+                .map(|chunk| Bytes::new(chunk.len.into()))
+                .sum(),
+        )
     }
 
     /// Makes a generation the newest. Follow it with [`Self::sweep`], whether or not it succeeds.

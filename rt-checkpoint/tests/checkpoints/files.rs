@@ -85,3 +85,21 @@ fn a_file_that_has_changed_is_refused_and_left_as_it_is() {
         run.output("/dev/null").is_err_and(|error| error.to_string().contains("no regular file"))
     );
 }
+
+#[test]
+fn an_input_is_never_emptied_as_an_output_under_another_name() {
+    let dir = tempdir().unwrap();
+    let [read, declared, link] = ["read", "declared", "link"].map(|name| dir.path().join(name));
+    let run = Run::start(&dir, Mode::Serial);
+    for path in [&read, &declared] {
+        fs::write(path, "precious").unwrap();
+    }
+    run.input(&read).unwrap();
+    run.protect(&declared).unwrap();
+    for path in [&read, &declared] {
+        fs::hard_link(path, &link).unwrap();
+        assert!(run.output(&link).is_err_and(|error| error.to_string().contains("already uses")));
+        assert_eq!(fs::read(path).unwrap(), b"precious");
+        fs::remove_file(&link).unwrap();
+    }
+}
