@@ -24,22 +24,20 @@ fn operator_terms(path: &str, terms: &rt_policy::Terms) -> Terms {
         .rate
         .map(|rate| Rate::new(rate.amount, rate.per).burst(terms.burst.unwrap_or(rate.amount)));
     let history = terms.mean.map(|mean| HistoryMean::new(mean.samples, mean.limit));
+    let limit = terms.limit.map(|limit| limit / scale);
     let on_limit = match terms.on_limit {
-        rt_policy::OnLimit::Wait => OnLimit::Wait(terms.timeout),
-        rt_policy::OnLimit::Stop => OnLimit::Stop,
-        _ => OnLimit::Deny,
+        rt_policy::OnLimit::Deny => Some(OnLimit::Deny),
+        rt_policy::OnLimit::Wait => Some(OnLimit::Wait(terms.timeout)),
+        // It is the default for memory, which may be named only for the sake of its children.
+        rt_policy::OnLimit::Stop if limit.is_none() && is_memory(path) => None,
+        rt_policy::OnLimit::Stop => Some(OnLimit::Stop),
+        _ => None,
     };
-    // A domain that is named only for its children leaves the program's own limits as they are.
-    let is_memory = path.split('/').next() == Some(Resource::Memory.name());
-    let default = if is_memory { OnLimit::Stop } else { OnLimit::Deny };
-    let says_nothing =
-        terms.limit.is_none() && rate.is_none() && history.is_none() && on_limit == default;
-    Terms {
-        limit: terms.limit.map(|limit| limit / scale),
-        rate,
-        history,
-        on_limit: (!says_nothing).then_some(on_limit),
-    }
+    Terms { limit, rate, history, on_limit }
+}
+
+fn is_memory(path: &str) -> bool {
+    path.split('/').next() == Some(Resource::Memory.name())
 }
 
 /// An amount of a domain in the units of the policy.

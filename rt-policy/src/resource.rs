@@ -57,7 +57,7 @@ const ON_LIMIT_KEY: Key = Key::new(
     "on_limit",
     Shape::Word(|| ON_LIMIT.map(|(word, _)| word).into()),
     "What happens to a request past the limit. The default is stop for memory, \
-     wait where there is only a rate, and otherwise deny.",
+     wait where there is only a rate, and otherwise deny, unless the program asks to wait.",
 );
 const TIMEOUT: Key = Key::new(
     "timeout",
@@ -91,7 +91,7 @@ const COUNTED: Kind = Kind {
         children(Shape::Named("counted", || COUNTED.keys)),
     ],
     unit: Some(Unit::Count),
-    on_limit: OnLimit::Deny,
+    on_limit: OnLimit::Unset,
 };
 
 const TRAFFIC: Kind = Kind {
@@ -104,7 +104,7 @@ const TRAFFIC: Kind = Kind {
         children(Shape::Named("traffic", || TRAFFIC.keys)),
     ],
     unit: Some(Unit::Bytes),
-    on_limit: OnLimit::Deny,
+    on_limit: OnLimit::Unset,
 };
 
 const CPU_TIME: Kind = Kind {
@@ -135,5 +135,5 @@ pub(crate) const OWN: Kind = Kind {
         children(OWN_DOMAINS),
     ],
     unit: None,
-    on_limit: OnLimit::Deny,
+    on_limit: OnLimit::Unset,
 };

@@ -54,6 +54,8 @@ pub struct Mean {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnLimit {
+    /// The policy leaves it to a domain above, or else to the program: it fails unless it asks to wait.
+    Unset,
     /// It fails.
     Deny,
     /// It waits until it fits.
@@ -122,7 +124,9 @@ impl Terms {
             Printed::map([("limit", Some(unit.print(mean.limit))), ("samples", Some(samples))])
         });
         let is_choice = kind.keys.iter().any(|key| key.name == "on_limit");
-        let matters = is_choice && (self.constrain() || self.on_limit != kind.on_limit);
+        let matters = is_choice
+            && self.on_limit != OnLimit::Unset
+            && (self.constrain() || self.on_limit != kind.on_limit);
         Printed::map([
             ("limit", self.limit.map(|limit| unit.print(limit))),
             ("rate", self.rate.map(|rate| Printed::Text(rate.print(unit)))),

@@ -181,6 +181,15 @@ fn a_nested_domain_draws_on_its_parent_which_keeps_its_own_terms() {
     assert!(refusal.contains("after waiting"), "{refusal}");
 }
 
+fn a_program_that_asks_to_wait_does_so_unless_the_policy_says_deny() {
+    for (on_limit, waits) in [("", true), (", on_limit: deny", false)] {
+        let lab = Lab::with_policy(&format!("domains: {{ solver: {{ limit: 2{on_limit} }} }}"));
+        let mut run = lab.subject(consumer).working();
+        assert_eq!(run.ask("solver 9"), "2");
+        assert_eq!(run.ask("why").contains("after waiting"), waits);
+    }
+}
+
 fn on_limit_stop_saves_the_job_where_deny_would_fail_it() {
     let lab = Lab::with_policy("domains: { licences: { limit: 2, on_limit: stop } }");
     let mut run = lab.subject(consumer).working();
@@ -255,6 +264,7 @@ cases! {
         writes_keep_to_a_rate_and_a_quota,
         the_lower_of_the_codes_limit_and_the_policys_holds,
         a_nested_domain_draws_on_its_parent_which_keeps_its_own_terms,
+        a_program_that_asks_to_wait_does_so_unless_the_policy_says_deny,
         on_limit_stop_saves_the_job_where_deny_would_fail_it,
         each_setting_with_nothing_to_act_on_gets_a_warning,
         an_edit_takes_effect_and_a_bad_one_leaves_the_old_policy,

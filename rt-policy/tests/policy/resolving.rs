@@ -57,13 +57,13 @@ domains:
             ("memory", bytes, Some(1 << 31), OnLimit::Stop),
             ("memory/cache", bytes, Some(1 << 30), OnLimit::Wait),
             ("memory/cache/tiles", bytes, Some(1 << 20), OnLimit::Stop),
-            ("files", count, Some(100), OnLimit::Deny),
+            ("files", count, Some(100), OnLimit::Unset),
             ("disk_write", bytes, None, OnLimit::Wait),
-            ("net_read", bytes, Some(1_000_000_000), OnLimit::Deny),
+            ("net_read", bytes, Some(1_000_000_000), OnLimit::Unset),
             ("cpu_time", Some(Unit::Nanoseconds), Some(7_200_000_000_000), OnLimit::Stop),
-            ("solver", None, None, OnLimit::Deny),
-            ("solver/scratch", bytes, Some(1024), OnLimit::Deny),
-            ("load", count, None, OnLimit::Deny),
+            ("solver", None, None, OnLimit::Unset),
+            ("solver/scratch", bytes, Some(1024), OnLimit::Unset),
+            ("load", count, None, OnLimit::Unset),
         ]
     );
     assert_eq!(policy.terms("memory/cache").unwrap().timeout, Some(Duration::from_secs(3)));
