@@ -4,6 +4,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use rt_node::Error;
+
+use crate::output::printable;
+
 pub(crate) struct Failure {
     message: String,
     status: u8,
@@ -25,5 +29,19 @@ impl Failure {
         // If standard error is closed, the status is all that is left to tell.
         let _ = writeln!(io::stderr(), "error: {}", self.message);
         ExitCode::from(self.status)
+    }
+}
+
+/// A program that cannot be found or started has the statuses that a shell gives it.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match &error {
+            Error::Invalid(_) => 2,
+            Error::Spawn { source, .. } if source.kind() == io::ErrorKind::NotFound => 127,
+            Error::Spawn { .. } => 126,
+            _ => 1,
+        };
+        let lines = Vec::from_iter(error.to_string().lines().map(printable));
+        Self { message: lines.join("\n"), status }
     }
 }

@@ -1,9 +1,12 @@
 //! The `qoe` command. Each subcommand is a module with its `Args` and a `run`.
 
 mod check;
+mod doctor;
 mod failure;
 mod inspect;
 mod output;
+mod run;
+mod scope;
 
 use std::process::ExitCode;
 
@@ -23,14 +26,20 @@ struct Cli {
 enum Command {
     /// Validate a policy, and print it with its defaults filled in
     Check(check::Args),
+    /// Run any program under a policy, and pass on its exit status
+    Run(run::Args),
     /// List and verify the checkpoints of a run, and export what they hold
     Inspect(inspect::Args),
+    /// Say what this machine can enforce, and how to get the rest
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => check::run(&args),
         Command::Inspect(args) => inspect::run(&args),
+        Command::Run(args) => run::run(args),
+        Command::Doctor(args) => doctor::run(&args),
     };
     outcome.unwrap_or_else(Failure::report)
 }

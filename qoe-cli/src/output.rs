@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 
+use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -19,4 +20,25 @@ pub(crate) fn text(text: &str) -> Result<(), Failure> {
 /// Prints `report` as JSON.
 pub(crate) fn json(report: &impl Serialize) -> Result<(), Failure> {
     text(&serde_json::to_string_pretty(report).map_err(Failure::other)?)
+}
+
+/// Aligns `rows`, with the `numeric` columns to the right.
+pub(crate) fn columns(rows: impl Iterator<Item = Vec<String>>, numeric: &[usize]) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if numeric.contains(&index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// Text whose control characters are shown, and not obeyed.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+        .collect()
 }

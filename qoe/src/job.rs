@@ -119,6 +119,7 @@ impl Job {
         journal: &Arc<Journal>,
     ) -> Result<Exit, Exit> {
         let signals = Handlers::install();
+        crate::supervisor::announce();
         let env = Environment::read()?;
         let (file, policy) = match env.policy.as_deref().map(PolicyFile::open).transpose() {
             Ok(opened) => {

@@ -96,7 +96,7 @@ impl Journal {
     /// Until [`Self::open`], only the screen is written to.
     pub(crate) fn new() -> Self {
         Self {
-            screen: Screen::new(),
+            screen: Screen::default(),
             events: Mutex::default(),
             samples: Mutex::default(),
             shown: Mutex::default(),

@@ -61,6 +61,8 @@ mod screen;
 mod signals;
 mod startup;
 mod stderr;
+#[doc(hidden)]
+pub mod supervisor;
 mod suspension;
 mod workers;
 

@@ -21,23 +21,31 @@ struct Line<'a, T> {
     entry: &'a T,
 }
 
-pub(crate) struct LogFile {
+/// A log, which is opened at the first line.
+pub struct LogFile {
     path: PathBuf,
     file: Option<File>,
 }
 
 impl LogFile {
-    pub(crate) fn new(dir: &Path, name: &str) -> Self {
+    /// The log `NAME.jsonl` in `dir`.
+    pub fn new(dir: &Path, name: &str) -> Self {
         Self { path: dir.join(name).with_extension("jsonl"), file: None }
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    /// The file that takes new lines.
+    pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Adds a line. After a failure, the next call starts by opening the file again.
-    pub(crate) fn append(&mut self, entry: &impl Serialize) -> io::Result<()> {
-        let time = humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH));
+    pub fn append(&mut self, entry: &impl Serialize) -> io::Result<()> {
+        self.append_at(SystemTime::now(), entry)
+    }
+
+    /// Adds a line about an earlier time.
+    pub fn append_at(&mut self, time: SystemTime, entry: &impl Serialize) -> io::Result<()> {
+        let time = humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH));
         let mut line =
             serde_json::to_vec(&Line { version: VERSION, time: time.to_string(), entry })?;
         line.push(b'\n');

@@ -22,7 +22,8 @@ impl Stamp {
     }
 }
 
-pub(crate) struct PolicyFile {
+/// A policy that is read again after each edit.
+pub struct PolicyFile {
     /// As the user gave it, for messages.
     name: String,
     /// Absolute, since the program may change its working directory.
@@ -32,7 +33,8 @@ pub(crate) struct PolicyFile {
 }
 
 impl PolicyFile {
-    pub(crate) fn open(path: &Path) -> Result<(Self, Policy), String> {
+    /// Reads it for the first time. The error is a message for the user.
+    pub fn open(path: &Path) -> Result<(Self, Policy), String> {
         let name = path.to_string_lossy().into_owned();
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let mut file = Self { name, path, read: None, seen: None };
@@ -43,7 +45,7 @@ impl PolicyFile {
 
     /// Gives the policy once after each edit, when the file has stood still since the last call. An
     /// editor empties a file before it writes it, and an empty policy would lift every limit.
-    pub(crate) fn poll(&mut self) -> Option<Result<Policy, String>> {
+    pub fn poll(&mut self) -> Option<Result<Policy, String>> {
         let stamp = self.stamp();
         if std::mem::replace(&mut self.seen, stamp) != stamp || self.read == stamp {
             return None;

@@ -21,7 +21,8 @@ const LAST_WAIT: Duration = Duration::from_secs(2);
 const BAR_WIDTH: usize = 24;
 const ERASE_LINE: &str = "\r\x1b[K";
 
-pub(crate) struct Screen(Mutex<State>);
+/// It never waits for a reader, except to [flush](Self::flush).
+pub struct Screen(Mutex<State>);
 
 struct State {
     stream: Stderr,
@@ -30,8 +31,8 @@ struct State {
     next_line: Duration,
 }
 
-impl Screen {
-    pub(crate) fn new() -> Self {
+impl Default for Screen {
+    fn default() -> Self {
         Self(Mutex::new(State {
             stream: Stderr::default(),
             can_redraw: std::env::var_os("TERM").is_some_and(|term| term != "dumb"),
@@ -39,13 +40,16 @@ impl Screen {
             next_line: FIRST_LINE,
         }))
     }
+}
 
+impl Screen {
     /// Writes a line in the place of the bar. Control characters in it are shown, not obeyed.
-    pub(crate) fn line(&self, text: &str) {
+    pub fn line(&self, text: &str) {
         self.0.lock().line(text);
     }
 
-    pub(crate) fn progress(&self, elapsed: Duration, report: &Report) {
+    /// Draws the bar, or writes a plain line if one is due.
+    pub fn progress(&self, elapsed: Duration, report: &Report) {
         let mut state = self.0.lock();
         let is_read = state.stream.flush(Duration::ZERO);
         if !is_read || (report.total.is_none() && report.meters.is_empty()) {
@@ -66,11 +70,12 @@ impl Screen {
     }
 
     /// Takes the bar away, until progress is shown again.
-    pub(crate) fn clear(&self) {
+    pub fn clear(&self) {
         self.0.lock().clear();
     }
 
-    pub(crate) fn flush(&self) {
+    /// Waits briefly until all is written.
+    pub fn flush(&self) {
         self.0.lock().stream.flush(LAST_WAIT);
     }
 }
@@ -128,7 +133,8 @@ pub(crate) fn share(done: f64, total: Option<f64>) -> String {
     }
 }
 
-pub(crate) fn rate(per_second: f64) -> String {
+/// A rate, by the second, minute or hour.
+pub fn rate(per_second: f64) -> String {
     let (amount, unit) = match per_second {
         1.0.. | 0.0 => (per_second, "s"),
         _ if per_second * 60.0 >= 1.0 => (per_second * 60.0, "min"),
@@ -146,7 +152,7 @@ fn count(amount: f64) -> String {
 }
 
 /// A time to its two largest units.
-pub(crate) fn roughly(time: Duration) -> String {
+pub fn roughly(time: Duration) -> String {
     let seconds = time.as_secs();
     match seconds {
         ..60 => format!("{seconds}s"),

@@ -1,10 +1,10 @@
 //! A [`Report`] for people.
 
-use comfy_table::{CellAlignment, Table, presets};
 use rt_core::Bytes;
 use serde_json::Value;
 
 use super::report::{Checkpoint, Details, Export, Report};
+use crate::output::{columns, printable};
 
 /// Longer lists of parts and files are cut short. `--json` has them whole.
 const LISTED: usize = 20;
@@ -114,24 +114,4 @@ fn list(rows: impl ExactSizeIterator<Item = Vec<String>>, numeric: &[usize]) -> 
     let more = rows.len().saturating_sub(LISTED);
     let listed = columns(rows.take(LISTED), numeric);
     if more == 0 { listed } else { format!("{listed}\n  and {more} more, which --json lists") }
-}
-
-fn columns(rows: impl Iterator<Item = Vec<String>>, numeric: &[usize]) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if numeric.contains(&index) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt()
-}
-
-/// Text whose control characters are shown, and not obeyed.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
 }

@@ -1,8 +1,14 @@
 //! The `qoe` command, run as a user runs it.
 
 mod check;
+mod doctor;
 mod inspect;
+mod lab;
+mod limits;
+mod linked;
+mod run;
 mod schema;
+mod signals;
 
 use std::process::Command;
 

@@ -1,0 +1,90 @@
+//! `qoe run`: any program under a policy.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use qoe::supervisor::Screen;
+use rt_host::cgroup::Cgroups;
+use rt_node::{Event, Launch, Pattern, Relay};
+
+use crate::failure::Failure;
+use crate::scope;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The policy file [default: QOE_POLICY, or no limits]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The run's folder, for logs and checkpoints [default: QOE_DIR, or a folder in .qoe]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Read progress from lines of output that match, as in 'step (\d+) of (\d+)': the first group is
+    /// the work done, and a second the total; with no group, each line counts as one
+    #[arg(long, value_name = "REGEX")]
+    progress: Option<Pattern>,
+    /// The work that there is in all, if the pattern does not give it
+    #[arg(long, value_name = "N", requires = "progress", value_parser = positive)]
+    total: Option<f64>,
+    /// Do not show the progress of a program that does not link qoe; it is still logged
+    #[arg(long, short)]
+    quiet: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
+    number.ok_or("write a number above zero")
+}
+
+/// The path that a flag gives, or else the variable `name`.
+pub(crate) fn or_variable(flag: Option<PathBuf>, name: &str) -> Option<PathBuf> {
+    flag.or_else(|| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from))
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    let mut launch = Launch::new(command);
+    if let Some(policy) = or_variable(args.policy, "QOE_POLICY") {
+        launch = launch.policy(&policy)?;
+    }
+    if let Some(dir) = or_variable(args.dir, "QOE_DIR") {
+        launch = launch.dir(&dir)?;
+    }
+    if let Some(pattern) = args.progress {
+        launch = launch.progress(pattern, args.total);
+    }
+    let screen = Screen::default();
+    if launch.obstacle_worth_a_scope().is_some() {
+        let why = scope::enter(&screen);
+        screen.line(&format!("warning: no cgroup is delegated: {why}; see `qoe doctor`"));
+    }
+    let mut relay = Relay::install()?;
+    let cgroups = Cgroups::open(launch.controls());
+    let job = launch.start(&cgroups)?;
+    // The unit matters once there are figures to read, which a short run never shows.
+    let mut unit = None;
+    let ending = relay.attend(job, |update| {
+        for event in &update.events {
+            match event {
+                Event::ProgressSource { .. } => unit = event.line(),
+                Event::PhaseChange { .. } if args.quiet => {}
+                _ => event.line().iter().for_each(|line| screen.line(line)),
+            }
+        }
+        if let Some(report) = update.progress.filter(|_| !args.quiet) {
+            unit.take().iter().for_each(|line| screen.line(line));
+            screen.progress(update.elapsed, &report);
+        }
+    });
+    screen.clear();
+    screen.flush();
+    // Dying runs no destructor.
+    drop(cgroups);
+    relay.share_interruption(&ending);
+    Ok(ExitCode::from(ending.status))
+}

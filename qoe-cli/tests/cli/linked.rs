@@ -1,0 +1,81 @@
+//! `qoe run` with a program that links qoe, which a copy of this binary plays.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use nix::sys::signal::Signal::{SIGINT, SIGTERM, SIGUSR1};
+
+use crate::lab::Lab;
+use crate::signals::wait_for_the_witness;
+
+/// Shell words that start the subject. It prints `from STEP`, and makes steps until the file `end` is
+/// there.
+pub(crate) const SUBJECT: &str =
+    "env IS_SUBJECT=1 \"$SUBJECT\" --exact --nocapture linked::signals_reach_it_within_a_script";
+
+#[qoe::progress]
+fn advance(step: &mut u64) {
+    std::thread::sleep(Duration::from_millis(5));
+    *step += 1;
+}
+
+fn be_the_subject() -> ! {
+    let status = qoe::run(|rt| {
+        let (mut step, mut saver) = rt.resume("main", || 0_u64)?;
+        println!("from {step} in {}", std::process::id());
+        while std::fs::exists("err")? && !std::fs::exists("end")? {
+            advance(&mut step);
+            saver.safepoint(&step)?;
+        }
+        Ok(())
+    });
+    std::process::exit((0..=u8::MAX).find(|&code| ExitCode::from(code) == status).unwrap().into())
+}
+
+#[test]
+fn signals_reach_it_within_a_script() {
+    if std::env::var_os("IS_SUBJECT").is_some() {
+        be_the_subject();
+    }
+    let lab = Lab::new();
+    let run = lab.start(&["run", "--dir", "d", "sh", "-c", &format!("{SUBJECT}; echo next")]);
+    lab.wait_for("out", "from 0");
+    run.signal(SIGUSR1);
+    lab.wait_for("d/events.jsonl", r#""event":"checkpoint""#);
+    run.signal(SIGTERM);
+    // The shell dies at once, and qoe waits for the save.
+    let outcome = run.finish();
+    assert_eq!(outcome.status, Some(143));
+    assert!(outcome.stderr.contains("checkpoint 2 is saved"), "{}", outcome.stderr);
+    let starts = lab.log("d/events.jsonl").into_iter().filter(|it| it["event"] == "started");
+    assert_eq!(starts.count(), 1, "the logs are the program's");
+}
+
+#[test]
+fn one_interrupt_saves_and_the_same_command_resumes() {
+    let lab = Lab::new();
+    let args = ["run", "sh", "-c", &format!("exec {SUBJECT}")];
+    let run = lab.start(&args);
+    lab.wait_for("out", "from 0");
+    wait_for_the_witness(&lab, &run);
+    run.signal_group(SIGINT);
+    assert_eq!(run.finish().status, Some(75));
+    lab.write("end", "");
+    let outcome = lab.run(&args);
+    assert_eq!((outcome.status, outcome.stderr.matches("resumed").count()), (Some(0), 1));
+}
+
+#[test]
+fn it_steers_the_jobs_cgroup_and_keeps_its_own_memory_limit() {
+    let Some(lab) = Lab::with_cgroups() else { return };
+    lab.write("p.yaml", "resources: { cpu: { limit: 60% }, memory: { limit: 1GiB } }");
+    let run = lab.start(&["run", "--policy", "p.yaml", "sh", "-c", &format!("exec {SUBJECT}")]);
+    lab.wait_for("out", "from 0");
+    assert_eq!(lab.quota("sh"), Some(60));
+    assert_ne!(lab.control("sh", ["memory.limit_in_bytes", "memory.max"]), "1073741824");
+    lab.write("p.yaml", "resources: { cpu: { limit: 40% }, memory: { limit: 1GiB } }");
+    lab.wait_until("the new limit", || lab.quota("sh") == Some(40));
+    lab.write("p.yaml", "resources: { memory: { limit: 1KiB } }");
+    assert_eq!(run.finish().status, Some(75));
+    assert!(lab.cgroups().is_empty());
+}

@@ -1,0 +1,47 @@
+//! Finds the settings that only a linked program can follow, and says why. Pure.
+
+use rt_policy::{Action, CheckpointPolicy, OnLimit, Policy};
+
+/// The resources that a supervisor reads from outside, besides the CPU.
+pub(crate) const MEMORY: &str = "memory";
+pub(crate) const CPU_TIME: &str = "cpu_time";
+
+pub(crate) fn settings(policy: &Policy) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut idle = |what: String, why: &str| {
+        found.push(format!("{what} has no effect on a program that does not link qoe: {why}"));
+    };
+    for (path, terms) in &policy.resources {
+        match path.as_str() {
+            MEMORY if !matches!(terms.on_limit, OnLimit::Stop | OnLimit::Unset) => idle(
+                "`resources.memory.on_limit`".to_owned(),
+                "at the limit the kernel swaps, or kills a process",
+            ),
+            MEMORY | CPU_TIME => {}
+            _ => idle(
+                format!("`resources.{}`", path.replace('/', ".domains.")),
+                "its use is counted from within the program",
+            ),
+        }
+    }
+    for (path, _) in policy.domains.iter().filter(|(path, _)| !path.contains('/')) {
+        idle(format!("`domains.{path}`"), "a program declares its domains in its code");
+    }
+    if policy.checkpoint != CheckpointPolicy::default() {
+        idle("`checkpoint`".to_owned(), "it has no state that qoe could save");
+    }
+    for rule in &policy.rules {
+        if rule.path().is_some_and(|path| path != MEMORY && path != CPU_TIME) {
+            let why = "only cpu, cpu_time and memory are read from outside";
+            idle(format!("the rule on \"{rule}\""), why);
+            continue;
+        }
+        for action in rule.actions() {
+            if !matches!(action, Action::Log | Action::Stop | Action::Suspend(_)) {
+                let why = "from outside, a rule can only log, suspend and stop";
+                idle(format!("`{action}` in the rule on \"{rule}\""), why);
+            }
+        }
+    }
+    found
+}

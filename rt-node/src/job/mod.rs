@@ -1,0 +1,253 @@
+//! A running job: [`Job`].
+
+mod ending;
+mod signals;
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use nix::time::ClockId;
+use procfs::process::Process;
+use qoe::supervisor::PolicyFile;
+use rt_host::cgroup::{Cgroups, Control};
+use rt_progress::Report;
+
+pub use self::ending::Ending;
+use crate::limits::Limits;
+use crate::linked::Linked;
+use crate::logbook::{self, Logbook};
+use crate::measure::{self, Counters};
+use crate::steering::Steering;
+use crate::tap::Taps;
+use crate::{Error, Event, Launch, TICK, idle, relay, sys};
+
+/// A job in which no linked program has called by now is taken to have none, until one does.
+const SETTLING: Duration = Duration::from_secs(2);
+const POLICY_POLL: Duration = Duration::from_millis(500);
+/// Reading the counters of many processes gets one part in so many of a core.
+const READING_SHARE: u32 = 100;
+
+/// What a [tick](Job::tick) has found.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Update {
+    /// The time since the start.
+    pub elapsed: Duration,
+    /// What has happened since the last tick. It is in the log already.
+    pub events: Vec<Event>,
+    /// The job's progress, unless a linked program shows its own or there is nothing new.
+    pub progress: Option<Report>,
+}
+
+/// A program and its children, from [`Launch::start`] to [`Job::finish`].
+///
+/// Dropping it lets them run on without limits. As a descriptor, it is readable when a tick is due
+/// at once.
+pub struct Job {
+    first: Child,
+    start: Instant,
+    /// When the first process was seen to have ended.
+    end: Option<Duration>,
+    // Before `taps`, so that a frozen job is thawed before its output is waited for.
+    limits: Limits,
+    taps: Option<Taps>,
+    linked: Linked,
+    file: Option<PolicyFile>,
+    steering: Steering,
+    counters: Counters,
+    logbook: Logbook,
+    news: Vec<Event>,
+    /// Limits that could not be set, which matter only if the program turns out not to be linked.
+    unenforced: Vec<String>,
+    is_settled: bool,
+    next_look: Duration,
+    next_poll: Duration,
+    next_sample: Duration,
+    thaw_at: Option<Duration>,
+    kill_at: Option<Duration>,
+    /// The last signal that asked the job to end, and the processes that were sent it.
+    stop: Option<(Signal, BTreeSet<u32>)>,
+    /// The processes that the job had then. Without a cgroup, nothing else knows an orphan.
+    followers: Vec<Process>,
+}
+
+impl Job {
+    pub(crate) fn start(launch: Launch, cgroups: &Cgroups) -> Result<Self, Error> {
+        let Launch { mut command, policy, file, dir, pattern, total } = launch;
+        let program = logbook::program(&command);
+        let logbook = Logbook::new(dir.as_deref(), &command)?;
+        let linked = Linked::listen_for(&mut command).map_err(Error::of("open a socket"))?;
+        let limits = Limits::around(&mut command, &program, cgroups);
+        let steering = Steering::new(policy, total);
+        let unenforced = limits.enforce(&steering.policy, steering.quota());
+        let taps = pattern.map(|pattern| Taps::insert(&mut command, pattern)).transpose();
+        let taps = taps.map_err(Error::of("prepare to read the program's output"))?;
+        sys::unblock_in_child(&mut command, relay::watched());
+        let start = Instant::now();
+        let first = command.spawn();
+        let arguments = Vec::from_iter(command.get_args().map(|it| it.to_string_lossy()));
+        let problem = serde_json::json!({"arguments": arguments, "parameters": {}, "inputs": []});
+        let name = command.get_program().to_owned();
+        // It holds the pipes' inlets.
+        drop(command);
+        let first = first.map_err(|source| Error::Spawn { program: name, source })?;
+
+        let policy = file.as_ref().map(|(path, _)| path.to_string_lossy().into_owned());
+        Ok(Self {
+            news: vec![Event::Started { process: first.id(), program, problem, policy }],
+            first,
+            start,
+            end: None,
+            limits,
+            taps,
+            linked,
+            file: file.map(|(_, file)| file),
+            steering,
+            counters: Counters::default(),
+            logbook,
+            unenforced,
+            is_settled: false,
+            next_look: TICK / 2,
+            next_poll: Duration::ZERO,
+            next_sample: Duration::ZERO,
+            thaw_at: None,
+            kill_at: None,
+            stop: None,
+            followers: Vec::new(),
+        })
+    }
+
+    /// Samples the job, and acts on its policy. Call it about every [`TICK`]; more often does no harm.
+    pub fn tick(&mut self) -> Update {
+        let now = self.start.elapsed();
+        self.meet_linked_programs();
+        self.mind_deadlines(now);
+        self.reload(now);
+        self.notice_end(now);
+        let is_due = now >= self.next_look && self.end.is_none() && !self.linked.is_running();
+        let progress = if is_due { self.look(now) } else { None };
+        self.update(now, progress)
+    }
+
+    fn update(&mut self, elapsed: Duration, progress: Option<Report>) -> Update {
+        let mut events = std::mem::take(&mut self.news);
+        let failures = Vec::from_iter(events.iter().filter_map(|it| self.logbook.record(it)));
+        events.extend(failures);
+        Update { elapsed, events, progress }
+    }
+
+    fn warn(&mut self, messages: impl IntoIterator<Item = impl std::fmt::Display>) {
+        self.news.extend(messages.into_iter().map(Event::warning));
+    }
+
+    fn processes(&self) -> BTreeSet<u32> {
+        measure::processes(self.first.id(), self.limits.cgroup())
+    }
+
+    /// Steps back for the first that starts, and puts the limits back after the last.
+    fn meet_linked_programs(&mut self) {
+        let was_running = self.linked.is_running();
+        let (first, cgroup) = (self.first.id(), self.limits.cgroup());
+        let _waiting = self.linked.answer(|id| measure::belongs(id, first, cgroup));
+        match (was_running, self.linked.is_running()) {
+            (false, true) => {
+                self.thaw();
+                self.steering.lift_balloon();
+                self.logbook.yield_to_program();
+                let failure = self.limits.hand_over(&self.steering.policy).err();
+                self.warn(failure);
+            }
+            // The program has told of what cannot be had.
+            (true, false) => _ = self.enforce(),
+            _ => {}
+        }
+    }
+
+    fn enforce(&self) -> Vec<String> {
+        self.limits.enforce(&self.steering.policy, self.steering.quota())
+    }
+
+    fn reload(&mut self, now: Duration) {
+        let Some(file) = self.file.as_mut().filter(|_| now >= self.next_poll) else { return };
+        self.next_poll = now + POLICY_POLL;
+        match file.poll() {
+            Some(Ok(policy)) if policy != self.steering.policy => {
+                if policy.rules != self.steering.policy.rules {
+                    self.thaw();
+                }
+                self.steering.configure(policy);
+                if self.linked.was_seen || self.stop.is_some() {
+                    self.steering.lift_balloon();
+                }
+                if !self.linked.is_running() {
+                    self.unenforced = self.enforce();
+                    self.news.push(Event::PolicyReloaded);
+                    if self.is_settled {
+                        self.tell_of_idle_settings();
+                    }
+                }
+            }
+            Some(Err(cause)) if !self.linked.is_running() => {
+                self.warn([format!("the old policy stays in force: {cause}")]);
+            }
+            _ => {}
+        }
+    }
+
+    fn tell_of_idle_settings(&mut self) {
+        let mut idle = std::mem::take(&mut self.unenforced);
+        idle.extend(idle::settings(&self.steering.policy));
+        idle.extend(self.steering.idle_settings(self.taps.is_some()));
+        self.warn(idle);
+    }
+
+    fn look(&mut self, now: Duration) -> Option<Report> {
+        let spent =
+            || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
+        let before = spent();
+        self.counters.update(self.first.id(), self.limits.cgroup());
+        self.next_look = now + (spent().saturating_sub(before) * READING_SHARE).max(TICK / 2);
+
+        let orders = self.steering.judge(now, &self.counters, &mut self.news);
+        self.obey(&orders, now);
+        if self.linked.was_seen || now < SETTLING && self.taps.is_none() {
+            return None;
+        }
+        self.track(now, now >= SETTLING);
+        if self.steering.has_balloon()
+            && let Some(available) = self.limits.available(&self.steering.policy)
+        {
+            let before = self.steering.quota();
+            self.steering.inflate(now, available, &mut self.news);
+            let changed = Some(self.steering.quota()).filter(|quota| *quota != before);
+            self.warn(changed.and_then(|quota| self.limits.set_quota(quota).err()));
+        }
+        Some(self.steering.report.clone())
+    }
+
+    /// Counts and samples the work of a job that `is_unlinked`, or may yet prove linked.
+    fn track(&mut self, now: Duration, is_unlinked: bool) {
+        let tally = self.taps.as_ref().map(Taps::tally);
+        self.steering.track(now, &self.counters, tally, &mut self.news);
+        if is_unlinked && !std::mem::replace(&mut self.is_settled, true) {
+            self.news.extend(self.logbook.open());
+            self.tell_of_idle_settings();
+        }
+        if is_unlinked && (now >= self.next_sample || self.end.is_some()) {
+            // As for a linked program: a second apart, thinning to one a minute after ten hours.
+            self.next_sample = now + (now / 600).clamp(TICK * 10, Duration::from_secs(60));
+            let is_limited = self.limits.obstacle(Control::Cpu).is_none();
+            let sample = self.steering.sample(now, &self.counters, is_limited);
+            self.news.extend(self.logbook.sample(&sample));
+        }
+    }
+}
+
+impl AsFd for Job {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.linked.socket()
+    }
+}

@@ -1,0 +1,89 @@
+//! A job before it starts: [`Launch`].
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use qoe::supervisor::PolicyFile;
+use rt_host::cgroup::{self, Cgroups, Control, Obstacle};
+use rt_policy::Policy;
+
+use crate::{Error, Job, Pattern, limits};
+
+/// A command, and how it is to be supervised.
+pub struct Launch {
+    pub(crate) command: Command,
+    pub(crate) policy: Policy,
+    pub(crate) file: Option<(PathBuf, PolicyFile)>,
+    pub(crate) dir: Option<PathBuf>,
+    pub(crate) pattern: Option<Pattern>,
+    pub(crate) total: Option<f64>,
+}
+
+impl Launch {
+    /// A job with no limits, whose progress is its I/O or its CPU time.
+    pub fn new(command: Command) -> Self {
+        let policy = Policy::default();
+        Self { command, policy, file: None, dir: None, pattern: None, total: None }
+    }
+
+    /// Puts it under the policy in this file, which is read again after each edit.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], if it is no valid policy, or is a pipe, which a linked program could not
+    /// read a second time.
+    pub fn policy(mut self, path: &Path) -> Result<Self, Error> {
+        let refuse = |cause: &dyn std::fmt::Display| {
+            let help = "name a YAML file";
+            Error::Invalid(format!("cannot use the policy {path:?}: {cause}\n  help: {help}"))
+        };
+        if !path.metadata().map_err(|error| refuse(&error))?.is_file() {
+            return Err(refuse(&"it is no regular file, and is read more than once"));
+        }
+        let (file, policy) = PolicyFile::open(path).map_err(Error::Invalid)?;
+        self.command.env("QOE_POLICY", absolute(path)?);
+        Ok(Self { policy, file: Some((path.to_owned(), file)), ..self })
+    }
+
+    /// Names the run's folder. Without one, a linked program uses the same as when it runs alone.
+    ///
+    /// # Errors
+    /// If the path is empty, or is relative and there is no working directory.
+    pub fn dir(mut self, dir: &Path) -> Result<Self, Error> {
+        self.command.env("QOE_DIR", absolute(dir)?);
+        Ok(Self { dir: Some(dir.to_owned()), ..self })
+    }
+
+    /// Reads progress from the job's standard output and error, which then go to this process's.
+    /// `total` is the work that there is in all, for a pattern that does not give it.
+    #[must_use]
+    pub fn progress(self, pattern: Pattern, total: Option<f64>) -> Self {
+        Self { pattern: Some(pattern), total, ..self }
+    }
+
+    /// The controls to open [`Cgroups`] with: all if there is a policy, since an edit may need any.
+    pub fn controls(&self) -> &'static [Control] {
+        if self.file.is_some() { Control::ALL } else { &[] }
+    }
+
+    /// What keeps this process from enforcing the policy, if a
+    /// [delegated scope](cgroup::delegated_scope) could remove it.
+    pub fn obstacle_worth_a_scope(&self) -> Option<Obstacle> {
+        let needs = limits::needs(&self.policy);
+        let is_needed = |control| needs.iter().any(|(_, needed)| *needed == control);
+        let needed = cgroup::probe().into_iter().filter(|it| is_needed(it.control));
+        needed.filter_map(|capability| capability.obstacle).find(Obstacle::is_worth_a_scope)
+    }
+
+    /// Starts the job, in a cgroup of its own if one can be had.
+    ///
+    /// # Errors
+    /// If the program cannot be started, or the folder that was named cannot be used.
+    pub fn start(self, cgroups: &Cgroups) -> Result<Job, Error> {
+        Job::start(self, cgroups)
+    }
+}
+
+/// A script may change its directory before it starts a linked program.
+fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    std::path::absolute(path).map_err(Error::of(format!("resolve {path:?}")))
+}

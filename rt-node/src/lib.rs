@@ -1,0 +1,51 @@
+//! Supervises jobs on this machine: any program, with all its children, under a policy.
+//!
+//! A [`Launch`] describes a job and starts it. The [`Job`] is then ticked about ten times a second,
+//! and each tick gives an [`Update`] for the caller to show. A [`Relay`] does that for one job at a
+//! time, and passes this process's signals on to it.
+//!
+//! ```no_run
+//! use rt_host::cgroup::Cgroups;
+//! use rt_node::{Launch, Relay};
+//!
+//! let launch = Launch::new(std::process::Command::new("./solver")).policy("policy.yaml".as_ref())?;
+//! let cgroups = Cgroups::open(launch.controls()); // Before any child, and once.
+//! let mut relay = Relay::install()?;
+//! let ending = relay.attend(launch.start(&cgroups)?, |update| {
+//!     update.events.iter().filter_map(|event| event.line()).for_each(|line| eprintln!("{line}"));
+//! });
+//! std::process::exit(ending.status.into());
+//! # Ok::<(), rt_node::Error>(())
+//! ```
+//!
+//! A program that links `qoe` says so as it starts, also from within a script. While it runs, it
+//! follows the policy itself, and the job's supervisor only passes on signals.
+
+pub mod doctor;
+mod error;
+mod event;
+mod idle;
+mod job;
+mod launch;
+mod limits;
+mod linked;
+mod logbook;
+mod measure;
+mod pattern;
+mod relay;
+mod steering;
+mod sys;
+mod tap;
+mod work;
+
+use std::time::Duration;
+
+pub use error::Error;
+pub use event::Event;
+pub use job::{Ending, Job, Update};
+pub use launch::Launch;
+pub use pattern::Pattern;
+pub use relay::Relay;
+
+/// How often to call [`Job::tick`].
+pub const TICK: Duration = Duration::from_millis(100);

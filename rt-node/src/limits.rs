@@ -1,0 +1,119 @@
+//! Puts a policy's limits on a job's cgroup: [`Limits`].
+
+use std::process::Command;
+
+use rt_core::{Bytes, Cores};
+use rt_host::cgroup::{self, Cgroup, Cgroups, Control, Obstacle};
+use rt_policy::{Action, Policy};
+
+use crate::idle::MEMORY;
+
+const USUAL_WEIGHT: u16 = 100;
+
+/// Each key of `policy` that a cgroup enforces, with the control that it needs.
+pub(crate) fn needs(policy: &Policy) -> Vec<(&'static str, Control)> {
+    let mut actions = policy.rules.iter().flat_map(|rule| rule.actions());
+    let all = [
+        ("resources.cpu.limit", Control::Cpu, policy.cpu.limit.is_some()),
+        ("resources.cpu.weight", Control::Cpu, policy.cpu.weight.is_some()),
+        ("resources.cpu.balloon", Control::Cpu, policy.cpu.balloon.is_some()),
+        ("resources.cpu.cores", Control::Cores, policy.cpu.cores.is_some()),
+        ("resources.memory.limit", Control::Memory, memory_limit(policy).is_some()),
+        ("suspend", Control::Freeze, actions.any(|action| matches!(action, Action::Suspend(_)))),
+    ];
+    all.into_iter().filter(|(.., is_set)| *is_set).map(|(key, control, _)| (key, control)).collect()
+}
+
+pub(crate) fn memory_limit(policy: &Policy) -> Option<Bytes> {
+    policy.terms(MEMORY)?.limit.map(Bytes::new)
+}
+
+/// Dropping it thaws the job, and removes its cgroup.
+pub(crate) struct Limits {
+    cgroup: Result<Cgroup, Obstacle>,
+}
+
+impl Limits {
+    /// Has `command` start in a new cgroup, if one can be had.
+    pub(crate) fn around(command: &mut Command, label: &str, cgroups: &Cgroups) -> Self {
+        let cgroup = cgroups.create(label).and_then(|cgroup| {
+            cgroup.enclose(command)?;
+            command.env(cgroup::VARIABLE, cgroup.name());
+            Ok(cgroup)
+        });
+        Self { cgroup: cgroup.map_err(Obstacle::from) }
+    }
+
+    pub(crate) fn cgroup(&self) -> Option<&Cgroup> {
+        self.cgroup.as_ref().ok()
+    }
+
+    pub(crate) fn obstacle(&self, control: Control) -> Option<Obstacle> {
+        self.cgroup.as_ref().map_or_else(|why| Some(why.clone()), |it| it.obstacle(control))
+    }
+
+    fn with(&self, control: Control) -> Option<&Cgroup> {
+        self.cgroup().filter(|cgroup| cgroup.obstacle(control).is_none())
+    }
+
+    /// Puts `policy` into force with the CPU at `quota`, and says what of it has no effect.
+    pub(crate) fn enforce(&self, policy: &Policy, quota: Option<Cores>) -> Vec<String> {
+        let mut idle = Vec::from_iter(needs(policy).into_iter().filter_map(|(key, control)| {
+            Some(format!("`{key}` has no effect without a cgroup: {}", self.obstacle(control)?))
+        }));
+        let mut check = |key: &str, outcome: Result<(), cgroup::Error>| {
+            idle.extend(outcome.err().map(|why| format!("`resources.{key}` has no effect: {why}")));
+        };
+        check("cpu.limit", self.set_quota(quota));
+        if let Some(cgroup) = self.with(Control::Cores) {
+            check("cpu.cores", cgroup.set_cores(policy.cpu.cores.as_ref()));
+        }
+        if let Some(cgroup) = self.with(Control::Memory) {
+            check("memory.limit", cgroup.set_memory_limit(memory_limit(policy)));
+        }
+        if let Some(cgroup) = self.with(Control::Cpu).filter(|cgroup| !cgroup.is_claimed()) {
+            check("cpu.weight", cgroup.set_weight(policy.cpu.weight.unwrap_or(USUAL_WEIGHT)));
+            if policy.cpu.weight.is_some() && !cgroup.has_rivals() {
+                let why = "it counts among the cgroups in one parent, and there is no other";
+                idle.push(format!("`resources.cpu.weight` has no effect: {why}"));
+            }
+        }
+        idle
+    }
+
+    /// Leaves the quota alone while a linked program steers it.
+    pub(crate) fn set_quota(&self, quota: Option<Cores>) -> Result<(), cgroup::Error> {
+        let ours = self.with(Control::Cpu).filter(|cgroup| !cgroup.is_claimed());
+        ours.map_or(Ok(()), |cgroup| cgroup.set_quota(quota))
+    }
+
+    /// Lifts what a linked program sees to itself. At its memory limit it saves and stops, where the
+    /// kernel would kill it. The quota stays, for it to take over.
+    pub(crate) fn hand_over(&self, policy: &Policy) -> Result<(), cgroup::Error> {
+        self.with(Control::Memory).map_or(Ok(()), |cgroup| cgroup.set_memory_limit(None))?;
+        self.with(Control::Cores).map_or(Ok(()), |cgroup| cgroup.set_cores(None))?;
+        self.set_quota(policy.cpu.most())
+    }
+
+    /// The CPU that the job would have with no quota of its own, if it can be given one.
+    pub(crate) fn available(&self, policy: &Policy) -> Option<Cores> {
+        let above = self.with(Control::Cpu)?.quota_above();
+        let cores = policy.cpu.cores.clone().or_else(rt_host::allowed_cores)?;
+        let cores = Cores::new(cores.len() as f64)?;
+        Some(above.filter(|quota| *quota < cores).unwrap_or(cores))
+    }
+
+    /// Does nothing without a freezer, of which [`Self::enforce`] has told.
+    pub(crate) fn set_frozen(&mut self, frozen: bool) -> Result<(), cgroup::Error> {
+        match self.cgroup.as_mut().ok().filter(|it| it.obstacle(Control::Freeze).is_none()) {
+            Some(cgroup) if frozen => cgroup.freeze(),
+            Some(cgroup) => cgroup.thaw(),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn remove(&mut self) -> Result<(), cgroup::Error> {
+        std::mem::replace(&mut self.cgroup, Err(Obstacle::NotRequested))
+            .map_or(Ok(()), Cgroup::remove)
+    }
+}

@@ -1,0 +1,79 @@
+//! Reads what all of a job's processes use: [`Counters`].
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use procfs::process::Process;
+use rt_core::Bytes;
+use rt_host::cgroup::Cgroup;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counters {
+    pub(crate) cpu_time: Duration,
+    /// Through any descriptor: files, pipes and terminals.
+    pub(crate) io: Bytes,
+    pub(crate) memory: Option<Bytes>,
+}
+
+impl Counters {
+    /// A process's counters include those of the children that it has waited for. What an orphan has
+    /// used is lost when it ends, so the totals are kept from falling.
+    pub(crate) fn update(&mut self, first: u32, cgroup: Option<&Cgroup>) {
+        let kernel = cgroup.map(Cgroup::counters).unwrap_or_default();
+        let (mut ticks, mut io, mut memory) = (0, 0, None);
+        for process in processes(first, cgroup).into_iter().filter_map(open) {
+            io += process.io().map_or(0, |io| io.rchar + io.wchar);
+            if kernel.cpu_time.is_none()
+                && let Ok(stat) = process.stat()
+            {
+                ticks += stat.utime + stat.stime + (stat.cutime + stat.cstime).unsigned_abs();
+            }
+            if kernel.memory.is_none()
+                && let Some(kib) = process
+                    .status()
+                    .ok()
+                    .and_then(|status| Some(status.rssanon? + status.rssshmem? + status.vmswap?))
+            {
+                memory = Some(memory.unwrap_or(Bytes::ZERO) + Bytes::new(kib * 1024));
+            }
+        }
+        let summed = Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64);
+        self.cpu_time = self.cpu_time.max(kernel.cpu_time.unwrap_or(summed));
+        self.io = self.io.max(Bytes::new(io));
+        self.memory = kernel.memory.or(memory);
+    }
+}
+
+pub(crate) fn open(id: u32) -> Option<Process> {
+    Process::new(id as i32).ok()
+}
+
+/// Whether the process has a handler for `signal`.
+pub(crate) fn catches(id: u32, signal: Signal) -> bool {
+    let status = open(id).and_then(|process| process.status().ok());
+    status.is_some_and(|status| status.sigcgt >> (signal as i32 - 1) & 1 == 1)
+}
+
+/// The first process, and those in the cgroup or, without one, its descendants.
+pub(crate) fn processes(first: u32, cgroup: Option<&Cgroup>) -> BTreeSet<u32> {
+    if let Some(mut all) = cgroup.and_then(|cgroup| cgroup.processes().ok()) {
+        // It has left the list once it has ended, but its counters stay until it is waited for.
+        all.insert(first);
+        return all;
+    }
+    let (mut all, mut unvisited) = (BTreeSet::from([first]), vec![first]);
+    while let Some(parent) = unvisited.pop() {
+        let threads = open(parent).and_then(|parent| parent.tasks().ok()).into_iter().flatten();
+        let children = threads.flatten().flat_map(|thread| thread.children().unwrap_or_default());
+        unvisited.extend(children.filter(|&child| all.insert(child)));
+    }
+    all
+}
+
+/// Whether `id` is one of the job's [`processes`].
+pub(crate) fn belongs(id: u32, first: u32, cgroup: Option<&Cgroup>) -> bool {
+    let parent = |id: &u32| Some(open(*id)?.stat().ok()?.ppid as u32);
+    std::iter::successors(Some(id), parent).any(|ancestor| ancestor == first)
+        || cgroup.is_some() && processes(first, cgroup).contains(&id)
+}

@@ -1,0 +1,138 @@
+//! Passes this process's signals on to a job, each exactly once: [`Relay`].
+//!
+//! A job stays in its supervisor's process group, so that it can read the terminal and Ctrl-Z stops
+//! both. A signal to the whole group, as from Ctrl-C or `timeout`, must then not be passed on: a
+//! second SIGINT ends a linked program before it has saved. The kernel does not say whom else a signal
+//! was sent to, so a [`Witness`] stands in the group and collects them.
+
+use std::os::fd::AsFd;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigSet, Signal, raise};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+use crate::{Ending, Error, Job, TICK, Update, measure, sys};
+
+const RELAYED: [Signal; 5] =
+    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1];
+
+/// `timeout` signals its child and then its group, and a batch system one process after another.
+const SAME_OCCASION: Duration = Duration::from_millis(50);
+
+pub(crate) fn watched() -> SigSet {
+    SigSet::from_iter(RELAYED) | Signal::SIGCHLD
+}
+
+/// Stands in for one job at a time: SIGINT, SIGTERM, SIGHUP and SIGQUIT go to the job, and SIGUSR1 to
+/// its linked programs.
+pub struct Relay {
+    arrivals: SignalFd,
+    /// Those that were ignored at the start, as SIGHUP is under `nohup`, as a mask from `/proc`.
+    ignored: u64,
+    witness: Option<Witness>,
+    interruption: Option<Signal>,
+}
+
+impl Relay {
+    /// Blocks those signals for good. Call it before this process starts any thread.
+    ///
+    /// # Errors
+    /// If no descriptor is free.
+    pub fn install() -> Result<Self, Error> {
+        let arrivals = sys::keep_exit_statuses()
+            .and_then(|()| watched().thread_block())
+            .and_then(|()| {
+                SignalFd::with_flags(&watched(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+            })
+            .map_err(Error::of("watch for signals"))?;
+        let status = measure::open(std::process::id()).and_then(|us| us.status().ok());
+        let ignored = status.map_or(0, |status| status.sigign);
+        Ok(Self { arrivals, ignored, witness: None, interruption: None })
+    }
+
+    /// The number of the last signal that has asked this process to end.
+    pub fn interruption(&self) -> Option<i32> {
+        self.interruption.map(|signal| signal as i32)
+    }
+
+    /// Ends this process by SIGINT, if that has come to it and has ended the job. Only then does a
+    /// shell leave the loop or the script that it is in.
+    pub fn share_interruption(&self, ending: &Ending) {
+        let interrupt = Signal::SIGINT;
+        if self.interruption == Some(interrupt) && ending.signal == Some(interrupt as i32) {
+            _ = SigSet::from(interrupt).thread_unblock().and_then(|()| raise(interrupt));
+        }
+    }
+
+    /// Ticks `job` until it has ended, and gives each update to `show`.
+    pub fn attend(&mut self, mut job: Job, mut show: impl FnMut(Update)) -> Ending {
+        // It starts after the job, so whatever it collects has reached the job too.
+        self.witness = Witness::start();
+        loop {
+            self.relay(&mut job);
+            show(job.tick());
+            if job.has_ended() {
+                break;
+            }
+            let mut sources = [self.arrivals.as_fd(), job.as_fd()]
+                .map(|source| PollFd::new(source, PollFlags::POLLIN));
+            _ = poll(&mut sources, PollTimeout::from(TICK.as_millis() as u16));
+        }
+        // The signal that has ended the job may have come to us just after the last look.
+        self.relay(&mut job);
+        self.witness = None;
+        let (ending, last) = job.finish();
+        show(last);
+        ending
+    }
+
+    fn relay(&mut self, job: &mut Job) {
+        let mut arrived = self.arrived();
+        if RELAYED.iter().all(|&signal| arrived & bit(signal) == 0) {
+            return;
+        }
+        std::thread::sleep(SAME_OCCASION);
+        // A blocked signal stays pending, so each witness serves once.
+        let old = std::mem::replace(&mut self.witness, Witness::start());
+        let to_the_group = old.map_or(0, |witness| witness.pending());
+        arrived |= self.arrived();
+        for signal in RELAYED.into_iter().filter(|&signal| arrived & bit(signal) != 0) {
+            self.interruption = (signal != Signal::SIGUSR1).then_some(signal).or(self.interruption);
+            job.pass_on(signal, to_the_group & bit(signal) != 0);
+        }
+    }
+
+    fn arrived(&self) -> u64 {
+        let arrivals = std::iter::from_fn(|| self.arrivals.read_signal().ok().flatten());
+        let all = arrivals.fold(0, |all, arrival| all | 1 << (arrival.ssi_signo - 1));
+        all & !(self.ignored & !bit(Signal::SIGUSR1))
+    }
+}
+
+fn bit(signal: Signal) -> u64 {
+    1 << (signal as i32 - 1)
+}
+
+/// A child that has inherited our blocked signals, and ends when its input closes.
+struct Witness(Child);
+
+impl Witness {
+    fn start() -> Option<Self> {
+        let mut cat = Command::new("/bin/cat");
+        cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        cat.spawn().ok().map(Self)
+    }
+
+    fn pending(&self) -> u64 {
+        measure::open(self.0.id()).and_then(|it| it.status().ok()).map_or(0, |status| status.shdpnd)
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}

@@ -1,0 +1,204 @@
+//! Follows a policy for a job that cannot do so itself: [`Steering`].
+//!
+//! It is pure: counters and the time go in, and what to do comes out. The tracker, the rule engine
+//! and the balloon are those of a linked program.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use qoe::supervisor::roughly;
+use rt_core::{Bytes, Cores, Moment};
+use rt_policy::{Action, Balloon, BalloonMove, BalloonTarget, CpuSample};
+use rt_policy::{Decision, Policy, Reading, RuleEngine};
+use rt_progress::{Report, Totals, Tracker};
+use serde::Serialize;
+
+use crate::Event;
+use crate::idle::{CPU_TIME, MEMORY};
+use crate::measure::Counters;
+use crate::pattern::Tally;
+use crate::work::{Proxy, Source};
+
+/// The tracker counts whole units, and work may come in fractions.
+const UNITS_PER_WORK: f64 = 1024.0;
+
+/// What the rules and the limit on CPU time ask for.
+#[derive(Default)]
+pub(crate) struct Orders {
+    pub(crate) suspend: Option<Duration>,
+    pub(crate) stop: bool,
+}
+
+/// A line of `samples.jsonl`, as a linked program writes it.
+#[derive(Serialize)]
+pub(crate) struct Sample {
+    elapsed_s: f64,
+    done: f64,
+    total: Option<f64>,
+    cpu_s: f64,
+    cpu_limit_cores: Option<f64>,
+    resident_bytes: Option<u64>,
+    used: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Steering {
+    pub(crate) policy: Policy,
+    /// The total that the user has given.
+    total: Option<f64>,
+    rules: RuleEngine,
+    balloon: Option<Balloon>,
+    proxy: Proxy,
+    source: Option<Source>,
+    tracker: Tracker,
+    pub(crate) report: Report,
+    /// The time since the start and the CPU time, at the last look.
+    last: (Duration, Duration),
+    is_out_of_time: bool,
+}
+
+impl Steering {
+    pub(crate) fn new(policy: Policy, total: Option<f64>) -> Self {
+        let mut steering = Self { total, ..Self::default() };
+        steering.configure(policy);
+        steering
+    }
+
+    /// What is unchanged keeps what it has learnt.
+    pub(crate) fn configure(&mut self, policy: Policy) {
+        if policy.cpu.balloon != self.policy.cpu.balloon {
+            self.balloon = policy.cpu.balloon.as_ref().map(Balloon::new);
+        }
+        self.rules.replace(&policy.rules);
+        self.policy = policy;
+    }
+
+    pub(crate) fn lift_balloon(&mut self) {
+        self.balloon = None;
+    }
+
+    pub(crate) fn quota(&self) -> Option<Cores> {
+        self.balloon.as_ref().map_or(self.policy.cpu.most(), Balloon::limit)
+    }
+
+    /// Warnings of a balloon that has nothing to steer by.
+    pub(crate) fn idle_settings(&self, has_pattern: bool) -> Option<String> {
+        let target = self.policy.cpu.balloon.as_ref()?.target;
+        let has_total = self.total.or(self.report.total).is_some();
+        let why = match target {
+            BalloonTarget::Deadline(_) if !has_total => {
+                "takes no CPU until the total of the work is known; give `--total`"
+            }
+            BalloonTarget::Slowdown(_) if !has_pattern && self.source == Some(Source::CpuTime) => {
+                "can gain nothing while progress is counted in CPU time; give `--progress`"
+            }
+            _ => return None,
+        };
+        Some(format!("`resources.cpu.balloon` {why}"))
+    }
+
+    pub(crate) fn judge(&mut self, now: Duration, used: &Counters, log: &mut Vec<Event>) -> Orders {
+        self.proxy.observe(used);
+        let (then, cpu_then) = std::mem::replace(&mut self.last, (now, used.cpu_time));
+        let cpu = Cores::new((used.cpu_time - cpu_then).div_duration_f64(now - then));
+        let limit = |path: &str| self.policy.terms(path).and_then(|terms| terms.limit);
+        let read = |path: &str| match path {
+            MEMORY => Some(Reading::new(used.memory?.get(), limit(path))),
+            CPU_TIME => Some(Reading::new(used.cpu_time.as_nanos() as u64, limit(path))),
+            _ => None,
+        };
+        let mut orders = Orders::default();
+        for decision in self.rules.decide(Moment::ORIGIN + now, cpu, read) {
+            let Decision { action, reason, repeated, .. } = decision;
+            match action {
+                Action::Log => {}
+                Action::Stop => orders.stop = true,
+                Action::Suspend(time) => orders.suspend = orders.suspend.max(Some(time)),
+                _ => continue,
+            }
+            log.extend((!repeated).then(|| Event::Rule { action: action.to_string(), reason }));
+        }
+        if let Some(limit) = limit(CPU_TIME).map(Duration::from_nanos)
+            && used.cpu_time > limit
+            && !std::mem::replace(&mut self.is_out_of_time, true)
+        {
+            let limit = if limit.as_secs() < 60 { format!("{limit:?}") } else { roughly(limit) };
+            let reason = format!("cpu_time has reached its limit of {limit}");
+            log.push(Event::Rule { action: Action::Stop.to_string(), reason });
+            orders.stop = true;
+        }
+        orders
+    }
+
+    /// Counts the work, from the `tally` of a pattern if there is one.
+    pub(crate) fn track(
+        &mut self,
+        now: Duration,
+        used: &Counters,
+        tally: Option<Tally>,
+        log: &mut Vec<Event>,
+    ) {
+        let source = if tally.is_some() { Source::Output } else { self.proxy.source() };
+        if self.source.replace(source) != Some(source) {
+            // Rates in the old unit mean nothing in the new one.
+            self.tracker = Tracker::new();
+            self.balloon =
+                self.balloon.take().and(self.policy.cpu.balloon.as_ref().map(Balloon::new));
+            log.push(Event::ProgressSource { source: source.name() });
+        }
+        let done = match (tally, source) {
+            (Some(tally), _) => tally.done(),
+            (None, Source::Io) => used.io.get() as f64,
+            (None, _) => used.cpu_time.as_secs_f64(),
+        };
+        if let Some(total) = self.total.or(tally.and_then(|tally| tally.total())) {
+            self.tracker.set_total(total);
+        }
+        self.tracker.set_window(self.policy.progress.window);
+        self.tracker.set_stall_after(self.policy.progress.stall_after.unwrap_or(Duration::MAX));
+        let units = (done * UNITS_PER_WORK) as u64;
+        let totals = Totals::default().with(source.name(), units, UNITS_PER_WORK.recip());
+        self.report = self.tracker.sample(now, &totals);
+        log.extend(self.report.events.iter().filter_map(Event::of_progress));
+    }
+
+    pub(crate) fn has_balloon(&self) -> bool {
+        self.balloon.is_some()
+    }
+
+    /// Lets the balloon decide on the [quota](Self::quota).
+    pub(crate) fn inflate(&mut self, now: Duration, available: Cores, log: &mut Vec<Event>) {
+        let mut sample =
+            CpuSample::new(Moment::ORIGIN + now, self.report.done, self.last.1, available);
+        sample.total = self.report.total;
+        let Some(decision) = self.balloon.as_mut().and_then(|it| it.decide(&sample)) else {
+            return;
+        };
+        let (reason, limit_cores) = (decision.reason, decision.limit.map(Cores::get));
+        let action = match decision.action {
+            BalloonMove::Take => "take",
+            BalloonMove::GiveBack => "give_back",
+            BalloonMove::Measure => "measure",
+            BalloonMove::Miss => {
+                log.push(Event::warning(format_args!("the balloon's target is missed: {reason}")));
+                "miss"
+            }
+            _ => "hold",
+        };
+        log.push(Event::Balloon { action, limit_cores, reason, unlogged: 0 });
+    }
+
+    /// `is_limited` says whether the quota can be enforced.
+    pub(crate) fn sample(&self, now: Duration, used: &Counters, is_limited: bool) -> Sample {
+        let memory = used.memory.map(Bytes::get);
+        Sample {
+            elapsed_s: now.as_secs_f64(),
+            done: self.report.done,
+            total: self.report.total,
+            cpu_s: used.cpu_time.as_secs_f64(),
+            cpu_limit_cores: self.quota().filter(|_| is_limited).map(Cores::get),
+            resident_bytes: memory,
+            used: memory.map(|memory| (MEMORY, memory)).into_iter().collect(),
+        }
+    }
+}

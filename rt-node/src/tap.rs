@@ -1,0 +1,160 @@
+//! Passes a job's output on unchanged, and looks for a pattern in it: [`Taps`].
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use parking_lot::Mutex;
+
+use crate::pattern::{Lines, Tally};
+use crate::{Pattern, sys};
+
+/// More than a pipe holds. What comes beyond it after the job's end is from a process that it left.
+const LEFT_IN_A_PIPE: usize = 1 << 20;
+
+/// Dropping it waits until what the job has written is passed on.
+pub(crate) struct Taps {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+struct Shared {
+    pattern: Pattern,
+    tally: Mutex<Tally>,
+    has_ended: AtomicBool,
+}
+
+impl Taps {
+    /// Comes between `command` and this process's standard output and error.
+    pub(crate) fn insert(command: &mut Command, pattern: Pattern) -> io::Result<Self> {
+        let shared = Shared { pattern, tally: Mutex::default(), has_ended: AtomicBool::new(false) };
+        let mut taps = Self { shared: Arc::new(shared), threads: Vec::new() };
+        let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let err = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        let identity = |file: &File| file.metadata().map(|facts| (facts.dev(), facts.ino()));
+        // Two streams to one place stay in order only through one pipe.
+        let is_one_place = identity(&out)? == identity(&err)?;
+        let inlet = taps.add(out)?;
+        command.stderr(if is_one_place { inlet.try_clone()? } else { taps.add(err)? });
+        command.stdout(inlet);
+        Ok(taps)
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        *self.shared.tally.lock()
+    }
+
+    /// Waits until what the job has written is passed on and counted.
+    pub(crate) fn drain(&mut self) {
+        self.shared.has_ended.store(true, Ordering::Release);
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
+    }
+
+    fn add(&mut self, sink: File) -> io::Result<OwnedFd> {
+        let (source, inlet) = channel_like(&sink)?;
+        let mut standby = start_standby(&source, &sink)?;
+        let shared = Arc::clone(&self.shared);
+        self.threads.push(thread::Builder::new().name("qoe-tap".to_owned()).spawn(move || {
+            if shared.pass_on(&source, &sink) == Writers::Irrelevant {
+                _ = standby.kill();
+                _ = standby.wait();
+            }
+        })?);
+        Ok(inlet)
+    }
+}
+
+impl Drop for Taps {
+    fn drop(&mut self) {
+        self.drain();
+    }
+}
+
+#[derive(PartialEq)]
+enum Writers {
+    /// They are gone, or their reader is: then they get the broken pipe that they would have got.
+    Irrelevant,
+    /// Some have outlived the job, and are left to the standby.
+    Remain,
+}
+
+impl Shared {
+    fn pass_on(&self, mut source: &File, sink: &File) -> Writers {
+        let (mut lines, mut buffer, mut after_the_end) = (Lines::default(), vec![0; 1 << 16], 0);
+        let writers = loop {
+            let has_ended = self.has_ended.load(Ordering::Acquire);
+            if !is_ready(source, PollFlags::POLLIN, if has_ended { 0 } else { 100 }) {
+                if has_ended {
+                    break Writers::Remain;
+                }
+                continue;
+            }
+            // A pseudo-terminal ends with EIO.
+            let Ok(count @ 1..) = source.read(&mut buffer) else { break Writers::Irrelevant };
+            if !write(sink, &buffer[..count]) {
+                break Writers::Irrelevant;
+            }
+            lines.feed(&buffer[..count], &self.pattern, &mut self.tally.lock());
+            after_the_end += if has_ended { count } else { 0 };
+            if after_the_end > LEFT_IN_A_PIPE {
+                break Writers::Remain;
+            }
+        };
+        lines.feed(b"\n", &self.pattern, &mut self.tally.lock());
+        writers
+    }
+}
+
+fn is_ready(file: &File, events: PollFlags, milliseconds: u8) -> bool {
+    let ready = poll(&mut [PollFd::new(file.as_fd(), events)], PollTimeout::from(milliseconds));
+    ready.is_ok_and(|count| count > 0)
+}
+
+/// Says whether there is still a reader. A full disk loses these bytes, but must not end the job.
+fn write(mut sink: &File, mut bytes: &[u8]) -> bool {
+    while !bytes.is_empty() {
+        match sink.write(bytes).map_err(|error| error.kind()) {
+            Ok(count @ 1..) => bytes = &bytes[count..],
+            Err(ErrorKind::WouldBlock) => _ = is_ready(sink, PollFlags::POLLOUT, 100),
+            Err(ErrorKind::Interrupted) => {}
+            failed => return failed != Err(ErrorKind::BrokenPipe),
+        }
+    }
+    true
+}
+
+/// A pipe, or a pseudo-terminal where `sink` is a terminal, so that the job buffers as it would have.
+fn channel_like(sink: &File) -> io::Result<(File, OwnedFd)> {
+    let Some(size) = sys::terminal_size(sink.as_fd()) else {
+        let (source, inlet) = io::pipe()?;
+        return Ok((OwnedFd::from(source).into(), inlet.into()));
+    };
+    let pair = nix::pty::openpty(&size, None)?;
+    let mut settings = tcgetattr(&pair.slave)?;
+    cfmakeraw(&mut settings);
+    tcsetattr(&pair.slave, SetArg::TCSANOW, &settings)?;
+    // Only the copies are closed on `exec`.
+    Ok((pair.master.try_clone()?.into(), pair.slave.try_clone()?))
+}
+
+/// Starts a shell that takes over the copying when its input closes, as that does however this
+/// process ends. Without a reader, the job would die of a broken pipe.
+fn start_standby(source: &File, sink: &File) -> io::Result<Child> {
+    let script = "trap '' HUP INT TERM TTOU; read -r _; exec cat <&2 2>/dev/null";
+    Command::new("/bin/sh")
+        .args(["-c", script, "qoe-standby"])
+        .current_dir("/")
+        .stdin(Stdio::piped())
+        .stdout(sink.try_clone()?)
+        .stderr(source.try_clone()?)
+        .process_group(0)
+        .spawn()
+}
