@@ -18,20 +18,24 @@ mod cpu;
 mod domains;
 mod error;
 mod file;
+mod heap;
 mod policy;
 mod progress;
 mod resource;
 mod rules;
 mod terms;
 mod units;
+mod yields;
 
 pub use checkpoint::{CheckpointMode, CheckpointPolicy, Every};
 pub use cpu::{
     Balloon, BalloonDecision, BalloonMove, BalloonPolicy, BalloonTarget, CpuPolicy, CpuSample,
 };
 pub use error::PolicyError;
+pub use heap::{HeapPolicy, HeapReading, HeapRule, Matrix, Norms, Resize, Resizer};
 pub use policy::Policy;
 pub use progress::ProgressPolicy;
 pub use rules::{Action, Decision, Reading, Rule, RuleEngine};
 pub use terms::{Mean, OnLimit, Terms};
 pub use units::{Rate, Unit};
+pub use yields::{Estimate, Verdict, Yield};

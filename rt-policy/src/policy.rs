@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use crate::cpu::CpuPolicy;
 use crate::error::{Fault, Parsed};
 use crate::file::{self, Fields, Key, Printed, Shape};
+use crate::heap::{self, HeapPolicy};
 use crate::{CheckpointPolicy, PolicyError, ProgressPolicy, Rule, Terms};
 use crate::{checkpoint, domains, progress, resource, rules};
 
@@ -15,7 +16,7 @@ const KEYS: &[Key] = &[
     Key::new("resources", Shape::Map(resource::KEYS), "Limits on the built-in resources."),
     Key::new("domains", resource::OWN_DOMAINS, "Limits on the program's own domains, by name."),
     Key::new("checkpoint", Shape::Map(checkpoint::KEYS), "When and how checkpoints are made."),
-    Key::unenforceable("heap"),
+    Key::new("heap", Shape::Map(heap::section::KEYS), "How the program's heaps are sized."),
     Key::new("progress", Shape::Map(progress::KEYS), "How progress is measured."),
     Key::new(
         "rules",
@@ -49,6 +50,8 @@ pub struct Policy {
     pub domains: Vec<(String, Terms)>,
     /// When and how checkpoints are made.
     pub checkpoint: CheckpointPolicy,
+    /// How heaps are sized, if the file says. Otherwise [`HeapPolicy::default`] applies.
+    pub heap: Option<HeapPolicy>,
     /// How progress is measured.
     pub progress: ProgressPolicy,
     /// The rules, for a [`RuleEngine`](crate::RuleEngine).
@@ -109,6 +112,7 @@ impl Policy {
             cpu: fields.section("resources", CpuPolicy::read)?,
             domains: fields.section("domains", domains::read_own)?,
             checkpoint: fields.section("checkpoint", CheckpointPolicy::read)?,
+            heap: fields.section("heap", |node| HeapPolicy::read(node).map(Some))?,
             progress: fields.section("progress", ProgressPolicy::read)?,
             rules: Vec::new(),
         };
@@ -121,6 +125,7 @@ impl Policy {
             ("resources", self.cpu.print_among(domains::print(&self.resources)).unless_empty()),
             ("domains", domains::print(&self.domains).unless_empty()),
             ("checkpoint", Some(self.checkpoint.print())),
+            ("heap", self.heap.as_ref().map(HeapPolicy::print)),
             ("progress", Some(self.progress.print())),
             ("rules", Printed::List(self.rules.iter().map(Rule::print).collect()).unless_empty()),
         ])

@@ -51,3 +51,13 @@ fn a_reader_that_leaves_is_no_failure_but_a_full_disk_is() {
     assert_eq!(status(writer.into()), Some(0));
     assert_eq!(status(fs::File::options().write(true).open("/dev/full").unwrap().into()), Some(1));
 }
+
+#[test]
+fn the_norms_of_a_matrix_are_printed_beside_a_valid_policy() {
+    let norms = "growth 4.05, shrink 4.75, bias 0.85, aggressiveness 8.80\n";
+    let yaml = check("heap: { resize: m1 }", &[]).stdout;
+    assert!(yaml.ends_with(&format!("\n# The heap's matrix: {norms}")), "{yaml}");
+    let json = check(&yaml, &["--json"]);
+    assert!(json.stderr.ends_with(norms));
+    assert_eq!(check(&json.stdout, &[]).stdout, yaml);
+}

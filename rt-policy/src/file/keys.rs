@@ -24,6 +24,8 @@ pub(crate) enum Shape {
     Count(u64),
     /// A whole number, or text such as this example.
     CountOrText(&'static str),
+    /// Any number.
+    Number,
     Flag,
     /// One of these words, in any letter case.
     Word(fn() -> Vec<&'static str>),
@@ -32,8 +34,6 @@ pub(crate) enum Shape {
     Named(&'static str, fn() -> &'static [Key]),
     List(&'static Shape),
     AnyOf(&'static [Shape]),
-    /// The format has this key, but this version has no mechanism for it.
-    Unenforceable,
 }
 
 impl Key {
@@ -41,16 +41,8 @@ impl Key {
         Self { name, shape, about, required: false }
     }
 
-    pub(crate) const fn unenforceable(name: &'static str) -> Self {
-        Self::new(name, Shape::Unenforceable, "")
-    }
-
     pub(crate) const fn required(self) -> Self {
         Self { required: true, ..self }
-    }
-
-    pub(super) const fn is_enforced(&self) -> bool {
-        !matches!(self.shape, Shape::Unenforceable)
     }
 }
 
@@ -62,15 +54,14 @@ pub(crate) struct Fields<'a> {
 impl<'a> Fields<'a> {
     /// Checks `node` against `keys`. Messages call the mapping `owner`.
     pub(crate) fn new(node: &'a Node, owner: &str, keys: &[Key]) -> Parsed<Self> {
-        let known = || listed(keys.iter().filter(|key| key.is_enforced()).map(|key| key.name));
+        let known = || listed(keys.iter().map(|key| key.name));
         let Some(entries) = node.entries() else {
             let remedy = format!("write `key: value`, where the key is {}", known());
             return Err(node.mismatch(owner, "keys with values", remedy));
         };
         for entry in entries {
             let remedy = match keys.iter().find(|key| key.name == entry.key) {
-                Some(key) if key.is_enforced() => continue,
-                Some(key) => return Err(entry.blame(Fault::unenforceable(key.name))),
+                Some(_) => continue,
                 None if entry.key.starts_with(char::is_whitespace) => {
                     "indent with plain spaces".to_owned()
                 }

@@ -21,7 +21,7 @@ pub(crate) fn json_schema(keys: &[Key]) -> String {
 
 fn mapping(keys: &[Key], definitions: &mut Definitions) -> Schema {
     let mut properties = BTreeMap::new();
-    for key in keys.iter().filter(|key| key.is_enforced()) {
+    for key in keys {
         let mut schema = of(key.shape, definitions);
         schema.insert("description".into(), key.about.into());
         properties.insert(key.name, schema);
@@ -46,6 +46,7 @@ fn of(shape: Shape, definitions: &mut Definitions) -> Schema {
         Shape::CountOrText(example) => {
             json_schema!({ "type": ["integer", "string"], "minimum": 0, "examples": [example] })
         }
+        Shape::Number => json_schema!({ "type": "number" }),
         Shape::Flag => json_schema!({ "type": "boolean" }),
         // The list is for completion, and the pattern admits the other letter cases.
         Shape::Word(words) => json_schema!({
@@ -71,7 +72,6 @@ fn of(shape: Shape, definitions: &mut Definitions) -> Schema {
             let choices: Vec<Schema> = shapes.iter().map(|shape| of(*shape, definitions)).collect();
             json_schema!({ "anyOf": choices })
         }
-        Shape::Unenforceable => false.into(),
     }
 }
 

@@ -8,11 +8,15 @@ use crate::error::{Fault, Parsed};
 use crate::file::{Entry, Fields, Key, Node, Printed, Shape, choose, word_for};
 use crate::units::{parse_period, print_time};
 
-const WORDS: [(&str, Action); 3] =
-    [("log", Action::Log), ("checkpoint", Action::Checkpoint), ("stop", Action::Stop)];
+const WORDS: [(&str, Action); 4] = [
+    ("log", Action::Log),
+    ("checkpoint", Action::Checkpoint),
+    ("stop", Action::Stop),
+    ("shrink_heap", Action::ShrinkHeap),
+];
 
 /// Actions of the format that this version has no mechanism for.
-const UNENFORCEABLE: [&str; 2] = ["shrink_heap", "migrate"];
+const UNENFORCEABLE: [&str; 1] = ["migrate"];
 
 /// The actions that take a value.
 const KEYS: &[Key] = &[
@@ -37,6 +41,8 @@ pub enum Action {
     Checkpoint,
     /// Checkpoint at the next safe point, and stop.
     Stop,
+    /// Halve each of the program's heaps.
+    ShrinkHeap,
     /// Pause the job for this time.
     Suspend(Duration),
     /// Run the callback that the program registered under this name.

@@ -56,15 +56,8 @@ fn slips_of_yaml_are_named() {
 
 #[test]
 fn what_has_no_mechanism_is_not_called_unknown() {
-    let when = "resource: cpu, above: 1%";
-    for (text, name) in [
-        ("heap: { resize: m1 }".to_owned(), "heap"),
-        (rule(when, "[log, shrink_heap]"), "shrink_heap"),
-        (rule(when, "{ migrate: n2 }"), "migrate"),
-    ] {
-        let expected = format!("this version of qoe cannot enforce `{name}`");
-        assert_eq!(refusal(&text, &[]).cause(), expected);
-    }
+    let text = rule("resource: cpu, above: 1%", "{ migrate: n2 }");
+    assert_eq!(refusal(&text, &[]).cause(), "this version of qoe cannot enforce `migrate`");
 }
 
 #[test]
