@@ -16,6 +16,7 @@ use rt_policy::Policy;
 
 use crate::environment::Environment;
 use crate::exit::{Exit, Returned, Status};
+use crate::heap::Heaps;
 use crate::journal::Journal;
 use crate::limits::{self, Crossing};
 use crate::monitor::{Callbacks, Monitor, Sampler};
@@ -136,9 +137,11 @@ impl Job {
             let checkpointer = Checkpointer::start(restored, config, Arc::clone(&ties) as _)?;
             inputs.iter().try_for_each(|input| checkpointer.protect(input))?;
             signals.connect(checkpointer.alarm());
+            let heaps = Heaps::new(Arc::clone(journal));
             let runtime = Runtime {
                 cpu: Default::default(),
-                crossing: Crossing::watch(checkpointer.alarm()),
+                crossing: Crossing::watch(checkpointer.alarm(), Arc::clone(&heaps.reprieve)),
+                heaps,
                 sampler: Mutex::new(Sampler::default()),
                 callbacks: Callbacks::new(Arc::clone(journal)),
                 report: Mutex::default(),

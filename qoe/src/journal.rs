@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::exit::{Exit, Status};
+use crate::heap::{Resized, Sizes};
 use crate::log_file::LogFile;
 use crate::problem::Problem;
 use crate::screen::Screen;
@@ -62,6 +63,7 @@ pub(crate) enum Event<'a> {
         /// How many decisions were left out since the last.
         unlogged: u64,
     },
+    Heap(Resized<'a>),
     PolicyReloaded,
     Warning {
         message: &'a str,
@@ -81,6 +83,8 @@ pub(crate) struct Sample<'a> {
     pub(crate) cpu_s: Option<f64>,
     pub(crate) cpu_limit_cores: Option<f64>,
     pub(crate) resident_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub(crate) heaps: Sizes,
     /// The use of each domain that has any.
     pub(crate) used: BTreeMap<&'a str, u64>,
 }

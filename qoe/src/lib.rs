@@ -35,6 +35,7 @@
 //! | save state, from one thread or many | [`Runtime::resume`], [`Saver`], [`Array`], [`checkpoint`] |
 //! | count work | [`#[progress]`](macro@progress), [`progress`](mod@progress) |
 //! | run as many threads as there is CPU for | [`Runtime::workers`] |
+//! | trade memory for time | [`heap`] |
 //! | limit and watch resources | [`Domain`], [`Allocator`], [`domain`], [`thread`], [`fs`], [`net`] |
 //!
 //! A state is what serde writes of it: skipped fields are reset, shared pointers are split, and a hash
@@ -47,6 +48,7 @@ mod environment;
 mod exit;
 mod governor;
 mod grace;
+pub mod heap;
 mod job;
 mod journal;
 mod limits;

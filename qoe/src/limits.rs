@@ -10,6 +10,7 @@ use rt_core::{Bytes, Domain, HistoryMean, OnLimit, Rate, Resource, Unit};
 use rt_policy::{CheckpointMode, CheckpointPolicy, Policy};
 
 use crate::grace;
+use crate::heap::Reprieve;
 
 /// Makes the policy's terms the operator's, in the place of any earlier ones.
 pub(crate) fn enforce(policy: &Policy) {
@@ -74,17 +75,22 @@ pub(crate) fn checkpoint_config(policy: &CheckpointPolicy) -> Config {
 pub(crate) struct Crossing(Arc<OnceLock<Overrun>>);
 
 impl Crossing {
-    pub(crate) fn watch(alarm: &Alarm) -> Self {
+    pub(crate) fn watch(alarm: &Alarm, reprieve: Arc<Reprieve>) -> Self {
         let first: Arc<OnceLock<Overrun>> = Arc::default();
-        let (seen, alarm) = (Arc::clone(&first), alarm.clone());
+        let (seen, alarm) = (Self(Arc::clone(&first)), alarm.clone());
         // This runs inside the allocator, and none of the calls allocates.
         operator::set_overrun_hook(move |overrun| {
-            if !grace::covers(overrun) {
-                seen.get_or_init(|| *overrun);
-                alarm.stop(Reason::Limit);
+            if !grace::covers(overrun) && !reprieve.holds_back(overrun) {
+                seen.stop(*overrun, &alarm);
             }
         });
         Self(first)
+    }
+
+    /// Stops the job for `overrun`.
+    pub(crate) fn stop(&self, overrun: Overrun, alarm: &Alarm) {
+        self.0.get_or_init(|| overrun);
+        alarm.stop(Reason::Limit);
     }
 
     /// As in "memory is at 2.1 GiB, over its limit of 2 GiB".

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::exit::Stop;
 use crate::governor::Allotment;
+use crate::heap::Heaps;
 use crate::limits::Crossing;
 use crate::monitor::{Callbacks, Sampler};
 use crate::notes::Ties;
@@ -26,6 +27,7 @@ pub struct Runtime {
     pub(crate) signals: Handlers,
     pub(crate) cpu: Allotment,
     pub(crate) crossing: Crossing,
+    pub(crate) heaps: Arc<Heaps>,
     pub(crate) sampler: Mutex<Sampler>,
     pub(crate) callbacks: Callbacks,
     pub(crate) report: Mutex<Report>,

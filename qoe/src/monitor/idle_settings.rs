@@ -45,7 +45,7 @@ impl IdleSettings {
 }
 
 fn find(runtime: &Runtime, policy: &Policy, rules: &Rules) -> Vec<String> {
-    let mut found = Vec::new();
+    let mut found = runtime.heaps.idle_settings(policy);
     for (path, _) in policy.resources.iter().chain(&policy.domains) {
         let unwrapped = Resource::named(path).filter(|resource| NEVER_SAMPLED.contains(resource));
         if operator::find(path).is_none() {

@@ -104,6 +104,9 @@ impl<'a> Monitor<'a> {
         self.reload();
         runtime.sampler.lock().sample(&runtime.checkpointer);
         self.governor.tick(elapsed);
+        if let Some(overrun) = runtime.heaps.tick() {
+            runtime.crossing.stop(overrun, runtime.checkpointer.alarm());
+        }
         self.rules.tick(runtime, elapsed);
         suspension::tend(runtime.checkpointer.alarm());
         self.progress.tick(runtime, elapsed);
@@ -115,6 +118,7 @@ impl<'a> Monitor<'a> {
         let runtime = self.runtime;
         runtime.ties.journal.screen.clear();
         self.progress.record_sample(runtime, self.start.elapsed());
+        runtime.heaps.conclude();
         self.idle_settings.report(runtime, &self.policy, &self.rules);
         self.stopping.conclude(runtime);
     }
@@ -148,6 +152,7 @@ impl<'a> Monitor<'a> {
         limits::enforce(&policy);
         self.runtime.checkpointer.configure(limits::checkpoint_config(&policy.checkpoint));
         self.runtime.sampler.lock().watch(&policy);
+        self.runtime.heaps.configure(&policy);
         self.progress.configure(&policy.progress);
         self.governor.configure(&policy.cpu);
         self.rules.replace(&policy.rules);

@@ -34,6 +34,10 @@ impl Progress {
         }
         let report = self.tracker.sample(elapsed, &Totals::now());
         report.events.iter().for_each(|event| tell(journal, event));
+        if report.events.iter().any(|event| matches!(event, rt_progress::Event::PhaseChange { .. }))
+        {
+            runtime.heaps.look_again();
+        }
         journal.screen.progress(elapsed, &report);
         *runtime.report.lock() = report;
         if elapsed >= self.next_sample {
@@ -52,6 +56,7 @@ impl Progress {
             cpu_s: usage.as_ref().map(|usage| usage.cpu_time.as_secs_f64()),
             cpu_limit_cores: runtime.cpu.limit.lock().map(rt_core::Cores::get),
             resident_bytes: usage.map(|usage| usage.memory.get()),
+            heaps: runtime.heaps.sizes(),
             used: in_use.map(|declared| (declared.domain.name(), declared.used)).collect(),
         });
     }

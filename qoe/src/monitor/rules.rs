@@ -63,6 +63,7 @@ fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
             runtime.stopping_rule.lock().get_or_insert(reason);
             alarm.stop(Reason::Rule);
         }
+        Action::ShrinkHeap => runtime.heaps.shrink(),
         Action::Suspend(time) => suspension::begin(time, alarm),
         Action::Call(name) => runtime.callbacks.call(&name, reason),
         _ => {}

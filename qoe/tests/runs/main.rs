@@ -10,6 +10,7 @@ mod disks;
 mod exits;
 mod folders;
 mod forks;
+mod heaps;
 mod limits;
 mod memory;
 mod progress;
@@ -28,6 +29,7 @@ const MODULES: &[fn() -> rig::Cases] = &[
     disks::cases,
     folders::cases,
     forks::cases,
+    heaps::cases,
     signals::cases,
     rig::subject::cases,
 ];

@@ -1,0 +1,172 @@
+//! All the heaps of a program: [`Heaps`].
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rt_core::operator::{Overrun, unaccounted};
+use rt_core::{Bytes, Moment};
+use rt_heap::Heap;
+use rt_policy::{Action, HeapPolicy, Policy};
+use serde::Serialize;
+
+use super::pressure::{Pressure, Reprieve};
+use super::steered::Steered;
+use crate::journal::Journal;
+
+pub(crate) struct Heaps {
+    pub(crate) reprieve: Arc<Reprieve>,
+    journal: Arc<Journal>,
+    start: Instant,
+    default_max: OnceLock<Bytes>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    policy: HeapPolicy,
+    heaps: Vec<Steered>,
+    pressure: Pressure,
+    /// The most that all heaps have held at once. `None` until there is one.
+    peak: Option<Bytes>,
+}
+
+/// The heaps' part of a sample. Both are null in a program that has had none.
+#[derive(Serialize)]
+pub(crate) struct Sizes {
+    heap_bytes: Option<u64>,
+    heap_peak_bytes: Option<u64>,
+}
+
+impl Heaps {
+    pub(crate) fn new(journal: Arc<Journal>) -> Arc<Self> {
+        let (reprieve, default_max, state) = Default::default();
+        Arc::new(Self { reprieve, journal, start: Instant::now(), default_max, state })
+    }
+
+    pub(super) fn add(self: &Arc<Self>, name: &str, heap: Arc<dyn Heap>) {
+        unaccounted(|| {
+            let (heaps, collected) = (Arc::downgrade(self), Arc::downgrade(&heap));
+            heap.on_collection(Box::new(move || {
+                if let Some(heaps) = heaps.upgrade() {
+                    unaccounted(|| heaps.after_collection(collected.as_ptr()));
+                }
+            }));
+            let (mut state, now) = (self.state.lock(), self.now());
+            if !state.heaps.iter().any(|known| known.is(Arc::as_ptr(&heap))) {
+                let policy = (&state.policy, self.default_max());
+                let steered = Steered::new(name, heap, policy, now);
+                state.heaps.push(steered);
+                self.reprieve.has_heaps.store(true, Relaxed);
+                self.steer_all(&mut state);
+            }
+        });
+    }
+
+    pub(crate) fn configure(&self, policy: &Policy) {
+        let (policy, mut state) = (policy.heap.clone().unwrap_or_default(), self.state.lock());
+        if policy != state.policy {
+            for heap in &mut state.heaps {
+                heap.follow((&policy, self.default_max()), self.now());
+            }
+            state.policy = policy;
+        }
+    }
+
+    /// Resizes the heaps just after a sample of memory, and gives a crossing of its limit that they
+    /// cannot mend.
+    pub(crate) fn tick(&self) -> Option<Overrun> {
+        let state = &mut *self.state.lock();
+        state.peak?;
+        self.steer_all(state);
+        // A cache has shrunk by now.
+        state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));
+        for mut gone in state.heaps.extract_if(.., |heap| !heap.is_in_use()) {
+            gone.flush(&self.journal);
+        }
+        let now = self.now();
+        state.heaps.iter_mut().for_each(|heap| heap.tell(now, &self.journal));
+        self.reprieve.has_heaps.store(!state.heaps.is_empty(), Relaxed);
+        state.pressure.judge(self.reprieve.take(), &state.heaps, state.peak?, now)
+    }
+
+    /// The rule action `shrink_heap`.
+    pub(crate) fn shrink(&self) {
+        for heap in &mut self.state.lock().heaps {
+            heap.hold_down(self.now());
+            heap.steer(self.now(), &self.journal);
+        }
+    }
+
+    pub(crate) fn look_again(&self) {
+        self.state.lock().heaps.iter_mut().for_each(|heap| heap.resizer.look_again());
+    }
+
+    /// Records the resizes that have not had their event yet.
+    pub(crate) fn conclude(&self) {
+        self.state.lock().heaps.iter_mut().for_each(|heap| _ = heap.flush(&self.journal));
+    }
+
+    pub(crate) fn sizes(&self) -> Sizes {
+        let mut state = self.state.lock();
+        state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));
+        let size = state.peak.is_some().then(|| state.note_size().get());
+        Sizes { heap_bytes: size, heap_peak_bytes: state.peak.map(Bytes::get) }
+    }
+
+    /// Warnings of what `policy` asks of heaps, if the program has made none.
+    pub(crate) fn idle_settings(&self, policy: &Policy) -> Vec<String> {
+        let mut actions = policy.rules.iter().flat_map(|rule| rule.actions());
+        let settings = [
+            (policy.heap.is_some(), "the policy has a `heap` section"),
+            (actions.any(|action| *action == Action::ShrinkHeap), "a rule asks for `shrink_heap`"),
+        ];
+        let has_none = self.state.lock().peak.is_none();
+        let idle = settings.into_iter().filter(|(is_set, _)| *is_set && has_none);
+        idle.map(|(_, setting)| format!("{setting}, but the program has made no heap")).collect()
+    }
+
+    /// Runs on the program's thread, which does not wait: the next tick sees the same counters.
+    fn after_collection(&self, collected: *const dyn Heap) {
+        let Some(mut state) = self.state.try_lock() else { return };
+        if let Some(heap) = state.heaps.iter_mut().find(|heap| heap.is(collected)) {
+            heap.read(&self.journal);
+            heap.steer(self.now(), &self.journal);
+            state.note_size();
+        }
+    }
+
+    fn steer_all(&self, state: &mut State) {
+        state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));
+        state.note_size();
+        state.pressure.allot(&mut state.heaps);
+        let (count, now) = (state.heaps.len(), self.now());
+        for heap in &mut state.heaps {
+            heap.resizer.share_between(count);
+            heap.steer(now, &self.journal);
+        }
+    }
+
+    fn default_max(&self) -> Bytes {
+        *self.default_max.get_or_init(|| {
+            rt_host::free_memory().map(|free| free.scale(0.5)).unwrap_or_else(|| {
+                self.journal.warn("free memory cannot be read, so `heap.max` is 1 GiB by default");
+                Bytes::mib(1024)
+            })
+        })
+    }
+
+    fn now(&self) -> Moment {
+        Moment::ORIGIN + self.start.elapsed()
+    }
+}
+
+impl State {
+    /// The size of all heaps as last read, which also counts towards the peak.
+    fn note_size(&mut self) -> Bytes {
+        let size = self.heaps.iter().map(|heap| heap.usage.size).sum();
+        self.peak = self.peak.max(Some(size));
+        size
+    }
+}
