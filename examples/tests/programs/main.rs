@@ -8,6 +8,7 @@
 
 mod align;
 mod grid;
+mod heaps;
 mod job;
 mod matrix;
 mod ordeal;
