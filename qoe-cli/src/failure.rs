@@ -39,6 +39,7 @@ impl From<Error> for Failure {
             Error::Invalid(_) => 2,
             Error::Spawn { source, .. } if source.kind() == io::ErrorKind::NotFound => 127,
             Error::Spawn { .. } => 126,
+            Error::Interrupted(signal) => 128 + *signal as u8,
             _ => 1,
         };
         let lines = Vec::from_iter(error.to_string().lines().map(printable));

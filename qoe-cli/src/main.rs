@@ -5,6 +5,7 @@ mod doctor;
 mod failure;
 mod inspect;
 mod output;
+mod profile;
 mod run;
 mod scope;
 
@@ -30,6 +31,8 @@ enum Command {
     Run(run::Args),
     /// List and verify the checkpoints of a run, and export what they hold
     Inspect(inspect::Args),
+    /// Measure what CPU and heap are worth to a program, and recommend a policy
+    Profile(profile::Args),
     /// Say what this machine can enforce, and how to get the rest
     Doctor(doctor::Args),
 }
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Run(args) => run::run(args),
+        Command::Profile(args) => profile::run(&args),
         Command::Doctor(args) => doctor::run(&args),
     };
     outcome.unwrap_or_else(Failure::report)

@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 
 use qoe::supervisor::Screen;
 use rt_host::cgroup::Cgroups;
+use rt_node::profile::Profiler;
 use rt_node::{Event, Launch, Pattern, Relay};
 
 use crate::failure::Failure;
@@ -17,6 +18,9 @@ pub(crate) struct Args {
     /// The policy file [default: QOE_POLICY, or no limits]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Use the policy that the last `qoe profile` of this command has recommended
+    #[arg(long, conflicts_with = "policy")]
+    profiled: bool,
     /// The run's folder, for logs and checkpoints [default: QOE_DIR, or a folder in .qoe]
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -45,11 +49,34 @@ pub(crate) fn or_variable(flag: Option<PathBuf>, name: &str) -> Option<PathBuf> 
     flag.or_else(|| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from))
 }
 
+fn policy(args: &Args, screen: &Screen) -> Result<Option<PathBuf>, Failure> {
+    let profiler = Profiler::new(args.command[0].clone(), args.command[1..].to_vec());
+    let recommended = Some(profiler.policy_path()).filter(|path| path.exists());
+    if !args.profiled {
+        let named = or_variable(args.policy.clone(), "QOE_POLICY");
+        if named.is_none() && recommended.is_some() && !args.quiet {
+            screen.line("this command has a profile; --profiled runs it as that recommends");
+        }
+        return Ok(named);
+    }
+    if recommended.is_none() {
+        return Err(Failure::usage(
+            "this command has no profile here\n  help: run `qoe profile` in this folder, with the \
+             same program and arguments",
+        ));
+    }
+    if !profiler.is_current() {
+        screen.line("warning: the profile is of other files or another host; profile again");
+    }
+    Ok(recommended)
+}
+
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     let mut launch = Launch::new(command);
-    if let Some(policy) = or_variable(args.policy, "QOE_POLICY") {
+    let screen = Screen::default();
+    if let Some(policy) = policy(&args, &screen)? {
         launch = launch.policy(&policy)?;
     }
     if let Some(dir) = or_variable(args.dir, "QOE_DIR") {
@@ -58,7 +85,6 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     if let Some(pattern) = args.progress {
         launch = launch.progress(pattern, args.total);
     }
-    let screen = Screen::default();
     if launch.obstacle_worth_a_scope().is_some() {
         let why = scope::enter(&screen);
         screen.line(&format!("warning: no cgroup is delegated: {why}; see `qoe doctor`"));

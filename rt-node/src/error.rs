@@ -23,6 +23,12 @@ pub enum Error {
     /// Another supervisor uses the folder.
     #[error("another run uses the folder {0:?}\n  help: give this one a folder of its own")]
     Busy(PathBuf),
+    /// A profile cannot be made, as the text says.
+    #[error("{0}")]
+    Profile(String),
+    /// The signal of this number ended a profile.
+    #[error("the profile was interrupted, and nothing is written")]
+    Interrupted(i32),
     /// The system refused.
     #[error("cannot {attempt}: {source}")]
     #[non_exhaustive]

@@ -30,6 +30,9 @@ pub(crate) fn settings(policy: &Policy) -> Vec<String> {
     if policy.checkpoint != CheckpointPolicy::default() {
         idle("`checkpoint`".to_owned(), "it has no state that qoe could save");
     }
+    if policy.heap.is_some() {
+        idle("`heap`".to_owned(), "it has no heap that qoe could resize");
+    }
     for rule in &policy.rules {
         if rule.path().is_some_and(|path| path != MEMORY && path != CPU_TIME) {
             let why = "only cpu, cpu_time and memory are read from outside";

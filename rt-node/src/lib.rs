@@ -32,6 +32,7 @@ mod linked;
 mod logbook;
 mod measure;
 mod pattern;
+pub mod profile;
 mod relay;
 mod steering;
 mod sys;

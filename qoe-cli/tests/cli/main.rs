@@ -6,6 +6,7 @@ mod inspect;
 mod lab;
 mod limits;
 mod linked;
+mod profile;
 mod run;
 mod schema;
 mod signals;

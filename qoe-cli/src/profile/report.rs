@@ -1,0 +1,148 @@
+//! What `qoe profile` prints, for scripts and for people: [`Report`].
+
+use std::path::Path;
+
+use rt_core::{Bytes, Fraction};
+use rt_node::profile::{self, Analysis, Setting};
+use rt_policy::{Estimate, Verdict};
+use serde::Serialize;
+
+use crate::output::{columns, printable};
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    runs: usize,
+    earlier_runs: usize,
+    heap: Vec<Row>,
+    cpu: Vec<Row>,
+    max_slowdown: f64,
+    recommended: Vec<Setting>,
+    policy: Option<String>,
+    profile: String,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    setting: Setting,
+    used: Figure,
+    time_s: Figure,
+    savings: Option<Figure>,
+    degradation: Option<Figure>,
+    r#yield: Option<Figure>,
+    verdict: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Figure {
+    mean: f64,
+    noise: f64,
+}
+
+impl From<Estimate> for Figure {
+    fn from(Estimate { mean, noise, .. }: Estimate) -> Self {
+        Self { mean, noise }
+    }
+}
+
+impl Row {
+    fn of(row: &profile::Row) -> Self {
+        let compared = row.against_baseline;
+        Self {
+            setting: row.setting.clone(),
+            used: row.used.into(),
+            time_s: row.time.into(),
+            savings: compared.map(|it| it.savings.into()),
+            degradation: compared.map(|it| it.degradation.into()),
+            r#yield: compared.and_then(|it| {
+                // The relative errors of a quotient add in quadrature.
+                let [a, b] = [it.savings, it.degradation].map(|part| part.noise / part.mean);
+                it.ratio().map(|mean| Figure { mean, noise: mean * a.hypot(b) })
+            }),
+            verdict: compared.map(|it| match it.verdict() {
+                Verdict::Free => "free",
+                Verdict::Trade => "trade",
+                Verdict::NoSavings => "no_savings",
+            }),
+        }
+    }
+
+    fn cells(&self, amount: fn(f64) -> String) -> Vec<String> {
+        let percent = |figure: Option<Figure>| {
+            let show = |it: Figure| format!("{:.1}% ± {:.1}", it.mean * 100.0, it.noise * 100.0);
+            figure.map(show).unwrap_or_default()
+        };
+        let name = match &self.setting {
+            Setting::Heap { rule } => rule.clone(),
+            Setting::Cpu { share, cores } => {
+                format!("{} ({:.0}% of its use)", of_a_core(*cores), share * 100.0)
+            }
+            other => other.to_string(),
+        };
+        let merit = match (self.r#yield, self.verdict) {
+            (Some(Figure { mean, noise }), _) => format!("{mean:.2} ± {noise:.2}"),
+            (None, Some("free")) => "no clear cost".to_owned(),
+            (None, Some(_)) => "no clear savings".to_owned(),
+            (None, None) => String::new(),
+        };
+        let time = format!("{:.2}s ± {:.2}", self.time_s.mean, self.time_s.noise);
+        vec![name, amount(self.used.mean), time, percent(self.savings), percent(self.degradation), merit]
+    }
+}
+
+impl Report {
+    pub(super) fn new(
+        analysis: &Analysis,
+        max_slowdown: Fraction,
+        policy: Option<&Path>,
+        profile: &Path,
+    ) -> Self {
+        Self {
+            runs: analysis.runs,
+            earlier_runs: analysis.earlier_runs,
+            heap: analysis.heap.iter().map(Row::of).collect(),
+            cpu: analysis.cpu.iter().map(Row::of).collect(),
+            max_slowdown: max_slowdown.get(),
+            recommended: analysis.choose(max_slowdown).iter().map(|it| it.setting.clone()).collect(),
+            policy: policy.map(|path| path.display().to_string()),
+            profile: profile.display().to_string(),
+            notes: analysis.notes.clone(),
+        }
+    }
+
+    pub(super) fn render(&self) -> String {
+        let earlier = match self.earlier_runs {
+            0 => String::new(),
+            count => format!(", {count} of them from the kept profile"),
+        };
+        let chosen = match &Vec::from_iter(self.recommended.iter().map(Setting::to_string))[..] {
+            [] => "no cut, since none clearly saves at that price".to_owned(),
+            settings => settings.join(" and "),
+        };
+        let slowdown = Fraction::clamped(self.max_slowdown);
+        let mut lines = vec![
+            format!("The best come first. ± is 95% confidence, from {} runs each{earlier}.", self.runs),
+            format!("recommended for a slowdown of at most {slowdown}: {chosen}"),
+        ];
+        lines.extend(self.policy.iter().map(|path| format!("policy: {path}")));
+        lines.push(format!("profile: {}", self.profile));
+        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        let sections = [
+            table(["heap rule", "peak"], &self.heap, |bytes| Bytes::new(bytes as u64).to_string()),
+            table(["CPU limit", "used"], &self.cpu, of_a_core),
+            Some(Vec::from_iter(lines.iter().map(|line| printable(line))).join("\n")),
+        ];
+        Vec::from_iter(sections.into_iter().flatten()).join("\n\n")
+    }
+}
+
+fn table(titles: [&str; 2], rows: &[Row], amount: fn(f64) -> String) -> Option<String> {
+    let heading = titles.into_iter().chain(["time", "savings", "degradation", "yield"]);
+    let heading = std::iter::once(heading.map(str::to_owned).collect());
+    let cells = rows.iter().map(|row| row.cells(amount));
+    (!rows.is_empty()).then(|| columns(heading.chain(cells), &[1, 2, 3, 4]))
+}
+
+fn of_a_core(cores: f64) -> String {
+    format!("{:.0}%", cores * 100.0)
+}

@@ -1,0 +1,213 @@
+//! From runs to yields and a recommendation: [`Analysis`]. Pure.
+
+use std::fmt;
+
+use rt_core::{Cores, Fraction};
+use rt_policy::{Estimate, HeapRule, Policy, Verdict, Yield};
+use serde::{Deserialize, Serialize};
+
+use super::record::{Run, Series};
+use crate::Error;
+
+/// A quota is handed out ten times a second, so it barely binds a shorter run than this.
+const SHORTEST_RUN_S: f64 = 1.0;
+
+/// What a run is under, besides the given policy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Setting {
+    /// All the CPU, and heaps at their maximum.
+    Baseline,
+    /// A rule for the heaps.
+    Heap {
+        /// Its name in a policy.
+        rule: String,
+    },
+    /// A CPU limit.
+    Cpu {
+        /// Its share of what the program used in the first run.
+        share: f64,
+        /// The limit.
+        cores: f64,
+    },
+}
+
+impl Setting {
+    fn apply(&self, base: &Policy, policy: &mut Policy) {
+        match self {
+            Self::Baseline => {}
+            Self::Heap { rule } => {
+                // The given policy's own rule keeps its settings.
+                let own = base.heap.as_ref().map(|heap| heap.resize.clone());
+                let named = own.into_iter().chain(HeapRule::all()).find(|it| it.name() == rule);
+                policy.heap.get_or_insert_default().resize = named.unwrap_or(HeapRule::Fixed);
+            }
+            Self::Cpu { cores, .. } => {
+                (policy.cpu.limit, policy.cpu.balloon) = (Cores::new(*cores), None);
+            }
+        }
+    }
+
+    pub(super) fn trial_policy(&self, base: &Policy) -> Policy {
+        let mut policy = base.clone();
+        (policy.cpu.limit, policy.cpu.balloon) = (base.cpu.most(), None);
+        policy.heap.get_or_insert_default().resize = HeapRule::Fixed;
+        self.apply(base, &mut policy);
+        policy
+    }
+}
+
+/// As in `baseline`, `heap m1` and `cpu 50%`.
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Baseline => f.write_str("baseline"),
+            Self::Heap { rule } => write!(f, "heap {rule}"),
+            Self::Cpu { cores, .. } => write!(f, "cpu {:.0}%", cores * 100.0),
+        }
+    }
+}
+
+/// What the runs of one setting have shown of one resource.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Row {
+    /// What they were under.
+    pub setting: Setting,
+    /// The use: the heaps' peak in bytes, or the mean number of cores.
+    pub used: Estimate,
+    /// The time of a run, in seconds.
+    pub time: Estimate,
+    /// The comparison with the baseline, which itself has none.
+    pub against_baseline: Option<Yield>,
+}
+
+/// The outcome of a profile.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Analysis {
+    /// The baseline and then each heap rule, the best first. It is empty if there are no heaps.
+    pub heap: Vec<Row>,
+    /// The same for the CPU limits.
+    pub cpu: Vec<Row>,
+    /// How many runs of each setting it rests on.
+    pub runs: usize,
+    /// How many of those are from the profile that was kept.
+    pub earlier_runs: usize,
+    /// What a reader should know before trusting it.
+    pub notes: Vec<String>,
+    base: Policy,
+}
+
+impl Analysis {
+    /// The baseline is the first of `series`.
+    pub(super) fn of(
+        series: &[Series],
+        base: &Policy,
+        earlier_runs: usize,
+        mut notes: Vec<String>,
+    ) -> Result<Self, Error> {
+        let heap = rank(series, |it| matches!(it, Setting::Heap { .. }), |run| {
+            run.heap_peak_bytes.map(|bytes| bytes as f64)
+        })?;
+        let cpu = rank(series, |it| matches!(it, Setting::Cpu { .. }), |run| Some(run.cores()))?;
+        if cpu.first().is_some_and(|baseline| baseline.time.mean < SHORTEST_RUN_S) {
+            notes.push("a run takes under a second, too short for a CPU limit to show".to_owned());
+        }
+        let yields = || heap.iter().chain(&cpu).filter_map(|row| row.against_baseline);
+        if yields().any(|it| it.verdict() == Verdict::Free && it.degradation.noise > 0.1) {
+            notes.push("noise may hide a cost of over 10%; profile again to add runs".to_owned());
+        }
+        let runs = series.first().map_or(0, |baseline| baseline.runs.len());
+        Ok(Self { heap, cpu, runs, earlier_runs, notes, base: base.clone() })
+    }
+
+    /// The best heap rule within `max_slowdown`, and the best CPU limit within what that leaves.
+    /// Either is left out if none saves anything at that price.
+    pub fn choose(&self, max_slowdown: Fraction) -> Vec<&Row> {
+        let mut budget = max_slowdown.get();
+        let mut chosen = Vec::new();
+        for rows in [&self.heap, &self.cpu] {
+            let mut all = rows.iter().filter_map(|row| Some((row, row.against_baseline?)));
+            if let Some((row, best)) =
+                all.find(|(_, it)| it.verdict() != Verdict::NoSavings && it.degradation.mean <= budget)
+            {
+                budget = (1.0 + budget) / (1.0 + best.degradation.mean.max(0.0)) - 1.0;
+                chosen.push(row);
+            }
+        }
+        chosen
+    }
+
+    /// The given policy, with what [`Self::choose`] gives. Heaps for which it gives no rule are fixed.
+    pub fn recommend(&self, max_slowdown: Fraction) -> Policy {
+        let mut policy = self.base.clone();
+        if !self.heap.is_empty() {
+            policy.heap.get_or_insert_default().resize = HeapRule::Fixed;
+        }
+        self.choose(max_slowdown).iter().for_each(|row| row.setting.apply(&self.base, &mut policy));
+        policy
+    }
+}
+
+fn rank(
+    series: &[Series],
+    is_wanted: fn(&Setting) -> bool,
+    used: fn(&Run) -> Option<f64>,
+) -> Result<Vec<Row>, Error> {
+    let wanted = Vec::from_iter(series.iter().filter(|it| is_wanted(&it.setting)));
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let row = |Series { setting, runs }: &Series| {
+        let figures = Estimate::of(runs.iter().filter_map(used))
+            .zip(Estimate::of(runs.iter().map(|run| run.elapsed_s)));
+        let missing = || Error::Profile(format!("the runs of \"{setting}\" show no use to compare"));
+        let (used, time) = figures.ok_or_else(missing)?;
+        Ok(Row { setting: setting.clone(), used, time, against_baseline: None })
+    };
+    let baseline = row(&series[0])?;
+    let mut rows = wanted.into_iter().map(row).collect::<Result<Vec<Row>, Error>>()?;
+    for row in &mut rows {
+        row.against_baseline = Yield::between((baseline.used, baseline.time), (row.used, row.time));
+    }
+    // A baseline that used nothing leaves every row without a yield.
+    rows.sort_by(|a, b| match (a.against_baseline, b.against_baseline) {
+        (Some(a), Some(b)) => a.best_first(&b),
+        _ => std::cmp::Ordering::Equal,
+    });
+    rows.insert(0, baseline);
+    Ok(rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::record::tests::sample;
+    use super::*;
+
+    fn analysis(base: &str) -> Analysis {
+        Analysis::of(&sample().series, &Policy::parse("base", base).unwrap(), 0, vec![]).unwrap()
+    }
+
+    fn names<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
+        Vec::from_iter(rows.into_iter().map(|row| row.setting.to_string())).join(", ")
+    }
+
+    #[test]
+    fn what_saves_at_no_cost_ranks_first_and_what_saves_nothing_last() {
+        // m1 is smaller and faster, m3 takes the same time, m2 trades, and m0 saves nothing.
+        assert_eq!(names(&analysis("").heap), "baseline, heap m1, heap m3, heap m2, heap m0");
+        assert_eq!(names(&analysis("").cpu), "baseline, cpu 150%, cpu 100%");
+    }
+
+    #[test]
+    fn the_recommendation_keeps_to_the_slowdown_and_to_the_given_policy() {
+        let analysis = analysis("{ heap: { max: 1G }, resources: { cpu: { balloon: { min: 2 cores } } } }");
+        assert_eq!(names(analysis.choose(Fraction::clamped(0.01))), "heap m1");
+        assert_eq!(names(analysis.choose(Fraction::clamped(0.1))), "heap m1, cpu 150%");
+        let expected = "{ heap: { max: 1G, resize: m1 }, resources: { cpu: { limit: 150% } } }";
+        let written = analysis.recommend(Fraction::clamped(0.1)).to_string();
+        assert_eq!(Policy::parse("a", &written).unwrap(), Policy::parse("b", expected).unwrap());
+    }
+}

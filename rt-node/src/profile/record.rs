@@ -1,0 +1,137 @@
+//! The profile that is kept: [`Record`].
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Profiler, Setting};
+use crate::Error;
+
+const VERSION: u32 = 1;
+
+/// It holds raw runs, so that more can be added.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Record {
+    version: u32,
+    pub(super) subject: Subject,
+    /// Why CPU limits were not tried, if they were not.
+    pub(super) unmeasured: Option<String>,
+    /// The baseline comes first.
+    pub(super) series: Vec<Series>,
+}
+
+/// What must be the same for two runs to be comparable.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Subject {
+    command: Vec<String>,
+    host: String,
+    policy: serde_json::Value,
+    /// The size and the time of change of the program, and of each file that an argument names.
+    files: BTreeMap<String, (u64, i64, i64)>,
+}
+
+impl Subject {
+    pub(super) fn is_same_program(&self, other: &Self) -> bool {
+        (&self.command, &self.host, &self.files) == (&other.command, &other.host, &other.files)
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Series {
+    pub(super) setting: Setting,
+    pub(super) runs: Vec<Run>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub(super) elapsed_s: f64,
+    pub(super) cpu_s: f64,
+    pub(super) heap_peak_bytes: Option<u64>,
+}
+
+impl Run {
+    pub(super) fn cores(&self) -> f64 {
+        self.cpu_s / self.elapsed_s
+    }
+}
+
+pub(super) fn subject(profiler: &Profiler) -> Subject {
+    let words = || std::iter::once(&profiler.program).chain(&profiler.arguments);
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let mut installed = env::split_paths(&search_path).map(|dir| dir.join(&profiler.program));
+    let paths = words().map(PathBuf::from).chain(installed.find(|path| path.is_file()));
+    let stamp = |path: PathBuf| {
+        let facts = path.metadata().ok().filter(fs::Metadata::is_file)?;
+        Some((path.display().to_string(), (facts.len(), facts.mtime(), facts.mtime_nsec())))
+    };
+    Subject {
+        command: words().map(|word| word.display().to_string()).collect(),
+        host: nix::unistd::gethostname().unwrap_or_default().display().to_string(),
+        policy: serde_json::to_value(&profiler.base).unwrap_or_default(),
+        files: paths.filter_map(stamp).collect(),
+    }
+}
+
+impl Record {
+    pub(super) fn new(series: Vec<Series>, unmeasured: Option<String>) -> Self {
+        Self { version: VERSION, subject: Subject::default(), unmeasured, series }
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Option<Self>, Error> {
+        let refuse = |cause: &dyn std::fmt::Display| {
+            let help = "--fresh replaces it";
+            Error::Profile(format!("cannot use the kept profile {path:?}: {cause}\n  help: {help}"))
+        };
+        let text = match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            text => text.map_err(|error| refuse(&error))?,
+        };
+        let value: serde_json::Value = serde_json::from_slice(&text).map_err(|it| refuse(&it))?;
+        if value["version"] != VERSION {
+            return Err(refuse(&format_args!("it has format version {}", value["version"])));
+        }
+        let record = Self::deserialize(value).map_err(|error| refuse(&error))?;
+        match record.series.first().map(|first| &first.setting) {
+            Some(Setting::Baseline) => Ok(Some(record)),
+            _ => Err(refuse(&"it has no baseline")),
+        }
+    }
+
+    /// Replaces the file atomically.
+    pub(super) fn write(&self, path: &Path) -> Result<(), Error> {
+        let write = || -> io::Result<()> {
+            fs::create_dir_all(path.parent().unwrap_or(path))?;
+            let temporary = path.with_added_extension(std::process::id().to_string());
+            let mut file = fs::File::create(&temporary)?;
+            file.write_all(&serde_json::to_vec_pretty(self)?)?;
+            file.sync_data()?;
+            fs::rename(temporary, path)
+        };
+        write().map_err(Error::of(format!("keep the profile in {path:?}")))
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    pub(in crate::profile) fn sample() -> Record {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/profile-v1.json");
+        Record::read(path.as_ref()).unwrap().unwrap()
+    }
+
+    #[test]
+    fn version_1_is_read_and_written_and_a_later_one_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("profiles/a.json");
+        assert_eq!(Record::read(&path).unwrap(), None);
+        sample().write(&path).unwrap();
+        assert_eq!(Record::read(&path).unwrap(), Some(sample()));
+        fs::write(&path, r#"{"version": 2}"#).unwrap();
+        assert!(Record::read(&path).unwrap_err().to_string().contains("format version 2"));
+    }
+}

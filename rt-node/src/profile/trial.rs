@@ -1,0 +1,89 @@
+//! Makes one run of a profile, in a scratch folder: [`Bench`].
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::process::Stdio;
+
+use rt_host::cgroup::Cgroups;
+
+use super::record::Run;
+use super::{Profiler, Setting};
+use crate::{Error, Event, Launch, Relay};
+
+/// So much of a failed run's standard error is shown.
+const TAIL_LINES: usize = 10;
+const TAIL_BYTES: u64 = 4096;
+
+pub(super) struct Bench<'a> {
+    profiler: &'a Profiler,
+    cgroups: &'a Cgroups,
+    relay: &'a mut Relay,
+}
+
+impl<'a> Bench<'a> {
+    pub(super) fn new(
+        profiler: &'a Profiler,
+        cgroups: &'a Cgroups,
+        relay: &'a mut Relay,
+    ) -> Result<Self, Error> {
+        fs::create_dir_all(".qoe").map_err(Error::of("make the folder \".qoe\""))?;
+        Ok(Self { profiler, cgroups, relay })
+    }
+
+    /// Also says whether the program is linked.
+    pub(super) fn run(&mut self, setting: &Setting) -> Result<(Run, bool), Error> {
+        // On the disk that a real run would save to.
+        let scratch = tempfile::Builder::new().prefix("scratch-").tempdir_in(".qoe");
+        let scratch = scratch.map_err(Error::of("make a scratch folder in \".qoe\""))?;
+        let [policy, stderr, dir] = ["policy", "stderr", "run"].map(|it| scratch.path().join(it));
+        let errors = fs::write(&policy, setting.trial_policy(&self.profiler.base).to_string())
+            .and_then(|()| File::create(&stderr))
+            .map_err(Error::of(format!("write to {:?}", scratch.path())))?;
+        let mut command = self.profiler.command();
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors);
+
+        let job = Launch::new(command).policy(&policy)?.dir(&dir)?.start(self.cgroups)?;
+        let mut causes = Vec::new();
+        let ending = self.relay.attend(job, |update| {
+            let is_cause = |event: &&Event| matches!(event, Event::Ended { .. });
+            causes.extend(update.events.iter().filter(is_cause).filter_map(Event::line));
+        });
+        if let Some(signal) = self.relay.interruption() {
+            return Err(Error::Interrupted(signal));
+        }
+        if ending.status != 0 || ending.stop_signal.is_some() {
+            let said = tail(&stderr).unwrap_or_default();
+            let said = Vec::from_iter(said.lines());
+            let said = said[said.len().saturating_sub(TAIL_LINES)..].iter().copied();
+            let stopped = ending.stop_signal.map(|_| "its policy stopped it");
+            let lines = said.chain(stopped).chain(causes.iter().map(String::as_str));
+            return Err(Error::Profile(format!(
+                "the program failed with status {}, in the run \"{setting}\"{}\n  help: a profile \
+                 needs a command that succeeds each time, with no standard input",
+                ending.status,
+                String::from_iter(lines.map(|line| format!("\n  | {line}"))),
+            )));
+        }
+        let run = Run {
+            elapsed_s: ending.elapsed.as_secs_f64(),
+            cpu_s: ending.cpu_time.as_secs_f64(),
+            heap_peak_bytes: heap_peak(&dir),
+        };
+        Ok((run, ending.was_linked))
+    }
+}
+
+/// The highest of all the linked programs that have run in `dir`.
+fn heap_peak(dir: &Path) -> Option<u64> {
+    let samples = fs::read_to_string(dir.join("samples.jsonl")).ok()?;
+    let samples = samples.lines().flat_map(serde_json::from_str::<serde_json::Value>);
+    samples.filter_map(|sample| sample["heap_peak_bytes"].as_u64()).max()
+}
+
+fn tail(path: &Path) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
