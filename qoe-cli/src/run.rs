@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 
 use qoe::supervisor::Screen;
 use rt_host::cgroup::Cgroups;
@@ -75,7 +76,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     let mut launch = Launch::new(command);
-    let screen = Screen::default();
+    let screen = Arc::new(Screen::default());
     if let Some(policy) = policy(&args, &screen)? {
         launch = launch.policy(&policy)?;
     }
@@ -83,7 +84,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
         launch = launch.dir(&dir)?;
     }
     if let Some(pattern) = args.progress {
-        launch = launch.progress(pattern, args.total);
+        launch = launch.progress(pattern, args.total, Arc::clone(&screen));
     }
     if launch.obstacle_worth_a_scope().is_some() {
         let why = scope::enter(&screen);

@@ -28,6 +28,8 @@ struct State {
     stream: Stderr,
     can_redraw: bool,
     has_bar: bool,
+    /// Whether the cursor's line is a supervised program's.
+    is_lent: bool,
     next_line: Duration,
 }
 
@@ -37,6 +39,7 @@ impl Default for Screen {
             stream: Stderr::default(),
             can_redraw: std::env::var_os("TERM").is_some_and(|term| term != "dumb"),
             has_bar: false,
+            is_lent: false,
             next_line: FIRST_LINE,
         }))
     }
@@ -56,6 +59,7 @@ impl Screen {
             return;
         }
         match state.can_redraw.then(stderr::columns).flatten() {
+            Some(_) if state.is_lent => {}
             Some(_) if report.eta.is_some_and(|eta| eta < NEARLY_DONE) => state.clear(),
             Some(columns) => {
                 state.has_bar = true;
@@ -72,6 +76,13 @@ impl Screen {
     /// Takes the bar away, until progress is shown again.
     pub fn clear(&self) {
         self.0.lock().clear();
+    }
+
+    /// Takes the bar away, and draws none while the line `is_lent`.
+    pub fn lend(&self, is_lent: bool) {
+        let mut state = self.0.lock();
+        state.clear();
+        state.is_lent = is_lent;
     }
 
     /// Waits briefly until all is written.

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
-use qoe::supervisor::PolicyFile;
+use qoe::supervisor::{PolicyFile, Screen};
 use rt_host::cgroup::{self, Cgroups, Control, Obstacle};
 use rt_policy::Policy;
 
@@ -15,7 +16,7 @@ pub struct Launch {
     pub(crate) policy: Policy,
     pub(crate) file: Option<(PathBuf, PolicyFile)>,
     pub(crate) dir: Option<PathBuf>,
-    pub(crate) pattern: Option<Pattern>,
+    pub(crate) pattern: Option<(Pattern, Arc<Screen>)>,
     pub(crate) total: Option<f64>,
 }
 
@@ -54,10 +55,11 @@ impl Launch {
     }
 
     /// Reads progress from the job's standard output and error, which then go to this process's.
-    /// `total` is the work that there is in all, for a pattern that does not give it.
+    /// `total` is the work that there is in all, for a pattern that does not give it. The bar of
+    /// `screen` gives way to that output.
     #[must_use]
-    pub fn progress(self, pattern: Pattern, total: Option<f64>) -> Self {
-        Self { pattern: Some(pattern), total, ..self }
+    pub fn progress(self, pattern: Pattern, total: Option<f64>, screen: Arc<Screen>) -> Self {
+        Self { pattern: Some((pattern, screen)), total, ..self }
     }
 
     /// The controls to open [`Cgroups`] with: all if there is a policy, since an edit may need any.

@@ -1,18 +1,18 @@
 //! Passes a job's output on unchanged, and looks for a pattern in it: [`Taps`].
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use parking_lot::Mutex;
+use qoe::supervisor::Screen;
 
 use crate::pattern::{Lines, Tally};
 use crate::{Pattern, sys};
@@ -24,19 +24,27 @@ const LEFT_IN_A_PIPE: usize = 1 << 20;
 pub(crate) struct Taps {
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
+    /// Closing it tells the threads that the job has ended.
+    running: Option<PipeWriter>,
 }
 
 struct Shared {
     pattern: Pattern,
     tally: Mutex<Tally>,
-    has_ended: AtomicBool,
+    screen: Arc<Screen>,
+    end: PipeReader,
 }
 
 impl Taps {
     /// Comes between `command` and this process's standard output and error.
-    pub(crate) fn insert(command: &mut Command, pattern: Pattern) -> io::Result<Self> {
-        let shared = Shared { pattern, tally: Mutex::default(), has_ended: AtomicBool::new(false) };
-        let mut taps = Self { shared: Arc::new(shared), threads: Vec::new() };
+    pub(crate) fn insert(
+        command: &mut Command,
+        (pattern, screen): (Pattern, Arc<Screen>),
+    ) -> io::Result<Self> {
+        let (end, running) = io::pipe()?;
+        let shared = Shared { pattern, tally: Mutex::default(), screen, end };
+        let mut taps =
+            Self { shared: Arc::new(shared), threads: Vec::new(), running: Some(running) };
         let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let err = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let identity = |file: &File| file.metadata().map(|facts| (facts.dev(), facts.ino()));
@@ -54,7 +62,7 @@ impl Taps {
 
     /// Waits until what the job has written is passed on and counted.
     pub(crate) fn drain(&mut self) {
-        self.shared.has_ended.store(true, Ordering::Release);
+        self.running = None;
         self.threads.drain(..).for_each(|thread| _ = thread.join());
     }
 
@@ -89,9 +97,14 @@ enum Writers {
 impl Shared {
     fn pass_on(&self, mut source: &File, sink: &File) -> Writers {
         let (mut lines, mut buffer, mut after_the_end) = (Lines::default(), vec![0; 1 << 16], 0);
+        let screen = sink.is_terminal().then_some(&self.screen);
         let writers = loop {
-            let has_ended = self.has_ended.load(Ordering::Acquire);
-            if !is_ready(source, PollFlags::POLLIN, if has_ended { 0 } else { 100 }) {
+            // The end is looked at first: whatever was written before it is then seen.
+            let mut polled =
+                [self.end.as_fd(), source.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
+            _ = poll(&mut polled, PollTimeout::NONE);
+            let [has_ended, has_output] = polled.map(|it| it.any() == Some(true));
+            if !has_output {
                 if has_ended {
                     break Writers::Remain;
                 }
@@ -99,9 +112,12 @@ impl Shared {
             }
             // A pseudo-terminal ends with EIO.
             let Ok(count @ 1..) = source.read(&mut buffer) else { break Writers::Irrelevant };
+            screen.inspect(|screen| screen.lend(true));
             if !write(sink, &buffer[..count]) {
                 break Writers::Irrelevant;
             }
+            // An unfinished line is a prompt, or the program's own bar.
+            screen.inspect(|screen| screen.lend(buffer[count - 1] != b'\n'));
             lines.feed(&buffer[..count], &self.pattern, &mut self.tally.lock());
             after_the_end += if has_ended { count } else { 0 };
             if after_the_end > LEFT_IN_A_PIPE {
@@ -113,17 +129,14 @@ impl Shared {
     }
 }
 
-fn is_ready(file: &File, events: PollFlags, milliseconds: u8) -> bool {
-    let ready = poll(&mut [PollFd::new(file.as_fd(), events)], PollTimeout::from(milliseconds));
-    ready.is_ok_and(|count| count > 0)
-}
-
 /// Says whether there is still a reader. A full disk loses these bytes, but must not end the job.
 fn write(mut sink: &File, mut bytes: &[u8]) -> bool {
     while !bytes.is_empty() {
         match sink.write(bytes).map_err(|error| error.kind()) {
             Ok(count @ 1..) => bytes = &bytes[count..],
-            Err(ErrorKind::WouldBlock) => _ = is_ready(sink, PollFlags::POLLOUT, 100),
+            Err(ErrorKind::WouldBlock) => {
+                _ = poll(&mut [PollFd::new(sink.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE)
+            }
             Err(ErrorKind::Interrupted) => {}
             failed => return failed != Err(ErrorKind::BrokenPipe),
         }

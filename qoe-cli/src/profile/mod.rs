@@ -93,7 +93,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     if args.json { output::json(&report) } else { output::text(&report.render()) }?;
     let kept = profiler.policy_path();
     for (path, outcome) in [(&kept, fs::write(&kept, text)), (&path, written)] {
-        outcome.map_err(|why| Failure::other(format!("cannot write the policy {path:?}: {why}")))?;
+        outcome
+            .map_err(|why| Failure::other(format!("cannot write the policy {path:?}: {why}")))?;
     }
     Ok(ExitCode::SUCCESS)
 }

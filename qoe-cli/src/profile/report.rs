@@ -57,9 +57,9 @@ impl Row {
             r#yield: compared.and_then(|it| {
                 // The relative errors of a quotient add in quadrature.
                 let [a, b] = [it.savings, it.degradation].map(|part| part.noise / part.mean);
-                it.ratio().map(|mean| Figure { mean, noise: mean * a.hypot(b) })
+                row.merit()?.ratio().map(|mean| Figure { mean, noise: mean * a.hypot(b) })
             }),
-            verdict: compared.map(|it| match it.verdict() {
+            verdict: row.merit().map(|it| match it.verdict() {
                 Verdict::Free => "free",
                 Verdict::Trade => "trade",
                 Verdict::NoSavings => "no_savings",
@@ -86,7 +86,14 @@ impl Row {
             (None, None) => String::new(),
         };
         let time = format!("{:.2}s ± {:.2}", self.time_s.mean, self.time_s.noise);
-        vec![name, amount(self.used.mean), time, percent(self.savings), percent(self.degradation), merit]
+        vec![
+            name,
+            amount(self.used.mean),
+            time,
+            percent(self.savings),
+            percent(self.degradation),
+            merit,
+        ]
     }
 }
 
@@ -103,7 +110,11 @@ impl Report {
             heap: analysis.heap.iter().map(Row::of).collect(),
             cpu: analysis.cpu.iter().map(Row::of).collect(),
             max_slowdown: max_slowdown.get(),
-            recommended: analysis.choose(max_slowdown).iter().map(|it| it.setting.clone()).collect(),
+            recommended: analysis
+                .choose(max_slowdown)
+                .iter()
+                .map(|it| it.setting.clone())
+                .collect(),
             policy: policy.map(|path| path.display().to_string()),
             profile: profile.display().to_string(),
             notes: analysis.notes.clone(),
@@ -121,7 +132,10 @@ impl Report {
         };
         let slowdown = Fraction::clamped(self.max_slowdown);
         let mut lines = vec![
-            format!("The best come first. ± is 95% confidence, from {} runs each{earlier}.", self.runs),
+            format!(
+                "The best come first. ± is 95% confidence, from {} runs each{earlier}.",
+                self.runs
+            ),
             format!("recommended for a slowdown of at most {slowdown}: {chosen}"),
         ];
         lines.extend(self.policy.iter().map(|path| format!("policy: {path}")));

@@ -14,7 +14,8 @@ fn every_limit_is_tried_and_the_profile_serves_the_next_runs() {
     lab.write("base.yaml", "progress: { window: 7s }");
     lab.write("count.sh", COUNT);
     let profile = || -> Value {
-        let args = ["profile", "--json", "--repeats", "2", "--policy", "base.yaml", "sh", "count.sh"];
+        let args =
+            ["profile", "--json", "--repeats", "2", "--policy", "base.yaml", "sh", "count.sh"];
         let outcome = lab.run(&args);
         assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
         serde_json::from_str(&outcome.stdout).unwrap()

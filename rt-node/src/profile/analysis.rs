@@ -12,6 +12,9 @@ use crate::Error;
 /// A quota is handed out ten times a second, so it barely binds a shorter run than this.
 const SHORTEST_RUN_S: f64 = 1.0;
 
+/// A larger degradation counts as a cost even if the noise is larger still.
+const NEGLIGIBLE: f64 = 0.05;
+
 /// What a run is under, besides the given policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -83,6 +86,16 @@ pub struct Row {
     pub against_baseline: Option<Yield>,
 }
 
+impl Row {
+    /// The comparison by which it is ranked. Noise alone must not make a setting look free.
+    pub fn merit(&self) -> Option<Yield> {
+        self.against_baseline.map(|it| match it.degradation.mean {
+            cost @ NEGLIGIBLE.. => Yield::new(it.savings, Estimate::new(cost, 0.0)),
+            _ => it,
+        })
+    }
+}
+
 /// The outcome of a profile.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -108,9 +121,11 @@ impl Analysis {
         earlier_runs: usize,
         mut notes: Vec<String>,
     ) -> Result<Self, Error> {
-        let heap = rank(series, |it| matches!(it, Setting::Heap { .. }), |run| {
-            run.heap_peak_bytes.map(|bytes| bytes as f64)
-        })?;
+        let heap = rank(
+            series,
+            |it| matches!(it, Setting::Heap { .. }),
+            |run| run.heap_peak_bytes.map(|bytes| bytes as f64),
+        )?;
         let cpu = rank(series, |it| matches!(it, Setting::Cpu { .. }), |run| Some(run.cores()))?;
         if cpu.first().is_some_and(|baseline| baseline.time.mean < SHORTEST_RUN_S) {
             notes.push("a run takes under a second, too short for a CPU limit to show".to_owned());
@@ -130,8 +145,8 @@ impl Analysis {
         let mut chosen = Vec::new();
         for rows in [&self.heap, &self.cpu] {
             let mut all = rows.iter().filter_map(|row| Some((row, row.against_baseline?)));
-            if let Some((row, best)) =
-                all.find(|(_, it)| it.verdict() != Verdict::NoSavings && it.degradation.mean <= budget)
+            if let Some((row, best)) = all
+                .find(|(_, it)| it.verdict() != Verdict::NoSavings && it.degradation.mean <= budget)
             {
                 budget = (1.0 + budget) / (1.0 + best.degradation.mean.max(0.0)) - 1.0;
                 chosen.push(row);
@@ -163,7 +178,8 @@ fn rank(
     let row = |Series { setting, runs }: &Series| {
         let figures = Estimate::of(runs.iter().filter_map(used))
             .zip(Estimate::of(runs.iter().map(|run| run.elapsed_s)));
-        let missing = || Error::Profile(format!("the runs of \"{setting}\" show no use to compare"));
+        let missing =
+            || Error::Profile(format!("the runs of \"{setting}\" show no use to compare"));
         let (used, time) = figures.ok_or_else(missing)?;
         Ok(Row { setting: setting.clone(), used, time, against_baseline: None })
     };
@@ -173,7 +189,7 @@ fn rank(
         row.against_baseline = Yield::between((baseline.used, baseline.time), (row.used, row.time));
     }
     // A baseline that used nothing leaves every row without a yield.
-    rows.sort_by(|a, b| match (a.against_baseline, b.against_baseline) {
+    rows.sort_by(|a, b| match (a.merit(), b.merit()) {
         (Some(a), Some(b)) => a.best_first(&b),
         _ => std::cmp::Ordering::Equal,
     });
@@ -202,8 +218,20 @@ mod tests {
     }
 
     #[test]
+    fn a_large_cost_is_one_however_noisy() {
+        let verdict = |cost| {
+            let (savings, degradation) = (Estimate::new(0.4, 0.1), Estimate::new(cost, 1.0));
+            let against_baseline = Some(Yield::new(savings, degradation));
+            Row { against_baseline, ..analysis("").cpu.remove(1) }.merit().unwrap().verdict()
+        };
+        assert_eq!([-0.3, 0.0, 0.04].map(verdict), [Verdict::Free; 3]);
+        assert_eq!(verdict(0.75), Verdict::Trade);
+    }
+
+    #[test]
     fn the_recommendation_keeps_to_the_slowdown_and_to_the_given_policy() {
-        let analysis = analysis("{ heap: { max: 1G }, resources: { cpu: { balloon: { min: 2 cores } } } }");
+        let analysis =
+            analysis("{ heap: { max: 1G }, resources: { cpu: { balloon: { min: 2 cores } } } }");
         assert_eq!(names(analysis.choose(Fraction::clamped(0.01))), "heap m1");
         assert_eq!(names(analysis.choose(Fraction::clamped(0.1))), "heap m1, cpu 150%");
         let expected = "{ heap: { max: 1G, resize: m1 }, resources: { cpu: { limit: 150% } } }";
