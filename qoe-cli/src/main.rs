@@ -8,6 +8,7 @@ mod output;
 mod profile;
 mod run;
 mod scope;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,14 @@ enum Command {
     Check(check::Args),
     /// Run any program under a policy, and pass on its exit status
     Run(run::Args),
+    /// Show the progress and the use of one run, or of all your running jobs
+    Status(watch::status::Args),
+    /// Have a running job save now, and wait until it has
+    Checkpoint(watch::act::Args),
+    /// Have a running job save and stop, and wait until it has
+    Stop(watch::act::Args),
+    /// Change the limits of a running job
+    Set(watch::act::SetArgs),
     /// List and verify the checkpoints of a run, and export what they hold
     Inspect(inspect::Args),
     /// Measure what CPU and heap are worth to a program, and recommend a policy
@@ -43,6 +52,10 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(&args),
         Command::Run(args) => run::run(args),
         Command::Profile(args) => profile::run(&args),
+        Command::Status(args) => watch::status::run(&args),
+        Command::Checkpoint(args) => watch::act::checkpoint(&args),
+        Command::Stop(args) => watch::act::stop(&args),
+        Command::Set(args) => watch::act::set(&args),
         Command::Doctor(args) => doctor::run(&args),
     };
     outcome.unwrap_or_else(Failure::report)

@@ -36,9 +36,9 @@ pub(crate) fn columns(rows: impl Iterator<Item = Vec<String>>, numeric: &[usize]
     table.trim_fmt()
 }
 
-/// Text whose control characters are shown, and not obeyed.
+/// Text whose control characters are shown, and not obeyed; also those that reverse its direction.
 pub(crate) fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }

@@ -146,6 +146,7 @@ impl Job {
                 callbacks: Callbacks::new(Arc::clone(journal)),
                 report: Mutex::default(),
                 stopping_rule: Mutex::default(),
+                stopping_command: Mutex::default(),
                 checkpointer,
                 ties,
                 dir,

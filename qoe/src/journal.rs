@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rt_control::{Kind, Time, logs};
 use serde::Serialize;
 
 use crate::exit::{Exit, Status};
@@ -24,6 +25,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(60);
 pub(crate) enum Event<'a> {
     Started {
         process: u32,
+        host: Option<String>,
         program: String,
         problem: &'a Problem,
         policy: Option<String>,
@@ -31,7 +33,9 @@ pub(crate) enum Event<'a> {
     Resumed {
         generation: u64,
         done: f64,
+        saved: Time,
     },
+    SetAside,
     Checkpoint {
         generation: u64,
         reason: String,
@@ -65,6 +69,12 @@ pub(crate) enum Event<'a> {
     },
     Heap(Resized<'a>),
     PolicyReloaded,
+    Set {
+        settings: &'a [String],
+    },
+    Allotted {
+        reason: &'a str,
+    },
     Warning {
         message: &'a str,
     },
@@ -80,9 +90,12 @@ pub(crate) struct Sample<'a> {
     pub(crate) elapsed_s: f64,
     pub(crate) done: f64,
     pub(crate) total: Option<f64>,
+    pub(crate) rate_per_s: f64,
+    pub(crate) eta_s: Option<f64>,
     pub(crate) cpu_s: Option<f64>,
     pub(crate) cpu_limit_cores: Option<f64>,
     pub(crate) resident_bytes: Option<u64>,
+    pub(crate) memory_limit_bytes: Option<u64>,
     #[serde(flatten)]
     pub(crate) heaps: Sizes,
     /// The use of each domain that has any.
@@ -94,6 +107,8 @@ pub(crate) struct Journal {
     events: Mutex<Option<LogFile>>,
     samples: Mutex<Option<LogFile>>,
     shown: Mutex<HashMap<String, Instant>>,
+    /// What the events so far add up to.
+    told: Mutex<rt_control::Status>,
 }
 
 impl Journal {
@@ -104,16 +119,24 @@ impl Journal {
             events: Mutex::default(),
             samples: Mutex::default(),
             shown: Mutex::default(),
+            told: Mutex::default(),
         }
     }
 
     pub(crate) fn open(&self, dir: &Path) {
+        *self.told.lock() = rt_control::Status::here(Kind::Linked, dir);
         *self.events.lock() = Some(LogFile::new(dir, "events"));
         *self.samples.lock() = Some(LogFile::new(dir, "samples"));
     }
 
     pub(crate) fn record(&self, event: &Event<'_>) {
+        self.told.lock().absorb(&logs::Event::now(event));
         self.append(&self.events, event);
+    }
+
+    /// The part of the run's status that its events tell.
+    pub(crate) fn status(&self) -> rt_control::Status {
+        self.told.lock().clone()
     }
 
     pub(crate) fn sample(&self, sample: &Sample<'_>) {

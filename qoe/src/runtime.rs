@@ -33,6 +33,8 @@ pub struct Runtime {
     pub(crate) report: Mutex<Report>,
     /// The reason of the first rule that asked for a stop.
     pub(crate) stopping_rule: Mutex<Option<String>>,
+    /// Why the first request for a stop came through the control socket.
+    pub(crate) stopping_command: Mutex<Option<String>>,
     pub(crate) after_a_limit: bool,
 }
 
@@ -138,6 +140,7 @@ impl Runtime {
         let cause = match self.checkpointer.alarm().stop_reason()? {
             Reason::Limit => self.crossing.describe(),
             Reason::Signal => self.signals.stop_signal().map(|signal| format!("{signal} arrived")),
+            Reason::Command => self.stopping_command.lock().clone(),
             Reason::Rule => self.stopping_rule.lock().clone(),
             _ => None,
         };

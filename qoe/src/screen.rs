@@ -134,7 +134,7 @@ fn describe(report: &Report) -> String {
 }
 
 /// As in "43.2% (432 of 1000)", or "432 done".
-pub(crate) fn share(done: f64, total: Option<f64>) -> String {
+pub fn share(done: f64, total: Option<f64>) -> String {
     match total {
         Some(total) => {
             let percent = (Fraction::clamped(done / total).get() * 1000.0).floor() / 10.0;
@@ -154,7 +154,8 @@ pub fn rate(per_second: f64) -> String {
     if amount < 100.0 { format!("{amount:.1}/{unit}") } else { format!("{}/{unit}", count(amount)) }
 }
 
-fn count(amount: f64) -> String {
+/// An amount of work, as in "432" or "2.50G".
+pub fn count(amount: f64) -> String {
     let large = [(1e12, 'T'), (1e9, 'G'), (1e6, 'M')].into_iter().find(|&(unit, _)| amount >= unit);
     large.map_or_else(
         || format!("{:.0}", amount.floor()),

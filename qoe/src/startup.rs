@@ -39,6 +39,7 @@ pub(crate) fn start(
     journal.open(&dir);
     journal.record(&Event::Started {
         process: std::process::id(),
+        host: rt_control::host(),
         program: env.program(),
         problem,
         policy: env.policy.as_ref().map(|path| path.to_string_lossy().into_owned()),
@@ -102,6 +103,7 @@ fn prepare(
         Plan::Clear => folder.clear()?,
         Plan::SetAside => {
             if let Some(aside) = folder.set_aside()? {
+                journal.record(&Event::SetAside);
                 journal.say(format_args!("starting afresh; the old checkpoints are in {aside:?}"));
             }
         }
@@ -151,7 +153,7 @@ fn accept(
     totals.restore();
     let (generation, done) = (checkpoint.generation, totals.work());
     let total: Option<u64> = notes::read(saved, notes::TOTAL)?;
-    journal.record(&Event::Resumed { generation, done });
+    journal.record(&Event::Resumed { generation, done, saved: checkpoint.created.into() });
     journal.say(format_args!(
         "resumed from checkpoint {generation}, saved {} ago{}",
         screen::roughly(checkpoint.created.elapsed().unwrap_or(Duration::ZERO)),

@@ -7,8 +7,9 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::Duration;
 
 pub use crate::log_file::LogFile;
+pub use crate::monitor::ceilings;
 pub use crate::policy_file::PolicyFile;
-pub use crate::screen::{Screen, rate, roughly};
+pub use crate::screen::{Screen, count, rate, roughly, share};
 
 /// The variable that names a supervisor's abstract socket. To connect says "this process follows the
 /// policy itself", and the supervisor hangs up once it has stepped back. Nothing is sent.

@@ -50,6 +50,10 @@ pub(crate) fn tend(alarm: &Alarm) {
     }
 }
 
+pub(crate) fn is_on() -> bool {
+    UNTIL.lock().is_some()
+}
+
 pub(crate) fn lift(alarm: &Alarm) {
     *UNTIL.lock() = None;
     LIFTED.notify_all();

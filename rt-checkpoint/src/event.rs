@@ -17,6 +17,8 @@ pub enum Reason {
     Limit,
     /// A signal arrived.
     Signal,
+    /// A user or a supervisor asked, by a command.
+    Command,
     /// A rule of the policy fired.
     Rule,
     /// The program asked.
@@ -29,8 +31,8 @@ pub enum Reason {
 
 impl Reason {
     /// Every reason, in the order of the discriminants. Of several at once, the first is reported.
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Limit, Self::Signal, Self::Rule, Self::Call, Self::Work, Self::Time];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::Limit, Self::Signal, Self::Command, Self::Rule, Self::Call, Self::Work, Self::Time];
 }
 
 impl fmt::Display for Reason {
@@ -38,6 +40,7 @@ impl fmt::Display for Reason {
         f.pad(match self {
             Self::Limit => "limit",
             Self::Signal => "signal",
+            Self::Command => "command",
             Self::Rule => "rule",
             Self::Call => "call",
             Self::Work => "work",

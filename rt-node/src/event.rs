@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use qoe::supervisor::{rate, roughly};
+use rt_control::Kind;
 use serde::Serialize;
 
 /// A line of `events.jsonl`. Those that a linked program also writes have the same names and fields.
@@ -13,7 +14,14 @@ use serde::Serialize;
 #[allow(missing_docs)] // The manual describes the fields, as part of the format.
 pub enum Event {
     /// The job's first process runs.
-    Started { process: u32, program: String, problem: serde_json::Value, policy: Option<String> },
+    Started {
+        kind: Kind,
+        process: u32,
+        host: Option<String>,
+        program: String,
+        problem: serde_json::Value,
+        policy: Option<String>,
+    },
     /// Work is counted in this from now on: `output`, `io_bytes` or `cpu_s`.
     ProgressSource { source: &'static str },
     /// The pace has changed.
@@ -28,10 +36,14 @@ pub enum Event {
     Balloon { action: &'static str, limit_cores: Option<f64>, reason: String, unlogged: u64 },
     /// An edit of the policy is in force.
     PolicyReloaded,
+    /// The user has set these limits.
+    Set { settings: Vec<String> },
+    /// A supervisor has changed the job's allocation.
+    Allotted { reason: String },
     /// Something does not work as it was asked to.
     Warning { message: String },
-    /// The job has ended.
-    Ended { status: u8, message: Option<String> },
+    /// The job has ended; if it is `stopped`, after it was asked to.
+    Ended { status: u8, message: Option<String>, stopped: bool },
 }
 
 impl Event {
@@ -69,9 +81,13 @@ impl Event {
             Self::Rule { action, reason } if action == "log" => reason.clone(),
             Self::Rule { action, reason } => format!("{reason}, so: {action}"),
             Self::PolicyReloaded => "the changed policy is in force".to_owned(),
+            Self::Set { settings } => format!("the user has set {}", settings.join(" ")),
             Self::Warning { message } => format!("warning: {message}"),
             Self::Ended { message, .. } => message.clone()?,
-            Self::Started { .. } | Self::ProgressSource { .. } | Self::Balloon { .. } => {
+            Self::Started { .. }
+            | Self::ProgressSource { .. }
+            | Self::Balloon { .. }
+            | Self::Allotted { .. } => {
                 return None;
             }
         })

@@ -62,9 +62,9 @@ impl Launch {
         Self { pattern: Some((pattern, screen)), total, ..self }
     }
 
-    /// The controls to open [`Cgroups`] with: all if there is a policy, since an edit may need any.
+    /// The controls to open [`Cgroups`] with: all, since an edit or `qoe set` may need any.
     pub fn controls(&self) -> &'static [Control] {
-        if self.file.is_some() { Control::ALL } else { &[] }
+        Control::ALL
     }
 
     /// What keeps this process from enforcing the policy, if a

@@ -66,6 +66,11 @@ impl Logbook {
         waiting.iter().fold(None, |failure, (time, event)| self.append(0, *time, event).or(failure))
     }
 
+    /// The folder, once it is this job's.
+    pub(crate) fn dir(&self) -> Option<&Path> {
+        self.lock.as_ref().map(|_| self.dir.as_path())
+    }
+
     /// Leaves the logs to a linked program, unless they have been begun.
     pub(crate) fn yield_to_program(&mut self) {
         self.has_failed |= self.logs.is_none();

@@ -78,6 +78,7 @@ impl Relay {
             }
             let mut sources = [self.arrivals.as_fd(), job.as_fd()]
                 .map(|source| PollFd::new(source, PollFlags::POLLIN));
+            // Not the control socket, which can wait for the tick, so that no caller sets the pace.
             _ = poll(&mut sources, PollTimeout::from(TICK.as_millis() as u16));
         }
         // The signal that has ended the job may have come to us just after the last look.

@@ -35,9 +35,12 @@ pub(crate) struct Sample {
     elapsed_s: f64,
     done: f64,
     total: Option<f64>,
+    rate_per_s: f64,
+    eta_s: Option<f64>,
     cpu_s: f64,
     cpu_limit_cores: Option<f64>,
     resident_bytes: Option<u64>,
+    pub(crate) memory_limit_bytes: Option<u64>,
     used: BTreeMap<&'static str, u64>,
 }
 
@@ -71,6 +74,11 @@ impl Steering {
         }
         self.rules.replace(&policy.rules);
         self.policy = policy;
+    }
+
+    /// The time since the start and the CPU time, at the last look.
+    pub(crate) fn last_look(&self) -> (Duration, Duration) {
+        self.last
     }
 
     pub(crate) fn lift_balloon(&mut self) {
@@ -195,9 +203,12 @@ impl Steering {
             elapsed_s: now.as_secs_f64(),
             done: self.report.done,
             total: self.report.total,
+            rate_per_s: self.report.window_rate,
+            eta_s: self.report.eta.as_ref().map(Duration::as_secs_f64),
             cpu_s: used.cpu_time.as_secs_f64(),
             cpu_limit_cores: self.quota().filter(|_| is_limited).map(Cores::get),
             resident_bytes: memory,
+            memory_limit_bytes: None,
             used: memory.map(|memory| (MEMORY, memory)).into_iter().collect(),
         }
     }

@@ -19,6 +19,7 @@ mod domains;
 mod error;
 mod file;
 mod heap;
+mod layers;
 mod policy;
 mod progress;
 mod resource;
@@ -33,6 +34,7 @@ pub use cpu::{
 };
 pub use error::PolicyError;
 pub use heap::{HeapPolicy, HeapReading, HeapRule, Matrix, Norms, Resize, Resizer};
+pub use layers::{Ceilings, Layers};
 pub use policy::Policy;
 pub use progress::ProgressPolicy;
 pub use rules::{Action, Decision, Reading, Rule, RuleEngine};

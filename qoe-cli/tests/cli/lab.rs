@@ -112,6 +112,8 @@ impl Lab {
         let mut command = Command::new(env!("CARGO_BIN_EXE_qoe"));
         command.args(args).current_dir(self.dir.path()).stdin(Stdio::null());
         command.env_remove("QOE_POLICY").env_remove("QOE_DIR");
+        // No test sees the jobs of another, or those of whoever runs the tests.
+        command.env("QOE_GROUP", self.dir.path());
         command.env("SUBJECT", std::env::current_exe().unwrap());
         command
     }

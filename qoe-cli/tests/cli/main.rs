@@ -10,6 +10,7 @@ mod profile;
 mod run;
 mod schema;
 mod signals;
+mod watch;
 
 use std::process::Command;
 

@@ -130,6 +130,6 @@ impl Drop for Governor<'_> {
 }
 
 /// The CPU time of all this process's threads.
-fn process_time() -> Duration {
+pub(crate) fn process_time() -> Duration {
     ClockId::CLOCK_PROCESS_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }

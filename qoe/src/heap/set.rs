@@ -115,6 +115,21 @@ impl Heaps {
         Sizes { heap_bytes: size, heap_peak_bytes: state.peak.map(Bytes::get) }
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.state.lock().heaps.len()
+    }
+
+    /// Fills in the heaps' part of `status`, as of the last tick.
+    pub(crate) fn describe(&self, status: &mut rt_control::Status) {
+        let heaps = &self.state.lock().heaps;
+        let sum = |part: fn(&Steered) -> Bytes| {
+            (!heaps.is_empty()).then(|| heaps.iter().map(part).sum::<Bytes>().get())
+        };
+        status.heap_bytes = sum(|heap| heap.usage.size);
+        status.heap_live_bytes = sum(|heap| heap.usage.live);
+        status.heap_max_bytes = sum(|heap| heap.resizer.max());
+    }
+
     /// Warnings of what `policy` asks of heaps, if the program has made none.
     pub(crate) fn idle_settings(&self, policy: &Policy) -> Vec<String> {
         let mut actions = policy.rules.iter().flat_map(|rule| rule.actions());

@@ -1,8 +1,10 @@
 //! The thread that watches a run ten times a second: [`Monitor`].
 //!
 //! Each tick samples the process, lets the pure tracker and rule engine decide, and acts on that.
+//! Between ticks it answers the control socket.
 
 mod callbacks;
+mod control;
 mod idle_settings;
 mod progress;
 mod rules;
@@ -13,18 +15,21 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{self, RecvTimeoutError};
+use crossbeam::channel::{self, Receiver, RecvTimeoutError};
+use rt_control::{CpuGauge, Server};
 use rt_core::operator::{self, unaccounted};
-use rt_policy::Policy;
+use rt_policy::{Layers, Policy};
 
 pub(crate) use self::callbacks::Callbacks;
+use self::control::Allotted;
+pub use self::control::ceilings;
 use self::idle_settings::IdleSettings;
 use self::progress::Progress;
 use self::rules::Rules;
 pub(crate) use self::sampler::Sampler;
 use self::stopping::Stopping;
 use crate::exit::{Exit, Status};
-use crate::governor::Governor;
+use crate::governor::{Governor, process_time};
 use crate::journal::Event;
 use crate::policy_file::PolicyFile;
 use crate::{Runtime, grace, limits, suspension};
@@ -37,7 +42,12 @@ const POLICY_POLL: Duration = Duration::from_millis(500);
 pub(crate) struct Monitor<'a> {
     runtime: &'a Runtime,
     start: Instant,
+    layers: Layers,
+    /// The file with what the user has set, and that under a supervisor's ceilings.
+    wanted: Policy,
     policy: Policy,
+    allotted: Allotted,
+    gauge: CpuGauge,
     file: Option<PolicyFile>,
     file_polled: Instant,
     progress: Progress,
@@ -53,7 +63,11 @@ impl<'a> Monitor<'a> {
         let mut monitor = Self {
             runtime,
             start: Instant::now(),
+            layers: Layers::default(),
+            wanted: Policy::default(),
             policy: Policy::default(),
+            allotted: Allotted::default(),
+            gauge: CpuGauge::default(),
             file,
             file_polled: Instant::now(),
             progress: Progress::default(),
@@ -70,20 +84,24 @@ impl<'a> Monitor<'a> {
         }
         // The program may ask for its progress before the first tick.
         runtime.report.lock().done = rt_progress::Totals::now().work();
-        unaccounted(|| monitor.apply(policy));
+        unaccounted(|| {
+            (monitor.layers, monitor.wanted) = (Layers::new(policy.clone()), policy.clone());
+            monitor.idle_settings.restart();
+            monitor.apply(policy);
+        });
         monitor
     }
 
     /// Runs `program` on this thread, and watches it from another.
     pub(crate) fn beside<R>(mut self, program: impl FnOnce() -> R) -> Result<R, Exit> {
         let (running, ended) = channel::bounded::<()>(0);
+        let server = unaccounted(|| self.listen());
+        let closer = server.as_ref().map(Server::closer);
         let watch = move || {
-            while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                if catch_unwind(AssertUnwindSafe(|| self.tick())).is_err() {
-                    suspension::lift(self.runtime.checkpointer.alarm());
-                    let message = "qoe's monitor has failed, so rules, samples and the progress display end here";
-                    return self.runtime.ties.journal.warn(message);
-                }
+            if catch_unwind(AssertUnwindSafe(|| self.watch(server, &ended))).is_err() {
+                suspension::lift(self.runtime.checkpointer.alarm());
+                let message = "qoe's monitor has failed, so rules, samples, commands and the progress display end here";
+                return self.runtime.ties.journal.warn(message);
             }
             self.conclude();
         };
@@ -94,14 +112,39 @@ impl<'a> Monitor<'a> {
                 .map_err(|error| {
                     Exit::new(Status::Failed, format!("cannot start a thread: {error}"))
                 })?;
-            let _running = running;
+            // In this order, so that the monitor is told of the end before it is woken.
+            let _running = (running, closer);
             Ok(program())
         })
+    }
+
+    fn listen(&self) -> Option<Server> {
+        let server = Server::bind(&self.runtime.dir).inspect_err(|error| {
+            let journal = &self.runtime.ties.journal;
+            journal.warn(format_args!("`qoe stop` and `qoe set` cannot reach this job: {error}"));
+        });
+        server.ok()
+    }
+
+    fn watch(&mut self, mut server: Option<Server>, ended: &Receiver<()>) {
+        loop {
+            let due = Instant::now() + TICK;
+            if let Some(server) = &mut server {
+                server.serve(TICK, |request| self.answer(request));
+                self.runtime.sampler.lock().own_sockets = server.sockets() as u64;
+            }
+            if ended.recv_deadline(due) != Err(RecvTimeoutError::Timeout) {
+                return;
+            }
+            self.tick();
+        }
     }
 
     fn tick(&mut self) {
         let (runtime, elapsed) = (self.runtime, self.start.elapsed());
         self.reload();
+        self.share_out();
+        self.gauge.tick(elapsed, process_time);
         runtime.sampler.lock().sample(&runtime.checkpointer);
         self.governor.tick(elapsed);
         if let Some(overrun) = runtime.heaps.tick() {
@@ -111,7 +154,7 @@ impl<'a> Monitor<'a> {
         suspension::tend(runtime.checkpointer.alarm());
         self.progress.tick(runtime, elapsed);
         self.stopping.tick(runtime, self.policy.checkpoint.wait_for_threads);
-        self.idle_settings.tick(runtime, &self.policy, &self.rules);
+        self.idle_settings.tick(runtime, &self.wanted, &self.rules);
     }
 
     fn conclude(&mut self) {
@@ -119,7 +162,7 @@ impl<'a> Monitor<'a> {
         runtime.ties.journal.screen.clear();
         self.progress.record_sample(runtime, self.start.elapsed());
         runtime.heaps.conclude();
-        self.idle_settings.report(runtime, &self.policy, &self.rules);
+        self.idle_settings.report(runtime, &self.wanted, &self.rules);
         self.stopping.conclude(runtime);
     }
 
@@ -131,13 +174,9 @@ impl<'a> Monitor<'a> {
         self.file_polled = Instant::now();
         let journal = &self.runtime.ties.journal;
         match file.poll() {
-            Some(Ok(policy)) if policy != self.policy => {
-                grace::grant(&self.policy, &policy);
-                if policy.rules != self.policy.rules {
-                    // A rule that is still there, and still holds, suspends the job again.
-                    suspension::lift(self.runtime.checkpointer.alarm());
-                }
-                self.apply(policy);
+            Some(Ok(policy)) if policy != *self.layers.file() => {
+                self.layers.reload(policy);
+                self.settle();
                 journal.record(&Event::PolicyReloaded);
                 journal.say("the changed policy is in force");
             }
@@ -148,15 +187,31 @@ impl<'a> Monitor<'a> {
         }
     }
 
+    /// Puts the layers into force, after a change in any of them.
+    fn settle(&mut self) {
+        let (wanted, policy) = (self.layers.wanted(), self.layers.in_force());
+        if wanted != self.wanted {
+            self.idle_settings.restart();
+            self.wanted = wanted;
+        }
+        grace::grant(&self.policy, &policy);
+        if policy.rules != self.policy.rules {
+            // A rule that is still there, and still holds, suspends the job again.
+            suspension::lift(self.runtime.checkpointer.alarm());
+        }
+        self.apply(policy);
+    }
+
     fn apply(&mut self, policy: Policy) {
         limits::enforce(&policy);
-        self.runtime.checkpointer.configure(limits::checkpoint_config(&policy.checkpoint));
+        if policy.checkpoint != self.policy.checkpoint {
+            self.runtime.checkpointer.configure(limits::checkpoint_config(&policy.checkpoint));
+        }
         self.runtime.sampler.lock().watch(&policy);
         self.runtime.heaps.configure(&policy);
         self.progress.configure(&policy.progress);
         self.governor.configure(&policy.cpu);
         self.rules.replace(&policy.rules);
-        self.idle_settings.restart();
         self.policy = policy;
     }
 }

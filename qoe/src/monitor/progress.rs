@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use rt_core::operator;
+use rt_core::{Resource, operator};
 use rt_policy::ProgressPolicy;
-use rt_progress::{Totals, Tracker};
+use rt_progress::{Report, Totals, Tracker};
 
 use crate::Runtime;
 use crate::journal::{Event, Journal, Sample};
@@ -48,14 +48,18 @@ impl Progress {
     pub(super) fn record_sample(&mut self, runtime: &Runtime, elapsed: Duration) {
         self.next_sample = elapsed + (elapsed / 600).clamp(SHORTEST_GAP, LONGEST_GAP);
         let (usage, total) = (rt_host::usage(), *runtime.ties.total.lock());
+        let Report { window_rate: rate_per_s, eta, .. } = *runtime.report.lock();
         let in_use = operator::domains().into_iter().filter(|declared| declared.used > 0);
         runtime.ties.journal.sample(&Sample {
             elapsed_s: elapsed.as_secs_f64(),
             done: Totals::now().work(),
             total: total.map(|total| total as f64),
+            rate_per_s,
+            eta_s: eta.as_ref().map(Duration::as_secs_f64),
             cpu_s: usage.as_ref().map(|usage| usage.cpu_time.as_secs_f64()),
             cpu_limit_cores: runtime.cpu.limit.lock().map(rt_core::Cores::get),
             resident_bytes: usage.map(|usage| usage.memory.get()),
+            memory_limit_bytes: Resource::Memory.root().limit(),
             heaps: runtime.heaps.sizes(),
             used: in_use.map(|declared| (declared.domain.name(), declared.used)).collect(),
         });

@@ -56,6 +56,8 @@ pub(crate) struct Sampler {
     /// The program's threads at the last listing.
     listed_threads: BTreeSet<i32>,
     rest: Option<(Instant, Duration)>,
+    /// The control socket and its connections.
+    pub(super) own_sockets: u64,
 }
 
 impl Sampler {
@@ -136,7 +138,7 @@ impl Sampler {
             files.saturating_sub(OWN_FILES + of_a_save),
             files.saturating_sub(OWN_FILES),
         );
-        let sockets = open.sockets.saturating_sub(socket_streams);
+        let sockets = open.sockets.saturating_sub(socket_streams + self.own_sockets);
         self.sockets.observe(Resource::Sockets, sockets, sockets);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use rt_checkpoint::Reason;
 use rt_core::operator;
 
@@ -53,7 +54,11 @@ impl Stopping {
                 runtime.ties.journal.screen.clear();
                 runtime.signals.give_up_stop();
             }
-            if reason != Reason::Signal {
+            if reason == Reason::Command && !self.told {
+                self.tell(runtime, "but the program has no saver, so it is sent SIGTERM");
+                // A process may always signal itself.
+                _ = kill(Pid::this(), Signal::SIGTERM);
+            } else if reason != Reason::Signal {
                 self.tell(runtime, "but the program has no saver, and so no safe point to stop at");
             }
         }

@@ -5,6 +5,7 @@
 
 mod rig;
 
+mod control;
 mod cpu;
 mod disks;
 mod exits;
@@ -25,6 +26,7 @@ const MODULES: &[fn() -> rig::Cases] = &[
     memory::cases,
     progress::cases,
     rules::cases,
+    control::cases,
     cpu::cases,
     disks::cases,
     folders::cases,

@@ -37,7 +37,8 @@ impl Job {
     /// Whether the first process and every linked program had ended at the last tick.
     pub fn has_ended(&self) -> bool {
         let lingers = |end: Duration| {
-            self.stop.is_some() && self.start.elapsed() < end + LINGER && !self.others().is_empty()
+            let is_awaited = self.kill_at.is_some() || self.start.elapsed() < end + LINGER;
+            self.stop.is_some() && is_awaited && !self.others().is_empty()
         };
         self.end.is_some_and(|end| !lingers(end)) && !self.linked.is_running()
     }
@@ -57,7 +58,7 @@ impl Job {
         }
     }
 
-    fn others(&self) -> BTreeSet<u32> {
+    pub(super) fn others(&self) -> BTreeSet<u32> {
         let mut all = self.processes();
         all.extend(self.followers.iter().filter(|it| it.is_alive()).map(|it| it.pid as u32));
         all.remove(&self.first.id());
@@ -93,10 +94,15 @@ impl Job {
         if others > 0 && self.limits.cgroup().is_some() {
             self.warn([format!("{others} of the job's processes go on, outside its policy")]);
         }
-        let message = self.cause(signal, ending.stop_signal);
+        let asked = self.stopped_because.as_ref().map(|why| format!("stopped because {why}"));
+        let message = self.cause(signal, ending.stop_signal).or(asked);
         let failure = self.limits.remove().err();
         self.warn(failure);
-        self.news.push(Event::Ended { status: ending.status, message });
+        self.news.push(Event::Ended {
+            status: ending.status,
+            message,
+            stopped: self.stop.is_some(),
+        });
         (ending, self.update(elapsed, None))
     }
 

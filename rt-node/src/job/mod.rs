@@ -1,10 +1,12 @@
 //! A running job: [`Job`].
 
+mod control;
 mod ending;
 mod signals;
 
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -12,7 +14,10 @@ use nix::sys::signal::Signal;
 use nix::time::ClockId;
 use procfs::process::Process;
 use qoe::supervisor::PolicyFile;
+use rt_control::{CpuGauge, Kind, Server, Status, logs};
+use rt_core::Bytes;
 use rt_host::cgroup::{Cgroups, Control};
+use rt_policy::Layers;
 use rt_progress::Report;
 
 pub use self::ending::Ending;
@@ -56,7 +61,17 @@ pub struct Job {
     taps: Option<Taps>,
     linked: Linked,
     file: Option<PolicyFile>,
+    layers: Layers,
     steering: Steering,
+    /// The control socket while it is wanted, unless it could not be had.
+    server: Option<Option<Server>>,
+    /// What the events so far add up to, and the allocation.
+    told: Status,
+    gauge: CpuGauge,
+    /// Why a stop was asked for through the socket.
+    stopped_because: Option<String>,
+    /// What of the last allocation could not be set.
+    unallotted: Vec<String>,
     counters: Counters,
     logbook: Logbook,
     news: Vec<Event>,
@@ -81,6 +96,7 @@ impl Job {
         let logbook = Logbook::new(dir.as_deref(), &command)?;
         let linked = Linked::listen_for(&mut command).map_err(Error::of("open a socket"))?;
         let limits = Limits::around(&mut command, &program, cgroups);
+        let layers = Layers::new(policy.clone());
         let steering = Steering::new(policy, total);
         let unenforced = limits.enforce(&steering.policy, steering.quota());
         let taps = pattern.map(|pattern| Taps::insert(&mut command, pattern)).transpose();
@@ -97,7 +113,14 @@ impl Job {
 
         let policy = file.as_ref().map(|(path, _)| path.to_string_lossy().into_owned());
         Ok(Self {
-            news: vec![Event::Started { process: first.id(), program, problem, policy }],
+            news: vec![Event::Started {
+                kind: Kind::Unlinked,
+                process: first.id(),
+                host: rt_control::host(),
+                program,
+                problem,
+                policy,
+            }],
             first,
             start,
             end: None,
@@ -105,7 +128,13 @@ impl Job {
             taps,
             linked,
             file: file.map(|(_, file)| file),
+            layers,
             steering,
+            server: None,
+            told: Status::here(Kind::Unlinked, Path::new("")),
+            gauge: CpuGauge::default(),
+            stopped_because: None,
+            unallotted: Vec::new(),
             counters: Counters::default(),
             logbook,
             unenforced,
@@ -129,11 +158,15 @@ impl Job {
         self.notice_end(now);
         let is_due = now >= self.next_look && self.end.is_none() && !self.linked.is_running();
         let progress = if is_due { self.look(now) } else { None };
-        self.update(now, progress)
+        let mut update = self.update(now, progress);
+        self.serve();
+        update.events.extend(self.update(now, None).events);
+        update
     }
 
     fn update(&mut self, elapsed: Duration, progress: Option<Report>) -> Update {
         let mut events = std::mem::take(&mut self.news);
+        events.iter().for_each(|event| self.told.absorb(&logs::Event::now(event)));
         let failures = Vec::from_iter(events.iter().filter_map(|it| self.logbook.record(it)));
         events.extend(failures);
         Update { elapsed, events, progress }
@@ -154,6 +187,7 @@ impl Job {
         let _waiting = self.linked.answer(|id| measure::belongs(id, first, cgroup));
         match (was_running, self.linked.is_running()) {
             (false, true) => {
+                self.server = None;
                 self.thaw();
                 self.steering.lift_balloon();
                 self.logbook.yield_to_program();
@@ -174,16 +208,11 @@ impl Job {
         let Some(file) = self.file.as_mut().filter(|_| now >= self.next_poll) else { return };
         self.next_poll = now + POLICY_POLL;
         match file.poll() {
-            Some(Ok(policy)) if policy != self.steering.policy => {
-                if policy.rules != self.steering.policy.rules {
-                    self.thaw();
-                }
-                self.steering.configure(policy);
-                if self.linked.was_seen || self.stop.is_some() {
-                    self.steering.lift_balloon();
-                }
+            Some(Ok(policy)) if policy != *self.layers.file() => {
+                self.layers.reload(policy);
+                let unenforced = self.settle();
                 if !self.linked.is_running() {
-                    self.unenforced = self.enforce();
+                    self.unenforced = unenforced;
                     self.news.push(Event::PolicyReloaded);
                     if self.is_settled {
                         self.tell_of_idle_settings();
@@ -195,6 +224,19 @@ impl Job {
             }
             _ => {}
         }
+    }
+
+    /// Puts the layers into force after a change in any of them, and says what has no effect.
+    fn settle(&mut self) -> Vec<String> {
+        let policy = self.layers.in_force();
+        if policy.rules != self.steering.policy.rules {
+            self.thaw();
+        }
+        self.steering.configure(policy);
+        if self.linked.was_seen || self.stop.is_some() {
+            self.steering.lift_balloon();
+        }
+        if self.linked.is_running() { Vec::new() } else { self.enforce() }
     }
 
     fn tell_of_idle_settings(&mut self) {
@@ -211,6 +253,7 @@ impl Job {
         self.counters.update(self.first.id(), self.limits.cgroup());
         self.next_look = now + (spent().saturating_sub(before) * READING_SHARE).max(TICK / 2);
 
+        self.gauge.tick(now, || self.counters.cpu_time);
         let orders = self.steering.judge(now, &self.counters, &mut self.news);
         self.obey(&orders, now);
         if self.linked.was_seen || now < SETTLING && self.taps.is_none() {
@@ -240,7 +283,8 @@ impl Job {
             // As for a linked program: a second apart, thinning to one a minute after ten hours.
             self.next_sample = now + (now / 600).clamp(TICK * 10, Duration::from_secs(60));
             let is_limited = self.limits.obstacle(Control::Cpu).is_none();
-            let sample = self.steering.sample(now, &self.counters, is_limited);
+            let mut sample = self.steering.sample(now, &self.counters, is_limited);
+            sample.memory_limit_bytes = self.memory_limit().map(Bytes::get);
             self.news.extend(self.logbook.sample(&sample));
         }
     }

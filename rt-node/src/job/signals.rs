@@ -10,7 +10,7 @@ use super::Job;
 use crate::measure;
 use crate::steering::Orders;
 
-/// The time between SIGTERM and SIGKILL, for a job that its policy stops. Slurm gives the same.
+/// The time between SIGTERM and SIGKILL, for a job that its policy or a command stops. Slurm gives the same.
 const GRACE: Duration = Duration::from_secs(30);
 
 pub(super) fn send(signal: Signal, processes: impl IntoIterator<Item = u32>) {
@@ -63,10 +63,16 @@ impl Job {
         }
     }
 
-    pub(super) fn obey(&mut self, orders: &Orders, now: Duration) {
-        if orders.stop && self.kill_at.is_none() {
+    pub(super) fn stop_with_grace(&mut self, now: Duration) {
+        if self.kill_at.is_none() {
             self.kill_at = Some(now + GRACE);
             self.request_stop();
+        }
+    }
+
+    pub(super) fn obey(&mut self, orders: &Orders, now: Duration) {
+        if orders.stop {
+            self.stop_with_grace(now);
         }
         if let Some(time) = orders.suspend.filter(|_| self.stop.is_none()) {
             self.thaw_at = self.thaw_at.max(Some(now.saturating_add(time)));
@@ -82,7 +88,7 @@ impl Job {
         // A linked program ends itself if it cannot save, and its save may take longer than this.
         if !self.linked.is_running() && self.kill_at.take_if(|time| now >= *time).is_some() {
             self.warn([format!("the job has not ended {GRACE:?} after SIGTERM, and is killed")]);
-            send(Signal::SIGKILL, self.processes());
+            send(Signal::SIGKILL, self.others().into_iter().chain([self.first.id()]));
         }
     }
 

@@ -191,7 +191,7 @@ impl BalloonPolicy {
     }
 }
 
-fn parse_amount(text: &str) -> Parsed<Cores> {
+pub(crate) fn parse_amount(text: &str) -> Parsed<Cores> {
     Some(parse_cores(text)?).filter(|cores| cores.get() >= LEAST_CPU).ok_or_else(|| {
         let cause = format!("{} is too little CPU to run on", quoted(text));
         Fault::new(cause, "write at least `1%`; for no limit, leave the key out")

@@ -171,7 +171,7 @@ impl HeapPolicy {
     }
 }
 
-fn parse_size(text: &str) -> Parsed<Bytes> {
+pub(crate) fn parse_size(text: &str) -> Parsed<Bytes> {
     match Unit::Bytes.parse(text)? {
         0 => Err(Fault::new(format!("{} is no memory", quoted(text)), "write a size above zero")),
         size => Ok(Bytes::new(size)),

@@ -4,6 +4,7 @@ mod balloon;
 mod bounds;
 mod cpu;
 mod engine;
+mod layers;
 mod refusals;
 mod resolving;
 mod round_trip;

@@ -1,0 +1,222 @@
+//! `qoe checkpoint`, `qoe stop` and `qoe set`: they act on a running job.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use rt_control::{Error, Kind, Request, State, Status, Time};
+
+use super::target::Target;
+use super::{PATIENCE, printable_lines, words};
+use crate::failure::Failure;
+use crate::output::{self, printable};
+
+/// Looks begin this far apart, and thin out to one a second.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+/// After so long, the user is told what the command waits for.
+const NOTICE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A run's folder, or a running job's name
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    run: PathBuf,
+    /// Ask, and return at once
+    #[arg(long)]
+    no_wait: bool,
+    /// Fail if it has not happened in this time, such as 30s or 5min; the request stands
+    #[arg(long, value_name = "TIME", conflicts_with = "no_wait", value_parser = parse_time)]
+    timeout: Option<Duration>,
+    /// Print the job's status afterwards, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SetArgs {
+    /// A run's folder, or a running job's name
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    run: PathBuf,
+    /// As in cpu=50%, memory=2GiB, heap=500MiB or a domain's licences=4; the value `none` lifts a
+    /// limit, and `policy` goes back to the policy's
+    #[arg(required = true, value_name = "NAME=LIMIT")]
+    settings: Vec<String>,
+    /// Print the job's status afterwards, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn parse_time(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string())
+}
+
+/// Sends the request that `make` gives to the job, or to its supervisor if it has no socket.
+fn send(target: &mut Target, make: impl Fn(Option<String>) -> Request) -> Result<Status, Error> {
+    if let Some(client) = &mut target.client {
+        return client.ask(&make(None), PATIENCE);
+    }
+    let (mut supervisor, name) = target.supervisor()?.ok_or(Error::Gone)?;
+    let reply = supervisor.ask(&make(Some(name.clone())), PATIENCE)?;
+    let time = reply.time;
+    let mut row = row_of(reply, &name).ok_or(Error::Gone)?;
+    row.time = time;
+    Ok(row)
+}
+
+fn row_of(supervisor: Status, name: &str) -> Option<Status> {
+    supervisor.jobs.into_iter().find(|job| job.name == name)
+}
+
+fn explain(target: &Target, error: Error) -> Failure {
+    match error {
+        Error::Gone if target.client.is_none() => target.out_of_reach(),
+        _ => {
+            Failure::other(printable_lines(&format!("{}: {error}", printable(&target.status.name))))
+        }
+    }
+}
+
+fn report(status: &Status, as_json: bool, line: &str) -> Result<ExitCode, Failure> {
+    match as_json {
+        true => output::json(status)?,
+        false => output::text(&printable(&format!("{}: {line}", status.name)))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn tell(line: &str) {
+    _ = writeln!(io::stderr(), "qoe: {}", printable(line));
+}
+
+/// Calls `look` until it gives something.
+fn wait<T>(
+    args: &Args,
+    what: &str,
+    mut look: impl FnMut() -> Result<Option<T>, Failure>,
+) -> Result<T, Failure> {
+    let (start, mut notice) = (Instant::now(), Some(format!("waiting for {what}")));
+    loop {
+        if let Some(found) = look()? {
+            return Ok(found);
+        }
+        let waited = start.elapsed();
+        if args.timeout.is_some_and(|timeout| waited >= timeout) {
+            return Err(Failure::other(format!("gave up waiting for {what}; the request stands")));
+        }
+        notice.take_if(|_| waited >= NOTICE).inspect(|line| tell(line));
+        std::thread::sleep((waited / 10).clamp(FIRST_PAUSE, Duration::from_secs(1)));
+    }
+}
+
+pub(crate) fn checkpoint(args: &Args) -> Result<ExitCode, Failure> {
+    let mut target = Target::find(&args.run)?;
+    let reply = send(&mut target, |job| Request::Checkpoint { job });
+    let reply = reply.map_err(|error| explain(&target, error))?;
+    if args.no_wait || reply.kind == Kind::Supervisor {
+        return report(&reply, args.json, "a checkpoint is asked for");
+    }
+    let asked = reply.time.unwrap_or_else(Time::now);
+    let before = reply.checkpoint.map(|newest| newest.generation);
+    let newest = wait(args, "the job's next safe point, and its save", || {
+        target.refresh().map_err(|error| explain(&target, error))?;
+        let status = &target.status;
+        let fail = |why: &str| Err(Failure::other(printable(&format!("{}: {why}", status.name))));
+        match (status.checkpoint, &status.checkpoint_failure) {
+            (Some(new), _)
+                if Some(new.generation) != before && status.has_checkpoint_since(asked) =>
+            {
+                Ok(Some(new))
+            }
+            (_, Some(failure)) if failure.time >= asked => fail(&failure.text),
+            _ if status.state.has_ended() => fail("the job has ended before its next checkpoint"),
+            _ => Ok(None),
+        }
+    })?;
+    let size = newest.bytes.map(|size| format!(" ({})", words::bytes(size))).unwrap_or_default();
+    report(&target.status, args.json, &format!("checkpoint {} is saved{size}", newest.generation))
+}
+
+pub(crate) fn stop(args: &Args) -> Result<ExitCode, Failure> {
+    let mut target = Target::find(&args.run)?;
+    let before = target.status.clone();
+    let stop = |job| Request::Stop { job, why: None };
+    // A supervisor would start the job again, were it not the one to stop it.
+    let mut supervisor = target.supervisor().map_err(|error| explain(&target, error))?;
+    let reply = match &mut supervisor {
+        Some((client, name)) => client
+            .ask(&stop(Some(name.clone())), PATIENCE)
+            .map(|reply| row_of(reply, name).unwrap_or(before.clone())),
+        None => send(&mut target, stop),
+    };
+    let reply = reply.map_err(|error| explain(&target, error))?;
+    if args.no_wait {
+        return report(&reply, args.json, "a stop is asked for");
+    }
+    let what = if before.can_save { "the job to save and end" } else { "the job to end" };
+    let ended = wait(args, what, || {
+        if let Some((client, name)) = &mut supervisor {
+            match client.ask(&Request::Status, PATIENCE).map(|reply| row_of(reply, name)) {
+                Ok(Some(row)) => return Ok(Some(row).filter(|row| row.state.has_ended())),
+                Err(Error::Silent) => return Ok(None),
+                _ => supervisor = None,
+            }
+        }
+        target.refresh().map_err(|error| explain(&target, error))?;
+        let status = &target.status;
+        if status.process == before.process {
+            return Ok(Some(status.clone()).filter(|status| status.state.has_ended()));
+        }
+        // Another process answers now, such as the `qoe run` of a script that goes on.
+        let logged = target.dir().and_then(|dir| rt_control::read_status(&dir).ok());
+        Ok(Some(logged.filter(|it| it.process == before.process).unwrap_or(status.clone())))
+    })?;
+    let line = match (ended.state, &ended.message) {
+        (state, _) if !state.has_ended() => "stopped, and something has started it again",
+        (State::Killed, _) if !before.can_save => "ended by SIGTERM, with no saver to save it",
+        (State::Killed, _) => "killed before it had saved",
+        (_, Some(message)) => message,
+        (state, None) => state.name(),
+    };
+    if ended.state == State::Failed || ended.state == State::Killed && before.can_save {
+        return Err(Failure::other(printable(&format!("{}: {line}", ended.name))));
+    }
+    report(&ended, args.json, line)
+}
+
+pub(crate) fn set(args: &SetArgs) -> Result<ExitCode, Failure> {
+    let mut target = Target::find(&args.run)?;
+    let reply = send(&mut target, |job| Request::Set { job, settings: args.settings.clone() });
+    let status = reply.map_err(|error| match error {
+        Error::Refused(cause) => Failure::usage(printable_lines(&cause)),
+        _ => explain(&target, error),
+    })?;
+    if let Some(warning) = status.warning.as_ref().filter(|it| Some(it.time) >= status.time) {
+        tell(&format!("warning: {}", warning.text));
+    }
+    if let (Some(used), Some(limit)) = words::memory(&status)
+        && used > limit
+    {
+        tell(&format!(
+            "warning: the job uses {}, so it saves and stops unless its heaps can shrink enough",
+            words::bytes(used)
+        ));
+    }
+    let keys = args.settings.iter().filter_map(|setting| Some(setting.rsplit_once('=')?.0.trim()));
+    let limits = Vec::from_iter(keys.map(|key| in_force(&status, key)));
+    report(&status, args.json, &format!("in force now: {}", limits.join(", ")))
+}
+
+/// It may be lower than what was set, by the program's own limit or a supervisor's ceiling.
+fn in_force(status: &Status, key: &str) -> String {
+    let limit = match key.to_lowercase().as_str() {
+        "cpu" => status.cpu_limit_cores.map(words::cores),
+        "memory" => status.memory_limit_bytes.map(words::bytes),
+        "heap" => status.heap_max_bytes.map(words::bytes),
+        lower => {
+            let named = |name: &str| status.domains.iter().find(|domain| domain.name == name);
+            named(key).or(named(lower)).and_then(|it| Some(words::amount(it, it.limit?)))
+        }
+    };
+    format!("{key} {}", limit.as_deref().unwrap_or("unlimited"))
+}

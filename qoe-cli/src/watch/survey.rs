@@ -1,0 +1,122 @@
+//! Asks all the jobs of this machine at once: [`survey`].
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use rt_control::{Address, Client, Error, Kind, Request, State, Status};
+
+use crate::failure::Failure;
+
+/// So many connections are open at a time, which is well within the usual limit on descriptors.
+const AT_ONCE: usize = 256;
+
+/// A job, or a supervisor with its jobs.
+#[derive(Clone)]
+pub(super) struct Found {
+    /// Without `jobs`, which are rows of their own.
+    pub(super) status: Status,
+    pub(super) address: Option<Address>,
+    /// The socket of the supervisor that lists it.
+    pub(super) supervisor: Option<Address>,
+}
+
+/// Every job and supervisor by name, with each supervisor followed by its jobs in its own order.
+pub(super) fn survey(patience: Duration) -> Result<Vec<Found>, Failure> {
+    let addresses = rt_control::listening().map_err(|error| {
+        Failure::other(format!("cannot list the jobs in /proc/net/unix: {error}"))
+    })?;
+    Ok(arrange(addresses.chunks(AT_ONCE).flat_map(|some| ask(some, patience)).collect()))
+}
+
+fn ask(addresses: &[Address], patience: Duration) -> Vec<(Address, Status)> {
+    let call = |address: &Address| {
+        let mut client = Client::connect(address)?;
+        client.send(&Request::Status).map(|()| client)
+    };
+    let calls = Vec::from_iter(addresses.iter().map(call));
+    let deadline = Instant::now() + patience;
+    let hear = |(&address, call): (&Address, Result<Client, Error>)| {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let mut status = match call.and_then(|mut client| client.receive(left)) {
+            Ok(Some(status)) => status,
+            Err(Error::Gone | Error::Foreign { .. }) => return None,
+            Ok(None) => silent(address, &Error::Silent),
+            Err(error) => silent(address, &error),
+        };
+        // The kernel has vouched for this one.
+        status.user = Some(address.user);
+        Some((address, status))
+    };
+    addresses.iter().zip(calls).filter_map(hear).collect()
+}
+
+fn silent(address: Address, why: &Error) -> Status {
+    let mut status = Status::default();
+    let program = std::fs::read_to_string(format!("/proc/{}/comm", address.process));
+    status.program = program.ok().map(|name| name.trim_end().to_owned());
+    status.name =
+        format!("{}[{}]", status.program.as_deref().unwrap_or("process"), address.process);
+    (status.kind, status.state) = (Kind::Unknown, State::Silent);
+    (status.process, status.message) = (Some(address.process), Some(why.to_string()));
+    status
+}
+
+fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
+    answers.sort_by(|(_, a), (_, b)| (&a.name, &a.dir).cmp(&(&b.name, &b.dir)));
+    let key = |address: &Address, status: &Status| {
+        let process = status.process.map(|id| id.to_string());
+        (address.user, status.dir.clone().or(process))
+    };
+    let index: HashMap<_, usize> = answers
+        .iter()
+        .enumerate()
+        .map(|(at, (address, status))| (key(address, status), at))
+        .collect();
+    let mut own = Vec::from_iter(answers.into_iter().map(Some));
+    let mut families = vec![Vec::new(); own.len()];
+    for (at, family) in families.iter_mut().enumerate() {
+        let Some((supervisor, status)) = &mut own[at] else { continue };
+        let supervisor = *supervisor;
+        for row in std::mem::take(&mut status.jobs) {
+            let keys = [row.dir.clone(), row.process.map(|id| id.to_string())];
+            let places = keys.into_iter().filter_map(|key| index.get(&(supervisor.user, key)));
+            let is_job = |it: &mut (Address, Status)| it.1.kind != Kind::Supervisor;
+            let (address, answer) = places.filter_map(|&at| own[at].take_if(is_job)).next().unzip();
+            let mut status = merge(row, answer);
+            status.user = Some(supervisor.user);
+            family.push(Found { status, address, supervisor: Some(supervisor) });
+        }
+    }
+    let rows = own.into_iter().zip(families).flat_map(|(own, family)| {
+        let head =
+            own.map(|(address, status)| Found { status, address: Some(address), supervisor: None });
+        head.into_iter().chain(family)
+    });
+    rows.collect()
+}
+
+/// A job knows its figures best, and its supervisor what it was given and why.
+fn merge(row: Status, answer: Option<Status>) -> Status {
+    let Some(mut own) = answer.filter(|own| own.state != State::Silent) else { return row };
+    own.name = row.name;
+    own.allocation = row.allocation.or(own.allocation);
+    own.decision = row.decision.into_iter().chain(own.decision).max_by_key(|note| note.time);
+    own.message = row.message.or(own.message);
+    own.stalled |= row.stalled;
+    if row.state == State::Suspended {
+        own.state = row.state;
+    }
+    own
+}
+
+/// The statuses, with jobs within their supervisor's again.
+pub(super) fn nest(found: Vec<Found>) -> Vec<Status> {
+    let mut all: Vec<Status> = Vec::new();
+    for Found { status, supervisor, .. } in found {
+        match all.last_mut().filter(|_| supervisor.is_some()) {
+            Some(supervisor) => supervisor.jobs.push(status),
+            None => all.push(status),
+        }
+    }
+    all
+}

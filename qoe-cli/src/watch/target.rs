@@ -1,0 +1,156 @@
+//! Finds the run that a user names: [`Target`].
+
+use std::path::{Path, PathBuf};
+
+use rt_control::{Address, Client, Error, Request, State, Status};
+
+use super::PATIENCE;
+use super::survey::{Found, survey};
+use crate::failure::Failure;
+use crate::output::printable;
+
+/// So many candidates are named in a message.
+const LISTED: usize = 10;
+
+pub(super) struct Target {
+    pub(super) status: Status,
+    /// The connection to the job itself.
+    pub(super) client: Option<Client>,
+    /// The socket of the supervisor under whose name it was found.
+    listed_by: Option<Address>,
+}
+
+impl Target {
+    /// `run` is a run's folder, a running job's name or program, or a name in `.qoe`.
+    pub(super) fn find(run: &Path) -> Result<Self, Failure> {
+        match Self::of_folder(run) {
+            Err(Error::NoRun(_)) => {}
+            found => return Ok(found?),
+        }
+        let name = run.to_string_lossy();
+        let all = if name.contains('/') { Vec::new() } else { survey(PATIENCE)? };
+        let by_name = Vec::from_iter(all.iter().filter(|it| it.status.name == name));
+        if by_name.is_empty() {
+            match Self::of_folder(&Path::new(".qoe").join(run)) {
+                Err(Error::NoRun(_)) => {}
+                found => return Ok(found?),
+            }
+        }
+        let by_program = all.iter().filter(|it| it.status.program.as_deref() == Some(&name));
+        match if by_name.is_empty() { by_program.collect() } else { by_name }.as_slice() {
+            [found] => Self::of_found(found),
+            [] => Err(unknown(run, &all)),
+            several => {
+                let places =
+                    several.iter().map(|it| it.status.dir.as_ref().unwrap_or(&it.status.name));
+                Err(Failure::usage(format!(
+                    "{} jobs are called {run:?}\n  help: name the folder of one: {}",
+                    several.len(),
+                    list(places)
+                )))
+            }
+        }
+    }
+
+    fn of_folder(dir: &Path) -> Result<Self, Error> {
+        let asked = Client::of_folder(dir).and_then(|client| {
+            let ask = |mut client: Client| Ok((client.ask(&Request::Status, PATIENCE)?, client));
+            client.map(ask).transpose()
+        });
+        let obstacle = match asked {
+            Ok(Some((status, client))) => {
+                return Ok(Self { status, client: Some(client), listed_by: None });
+            }
+            Ok(None) | Err(Error::Gone) => None,
+            Err(error) => Some(error),
+        };
+        let mut status = match (rt_control::read_status(dir), obstacle.as_ref()) {
+            (Err(_), Some(_)) => return Err(obstacle.expect("it was just seen")),
+            (status, _) => status?,
+        };
+        if let Some(obstacle) = obstacle.filter(|_| !status.state.has_ended()) {
+            status.state =
+                if matches!(obstacle, Error::Silent) { State::Silent } else { status.state };
+            status.message = Some(obstacle.to_string());
+        }
+        Ok(Self { status, client: None, listed_by: None })
+    }
+
+    fn of_found(found: &Found) -> Result<Self, Failure> {
+        let answers = found.address.filter(|_| found.status.state != State::Silent);
+        let mut client = answers.and_then(|address| Client::connect(&address).ok());
+        let mut status = found.status.clone();
+        if let Some(client) =
+            client.as_mut().filter(|_| status.kind == rt_control::Kind::Supervisor)
+        {
+            status = client.ask(&Request::Status, PATIENCE)?;
+        }
+        Ok(Self { status, client, listed_by: found.supervisor })
+    }
+
+    pub(super) fn dir(&self) -> Option<PathBuf> {
+        self.status.dir.as_ref().map(PathBuf::from)
+    }
+
+    /// The supervisor that runs the job now, and its name for the job.
+    pub(super) fn supervisor(&self) -> Result<Option<(Client, String)>, Error> {
+        if let Some(address) = &self.listed_by {
+            return Ok(Some((Client::connect(address)?, self.status.name.clone())));
+        }
+        // A job of `qoe share` has the folder `jobs/NAME` in its supervisor's.
+        let above = self.dir().filter(|dir| dir.parent().is_some_and(|it| it.ends_with("jobs")));
+        let dir = self.status.supervisor.as_ref().map(PathBuf::from);
+        let Some(dir) = dir.or(above.map(|dir| dir.join("../.."))) else { return Ok(None) };
+        let Some(mut client) = Client::of_folder(&dir)? else { return Ok(None) };
+        let jobs = client.ask(&Request::Status, PATIENCE)?.jobs;
+        let row = jobs.into_iter().find(|job| job.dir == self.status.dir);
+        Ok(row.map(|row| (client, row.name)))
+    }
+
+    /// Looks again: through the socket while there is one, and then in the folder.
+    pub(super) fn refresh(&mut self) -> Result<(), Error> {
+        match self.client.as_mut().map(|client| client.ask(&Request::Status, PATIENCE)) {
+            Some(Ok(status)) => self.status = status,
+            Some(Err(Error::Silent)) => {}
+            _ => {
+                let Self { status, client, .. } = Self::of_folder(&self.dir().ok_or(Error::Gone)?)?;
+                (self.status, self.client) = (status, client);
+            }
+        }
+        Ok(())
+    }
+
+    /// Why there is no socket to act through.
+    pub(super) fn out_of_reach(&self) -> Failure {
+        let Status { name, state, host, message, .. } = &self.status;
+        let why = match (state, host, message) {
+            (State::Killed, ..) => "is not running: it was killed".to_owned(),
+            (State::Finished | State::Stopped | State::Failed, ..) => {
+                format!("is not running: it has {}", state.name())
+            }
+            (_, Some(host), _) if Some(host) != rt_control::host().as_ref() => {
+                format!("runs on {}\n  help: give this command on that host", printable(host))
+            }
+            (.., Some(message)) => format!("cannot be reached: {}", printable(message)),
+            _ => "has no control socket here: it is just starting or ending, or is in a container\n  \
+                  help: try again, or from within its container"
+                .to_owned(),
+        };
+        Failure::other(format!("{} {why}", printable(name)))
+    }
+}
+
+fn list<'a>(items: impl ExactSizeIterator<Item = &'a String>) -> String {
+    let more = if items.len() > LISTED { ", and more" } else { "" };
+    Vec::from_iter(items.take(LISTED).map(|item| printable(item))).join(", ") + more
+}
+
+fn unknown(run: &Path, running: &[Found]) -> Failure {
+    let what = if run.is_dir() { "holds no logs of a run, and is" } else { "is no folder, and" };
+    let help = match running {
+        [] => "name a run's folder, such as one in .qoe; `qoe status` lists the running jobs"
+            .to_owned(),
+        _ => format!("these are running: {}", list(running.iter().map(|it| &it.status.name))),
+    };
+    Failure::usage(format!("{run:?} {what} not the name of a running job\n  help: {help}"))
+}

@@ -1,0 +1,223 @@
+//! The parts of a [`Status`] in words, for the table, the screen and the page. Pure.
+//!
+//! They may hold users' text. Whatever shows them escapes it.
+
+use std::time::Duration;
+
+use qoe::supervisor::{count, rate, roughly};
+use rt_control::{DomainUse, Kind, Note, State, Status, Time};
+use rt_core::{Bytes, Fraction};
+
+pub(super) const UNKNOWN: &str = "-";
+
+pub(super) fn time(seconds: f64) -> String {
+    Duration::try_from_secs_f64(seconds).map_or(UNKNOWN.to_owned(), roughly)
+}
+
+/// As in "2min 5s ago".
+pub(super) fn ago(then: Time, now: Time) -> String {
+    format!("{} ago", roughly(now.since(then)))
+}
+
+/// A share of one core.
+pub(super) fn cores(cores: f64) -> String {
+    format!("{:.0}%", cores * 100.0)
+}
+
+pub(super) fn bytes(bytes: u64) -> String {
+    Bytes::new(bytes).to_string()
+}
+
+pub(super) fn state(status: &Status) -> &'static str {
+    if status.stalled && status.state == State::Running { "stalled" } else { status.state.name() }
+}
+
+pub(super) fn fraction(status: &Status) -> Option<f64> {
+    Some(Fraction::clamped(status.done? / status.total?).get())
+}
+
+/// An amount of a job's work, in what stands for it.
+pub(super) fn work(unit: Option<&str>, amount: f64) -> String {
+    match unit {
+        Some("io_bytes") => bytes(amount as u64),
+        Some("cpu_s") => time(amount),
+        _ => count(amount),
+    }
+}
+
+pub(super) fn pace(unit: Option<&str>, per_second: f64) -> String {
+    match unit {
+        Some("io_bytes") => format!("{}/s", bytes(per_second as u64)),
+        _ => rate(per_second),
+    }
+}
+
+/// As in "43.2%", or "432 done" without a total. Only finished work shows as 100%.
+pub(super) fn progress(status: &Status) -> Option<String> {
+    let (done, unit) = (status.done?, status.unit.as_deref());
+    Some(match (fraction(status), unit) {
+        (Some(share), _) => format!("{:.1}%", (share * 1000.0).floor() / 10.0),
+        (None, Some("io_bytes")) => format!("{} of I/O", work(unit, done)),
+        (None, Some("cpu_s")) => format!("{} of CPU", work(unit, done)),
+        (None, _) => format!("{} done", work(unit, done)),
+    })
+}
+
+fn is_at_work(status: &Status) -> bool {
+    !status.state.has_ended() && !matches!(status.state, State::Queued | State::Silent)
+}
+
+/// The pace of work that is counted in CPU time would only repeat the use of CPU.
+pub(super) fn rate_of(status: &Status) -> Option<String> {
+    let unit = status.unit.as_deref();
+    status
+        .rate_per_s
+        .filter(|_| is_at_work(status) && unit != Some("cpu_s"))
+        .map(|it| pace(unit, it))
+}
+
+pub(super) fn eta(status: &Status) -> Option<String> {
+    status.eta_s.filter(|_| status.state == State::Running && !status.stalled).map(time)
+}
+
+/// What is in use, and the limit or else the allocation. A supervisor's use is that of its jobs.
+pub(super) fn cpu(status: &Status) -> (Option<f64>, Option<f64>) {
+    let own = |job: &Status| job.cpu_cores.filter(|_| is_at_work(job));
+    let used = match status.kind {
+        Kind::Supervisor => Some(status.jobs.iter().filter_map(own).fold(0.0, |sum, it| sum + it)),
+        _ => own(status),
+    };
+    let limit = status.cpu_limit_cores.or(status.allocation.and_then(|it| it.cpu_cores));
+    (used.filter(|_| is_at_work(status)), limit.filter(|_| is_at_work(status)))
+}
+
+/// As [`cpu`].
+pub(super) fn memory(status: &Status) -> (Option<u64>, Option<u64>) {
+    let own = |job: &Status| job.resident_bytes.filter(|_| is_at_work(job));
+    let used = match status.kind {
+        Kind::Supervisor => Some(status.jobs.iter().filter_map(own).fold(0, u64::saturating_add)),
+        _ => own(status),
+    };
+    let limit = status.memory_limit_bytes.or(status.allocation.and_then(|it| it.memory_bytes));
+    (used.filter(|_| is_at_work(status)), limit.filter(|_| is_at_work(status)))
+}
+
+/// As in "49% of 50%".
+pub(super) fn against<T>(
+    (used, limit): (Option<T>, Option<T>),
+    show: impl Fn(T) -> String,
+) -> Option<String> {
+    match (used.map(&show), limit.map(&show)) {
+        (used, Some(limit)) => Some(format!("{} of {limit}", used.as_deref().unwrap_or(UNKNOWN))),
+        (used, None) => used,
+    }
+}
+
+/// As in "2 running, 1 queued".
+pub(super) fn census<'a>(jobs: impl IntoIterator<Item = &'a Status>) -> String {
+    let mut counts: Vec<(&str, usize)> = Vec::new();
+    for word in jobs.into_iter().map(state) {
+        match counts.iter_mut().find(|(known, _)| *known == word) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((word, 1)),
+        }
+    }
+    counts.sort_by_key(|&(word, _)| (word != "running", word));
+    let parts = Vec::from_iter(counts.iter().map(|(word, count)| format!("{count} {word}")));
+    if parts.is_empty() { "no jobs".to_owned() } else { parts.join(", ") }
+}
+
+/// Why it is in its state if it does not simply run, and else its last decision.
+pub(super) fn remark(status: &Status) -> Option<&str> {
+    let message = status.message.as_deref().filter(|_| status.state != State::Running);
+    message.or(status.decision.as_ref().map(|note| note.text.as_str()))
+}
+
+pub(super) fn amount(domain: &DomainUse, amount: u64) -> String {
+    match domain.unit.as_str() {
+        "bytes" => bytes(amount),
+        "microseconds" => time(amount as f64 / 1e6),
+        _ => amount.to_string(),
+    }
+}
+
+fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    Some(Vec::from_iter(parts.into_iter().flatten()).join(", ")).filter(|text| !text.is_empty())
+}
+
+/// All that is known of one job, as labels with their text.
+pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
+    let dated = |note: &Option<Note>| {
+        note.as_ref().map(|note| format!("{}: {}", ago(note.time, now), note.text))
+    };
+    let unit = status.unit.as_deref();
+    let ran = status.elapsed_s.map(|elapsed| match status.state.has_ended() {
+        true => format!("after {}", time(elapsed)),
+        false => format!("started {} ago", time(elapsed)),
+    });
+    let exit = status.exit_status.map(|code| format!("exit status {code}"));
+    let age = status.time.filter(|_| status.from_logs).map(|time| match status.state.has_ended() {
+        true if status.state != State::Killed => ago(time, now),
+        _ => format!("last heard of {}", ago(time, now)),
+    });
+    let share =
+        status.done.zip(status.total).zip(progress(status)).map(|((done, total), share)| {
+            format!("{share} ({} of {})", work(unit, done), work(unit, total))
+        });
+    let left = eta(status).map(|eta| format!("{eta} left"));
+    let spent = status.cpu_s.filter(|_| status.kind != Kind::Supervisor);
+    let last_memory = status.resident_bytes.filter(|_| !is_at_work(status));
+    let allocation = status.allocation.and_then(|given| {
+        joined([
+            given.cpu_cores.map(|it| format!("cpu {}", cores(it))),
+            given.memory_bytes.map(|it| format!("memory {}", bytes(it))),
+            given.heap_bytes.map(|it| format!("heap {}", bytes(it))),
+        ])
+    });
+    let checkpoint = match status.checkpoint {
+        Some(newest) => joined([
+            Some(format!("number {}, {}", newest.generation, ago(newest.time, now))),
+            newest.bytes.map(bytes),
+        ]),
+        None => (status.kind == Kind::Linked).then(|| "none yet".to_owned()),
+    };
+    let process = status.process.map(|id| format!("process {id}"));
+    let before = [
+        ("state", joined([Some(state(status).to_owned()), exit, ran, age])),
+        ("why", status.message.clone()),
+        ("jobs", (status.kind == Kind::Supervisor).then(|| census(&status.jobs))),
+        ("progress", joined([share.or(progress(status)), rate_of(status), left])),
+        (
+            "cpu",
+            joined([against(cpu(status), cores), spent.map(|it| format!("{} in all", time(it)))]),
+        ),
+        ("memory", against(memory(status), bytes).or(last_memory.map(|it| bytes(it) + " at last"))),
+        (
+            "heap",
+            against((status.heap_bytes, status.heap_max_bytes), bytes)
+                .filter(|_| is_at_work(status)),
+        ),
+    ];
+    let domains = status
+        .domains
+        .iter()
+        .map(|it| (it.name.as_str(), against((Some(it.used), it.limit), |n| amount(it, n))));
+    let after = [
+        ("set", joined(status.settings.iter().cloned().map(Some))),
+        ("allocation", allocation),
+        ("checkpoint", checkpoint),
+        ("decision", dated(&status.decision)),
+        ("warning", dated(&status.warning)),
+        (
+            "program",
+            joined([
+                status.program.clone(),
+                process,
+                status.host.as_ref().map(|it| format!("on {it}")),
+            ]),
+        ),
+        ("folder", status.dir.clone()),
+    ];
+    let all = before.into_iter().chain(domains).chain(after);
+    all.filter_map(|(label, text)| Some((label, text?))).collect()
+}

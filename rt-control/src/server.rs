@@ -1,0 +1,169 @@
+//! A job's end of the socket: [`Server`].
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::socket::{Shutdown, getsockopt, shutdown, sockopt};
+
+use crate::protocol::{LONGEST_REQUEST, encode_reply};
+use crate::wire::{self, Wire};
+use crate::{Address, Request, Status};
+
+/// Each holds a descriptor of the job's. One more takes the place of the one that is idle longest.
+pub(crate) const CONNECTIONS: usize = 16;
+
+/// After so much work, a call only sleeps. That bounds what any flood can cost the job.
+const WORK: Duration = Duration::from_millis(2);
+
+/// Answers the job's own user and root. It does its work within [`Self::serve`], and never waits
+/// for a client.
+pub struct Server {
+    listener: Arc<UnixListener>,
+    address: Address,
+    /// The one that was answered last comes last.
+    connections: Vec<Wire>,
+}
+
+/// Dropping it ends the [`Server::serve`] of another thread at once, and all later ones.
+pub struct Closer {
+    listener: Arc<UnixListener>,
+    process: u32,
+}
+
+impl Server {
+    /// Listens for the run in `dir`.
+    ///
+    /// # Errors
+    /// If there is no such folder, or no socket can be had.
+    pub fn bind(dir: &Path) -> io::Result<Self> {
+        Self::at(Address::new(dir)?)
+    }
+
+    pub(crate) fn at(address: Address) -> io::Result<Self> {
+        let listener =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(address.to_string())?)?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener: Arc::new(listener), address, connections: Vec::new() })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    /// A handle for another thread.
+    pub fn closer(&self) -> Closer {
+        Closer { listener: Arc::clone(&self.listener), process: std::process::id() }
+    }
+
+    /// How many sockets it holds.
+    pub fn sockets(&self) -> usize {
+        1 + self.connections.len()
+    }
+
+    /// What to poll, for a loop that has its own wait. One is ready when there is work to do.
+    pub fn descriptors(&self) -> Vec<PollFd<'_>> {
+        let listener = PollFd::new(self.listener.as_fd(), PollFlags::POLLIN);
+        [listener].into_iter().chain(self.connections.iter().map(Wire::interest)).collect()
+    }
+
+    /// Gives each request to `answer`, for as long as `time`. With zero, it answers those that have
+    /// come. It returns early if the socket was closed, or cannot be waited for.
+    pub fn serve(
+        &mut self,
+        time: Duration,
+        mut answer: impl FnMut(Request) -> Result<Status, String>,
+    ) {
+        let (start, mut worked) = (Instant::now(), Duration::ZERO);
+        loop {
+            let left = time.saturating_sub(start.elapsed());
+            let is_ready = |wire: &Wire| wire.has_more() && !wire.is_sending();
+            let (mut polled, patience) = match worked < WORK {
+                true if self.connections.iter().any(is_ready) => {
+                    (self.descriptors(), Duration::ZERO)
+                }
+                true => (self.descriptors(), left),
+                false => (vec![PollFd::new(self.listener.as_fd(), PollFlags::empty())], left),
+            };
+            if !wire::wait(&mut polled, patience) {
+                return;
+            }
+            let events =
+                Vec::from_iter(polled.iter().map(|it| it.revents().unwrap_or(PollFlags::POLLIN)));
+            if events[0].intersects(PollFlags::POLLHUP | PollFlags::POLLERR | PollFlags::POLLNVAL) {
+                return;
+            }
+            let has_work = worked < WORK
+                && (events.iter().any(|it| !it.is_empty())
+                    || self.connections.iter().any(is_ready));
+            if has_work {
+                let began = Instant::now();
+                if !events[0].is_empty() {
+                    self.admit();
+                }
+                self.attend(&mut answer);
+                worked += began.elapsed();
+            } else if start.elapsed() >= time {
+                return;
+            }
+        }
+    }
+
+    fn admit(&mut self) {
+        // Fewer than there is room for, so that each is attended once before it can be displaced.
+        for stream in self.listener.incoming().take(CONNECTIONS / 2).map_while(Result::ok) {
+            let peer = getsockopt(&stream, sockopt::PeerCredentials);
+            let is_welcome = peer.is_ok_and(|peer| [0, self.address.user].contains(&peer.uid()));
+            if is_welcome && let Ok(wire) = Wire::new(stream) {
+                if self.connections.len() == CONNECTIONS {
+                    self.connections.remove(0);
+                }
+                self.connections.push(wire);
+            }
+        }
+    }
+
+    /// Answers one request of each connection.
+    fn attend(&mut self, answer: &mut impl FnMut(Request) -> Result<Status, String>) {
+        let mut answered = Vec::new();
+        for mut wire in std::mem::take(&mut self.connections) {
+            match exchange(&mut wire, answer) {
+                Ok(_) if wire.has_ended && !wire.has_more() && !wire.is_sending() => {}
+                Ok(true) => answered.push(wire),
+                Ok(false) => self.connections.push(wire),
+                Err(_) => {}
+            }
+        }
+        self.connections.append(&mut answered);
+    }
+}
+
+/// A client that does not read its reply is not read either, so nothing piles up.
+fn exchange(
+    wire: &mut Wire,
+    answer: &mut impl FnMut(Request) -> Result<Status, String>,
+) -> io::Result<bool> {
+    wire.flush()?;
+    if wire.is_sending() {
+        return Ok(false);
+    }
+    let Some(line) = wire.line(LONGEST_REQUEST)? else { return Ok(false) };
+    wire.queue(&encode_reply(Request::decode(&line).and_then(answer)));
+    wire.flush().map(|()| true)
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        // A child that the program forked shares the socket, which is not its own to shut.
+        if self.process == std::process::id() {
+            // At worst, the other thread waits out its time.
+            _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+        }
+    }
+}
