@@ -13,6 +13,11 @@ const OPEN: u64 = 1 << 63;
 /// So far from both zero and `OPEN` that returns which race with the closing leave it closed.
 const CLOSED: u64 = 1 << 62;
 
+/// Leaves the cache line to the winner of a race for a moment.
+fn back_off(losses: u32) {
+    (0..4 << losses.min(3)).for_each(|_| std::hint::spin_loop());
+}
+
 #[repr(align(128))]
 pub(crate) struct Tally {
     word: AtomicU64,
@@ -46,15 +51,33 @@ impl Tally {
     /// Takes `amount` if the closures at the address `judges` `allow` it at the very use it finds.
     #[inline]
     pub(crate) fn take(&self, amount: u64, judges: usize, allow: impl Fn(u64) -> bool) -> bool {
-        let take = |word: u64| {
-            let used = word & MOST_TALLIED;
-            let granted = word & OPEN != 0
-                && self.judges.load(Ordering::Relaxed) == judges
-                && amount <= self.top.load(Ordering::Relaxed).saturating_sub(used)
-                && allow(used);
-            granted.then(|| word + amount)
-        };
-        self.word.fetch_update(Ordering::AcqRel, Ordering::Acquire, take).is_ok()
+        // Threads that take and give back in turn move the use between a few values. Asking again
+        // about one would take long enough to lose the next race too.
+        let mut allowed = [CLOSED; 2];
+        let mut losses = 0;
+        loop {
+            let word = self.word.load(Ordering::Acquire);
+            if word & OPEN == 0 {
+                return false;
+            }
+            if !allowed.contains(&word) {
+                let used = word & MOST_TALLIED;
+                let is_granted = self.judges.load(Ordering::Relaxed) == judges
+                    && amount <= self.top.load(Ordering::Relaxed).saturating_sub(used)
+                    && allow(used);
+                if !is_granted {
+                    return false;
+                }
+                allowed = [word, allowed[0]];
+            }
+            let taken = word + amount;
+            if self.word.compare_exchange(word, taken, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+            {
+                return true;
+            }
+            losses += 1;
+            back_off(losses);
+        }
     }
 
     /// Gives back units of the domain, unless it is closed. Then the ledger must [`Self::close`] it
