@@ -79,13 +79,23 @@ impl Region {
 
     /// Faults every page in now, so that later writes do not wait. The contents are kept.
     pub(crate) fn populate(&mut self) {
-        let refusal = self.advise(libc::MADV_POPULATE_WRITE).err();
-        // Kernels before 5.14 do not know the advice.
-        if refusal.is_some_and(|error| error.raw_os_error() == Some(libc::EINVAL)) {
-            for byte in self.iter_mut().step_by(page_size()) {
-                let byte = ptr::from_mut(byte);
-                // SAFETY: the pointer comes from an exclusive reference.
-                unsafe { byte.write_volatile(byte.read_volatile()) };
+        self.populate_while(|| true);
+    }
+
+    /// The same in short stretches, each only if `goes_on`. The program's own `mmap` waits for a
+    /// stretch at most.
+    pub(crate) fn populate_while(&mut self, goes_on: impl Fn() -> bool) {
+        for stretch in self.chunks_mut(4 * HUGE_PAGE).take_while(|_| goes_on()) {
+            let (start, len) = (stretch.as_mut_ptr().cast(), stretch.len());
+            // SAFETY: the range starts on a page of our own mapping, whose contents the advice keeps.
+            let refusal = check(unsafe { libc::madvise(start, len, libc::MADV_POPULATE_WRITE) });
+            // Kernels before 5.14 do not know the advice.
+            if refusal.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL)) {
+                for byte in stretch.iter_mut().step_by(page_size()) {
+                    let byte = ptr::from_mut(byte);
+                    // SAFETY: the pointer comes from an exclusive reference.
+                    unsafe { byte.write_volatile(byte.read_volatile()) };
+                }
             }
         }
     }
@@ -208,6 +218,8 @@ mod tests {
     #[test]
     fn pages_arrive_only_when_populated() {
         let mut region = Region::zeroed(2 * HUGE_PAGE).unwrap();
+        assert_eq!(resident_pages(&region), 0);
+        region.populate_while(|| false);
         assert_eq!(resident_pages(&region), 0);
         region.populate();
         assert_eq!(resident_pages(&region), region.len() / page_size());

@@ -59,10 +59,21 @@ impl Gate {
             self.snapshots.tend(config.mode);
             Ok(matches!(config.every, Every::Work(_)).then(|| self.host.done()).flatten())
         });
-        if roster.phase == Phase::Idle {
-            let due = roster.schedule.poll(config.every, self.now(), done.unwrap_or(None));
-            roster.wanted = roster.wanted.or(due);
+        if roster.phase != Phase::Idle {
+            return;
         }
+        let due = roster.schedule.poll(config.every, self.now(), done.unwrap_or(None));
+        let cut = roster.cut;
+        if due.is_some() && roster.wanted.is_none() {
+            let is_urgent = || self.alarm.wants_checkpoint() || self.alarm.stop_reason().is_some();
+            // Without the preparation, the pause is only longer.
+            let _ = unlocked(roster, || {
+                self.snapshots.prepare(config.mode, is_urgent);
+                Ok(())
+            });
+        }
+        // A cut that began meanwhile serves in its place.
+        roster.wanted = roster.wanted.or(due.filter(|_| roster.cut == cut));
     }
 
     /// While no thread has arrived, none is held up, and a long step is nothing to warn of.

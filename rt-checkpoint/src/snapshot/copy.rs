@@ -49,6 +49,14 @@ impl Buffers {
         });
     }
 
+    /// Brings back the pages that the kernel has taken, while `goes_on`. It may take them again.
+    pub(crate) fn warm(&self, goes_on: impl Fn() -> bool) {
+        for region in self.idle.lock().values_mut().flatten() {
+            region.populate_while(&goes_on);
+            region.offer_back();
+        }
+    }
+
     /// Keeps the memory of `parts`, and no other, for the next copy.
     pub(crate) fn keep_only(&self, parts: Vec<Captured>) {
         let (mut idle, mut held) = (HashMap::<usize, Vec<Region>>::new(), 0);

@@ -38,6 +38,9 @@ use crate::{Config, Host, Mode, Reason};
 /// How old a survey may be when a fork relies on it. The child is watched in any case.
 const SURVEY_LIFE: Duration = Duration::from_secs(2);
 
+/// Smaller buffers are faulted in within a few milliseconds.
+const WORTH_WARMING: Bytes = Bytes::mib(4);
+
 /// What the next save is for.
 pub(crate) struct Order {
     pub(crate) reason: Reason,
@@ -128,6 +131,16 @@ impl Snapshots {
         };
         if survey.is_none_or(|survey| survey.age() > SURVEY_LIFE / 2 && may_fork(&survey)) {
             self.survey_now();
+        }
+    }
+
+    /// Before a save that can wait: if it will be a copy, takes its page faults out of the pause.
+    pub(crate) fn prepare(&self, mode: Mode, is_urgent: impl Fn() -> bool) {
+        let history = *self.history.lock();
+        if self.buffers.held() >= WORTH_WARMING
+            && self.choose(mode, &history, &self.survey_now()).mode == Mode::Copy
+        {
+            self.buffers.warm(|| !is_urgent() && !self.cancel.load(Ordering::Relaxed));
         }
     }
 

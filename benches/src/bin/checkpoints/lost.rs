@@ -54,12 +54,12 @@ impl Writes {
         self,
         array: &mut Array<f64>,
         begin: impl FnOnce(&Array<f64>) -> C,
-        is_busy: impl Fn(&mut C) -> bool,
+        is_busy: impl Fn(&mut C, &Array<f64>) -> bool,
     ) -> Duration {
         let before = self.baseline(array);
         let (start, mut steps) = (Instant::now(), 1);
         let mut checkpoint = begin(array);
-        while is_busy(&mut checkpoint) {
+        while is_busy(&mut checkpoint, array) {
             self.step(array);
             steps += 1;
         }
@@ -92,12 +92,13 @@ pub(crate) fn compare(suite: &mut Suite, size: Bytes, writes: Writes) {
     let mut contest = Contest::new()
         .enter("auto", || {
             let saving = &mut ours;
-            let begin = |array: &Array<f64>| {
+            let begin = |_: &Array<f64>| {
                 let saving = saving;
-                saving.begin(array);
+                saving.schedule();
                 saving
             };
-            let lost = writes.lost(&mut array.borrow_mut(), begin, |ours| ours.is_busy());
+            let lost =
+                writes.lost(&mut array.borrow_mut(), begin, |ours, array| ours.is_under_way(array));
             modes.push(ours.last().1.mode.to_string());
             lost
         })
@@ -108,19 +109,19 @@ pub(crate) fn compare(suite: &mut Suite, size: Bytes, writes: Writes) {
                     buffer.copy_from_slice(array);
                     scope.spawn(move || file.timed_write(buffer.bytes()))
                 };
-                writes.lost(&mut array.borrow_mut(), begin, |writer| !writer.is_finished())
+                writes.lost(&mut array.borrow_mut(), begin, |writer, _| !writer.is_finished())
             })
         })
         .enter("bare fork", || {
             let file = DirectFile::create(dir.path());
             let begin = |array: &Array<f64>| Child::fork(|| _ = file.timed_write(array.bytes()));
-            writes.lost(&mut array.borrow_mut(), begin, Child::is_alive)
+            writes.lost(&mut array.borrow_mut(), begin, |child, _| child.is_alive())
         });
     if writes == Writes::Dense {
         let (plain, file) = (array.borrow().plain(), dir.path().join("by-hand"));
         contest = contest.enter("by hand", move || time(|| bare::save_by_hand(&plain, &file)));
     }
-    let lost = contest.warm_up().run(5);
+    let lost = contest.warm_up().run(7);
     eprintln!("{case}: auto chose {}", modes.join(", "));
 
     let (copy, fork) = (&lost["bare copy"], &lost["bare fork"]);

@@ -38,8 +38,7 @@ impl<S: Subject> Ours<S> {
     pub(crate) fn new(mode: Mode) -> Self {
         let dir = tempfile::tempdir().expect("a folder for checkpoints");
         let observer = Arc::<Observer>::default();
-        let mut config = Config::default();
-        (config.mode, config.every) = (mode, Every::Never);
+        let config = config(mode, Every::Never);
         let checkpointer = Folder::lock(&dir)
             .and_then(Folder::restore)
             .and_then(|restored| Checkpointer::start(restored, config, Arc::clone(&observer) as _))
@@ -48,14 +47,28 @@ impl<S: Subject> Ours<S> {
         Self { saver, checkpointer, observer, mode, dir }
     }
 
-    /// Starts a checkpoint as a signal or the timer would, and returns when the program may go on.
-    pub(crate) fn begin(&mut self, state: &S) {
+    /// Starts a checkpoint as a signal would, and returns when the program may go on.
+    fn begin(&mut self, state: &S) {
         self.checkpointer.alarm().checkpoint(Reason::Time);
         self.saver.safepoint(state).expect("nothing asks for a stop");
     }
 
+    /// Has the timer call for one checkpoint, which [`Self::is_under_way`] carries out.
+    pub(crate) fn schedule(&mut self) {
+        self.checkpointer.configure(config(self.mode, Every::Time(Duration::from_nanos(1))));
+    }
+
+    /// Passes a safe point, and says whether the scheduled checkpoint is still to come or to end.
+    pub(crate) fn is_under_way(&mut self, state: &S) -> bool {
+        if self.checkpointer.alarm().wants_checkpoint() {
+            self.checkpointer.configure(config(self.mode, Every::Never));
+            self.saver.safepoint(state).expect("nothing asks for a stop");
+        }
+        self.is_busy() || self.observer.0.lock().expect("not poisoned").is_none()
+    }
+
     /// Until the background work has ended too: mending pages, and removing old generations.
-    pub(crate) fn is_busy(&self) -> bool {
+    fn is_busy(&self) -> bool {
         self.checkpointer.is_saving()
     }
 
@@ -87,6 +100,12 @@ impl<S: Subject> Ours<S> {
     pub(crate) fn close(self) -> TempDir {
         self.dir
     }
+}
+
+fn config(mode: Mode, every: Every) -> Config {
+    let mut config = Config::default();
+    (config.mode, config.every) = (mode, every);
+    config
 }
 
 /// From the locking of the folder to a usable state.
