@@ -11,6 +11,7 @@ use std::time::Duration;
 /// assert_eq!(rt_core::Bytes::mib(1536).to_string(), "1.5 GiB");
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Bytes(u64);
 
 impl Bytes {
@@ -75,6 +76,7 @@ impl fmt::Display for Bytes {
 
 /// A share of a whole: finite, and within 0 to 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Fraction(f64);
 
 impl Fraction {
@@ -103,6 +105,7 @@ impl fmt::Display for Fraction {
 
 /// An amount of CPU, in seconds of work per second: finite and not negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Cores(f64);
 
 impl Cores {
@@ -124,6 +127,20 @@ impl fmt::Display for Cores {
     }
 }
 
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for Fraction {
+    fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        Self::new(f64::deserialize(source)?).ok_or_else(|| serde::de::Error::custom("not 0 to 1"))
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for Cores {
+    fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        Self::new(f64::deserialize(source)?).ok_or_else(|| serde::de::Error::custom("negative CPU"))
+    }
+}
+
 fn percent(share: f64) -> String {
     format!("{}%", (share * 1000.0).round() / 10.0)
 }
@@ -132,6 +149,7 @@ fn percent(share: f64) -> String {
 ///
 /// Unlike [`std::time::Instant`], a test or a simulator can make one freely.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Moment(Duration);
 
 impl Moment {

@@ -44,6 +44,13 @@ impl Fault {
         Self { remedy: format!("{} (or write {another})", self.remedy), ..self }
     }
 
+    /// Makes a fault of reading a policy speak of the `kind` of file that was read instead.
+    #[cfg(feature = "share")]
+    pub(crate) fn of_a(self, kind: &str) -> Self {
+        let reword = |text: String| text.replace(" policy", &format!(" {kind}"));
+        Self { cause: reword(self.cause), remedy: reword(self.remedy), ..self }
+    }
+
     pub(crate) fn at(self, place: Option<Place>) -> Self {
         Self { place, ..self }
     }

@@ -24,6 +24,8 @@ mod policy;
 mod progress;
 mod resource;
 mod rules;
+#[cfg(feature = "share")]
+pub mod share;
 mod terms;
 mod units;
 mod yields;

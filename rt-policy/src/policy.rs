@@ -7,12 +7,12 @@ use serde::{Serialize, Serializer};
 
 use crate::cpu::CpuPolicy;
 use crate::error::{Fault, Parsed};
-use crate::file::{self, Fields, Key, Printed, Shape};
+use crate::file::{self, Fields, Key, Node, Printed, Shape};
 use crate::heap::{self, HeapPolicy};
 use crate::{CheckpointPolicy, PolicyError, ProgressPolicy, Rule, Terms};
 use crate::{checkpoint, domains, progress, resource, rules};
 
-const KEYS: &[Key] = &[
+pub(crate) const KEYS: &[Key] = &[
     Key::new("resources", Shape::Map(resource::KEYS), "Limits on the built-in resources."),
     Key::new("domains", resource::OWN_DOMAINS, "Limits on the program's own domains, by name."),
     Key::new("checkpoint", Shape::Map(checkpoint::KEYS), "When and how checkpoints are made."),
@@ -69,17 +69,9 @@ impl Policy {
     ///
     /// If the source fails, and as for [`Policy::parse`].
     pub fn read(file: &str, source: impl Read) -> Result<Self, PolicyError> {
-        let mut bytes = Vec::new();
-        source
-            .take(Self::MAX_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|error| {
-                Fault::new(format!("cannot read the policy: {error}"), "name a readable YAML file")
-            })
-            .and_then(check_size)
-            .map_err(|fault| fault.in_file(file, ""))?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Self::resolve(&text).map_err(|fault| fault.in_file(file, &text))
+        let text = read_text(source).map_err(|fault| fault.in_file(file, ""))?;
+        let policy = file::load(&text).and_then(|root| Self::resolve(&root));
+        policy.map_err(|fault| fault.in_file(file, &text))
     }
 
     /// Parses the policy `text`, which errors call `file`.
@@ -101,12 +93,11 @@ impl Policy {
     /// A JSON Schema of the file, for editors. It checks keys and types, but not units.
     #[cfg(feature = "schema")]
     pub fn json_schema() -> String {
-        file::json_schema(KEYS)
+        file::json_schema("qoe policy", KEYS)
     }
 
-    fn resolve(text: &str) -> Parsed<Self> {
-        let root = file::load(text)?;
-        let fields = Fields::new(&root, "the policy", KEYS)?;
+    pub(crate) fn resolve(root: &Node) -> Parsed<Self> {
+        let fields = Fields::new(root, "the policy", KEYS)?;
         let mut policy = Self {
             resources: fields.section("resources", domains::read_resources)?,
             cpu: fields.section("resources", CpuPolicy::read)?,
@@ -120,7 +111,7 @@ impl Policy {
         Ok(policy)
     }
 
-    fn print(&self) -> Printed {
+    pub(crate) fn print(&self) -> Printed {
         Printed::map([
             ("resources", self.cpu.print_among(domains::print(&self.resources)).unless_empty()),
             ("domains", domains::print(&self.domains).unless_empty()),
@@ -132,11 +123,15 @@ impl Policy {
     }
 }
 
-fn check_size(bytes: usize) -> Parsed<()> {
-    if bytes > Policy::MAX_BYTES {
+pub(crate) fn read_text(source: impl Read) -> Parsed<String> {
+    let mut bytes = Vec::new();
+    source.take(Policy::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| {
+        Fault::new(format!("cannot read the policy: {error}"), "name a readable YAML file")
+    })?;
+    if bytes.len() > Policy::MAX_BYTES {
         return Err(Fault::new("the policy is over 1 MiB", "check that this is the right file"));
     }
-    Ok(())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 impl Serialize for Policy {

@@ -32,6 +32,9 @@ pub(crate) enum Shape {
     Map(&'static [Key]),
     /// Names of the user's choice, each with these keys. The label names the kind in the schema.
     Named(&'static str, fn() -> &'static [Key]),
+    /// Names of the user's choice, each with such a value.
+    #[cfg_attr(all(feature = "schema", not(feature = "share")), expect(dead_code))]
+    Values(&'static Shape),
     List(&'static Shape),
     AnyOf(&'static [Shape]),
 }

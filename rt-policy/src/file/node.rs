@@ -1,6 +1,7 @@
 //! A YAML value that knows where it was written.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{Location, Spanned};
@@ -11,6 +12,9 @@ use crate::error::{Fault, Parsed, Place, quoted};
 pub(crate) struct Node {
     value: Value,
     place: Option<Place>,
+    /// Its bytes in the file.
+    #[cfg_attr(not(feature = "share"), expect(dead_code))]
+    span: Option<Range<usize>>,
 }
 
 /// A key of a mapping, and its value.
@@ -40,6 +44,22 @@ impl Node {
     pub(crate) fn text(&self) -> Option<&str> {
         match &self.value {
             Value::Text(text) => Some(text.trim()),
+            _ => None,
+        }
+    }
+
+    /// A scalar as it is spelt in `source`, the text of its file: `1.0` and `007` stay as they are.
+    #[cfg(feature = "share")]
+    pub(crate) fn verbatim<'a>(&'a self, source: &'a str) -> Option<&'a str> {
+        let is_word = |word: &&str| {
+            !word.is_empty()
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "+-._~".contains(c))
+        };
+        let word = self.span.clone().and_then(|span| source.get(span)).filter(is_word);
+        match &self.value {
+            Value::Text(text) if text.contains('\n') => Some(text),
+            Value::Text(text) => word.or(Some(text)),
+            Value::Empty => word.filter(|word| *word == "~" || word.eq_ignore_ascii_case("null")),
             _ => None,
         }
     }
@@ -100,7 +120,9 @@ impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Behind an alias, the text to mend is at the anchor.
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
-        Ok(Self { value, place: place(defined) })
+        let span = defined.span().byte_offset().zip(defined.span().byte_len());
+        let span = span.map(|(start, length)| start as usize..(start + length) as usize);
+        Ok(Self { value, place: place(defined), span })
     }
 }
 

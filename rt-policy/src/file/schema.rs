@@ -10,11 +10,11 @@ use super::keys::{Key, Shape};
 type Definitions = BTreeMap<&'static str, Schema>;
 
 /// The schema, in draft 7 because editors support that best, of a file with `keys`.
-pub(crate) fn json_schema(keys: &[Key]) -> String {
+pub(crate) fn json_schema(title: &str, keys: &[Key]) -> String {
     let mut definitions = Definitions::new();
     let mut root = mapping(keys, &mut definitions);
     root.insert("$schema".into(), schemars::consts::meta_schemas::DRAFT07.into());
-    root.insert("title".into(), "qoe policy".into());
+    root.insert("title".into(), title.into());
     root.insert("definitions".into(), definitions.into_iter().collect());
     format!("{:#}", root.as_value())
 }
@@ -65,6 +65,10 @@ fn of(shape: Shape, definitions: &mut Definitions) -> Schema {
                 "additionalProperties": { "$ref": format!("#/definitions/{label}") },
             })
         }
+        Shape::Values(value) => json_schema!({
+            "type": ["object", "null"],
+            "additionalProperties": of(*value, definitions),
+        }),
         Shape::List(item) => {
             json_schema!({ "type": ["array", "null"], "items": of(*item, definitions) })
         }

@@ -1,0 +1,144 @@
+//! Whether some jobs fit together, and who has to go if not: [`Load`].
+
+use rt_core::Fraction;
+
+use super::job::{Job, State};
+use super::needs::Room;
+use super::words;
+
+/// What a job that is let in may grow by before any has to leave again.
+pub(super) const HEADROOM: f64 = 1.1;
+
+/// What the jobs lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shortage {
+    Memory,
+    Cpu,
+    Degradation,
+}
+
+/// The sums of what some jobs ask of a room.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Load {
+    room: Room,
+    /// The bound on degradation, for letting jobs in. Without it, only what they cannot do without counts.
+    bound: Option<Fraction>,
+    /// A job that needs more memory than this may still run alone.
+    largest: u64,
+    least_cpu: f64,
+    asked_cpu: f64,
+    memory: i64,
+}
+
+impl Load {
+    /// The load of those of `jobs` that stay, on `room` out of a `budget`.
+    pub(super) fn new(jobs: &[Job], room: Room, budget: Room, bound: Option<Fraction>) -> Self {
+        let largest = budget.memory;
+        let empty = Self { room, bound, largest, least_cpu: 0.0, asked_cpu: 0.0, memory: 0 };
+        jobs.iter().fold(empty, |load, job| match job.state {
+            State::Admitted | State::Running => load.plus(job, 1, 1),
+            State::Frozen => load.plus(job, 0, 1),
+            _ => load,
+        })
+    }
+
+    /// Adds the CPU and the memory of `job`, each so many times.
+    fn plus(mut self, job: &Job, cpu: i8, memory: i8) -> Self {
+        let (tenant, is_strict) = (job.tenant(self.room.cpu), self.bound.is_some());
+        self.least_cpu += f64::from(cpu) * if is_strict { tenant.smallest() } else { tenant.least };
+        self.asked_cpu += f64::from(cpu) * tenant.power;
+        let claim = job.memory_claim(if is_strict { HEADROOM } else { 1.0 });
+        self.memory += i64::from(memory) * claim.min(self.largest) as i64;
+        self
+    }
+
+    /// With `job`, which waits, running.
+    pub(super) fn with(self, job: &Job) -> Self {
+        self.plus(job, 1, i8::from(job.state != State::Frozen))
+    }
+
+    /// With `job` suspended, or frozen if that is all that can be done.
+    fn without(self, job: &Job, sign: i8) -> Self {
+        let frees_memory = job.can_suspend() || job.state == State::Admitted;
+        self.plus(job, -sign, -sign * i8::from(frees_memory))
+    }
+
+    /// With the memory of the jobs that are stopping, which is not free yet.
+    pub(super) fn before_leaving(self, jobs: &[Job]) -> Self {
+        jobs.iter().filter(|job| job.is_stopping()).fold(self, |load, job| load.plus(job, 0, 1))
+    }
+
+    /// The aggregated degradation, once all the CPU is handed out.
+    fn degradation(&self) -> Fraction {
+        Fraction::clamped(1.0 - self.room.cpu as f64 / self.asked_cpu.max(1e-3))
+    }
+
+    fn cpu_shortage(&self) -> Option<Shortage> {
+        if self.least_cpu > self.room.cpu as f64 + 1e-3 {
+            return Some(Shortage::Cpu);
+        }
+        let is_over = |bound: Fraction| self.degradation().get() > bound.get() + 1e-9;
+        (self.asked_cpu > 0.5 && self.bound.is_some_and(is_over)).then_some(Shortage::Degradation)
+    }
+
+    pub(super) fn lacks_memory(&self) -> bool {
+        self.memory > self.room.memory as i64
+    }
+
+    pub(super) fn shortage(&self) -> Option<Shortage> {
+        if self.lacks_memory() { Some(Shortage::Memory) } else { self.cpu_shortage() }
+    }
+
+    /// What the jobs would lack, in words that stay the same while they do.
+    pub(super) fn explain(&self, shortage: Shortage) -> String {
+        match shortage {
+            Shortage::Memory => {
+                format!("the jobs would need more than {}", words::memory(self.room.memory))
+            }
+            Shortage::Cpu => {
+                format!("the jobs would need more than {}", words::cpu(self.room.cpu))
+            }
+            Shortage::Degradation => format!(
+                "the jobs would get over {} less CPU than they ask for",
+                self.bound.unwrap_or_default()
+            ),
+        }
+    }
+
+    /// The cheapest of `jobs` that `may` go and whose going helps, and the load without them, which
+    /// may still be too much.
+    pub(super) fn victims(self, jobs: &[Job], may: impl Fn(&Job) -> bool) -> (Vec<usize>, Self) {
+        let mut cheapest: Vec<usize> = (0..jobs.len()).rev().collect();
+        cheapest.retain(|index| jobs[*index].is_active() && may(&jobs[*index]));
+        cheapest.sort_by_key(|index| {
+            let job = &jobs[*index];
+            let (class, has_deadline) = (job.needs.class, job.needs.deadline.is_some());
+            (
+                job.state != State::Admitted,
+                class,
+                has_deadline,
+                !job.can_suspend(),
+                job.lead().as_secs(),
+            )
+        });
+        let (mut load, mut victims) = (self, Vec::new());
+        for index in cheapest {
+            let lighter = load.without(&jobs[index], 1);
+            if load.cpu_shortage().is_some() || load.lacks_memory() && lighter.memory < load.memory
+            {
+                load = lighter;
+                victims.push(index);
+            }
+        }
+        // A dear job that had to go may have made room for cheap ones to stay.
+        for position in (0..victims.len()).rev() {
+            let heavier = load.without(&jobs[victims[position]], -1);
+            let is_no_worse = heavier.memory == load.memory || !heavier.lacks_memory();
+            if is_no_worse && heavier.cpu_shortage().is_none() {
+                load = heavier;
+                victims.remove(position);
+            }
+        }
+        (victims, load)
+    }
+}

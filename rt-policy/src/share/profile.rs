@@ -1,0 +1,73 @@
+//! What one run of a command teaches the next: [`Profile`].
+
+use std::time::Duration;
+
+use rt_core::Cores;
+use serde::{Deserialize, Serialize};
+
+use super::arbiter::Version;
+use super::curve::{Comparison, Curve};
+use super::job::Job;
+use super::needs::Kind;
+
+/// The age, in windows, that what is kept starts with: enough to be acted on, and to be checked soon.
+const AGE: u64 = 100;
+
+/// What a command has been seen to gain from CPU and heap, to need, and to take to save itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    version: Version,
+    cpu: Curve,
+    heap: Curve,
+    /// The memory that it cannot do without.
+    memory_mib: u64,
+    save_cost: Option<Duration>,
+    is_linked: bool,
+}
+
+impl Profile {
+    /// A profile from whole runs of a command: the CPU that each had, and the seconds that it took.
+    pub fn of_cpu_times(runs: &[(Cores, f64)]) -> Self {
+        let usable = runs.iter().filter(|(cpu, time)| cpu.get() > 0.0 && time.is_normal());
+        let points = usable.map(|(cpu, time)| (100.0 * cpu.get(), -time.abs().ln()));
+        let mut points: Vec<(f64, f64)> = points.collect();
+        points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mean = |alike: &[(f64, f64)]| {
+            (alike[0].0, alike.iter().map(|point| point.1).sum::<f64>() / alike.len() as f64)
+        };
+        let levels: Vec<_> = points.chunk_by(|a, b| b.0 < 1.02 * a.0).map(mean).collect();
+        let mut profile = Self::default();
+        levels.windows(2).for_each(|it| profile.cpu.add(Comparison::new(it[0], it[1], 1.0, 0)));
+        profile
+    }
+
+    pub(super) fn of(job: &Job) -> Self {
+        let kept = |kind| Curve(job.learner.curves[kind].0.clone());
+        Self {
+            version: Version,
+            cpu: kept(Kind::Cpu),
+            heap: kept(Kind::Heap),
+            memory_mib: job.memory_seen,
+            save_cost: job.save_cost,
+            is_linked: job.is_linked,
+        }
+    }
+
+    pub(super) fn teach(self, job: &mut Job) {
+        for (kind, curve) in [(Kind::Cpu, self.cpu), (Kind::Heap, self.heap)] {
+            // It comes from a file that anyone may have edited.
+            let is_sane = |it: &Comparison| {
+                [it.low, it.high, it.gain].iter().all(|value| value.abs() < 50.0)
+                    && it.width() > 0.0
+                    && (0.01..1e6).contains(&it.spread)
+            };
+            for comparison in curve.0.into_iter().filter(is_sane) {
+                job.learner.curves[kind].add(Comparison { at: 0, ..comparison });
+                job.learner.clock = AGE;
+            }
+        }
+        job.memory_seen = self.memory_mib.min(super::needs::UNBOUNDED);
+        job.save_cost = self.save_cost.map(|cost| cost.min(Duration::from_hours(1)));
+        job.is_linked |= self.is_linked;
+    }
+}

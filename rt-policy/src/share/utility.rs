@@ -1,0 +1,133 @@
+//! Partial utility: what a shrunken job is worth to its owner, and whom to shrink.
+//!
+//! After J. Simão, *Economics-inspired Adaptive Resource Allocation and Scheduling for Cloud
+//! Environments*, 2015, chapters 6 to 8. Power is in any one unit, such as cores or MIPS.
+
+use rt_core::Fraction;
+use serde::{Deserialize, Serialize};
+
+/// Where each range of degradation but the first begins.
+const STEPS: [f64; 4] = [0.2, 0.4, 0.6, 0.8];
+
+/// A degradation that is computed may fall short of a step by rounding.
+const ROUNDING: f64 = 1e-9;
+
+/// How much a job's owner minds its being slowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// Background work, which gives way first.
+    Low,
+    /// The default.
+    #[default]
+    Medium,
+    /// Urgent work.
+    High,
+}
+
+impl Class {
+    /// The price of a unit of power, as a share of the high class's.
+    pub fn price(self) -> f64 {
+        match self {
+            Self::High => 1.0,
+            Self::Medium => 0.8,
+            Self::Low => 0.64,
+        }
+    }
+
+    /// The share of its price that what is left after `degradation` is still worth.
+    pub fn utility(self, degradation: Fraction) -> f64 {
+        let by_range = match self {
+            Self::High => [1.0, 0.8, 0.6, 0.2, 0.0],
+            Self::Medium => [1.0, 1.0, 0.8, 0.6, 0.4],
+            Self::Low => [1.0, 1.0, 0.9, 0.8, 0.6],
+        };
+        by_range[range(degradation)]
+    }
+
+    /// What its progress counts for. Jobs that gain alike share in this proportion.
+    pub(super) fn weight(self) -> f64 {
+        match self {
+            Self::High => 4.0,
+            Self::Medium => 2.0,
+            Self::Low => 1.0,
+        }
+    }
+}
+
+fn range(degradation: Fraction) -> usize {
+    STEPS.iter().filter(|step| degradation.get() + ROUNDING >= **step).count()
+}
+
+/// What a job costs in the time in which it would cost `price` undegraded.
+///
+/// ```
+/// use rt_policy::share::{Class, utility::cost};
+///
+/// let hourly = cost(1.60, Class::High, rt_core::Fraction::clamped(0.2));
+/// assert!((hourly - 1.024).abs() < 1e-9);
+/// ```
+pub fn cost(price: f64, class: Class, degradation: Fraction) -> f64 {
+    price * (1.0 - degradation.get()) * class.utility(degradation)
+}
+
+/// A job, as far as shrinking is concerned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tenant {
+    /// What it has asked for.
+    pub power: f64,
+    /// What no step takes it under.
+    pub least: f64,
+    /// Its class.
+    pub class: Class,
+    /// The share of `power` that it is not given.
+    pub degradation: Fraction,
+}
+
+impl Tenant {
+    /// A tenant that has all its `power`, and no minimum.
+    pub fn new(power: f64, class: Class) -> Self {
+        Self { power, least: 0.0, class, degradation: Fraction::default() }
+    }
+
+    /// The power that it is given.
+    pub fn given(&self) -> f64 {
+        self.power * (1.0 - self.degradation.get())
+    }
+
+    /// The power that it has after every step.
+    pub fn smallest(&self) -> f64 {
+        (self.power * (1.0 - STEPS[STEPS.len() - 1])).max(self.least).min(self.power)
+    }
+
+    /// Moves it to its next range, or to its minimum, and gives the power that this frees.
+    fn step(&mut self) -> f64 {
+        let Some(next) = STEPS.get(range(self.degradation)) else { return 0.0 };
+        let (before, most) = (self.given(), 1.0 - self.least / self.power);
+        self.degradation = Fraction::clamped(next.min(most).max(self.degradation.get()));
+        before - self.given()
+    }
+}
+
+/// The aggregated degradation index: the share of all that is asked for that is not given.
+pub fn degradation_index(tenants: &[Tenant]) -> Fraction {
+    let (given, asked) = tenants
+        .iter()
+        .fold((0.0, 0.0), |(given, asked), tenant| (given + tenant.given(), asked + tenant.power));
+    Fraction::clamped((asked - given) / asked)
+}
+
+/// Moves each of `tenants` in turn to its next range, in rounds, until the power freed reaches `needed`.
+/// They are taken in the order given. `None` if every step together frees too little.
+pub fn shrink(tenants: &[Tenant], needed: f64) -> Option<Vec<Tenant>> {
+    let (mut shrunk, mut freed) = (tenants.to_vec(), 0.0);
+    let is_enough = |freed: f64| freed >= needed - ROUNDING * needed.abs();
+    for turn in 0..STEPS.len() * shrunk.len() {
+        if is_enough(freed) {
+            break;
+        }
+        freed += shrunk[turn % tenants.len()].step();
+    }
+    is_enough(freed).then_some(shrunk)
+}

@@ -1,0 +1,10 @@
+//! The jobs file, and the arbiter on simulated jobs, through the public API.
+
+mod admission;
+mod file;
+mod lives;
+mod properties;
+mod reservations;
+mod trading;
+mod utility;
+mod world;
