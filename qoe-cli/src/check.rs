@@ -1,39 +1,69 @@
-//! `qoe check`: validates a policy, and prints it resolved.
+//! `qoe check`: validates a policy or a jobs file, and prints it resolved.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use rt_policy::share::JobsFile;
 use rt_policy::{HeapRule, Policy};
 
 use crate::failure::Failure;
 use crate::output;
 
+/// Enough for either reader to see that a file is too large.
+const MOST_BYTES: u64 = 2 << 20;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The policy file
+    /// The policy or the jobs file
     #[arg(required_unless_present = "schema")]
     file: Option<PathBuf>,
     /// Print JSON instead of YAML
     #[arg(long)]
     json: bool,
-    /// Print a JSON Schema of the policy file, for editors
-    #[arg(long, conflicts_with = "file")]
-    schema: bool,
+    /// Print a JSON Schema of this kind of file, for editors
+    #[arg(long, value_name = "KIND", conflicts_with = "file")]
+    #[arg(num_args = 0..=1, default_missing_value = "policy")]
+    schema: Option<Kind>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    Policy,
+    Jobs,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    match args.file.as_deref().map(read_policy).transpose()? {
-        Some(policy) if args.json => {
-            output::json(&policy)?;
-            // JSON has no comments, and what is printed must remain a valid policy.
-            let _ = io::stderr().write_all(norms(&policy).as_bytes());
-        }
-        Some(policy) => output::text(&format!("{policy}{}", norms(&policy)))?,
-        None => output::text(&Policy::json_schema())?,
+    match (&args.file, args.schema) {
+        (Some(path), _) => check(path, args.json)?,
+        (None, Some(Kind::Jobs)) => output::text(&JobsFile::json_schema())?,
+        (None, _) => output::text(&Policy::json_schema())?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn check(path: &Path, as_json: bool) -> Result<(), Failure> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)).map_err(
+        |error| {
+            Failure::usage(format!(
+                "cannot read {path:?}: {error}\n  help: name a readable YAML file"
+            ))
+        },
+    )?;
+    if JobsFile::is_meant(&bytes) {
+        let jobs = rt_node::jobs_file::read(path, &bytes[..]).map_err(Failure::usage)?;
+        return if as_json { output::json(&jobs) } else { output::text(&jobs.to_string()) };
+    }
+    let policy = Policy::read(&path.to_string_lossy(), &bytes[..]).map_err(Failure::usage)?;
+    if !as_json {
+        return output::text(&format!("{policy}{}", norms(&policy)));
+    }
+    output::json(&policy)?;
+    // JSON has no comments, and what is printed must remain a valid policy.
+    let _ = io::stderr().write_all(norms(&policy).as_bytes());
+    Ok(())
 }
 
 /// A comment line on the policy's matrix, or nothing if it has none.

@@ -26,7 +26,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Validate a policy, and print it with its defaults filled in
+    /// Validate a policy or a jobs file, and print it with its defaults filled in
     Check(check::Args),
     /// Run any program under a policy, and pass on its exit status
     Run(run::Args),

@@ -26,6 +26,7 @@ mod error;
 mod event;
 mod idle;
 mod job;
+pub mod jobs_file;
 mod launch;
 mod limits;
 mod linked;

@@ -61,3 +61,38 @@ fn the_norms_of_a_matrix_are_printed_beside_a_valid_policy() {
     assert!(json.stderr.ends_with(norms));
     assert_eq!(check(&json.stdout, &[]).stdout, yaml);
 }
+
+#[test]
+fn a_jobs_file_is_checked_with_what_it_refers_to() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = |name: &str| dir.path().join(name).to_str().unwrap().to_owned();
+    let check = |job: &str| {
+        let text = format!("jobs:\n  - name: a\n    command: sleep 1\n    {job}\n");
+        fs::write(path("jobs.yaml"), text).unwrap();
+        qoe(&["check", &path("jobs.yaml"), "--json"])
+    };
+    fs::write(path("good.yaml"), "checkpoint: { every: 1h }").unwrap();
+    fs::write(path("bad.yaml"), "\nchekpoint: {}").unwrap();
+
+    let resolved: Value = serde_json::from_str(&check("policy: ./good.yaml").stdout).unwrap();
+    assert_eq!(resolved["jobs"][0]["policy"], path("good.yaml"));
+    assert_eq!(resolved["jobs"][0]["dir"], dir.path().to_str().unwrap());
+    for (job, message) in [
+        ("policy: bad.yaml", "jobs.yaml:4:13: in bad.yaml, line 2: unknown key `chekpoint`"),
+        ("policy: none.yaml", "jobs.yaml:4:13: cannot use the policy"),
+        ("dir: good.yaml", "Not a directory"),
+        ("dir: ~/work", "not expanded"),
+        (
+            r"progress: 'step (\d+'",
+            "jobs.yaml:4:15: this is no pattern for progress: unclosed group",
+        ),
+    ] {
+        let outcome = check(job);
+        assert_eq!(outcome.status, Some(2));
+        assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
+    }
+
+    let schema: Value = serde_json::from_str(&qoe(&["check", "--schema", "jobs"]).stdout).unwrap();
+    let keys = schema["properties"]["jobs"]["items"]["properties"].as_object().unwrap();
+    assert!(resolved["jobs"][0].as_object().unwrap().keys().all(|key| keys.contains_key(key)));
+}
