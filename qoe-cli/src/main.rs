@@ -1,6 +1,7 @@
 //! The `qoe` command. Each subcommand is a module with its `Args` and a `run`.
 
 mod check;
+mod completions;
 mod doctor;
 mod failure;
 mod inspect;
@@ -12,7 +13,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -32,18 +33,24 @@ enum Command {
     Run(run::Args),
     /// Show the progress and the use of one run, or of all your running jobs
     Status(watch::status::Args),
+    /// Watch all your running jobs on one screen
+    Top(watch::top::Args),
     /// Have a running job save now, and wait until it has
     Checkpoint(watch::act::Args),
     /// Have a running job save and stop, and wait until it has
     Stop(watch::act::Args),
     /// Change the limits of a running job
     Set(watch::act::SetArgs),
+    /// Write a page that plots a run, and suggests what to request next time
+    Report(watch::report::Args),
     /// List and verify the checkpoints of a run, and export what they hold
     Inspect(inspect::Args),
     /// Measure what CPU and heap are worth to a program, and recommend a policy
     Profile(profile::Args),
     /// Say what this machine can enforce, and how to get the rest
     Doctor(doctor::Args),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +60,9 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Profile(args) => profile::run(&args),
         Command::Status(args) => watch::status::run(&args),
+        Command::Top(args) => watch::top::run(&args),
+        Command::Report(args) => watch::report::run(&args),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
         Command::Checkpoint(args) => watch::act::checkpoint(&args),
         Command::Stop(args) => watch::act::stop(&args),
         Command::Set(args) => watch::act::set(&args),

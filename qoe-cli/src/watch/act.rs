@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rt_control::{Error, Kind, Request, State, Status, Time};
 
 use super::target::Target;
-use super::{PATIENCE, printable_lines, words};
+use super::{PATIENCE, parse_time, printable_lines, words};
 use crate::failure::Failure;
 use crate::output::{self, printable};
 
@@ -45,10 +45,6 @@ pub(crate) struct SetArgs {
     /// Print the job's status afterwards, as JSON
     #[arg(long)]
     json: bool,
-}
-
-fn parse_time(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string())
 }
 
 /// Sends the request that `make` gives to the job, or to its supervisor if it has no socket.
@@ -198,7 +194,7 @@ pub(crate) fn set(args: &SetArgs) -> Result<ExitCode, Failure> {
         && used > limit
     {
         tell(&format!(
-            "warning: the job uses {}, so it saves and stops unless its heaps can shrink enough",
+            "warning: the job uses {}, so it will save and stop unless it can give enough back",
             words::bytes(used)
         ));
     }

@@ -2,9 +2,11 @@
 
 pub(crate) mod act;
 mod metrics;
+pub(crate) mod report;
 pub(crate) mod status;
 mod survey;
 mod target;
+pub(crate) mod top;
 mod words;
 
 use std::time::Duration;
@@ -19,6 +21,10 @@ impl From<rt_control::Error> for Failure {
     fn from(error: rt_control::Error) -> Self {
         Self::other(printable_lines(&error.to_string()))
     }
+}
+
+fn parse_time(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string())
 }
 
 /// What a job has said, which may have a line of help.

@@ -1,6 +1,9 @@
 //! Asks all the jobs of this machine at once: [`survey`].
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rt_control::{Address, Client, Error, Kind, Request, State, Status};
@@ -50,12 +53,18 @@ fn ask(addresses: &[Address], patience: Duration) -> Vec<(Address, Status)> {
     addresses.iter().zip(calls).filter_map(hear).collect()
 }
 
+/// Its folder is not touched: that may be what it waits for.
 fn silent(address: Address, why: &Error) -> Status {
-    let mut status = Status::default();
-    let program = std::fs::read_to_string(format!("/proc/{}/comm", address.process));
+    let (mut status, process) = (Status::default(), format!("/proc/{}", address.process));
+    let program = fs::read_to_string(format!("{process}/comm"));
     status.program = program.ok().map(|name| name.trim_end().to_owned());
+    let open = fs::read_dir(format!("{process}/fd")).into_iter().flatten().flatten();
+    let log = open.flat_map(|it| fs::read_link(it.path())).find(|it| it.ends_with("events.jsonl"));
+    let dir = log.as_deref().and_then(Path::parent);
+    let text = |name: &OsStr| name.to_string_lossy().into_owned();
+    status.dir = dir.map(|dir| text(dir.as_os_str()));
     status.name =
-        format!("{}[{}]", status.program.as_deref().unwrap_or("process"), address.process);
+        dir.and_then(Path::file_name).map_or(format!("process {}", address.process), text);
     (status.kind, status.state) = (Kind::Unknown, State::Silent);
     (status.process, status.message) = (Some(address.process), Some(why.to_string()));
     status

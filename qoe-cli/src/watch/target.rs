@@ -52,7 +52,7 @@ impl Target {
         }
     }
 
-    fn of_folder(dir: &Path) -> Result<Self, Error> {
+    pub(super) fn of_folder(dir: &Path) -> Result<Self, Error> {
         let asked = Client::of_folder(dir).and_then(|client| {
             let ask = |mut client: Client| Ok((client.ask(&Request::Status, PATIENCE)?, client));
             client.map(ask).transpose()

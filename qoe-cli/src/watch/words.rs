@@ -2,6 +2,7 @@
 //!
 //! They may hold users' text. Whatever shows them escapes it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use qoe::supervisor::{count, rate, roughly};
@@ -10,13 +11,15 @@ use rt_core::{Bytes, Fraction};
 
 pub(super) const UNKNOWN: &str = "-";
 
+/// To its two largest units, unless the second is zero.
 pub(super) fn time(seconds: f64) -> String {
-    Duration::try_from_secs_f64(seconds).map_or(UNKNOWN.to_owned(), roughly)
+    let text = Duration::try_from_secs_f64(seconds).map_or(UNKNOWN.to_owned(), roughly);
+    text.split(" 0").next().unwrap_or_default().to_owned()
 }
 
 /// As in "2min 5s ago".
 pub(super) fn ago(then: Time, now: Time) -> String {
-    format!("{} ago", roughly(now.since(then)))
+    format!("{} ago", time(now.since(then).as_secs_f64()))
 }
 
 /// A share of one core.
@@ -113,18 +116,23 @@ pub(super) fn against<T>(
     }
 }
 
-/// As in "2 running, 1 queued".
-pub(super) fn census<'a>(jobs: impl IntoIterator<Item = &'a Status>) -> String {
-    let mut counts: Vec<(&str, usize)> = Vec::new();
-    for word in jobs.into_iter().map(state) {
-        match counts.iter_mut().find(|(known, _)| *known == word) {
-            Some((_, count)) => *count += 1,
-            None => counts.push((word, 1)),
-        }
+/// How many jobs are in each state, with one of them. Those that run come first.
+pub(super) fn count_states<'a>(
+    jobs: impl IntoIterator<Item = &'a Status>,
+) -> Vec<(usize, &'a Status)> {
+    let mut counts = BTreeMap::new();
+    for job in jobs {
+        counts.entry((state(job) != "running", !job.stalled, state(job))).or_insert((0, job)).0 +=
+            1;
     }
-    counts.sort_by_key(|&(word, _)| (word != "running", word));
-    let parts = Vec::from_iter(counts.iter().map(|(word, count)| format!("{count} {word}")));
-    if parts.is_empty() { "no jobs".to_owned() } else { parts.join(", ") }
+    counts.into_values().collect()
+}
+
+/// As in "2 running, 1 queued".
+pub(super) fn census(jobs: &[Status]) -> String {
+    let counts =
+        count_states(jobs).into_iter().map(|(count, job)| Some(format!("{count} {}", state(job))));
+    joined(counts).unwrap_or_else(|| "none".to_owned())
 }
 
 /// Why it is in its state if it does not simply run, and else its last decision.
@@ -166,7 +174,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         });
     let left = eta(status).map(|eta| format!("{eta} left"));
     let spent = status.cpu_s.filter(|_| status.kind != Kind::Supervisor);
-    let last_memory = status.resident_bytes.filter(|_| !is_at_work(status));
+    let last_memory = status.resident_bytes.filter(|last| *last > 0 && !is_at_work(status));
     let allocation = status.allocation.and_then(|given| {
         joined([
             given.cpu_cores.map(|it| format!("cpu {}", cores(it))),

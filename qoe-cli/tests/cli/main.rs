@@ -7,6 +7,7 @@ mod lab;
 mod limits;
 mod linked;
 mod profile;
+mod report;
 mod run;
 mod schema;
 mod signals;

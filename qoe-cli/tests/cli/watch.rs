@@ -1,5 +1,8 @@
 //! `qoe status`, `checkpoint`, `stop` and `set`, on real jobs.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
 use nix::sys::signal::Signal::SIGKILL;
 use serde_json::Value;
 
@@ -26,7 +29,7 @@ pub(crate) fn says(lab: &Lab, args: &[&str], status: i32, text: &str) -> String 
     all
 }
 
-fn json(lab: &Lab, args: &[&str]) -> Value {
+pub(crate) fn json(lab: &Lab, args: &[&str]) -> Value {
     serde_json::from_str(&ask(lab, &[args, &["--json"]].concat()).stdout).unwrap_or_default()
 }
 
@@ -113,4 +116,31 @@ fn a_name_stays_text_in_the_terminal_and_in_labels() {
         says(&lab, &["status", "--openmetrics"], 0, r#"{name="a\\u{1b}[2J\"b\\\n\\u{202e}c","#);
     assert!(text.lines().all(|line| line.starts_with("# ") || line.starts_with("qoe_")));
     assert!(text.contains("# TYPE qoe_cpu_seconds counter\n") && text.ends_with("# EOF\n"));
+}
+
+#[test]
+fn top_streams_json_where_it_has_no_terminal() {
+    let lab = Lab::new();
+    let _run = linked(&lab, "d");
+    says(&lab, &["top"], 2, "needs a terminal");
+    for args in
+        [&["top", "--json", "--interval=100ms"][..], &["top", "d", "--json", "--interval=100ms"]]
+    {
+        let mut top = lab.outsider(args).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(top.stdout.take().unwrap()).lines().take(2);
+        let looks: Vec<Value> = lines.map(|line| line.unwrap().parse().unwrap()).collect();
+        assert!(looks[0][0]["elapsed_s"].as_f64() < looks[1][0]["elapsed_s"].as_f64());
+        assert!(top.wait().unwrap().success(), "it ends with its reader");
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_options() {
+    let lab = Lab::new();
+    let script = ask(&lab, &["completions", "bash"]).stdout
+        + r#"COMP_WORDS=(qoe sta); COMP_CWORD=1; _qoe qoe sta qoe; echo "${COMPREPLY[@]}"
+             COMP_WORDS=(qoe stop --no); COMP_CWORD=2; _qoe qoe --no stop; echo "${COMPREPLY[@]}""#;
+    lab.write("script", &script);
+    let output = Command::new("bash").arg(lab.path("script")).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "status\n--no-wait\n");
 }

@@ -1,0 +1,266 @@
+//! Plots as HTML and inline SVG, with no script: [`Chart`] and [`lane`]. Pure.
+//!
+//! The drawing stretches to any width. Its labels are HTML around it, and so keep their size.
+
+use std::fmt::Write;
+
+use super::html::escape;
+use super::series::{Axis, Span};
+use crate::watch::words;
+
+/// The units of the drawing.
+const WIDTH: f64 = 1000.0;
+const HEIGHT: f64 = 200.0;
+/// So many strips give their readings when the pointer rests on them.
+const STRIPS: usize = 60;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stroke {
+    /// From sample to sample.
+    Line,
+    /// The same, filled beneath.
+    Area,
+    /// Level over each interval, and filled beneath.
+    Steps,
+    /// Level and dashed.
+    Limit,
+    /// Level and solid, on top of the layers before it. All have the same spans.
+    Layer,
+}
+
+/// What the vertical axis counts, which decides its round numbers.
+#[derive(Clone, Copy)]
+pub(super) enum Scale {
+    Plain,
+    Bytes,
+    /// From 0 to 1.
+    Share,
+    /// An amount per second that is shown per minute or hour, if it is small.
+    Rate,
+}
+
+pub(super) struct Series {
+    pub(super) name: String,
+    /// A class of the style sheet: `c0` to `c7`, or `limit`.
+    pub(super) colour: String,
+    pub(super) stroke: Stroke,
+    pub(super) spans: Vec<Span>,
+}
+
+/// What all the plots of a page share.
+pub(super) struct Frame<'a> {
+    pub(super) axis: Axis,
+    /// Where runs begin, apart from the first.
+    pub(super) restarts: Vec<f64>,
+    /// The time of day at a run time.
+    pub(super) clock: &'a dyn Fn(f64) -> String,
+}
+
+pub(super) struct Chart<'a> {
+    pub(super) title: &'a str,
+    pub(super) scale: Scale,
+    pub(super) show: &'a dyn Fn(f64) -> String,
+    pub(super) series: Vec<Series>,
+}
+
+/// The least of 1, 2 or 5 times a power of ten that is at least `rough`.
+fn round_step(rough: f64) -> f64 {
+    let power = 10_f64.powf(rough.log10().floor());
+    [1.0, 2.0, 5.0].into_iter().map(|it| it * power).find(|it| *it >= rough).unwrap_or(10.0 * power)
+}
+
+impl Scale {
+    /// The step between grid lines, and how many steps hold `most`.
+    fn grid(self, most: f64) -> (f64, usize) {
+        let most = if most > 0.0 { most.clamp(1e-12, 1e30) } else { 1.0 };
+        let unit = match self {
+            Self::Share => return (0.25, 4),
+            Self::Bytes => 1024_f64.powf(most.log(1024.0).floor().max(0.0)),
+            Self::Rate if most < 1.0 / 60.0 => 1.0 / 3600.0,
+            Self::Rate if most < 1.0 => 1.0 / 60.0,
+            Self::Plain | Self::Rate => 1.0,
+        };
+        let step = round_step(most / unit / 5.0) * unit;
+        (step, (most * 1.02 / step).ceil() as usize)
+    }
+}
+
+impl Frame<'_> {
+    /// The places and labels of round run times.
+    fn ticks(&self) -> Vec<(f64, String)> {
+        const STEPS: [u32; 17] =
+            [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200];
+        let rough = self.axis.0 / 7.0;
+        let step = STEPS.into_iter().map(f64::from).find(|step| *step >= rough);
+        let step = step.unwrap_or_else(|| round_step((rough / 86_400.0).max(1.0)) * 86_400.0);
+        let all = (0..8).map(|n| f64::from(n) * step).take_while(|at| *at <= self.axis.0);
+        all.map(|at| (self.axis.place(at), words::time(at))).collect()
+    }
+
+    /// The labels under a plot.
+    pub(super) fn labels(&self) -> String {
+        let label = |(place, text): (f64, String)| {
+            format!("<span style=\"left:{:.2}%\">{text}</span>", place * 100.0)
+        };
+        format!("<div class=\"x\">{}</div>", String::from_iter(self.ticks().into_iter().map(label)))
+    }
+
+    /// The start of a drawing, with what lies behind its data.
+    fn open(&self, title: &str, levels: usize) -> String {
+        let upright = |place: f64| format!("M{:.1} 0V{HEIGHT}", place * WIDTH);
+        let mut grid = String::from_iter(self.ticks().into_iter().map(|(place, _)| upright(place)));
+        grid.extend(
+            (0..levels).map(|n| format!("M0 {:.1}H{WIDTH}", HEIGHT * n as f64 / levels as f64)),
+        );
+        format!(
+            "<svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" preserveAspectRatio=\"none\" role=\"img\" aria-label=\"{}\">\
+             <path class=\"grid\" d=\"{grid}\"/><path class=\"restart\" d=\"{}\"/>",
+            escape(title),
+            String::from_iter(self.restarts.iter().copied().map(upright)),
+        )
+    }
+}
+
+impl Chart<'_> {
+    /// Nothing, if there is nothing to plot.
+    pub(super) fn draw(mut self, frame: &Frame<'_>) -> String {
+        self.series.retain(|series| !series.spans.is_empty());
+        if self.series.iter().all(|series| series.stroke == Stroke::Limit) {
+            return String::new();
+        }
+        let drawn = self.stacked();
+        let most = |is_limit: bool| {
+            let of_kind = self
+                .series
+                .iter()
+                .zip(&drawn)
+                .filter(|(it, _)| (it.stroke == Stroke::Limit) == is_limit);
+            of_kind.flat_map(|(_, spans)| spans).map(|span| span.value).fold(0.0, f64::max)
+        };
+        // A limit far above the use would flatten it. The legend gives that limit.
+        let (used, limit) = (most(false), most(true));
+        let (step, levels) =
+            self.scale.grid(if limit <= used * 8.0 { used.max(limit) } else { used });
+        let top = step * levels as f64;
+
+        let mut html = format!("<figure><figcaption><b>{}</b>", escape(self.title));
+        for series in self.series.iter().filter(|series| !series.name.is_empty()) {
+            let is_beyond = series.stroke == Stroke::Limit && limit > top;
+            let beyond =
+                is_beyond.then(|| format!(" (up to {}, off the plot)", (self.show)(limit)));
+            let name = escape(&series.name) + &beyond.unwrap_or_default();
+            _ = write!(html, "<span class=\"key {}\">{name}</span>", series.colour);
+        }
+        html += "</figcaption><div class=\"plot\">";
+        for level in 0..=levels {
+            let text = if level == 0 { "0".to_owned() } else { (self.show)(step * level as f64) };
+            _ = write!(
+                html,
+                "<span class=\"y\" style=\"bottom:{}%\">{text}</span>",
+                100 * level / levels
+            );
+        }
+        html += &frame.open(self.title, levels);
+        // A higher layer is drawn first, and the lower ones over it.
+        let (layers, lines): (Vec<_>, Vec<_>) =
+            self.series.iter().zip(&drawn).partition(|(series, _)| series.stroke == Stroke::Layer);
+        html.extend(
+            layers.into_iter().rev().chain(lines).map(|(series, spans)| trace(series, spans, top)),
+        );
+        html + &self.readings(frame) + "</svg></div>" + &frame.labels() + "</figure>\n"
+    }
+
+    /// The spans of each series, with each layer raised by those before it.
+    fn stacked(&self) -> Vec<Vec<Span>> {
+        let mut floor: Vec<f64> = Vec::new();
+        let raise = |series: &Series| {
+            let mut spans = series.spans.clone();
+            if series.stroke == Stroke::Layer {
+                spans.iter_mut().zip(&floor).for_each(|(span, floor)| span.value += floor);
+                floor = spans.iter().map(|span| span.value).collect();
+            }
+            spans
+        };
+        self.series.iter().map(raise).collect()
+    }
+
+    fn readings(&self, frame: &Frame<'_>) -> String {
+        let width = WIDTH / STRIPS as f64;
+        let strip = |index: usize| {
+            let place = (index as f64 + 0.5) / STRIPS as f64;
+            let at = place * frame.axis.0;
+            let mut text = format!("{} ({})", words::time(at), (frame.clock)(at));
+            for series in &self.series {
+                let span = series.spans.iter().find(|span| (span.from..=span.to).contains(&place));
+                let name = if series.name.is_empty() { self.title } else { &series.name };
+                text.extend(
+                    span.map(|span| format!("\n{}: {}", escape(name), (self.show)(span.value))),
+                );
+            }
+            let left = index as f64 * width;
+            format!(
+                "<rect x=\"{left:.1}\" width=\"{width:.1}\" height=\"{HEIGHT}\"><title>{text}</title></rect>"
+            )
+        };
+        format!("<g class=\"readings\">{}</g>", String::from_iter((0..STRIPS).map(strip)))
+    }
+}
+
+fn trace(series: &Series, spans: &[Span], top: f64) -> String {
+    let is_level = !matches!(series.stroke, Stroke::Line | Stroke::Area);
+    let (mut line, mut area) = (String::new(), String::new());
+    for piece in spans.chunk_by(|_, next| !next.is_first) {
+        let mut path = String::new();
+        for span in piece {
+            let (x, y) = (span.to * WIDTH, HEIGHT * (1.0 - (span.value / top).clamp(-1.0, 2.0)));
+            let start = if is_level { span.from * WIDTH } else { x };
+            _ = match (path.is_empty(), is_level) {
+                (true, _) => write!(path, "M{start:.1} {y:.1}H{x:.1}"),
+                (false, true) => write!(path, "V{y:.1}H{x:.1}"),
+                (false, false) => write!(path, "L{x:.1} {y:.1}"),
+            };
+        }
+        let left = if is_level { piece[0].from } else { piece[0].to } * WIDTH;
+        _ = write!(area, "{path}V{HEIGHT}H{left:.1}Z");
+        line += &path;
+    }
+    let path = |class: &str, data: &str| {
+        format!("<path class=\"{class} {}\" d=\"{data}\"/>", series.colour)
+    };
+    match series.stroke {
+        Stroke::Line | Stroke::Limit => path("line", &line),
+        Stroke::Area | Stroke::Steps => path("area", &area) + &path("line", &line),
+        Stroke::Layer => path("layer", &area),
+    }
+}
+
+/// A strip with a mark for each of `items`, or for the last of those that share a column.
+pub(super) fn lane<T>(
+    frame: &Frame<'_>,
+    (title, colour): (&str, &str),
+    items: impl IntoIterator<Item = T>,
+    at: impl Fn(&T) -> f64,
+    describe: impl Fn(&T) -> String,
+) -> String {
+    let mark = |group: &Vec<T>| {
+        let last = &group[group.len() - 1];
+        let more = if group.len() > 1 {
+            format!("\nand {} before it", group.len() - 1)
+        } else {
+            String::new()
+        };
+        let (x, text) = (frame.axis.place(at(last)) * WIDTH, escape(&describe(last)));
+        format!(
+            "<path d=\"M{x:.1} 40V160\"><title>{}\n{text}{more}</title></path>",
+            (frame.clock)(at(last))
+        )
+    };
+    let marks = String::from_iter(frame.axis.group(items, &at).iter().map(mark));
+    if marks.is_empty() {
+        return marks;
+    }
+    format!(
+        "<div class=\"plot lane\"><span class=\"y\">{title}</span>{}<g class=\"marks {colour}\">{marks}</g></svg></div>",
+        frame.open(title, 0)
+    )
+}

@@ -1,0 +1,184 @@
+//! Puts the page together. Pure.
+
+use rt_control::{Kind, State, Time};
+
+use super::advice::{Advice, mean, peak};
+use super::history::{History, Member, Remark, Run, Topic};
+use super::html::{escape, listing, section, table, tile};
+use super::{Totals, brief, clock, plots};
+use crate::watch::words::{self, UNKNOWN};
+
+/// A table has only so many of its latest rows.
+const ROWS: usize = 200;
+
+/// The page fetches nothing and runs nothing, whatever text has got into it.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: Time) -> String {
+    let status = &history.status;
+    let (name, state) = (escape(&status.name), words::state(status));
+    let about = [history.command.as_deref(), status.dir.as_deref()].into_iter().flatten();
+    let about =
+        String::from_iter(about.map(|text| format!("<p><code>{}</code></p>", escape(text))));
+    let axis = match history.runs.len() {
+        1 => "by run time".to_owned(),
+        runs => format!("by run time, over {runs} runs laid end to end"),
+    };
+    // Apart, so that frequent decisions do not push a rare warning out.
+    let (warnings, decisions): (Vec<&Remark>, Vec<&Remark>) =
+        history.remarks.iter().partition(|remark| remark.topic == Topic::Warning);
+    let sections = [
+        section("What to request next time", None, &requests(advice)),
+        section("How it went", Some(axis), &plots::draw(history)),
+        section("Jobs", cut(history.members.len()), &members(&history.members)),
+        section("Warnings", cut(warnings.len()), &remarks(&warnings)),
+        section("Decisions", cut(decisions.len()), &remarks(&decisions)),
+        section("Runs", cut(history.runs.len()), &runs(&history.runs)),
+    ];
+    format!(
+        "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <title>{name}: a qoe report</title>\n<style>\n{}</style></head><body>\n\
+         <header><h1>{name} <span class=\"state {state}\">{state}</span></h1>{about}</header>\n\
+         <div class=\"tiles\">{}</div>\n{}<footer>Written by qoe {} at {} UTC.</footer></body></html>\n",
+        include_str!("page.css"),
+        tiles(history, totals),
+        sections.concat(),
+        env!("CARGO_PKG_VERSION"),
+        clock(now),
+    )
+}
+
+fn cut(rows: usize) -> Option<String> {
+    (rows > ROWS).then(|| format!("the latest {ROWS} of {rows}"))
+}
+
+fn or_unknown(text: Option<String>) -> String {
+    text.unwrap_or_else(|| UNKNOWN.to_owned())
+}
+
+fn tiles(history: &History, totals: &Totals) -> String {
+    let status = &history.status;
+    let unit = status.unit.as_deref();
+    let progress = words::progress(status).filter(|_| status.done > Some(0.0)).map(|progress| {
+        let share = status.done.zip(status.total);
+        let share = share.map(|(done, total)| {
+            format!("{} of {}", words::work(unit, done), words::work(unit, total))
+        });
+        tile(
+            "progress",
+            &progress,
+            &words::eta(status).map(|eta| eta + " left").or(share).unwrap_or_default(),
+        )
+    });
+    let jobs = history.is_supervisor().then(|| {
+        let count = history.members.len().max(status.jobs.len());
+        tile("jobs", &count.to_string(), &words::census(&status.jobs))
+    });
+    let runs = match (history.runs.len(), totals.lost_s) {
+        (1, _) => "in one run".to_owned(),
+        (runs, ..1.0) => format!("in {runs} runs"),
+        (runs, lost) => format!("in {runs} runs; {} lost", words::time(lost)),
+    };
+    let cpu = totals.mean_cpu_cores.zip(totals.cpu_s).map(|(mean, all)| {
+        tile("mean CPU", &words::cores(mean), &format!("{} in all", words::time(all)))
+    });
+    let memory = totals.peak_memory_bytes.map(|most| {
+        let usual =
+            mean(&history.points, |it| it.memory).map(|it| words::bytes(it as u64) + " on average");
+        tile("peak memory", &words::bytes(most), &usual.unwrap_or_default())
+    });
+    let saves = (status.kind == Kind::Linked).then(|| {
+        let last = history.saves.last();
+        let note = last
+            .map(|last| format!("{}; paused {}", words::bytes(last.bytes), brief(totals.pause_s)));
+        tile("checkpoints", &totals.checkpoints.to_string(), &note.unwrap_or_default())
+    });
+    let time = Some(tile("run time", &words::time(totals.run_time_s), &runs));
+    [progress, jobs, time, cpu, memory, saves].into_iter().flatten().collect()
+}
+
+fn requests(advice: &Advice) -> String {
+    let rows = advice
+        .reasons
+        .iter()
+        .map(|it| ("", [it.resource.to_owned(), it.request.clone(), it.why.clone()]));
+    let listings = [("in a policy file", &advice.policy), ("for sbatch", &advice.sbatch)];
+    let listings =
+        listings.into_iter().filter_map(|(label, text)| Some(listing(label, text.as_ref()?)));
+    let listings = String::from_iter(listings);
+    let table = table([("", "tight"), ("request", "tight strong"), ("why", "")], rows);
+    if listings.is_empty() {
+        table
+    } else {
+        format!("{table}<div class=\"listings\">{listings}</div>")
+    }
+}
+
+fn members(members: &[Member]) -> String {
+    let row = |member: &Member| {
+        let points = Vec::from_iter(member.points.iter().map(|(_, point)| *point));
+        let texts = [
+            member.last.name.clone(),
+            words::state(&member.last).to_owned(),
+            or_unknown(words::progress(&member.last)),
+            or_unknown(mean(&points, |it| it.cpu_limit).map(words::cores)),
+            or_unknown(mean(&points, |it| it.cpu).map(words::cores)),
+            or_unknown(peak(&points, |it| it.memory).map(|it| words::bytes(it as u64))),
+        ];
+        (trouble(member.last.state), texts)
+    };
+    let headings = [
+        ("job", ""),
+        ("last seen", ""),
+        ("progress", "number"),
+        ("mean CPU allocated", "number"),
+        ("mean CPU used", "number"),
+        ("peak memory", "number"),
+    ];
+    table(headings, members[members.len().saturating_sub(ROWS)..].iter().map(row))
+}
+
+fn remarks(remarks: &[&Remark]) -> String {
+    let row = |remark: &&Remark| {
+        let class = if remark.topic == Topic::Warning { "trouble" } else { "" };
+        (class, [clock(remark.time), words::time(remark.at), remark.text.clone()])
+    };
+    let headings = [("time (UTC)", "tight"), ("run time", "tight number"), ("what, and why", "")];
+    table(headings, remarks.iter().rev().take(ROWS).map(row))
+}
+
+fn trouble(state: State) -> &'static str {
+    if matches!(state, State::Killed | State::Failed | State::Silent) { "trouble" } else { "" }
+}
+
+fn runs(runs: &[Run]) -> String {
+    let row = |(index, run): (usize, &Run)| {
+        let ending = match (&run.message, run.exit_status) {
+            (Some(message), _) => message.clone(),
+            (None, Some(status @ 1..)) => {
+                format!("{}, with exit status {status}", run.state.name())
+            }
+            _ if run.lost_s >= 1.0 => {
+                format!("{}, which lost {} of work", run.state.name(), words::time(run.lost_s))
+            }
+            _ => run.state.name().to_owned(),
+        };
+        let from = run.resumed_from.map_or("the start".to_owned(), |it| format!("checkpoint {it}"));
+        let (host, length) = (or_unknown(run.host.clone()), words::time(run.elapsed_s));
+        (
+            trouble(run.state),
+            [(index + 1).to_string(), clock(run.started), host, from, length, ending],
+        )
+    };
+    let headings = [
+        ("run", "tight number"),
+        ("started (UTC)", "tight"),
+        ("host", "tight"),
+        ("from", "tight"),
+        ("ran for", "tight number"),
+        ("outcome", ""),
+    ];
+    table(headings, runs.iter().enumerate().rev().take(ROWS).map(row))
+}
