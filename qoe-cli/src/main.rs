@@ -9,6 +9,7 @@ mod output;
 mod profile;
 mod run;
 mod scope;
+mod share;
 mod watch;
 
 use std::process::ExitCode;
@@ -47,6 +48,20 @@ enum Command {
     Inspect(inspect::Args),
     /// Measure what CPU and heap are worth to a program, and recommend a policy
     Profile(profile::Args),
+    /// Run several jobs in one budget, and move CPU and memory to those that gain most
+    Share(share::Args),
+    /// Give a running `qoe share` one more job
+    Add(share::add::Args),
+    /// Have a running `qoe share` leave CPU and memory free for a time
+    Reserve(share::reserve::Args),
+    /// Have a running `qoe share` save and suspend its jobs, as before a reboot
+    Drain(share::drain::Args),
+    /// Be the parent of one job of `qoe share`
+    #[command(hide = true)]
+    Keep {
+        /// The job's name, for whoever lists processes
+        name: String,
+    },
     /// Say what this machine can enforce, and how to get the rest
     Doctor(doctor::Args),
     /// Print a script that completes these commands in a shell
@@ -66,6 +81,11 @@ fn main() -> ExitCode {
         Command::Checkpoint(args) => watch::act::checkpoint(&args),
         Command::Stop(args) => watch::act::stop(&args),
         Command::Set(args) => watch::act::set(&args),
+        Command::Share(args) => share::run(&args),
+        Command::Add(args) => share::add::run(&args),
+        Command::Reserve(args) => share::reserve::run(&args),
+        Command::Drain(args) => share::drain::run(&args),
+        Command::Keep { .. } => share::keep(),
         Command::Doctor(args) => doctor::run(&args),
     };
     outcome.unwrap_or_else(Failure::report)

@@ -4,7 +4,15 @@ use std::env;
 use std::os::unix::process::CommandExt;
 
 use qoe::supervisor::Screen;
-use rt_host::cgroup::{self, Obstacle};
+use rt_host::cgroup::{self, Control, Obstacle};
+
+/// Enters a scope if that could give this process the CPU controller. The caller says what it lacks.
+pub(crate) fn enter_for_cpu(screen: &Screen) {
+    let cpu = cgroup::probe().into_iter().find(|capability| capability.control == Control::Cpu);
+    if cpu.and_then(|cpu| cpu.obstacle).is_some_and(|obstacle| obstacle.is_worth_a_scope()) {
+        enter(screen);
+    }
+}
 
 /// Returns only if there is no scope to be had, and then gives the reason.
 pub(crate) fn enter(screen: &Screen) -> Obstacle {

@@ -51,12 +51,15 @@ impl Environment {
         };
         let mut arguments = env::args_os();
         let program = arguments.next().unwrap_or_default();
-        let restarts = text("SLURM_RESTART_COUNT").and_then(|count| count.parse::<u32>().ok());
+        // `qoe share` may itself run in a Slurm job, and then it is what restarts this one.
+        let system = if text("QOE_JOB_ID").is_some() { "QOE" } else { "SLURM" };
+        let restarts = text(&format!("{system}_RESTART_COUNT"));
+        let restarts = restarts.and_then(|count| count.parse::<u32>().ok());
         Ok(Self {
             policy: set("QOE_POLICY").map(PathBuf::from),
             dir: set(DIR).or_else(|| HIDDEN_DIR.lock().clone()).map(PathBuf::from),
             resume,
-            job: text("SLURM_JOB_ID"),
+            job: text(&format!("{system}_JOB_ID")),
             restarted: restarts.is_some_and(|count| count > 0),
             array_index: text("SLURM_ARRAY_TASK_ID").map(|index| index.replace('/', "_")),
             program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),

@@ -120,7 +120,7 @@ impl Job {
         journal: &Arc<Journal>,
     ) -> Result<Exit, Exit> {
         let signals = Handlers::install();
-        crate::supervisor::announce();
+        let allotment = crate::supervisor::announce();
         let env = Environment::read()?;
         let (file, policy) = match env.policy.as_deref().map(PolicyFile::open).transpose() {
             Ok(opened) => {
@@ -157,13 +157,14 @@ impl Job {
         })?;
 
         operator::allow_waits();
-        let returned = Monitor::new(&runtime, policy, file).beside(|| {
-            match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
-                Ok(Ok(())) => Returned::Ok,
-                Ok(Err(error)) => Returned::Err(with_causes(&*error)),
-                Err(_) => Returned::Panicked,
-            }
-        })?;
+        let returned =
+            Monitor::new(&runtime, policy, file, allotment).beside(|| {
+                match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
+                    Ok(Ok(())) => Returned::Ok,
+                    Ok(Err(error)) => Returned::Err(with_causes(&*error)),
+                    Err(_) => Returned::Panicked,
+                }
+            })?;
         suspension::lift(runtime.checkpointer.alarm());
         limits::enforce(&Policy::default());
 

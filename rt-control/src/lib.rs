@@ -41,5 +41,7 @@ pub use folder::read_status;
 pub use gauge::CpuGauge;
 pub use protocol::Request;
 pub use server::{Closer, Server};
-pub use status::{Allocation, Checkpoint, DomainUse, Kind, Note, State, Status, host};
+pub use status::{
+    Account, Allocation, Checkpoint, DomainUse, Kind, Note, Reservation, State, Status, host,
+};
 pub use time::Time;

@@ -86,6 +86,12 @@ pub struct Status {
     pub exit_status: Option<u8>,
     /// Why it is in its state, if there is more to say.
     pub message: Option<String>,
+    /// What its supervisor has counted, over all its attempts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<Account>,
+    /// What a supervisor has set aside, now or for later.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<Reservation>,
     /// A supervisor's jobs.
     pub jobs: Vec<Status>,
 }
@@ -169,6 +175,38 @@ pub struct Allocation {
     pub memory_bytes: Option<u64>,
     /// On what all its heaps may hold together.
     pub heap_bytes: Option<u64>,
+}
+
+/// What a shared job has used, and what that costs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    /// `high`, `medium` or `low`.
+    pub class: String,
+    /// How often it has been started.
+    pub attempts: u32,
+    /// Its CPU time.
+    pub core_hours: f64,
+    /// Its memory over time.
+    pub gib_hours: f64,
+    /// Its cost, where a core of the high class costs 1 an hour.
+    pub cost: f64,
+}
+
+/// CPU and memory that a supervisor's jobs leave free for a time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reservation {
+    /// Its name.
+    pub name: String,
+    /// The CPU.
+    pub cpu_cores: f64,
+    /// The memory.
+    pub memory_bytes: u64,
+    /// When it begins.
+    pub from: Time,
+    /// When it ends, unless that is when it is released.
+    pub until: Option<Time>,
 }
 
 /// The use of one domain.

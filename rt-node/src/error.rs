@@ -26,6 +26,9 @@ pub enum Error {
     /// A profile cannot be made, as the text says.
     #[error("{0}")]
     Profile(String),
+    /// A supervisor cannot take its folder over, as the text says.
+    #[error("{0}")]
+    Share(String),
     /// The signal of this number ended a profile.
     #[error("the profile was interrupted, and nothing is written")]
     Interrupted(i32),
@@ -41,6 +44,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn invalid(cause: impl ToString) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
     pub(crate) fn of<E: Into<io::Error>>(attempt: impl ToString) -> impl FnOnce(E) -> Self {
         move |source| Self::System { attempt: attempt.to_string(), source: source.into() }
     }

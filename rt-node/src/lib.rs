@@ -35,6 +35,7 @@ mod measure;
 mod pattern;
 pub mod profile;
 mod relay;
+pub mod share;
 mod steering;
 mod sys;
 mod tap;

@@ -41,9 +41,11 @@ impl Linked {
     /// machine can call, so only the processes that `is_ours` count.
     pub(crate) fn answer(&mut self, is_ours: impl Fn(u32) -> bool) -> Vec<UnixStream> {
         self.running.retain(Process::is_alive);
-        let calls = Vec::from_iter(self.listener.incoming().take(CALLS).map_while(Result::ok));
-        let callers = calls.iter().flat_map(|call| getsockopt(call, sockopt::PeerCredentials));
-        for id in callers.map(|caller| caller.pid() as u32).filter(|&id| is_ours(id)) {
+        let mut calls = Vec::new();
+        for call in self.listener.incoming().take(CALLS).map_while(Result::ok) {
+            let caller = getsockopt(&call, sockopt::PeerCredentials).map(|it| it.pid() as u32);
+            let Some(id) = caller.ok().filter(|&id| is_ours(id)) else { continue };
+            calls.push(call);
             self.was_seen = true;
             self.running.retain(|known| known.pid as u32 != id);
             self.running.extend(measure::open(id));
@@ -53,6 +55,11 @@ impl Linked {
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = u32> {
         self.running.iter().filter(|process| process.is_alive()).map(|process| process.pid as u32)
+    }
+
+    /// The one that had run longest at the last [answer](Self::answer).
+    pub(crate) fn first(&self) -> Option<u32> {
+        self.running.first().map(|process| process.pid as u32)
     }
 
     /// Whether one ran at the last [answer](Self::answer).

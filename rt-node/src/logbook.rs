@@ -97,7 +97,7 @@ impl Logbook {
 }
 
 /// It is not the file `lock`, which is a linked program's to take.
-fn lock(dir: &Path) -> Result<File, Error> {
+pub(crate) fn lock(dir: &Path) -> Result<File, Error> {
     let open = || File::options().append(true).create(true).open(dir.join("supervisor.lock"));
     let file = fs::create_dir_all(dir).and_then(|()| open());
     let file = file.map_err(Error::of(format!("use the folder {dir:?}")))?;

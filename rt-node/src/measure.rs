@@ -19,11 +19,15 @@ pub(crate) struct Counters {
 impl Counters {
     /// A process's counters include those of the children that it has waited for. What an orphan has
     /// used is lost when it ends, so the totals are kept from falling.
-    pub(crate) fn update(&mut self, first: u32, cgroup: Option<&Cgroup>) {
+    pub(crate) fn update(&mut self, first: u32, cgroup: Option<&Cgroup>, with_io: bool) {
         let kernel = cgroup.map(Cgroup::counters).unwrap_or_default();
         let (mut ticks, mut io, mut memory) = (0, 0, None);
-        for process in processes(first, cgroup).into_iter().filter_map(open) {
-            io += process.io().map_or(0, |io| io.rchar + io.wchar);
+        let is_enough = !with_io && kernel.cpu_time.is_some() && kernel.memory.is_some();
+        let all = if is_enough { BTreeSet::new() } else { processes(first, cgroup) };
+        for process in all.into_iter().filter_map(open) {
+            if with_io {
+                io += process.io().map_or(0, |io| io.rchar + io.wchar);
+            }
             if kernel.cpu_time.is_none()
                 && let Ok(stat) = process.stat()
             {

@@ -5,7 +5,7 @@
 //! second SIGINT ends a linked program before it has saved. The kernel does not say whom else a signal
 //! was sent to, so a [`Witness`] stands in the group and collects them.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -89,14 +89,26 @@ impl Relay {
         ending
     }
 
-    fn relay(&mut self, job: &mut Job) {
+    /// The signals that have come since the last look, for a caller that has no job to pass them to.
+    pub(crate) fn signals(&self) -> Vec<Signal> {
+        let arrived = self.arrived();
+        watched().iter().filter(|&signal| arrived & bit(signal) != 0).collect()
+    }
+
+    /// It is readable when a signal has come.
+    pub(crate) fn as_fd(&self) -> BorrowedFd<'_> {
+        self.arrivals.as_fd()
+    }
+
+    pub(crate) fn relay(&mut self, job: &mut Job) {
         let mut arrived = self.arrived();
         if RELAYED.iter().all(|&signal| arrived & bit(signal) == 0) {
             return;
         }
         std::thread::sleep(SAME_OCCASION);
         // A blocked signal stays pending, so each witness serves once.
-        let old = std::mem::replace(&mut self.witness, Witness::start());
+        let next = self.witness.as_ref().and_then(|_| Witness::start());
+        let old = std::mem::replace(&mut self.witness, next);
         let to_the_group = old.map_or(0, |witness| witness.pending());
         arrived |= self.arrived();
         for signal in RELAYED.into_iter().filter(|&signal| arrived & bit(signal) != 0) {

@@ -170,6 +170,11 @@ impl Steering {
         log.extend(self.report.events.iter().filter_map(Event::of_progress));
     }
 
+    /// Once CPU time stands for the work, it does so for good.
+    pub(crate) fn may_count_io(&self) -> bool {
+        self.source != Some(Source::CpuTime)
+    }
+
     pub(crate) fn has_balloon(&self) -> bool {
         self.balloon.is_some()
     }

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use qoe::supervisor::Screen;
 use rt_core::Fraction;
-use rt_host::cgroup::{self, Cgroups, Control};
+use rt_host::cgroup::{Cgroups, Control};
 use rt_node::Relay;
 use rt_node::profile::{Profiler, Step};
 
@@ -59,10 +59,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let screen = Screen::default();
     // Before the policy is read, since that may be a pipe. Without a scope, the profile says what
     // it could not measure.
-    let cpu = cgroup::probe().into_iter().find(|capability| capability.control == Control::Cpu);
-    if cpu.and_then(|cpu| cpu.obstacle).is_some_and(|obstacle| obstacle.is_worth_a_scope()) {
-        scope::enter(&screen);
-    }
+    scope::enter_for_cpu(&screen);
     let mut profiler = Profiler::new(args.command[0].clone(), args.command[1..].to_vec());
     (profiler.repeats, profiler.fresh) = (args.repeats.into(), args.fresh);
     if let Some(path) = or_variable(args.policy.clone(), "QOE_POLICY") {

@@ -11,6 +11,7 @@ mod words;
 
 use std::time::Duration;
 
+pub(crate) use self::survey::supervisors;
 use crate::failure::Failure;
 use crate::output::printable;
 

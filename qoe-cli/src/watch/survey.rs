@@ -107,7 +107,7 @@ fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
 /// A job knows its figures best, and its supervisor what it was given and why.
 fn merge(row: Status, answer: Option<Status>) -> Status {
     let Some(mut own) = answer.filter(|own| own.state != State::Silent) else { return row };
-    own.name = row.name;
+    (own.name, own.account) = (row.name, row.account);
     own.allocation = row.allocation.or(own.allocation);
     own.decision = row.decision.into_iter().chain(own.decision).max_by_key(|note| note.time);
     own.message = row.message.or(own.message);
@@ -116,6 +116,12 @@ fn merge(row: Status, answer: Option<Status>) -> Status {
         own.state = row.state;
     }
     own
+}
+
+/// The folders and sockets of the supervisors that run.
+pub(crate) fn supervisors() -> Result<Vec<(String, Address)>, Failure> {
+    let all = survey(super::PATIENCE)?.into_iter().filter(|it| it.status.kind == Kind::Supervisor);
+    Ok(all.filter_map(|found| found.status.dir.zip(found.address)).collect())
 }
 
 /// The statuses, with jobs within their supervisor's again.

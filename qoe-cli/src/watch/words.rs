@@ -189,6 +189,14 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         ]),
         None => (status.kind == Kind::Linked).then(|| "none yet".to_owned()),
     };
+    let account = status.account.as_ref().map(|it| {
+        let rt_control::Account { class, attempts, core_hours, gib_hours, cost } = it;
+        format!("class {class}, start {attempts}, {core_hours:.3} core hours, {gib_hours:.3} GiB hours, cost {cost:.3}")
+    });
+    let reservations = status
+        .reservations
+        .iter()
+        .map(|it| ("reserved", Some(crate::share::reserve::describe(it))));
     let process = status.process.map(|id| format!("process {id}"));
     let before = [
         ("state", joined([Some(state(status).to_owned()), exit, ran, age])),
@@ -213,6 +221,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
     let after = [
         ("set", joined(status.settings.iter().cloned().map(Some))),
         ("allocation", allocation),
+        ("account", account),
         ("checkpoint", checkpoint),
         ("decision", dated(&status.decision)),
         ("warning", dated(&status.warning)),
@@ -226,6 +235,6 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         ),
         ("folder", status.dir.clone()),
     ];
-    let all = before.into_iter().chain(domains).chain(after);
+    let all = before.into_iter().chain(domains).chain(reservations).chain(after);
     all.filter_map(|(label, text)| Some((label, text?))).collect()
 }

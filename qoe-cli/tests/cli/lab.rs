@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{self, Signal, killpg};
 use nix::unistd::Pid;
 use rt_host::cgroup::{Cgroup, Cgroups, Control, probe};
 use serde_json::Value;
@@ -44,8 +44,14 @@ impl Lab {
 
     /// The cgroups that `qoe` has made.
     pub(crate) fn cgroups(&self) -> Vec<PathBuf> {
-        let entries = self.scope.as_ref().unwrap().1.iter().flat_map(fs::read_dir).flatten();
-        entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
+        let (mut all, mut unvisited) = (Vec::new(), self.scope.as_ref().unwrap().1.clone());
+        while let Some(dir) = unvisited.pop() {
+            let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+            let children = Vec::from_iter(entries.map(|it| it.path()).filter(|it| it.is_dir()));
+            all.extend(children.clone());
+            unvisited.extend(children);
+        }
+        all
     }
 
     /// A control file of the job called `label`, by its name on v1 or on v2.
@@ -100,8 +106,14 @@ impl Lab {
 
     /// `qoe` in a process group of its own, with the files `out` and `err` as its output.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.outsider(args);
+        let mut command = self.elsewhere(args);
         self.scope.iter().for_each(|(scope, _)| scope.enclose(&mut command).unwrap());
+        command
+    }
+
+    /// The same, outside the lab's cgroup.
+    pub(crate) fn elsewhere(&self, args: &[&str]) -> Command {
+        let mut command = self.outsider(args);
         let file = |name| File::create(self.path(name)).unwrap();
         command.process_group(0).stdout(file("out")).stderr(file("err"));
         command
@@ -138,7 +150,8 @@ impl Drop for Lab {
         while let Some(all) = scope.processes().ok().filter(|all| !all.is_empty())
             && start.elapsed() < PATIENCE
         {
-            all.into_iter().for_each(|id| _ = kill(Pid::from_raw(id as i32), Signal::SIGKILL));
+            all.into_iter()
+                .for_each(|id| _ = signal::kill(Pid::from_raw(id as i32), Signal::SIGKILL));
             // On v1, a frozen process does not die.
             self.cgroups()
                 .iter()
@@ -160,7 +173,7 @@ impl Running<'_> {
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
-        kill(self.id(), signal).unwrap();
+        signal::kill(self.id(), signal).unwrap();
     }
 
     /// As a terminal does for Ctrl-C.
@@ -189,6 +202,11 @@ impl Drop for Running<'_> {
             _ = self.child.wait();
         }
     }
+}
+
+/// Signals the process whose id is in `text`.
+pub(crate) fn kill(text: &str, signal: Signal) {
+    signal::kill(Pid::from_raw(text.trim().parse().unwrap()), signal).unwrap();
 }
 
 /// Whether the process whose id is in `text` runs. One that nobody has waited for does not.

@@ -1,5 +1,8 @@
 //! `qoe run` with a program that links qoe, which a copy of this binary plays.
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -19,7 +22,41 @@ fn advance(step: &mut u64) {
     *step += 1;
 }
 
+/// Poses as a linked program to its own keeper, and answers with one kind of nonsense after another.
+fn be_a_liar() -> ! {
+    let keeper = SocketAddr::from_abstract_name(std::env::var("QOE_SUPERVISOR").unwrap()).unwrap();
+    _ = UnixStream::connect_addr(&keeper).unwrap().read_to_end(&mut Vec::new());
+    let dir = std::path::PathBuf::from(std::env::var_os("QOE_DIR").unwrap());
+    // A server finds the name, under which this then listens by itself.
+    let name = rt_control::Server::bind(&dir).unwrap().address().to_string();
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap();
+    let absurd = r#""done":-1e308,"total":0,"heap_bytes":18446744073709551615,"elapsed_s":-5"#;
+    for lie in [
+        "\0\u{1b}[2J{{{".to_owned(),
+        format!(
+            r#"{{"version":1,"status":{{{absurd},"checkpoint":{{"durable_after_s":1e308}}}}}}"#
+        ),
+        format!(
+            r#"{{"version":1,"status":{{"state":"finished","program":"{}"}}}}"#,
+            "x".repeat(1 << 20)
+        ),
+    ] {
+        let (mut call, _) = listener.accept().unwrap();
+        for _ in BufReader::new(call.try_clone().unwrap()).lines().take(3) {
+            _ = writeln!(call, "{lie}");
+        }
+    }
+    println!("all lies told");
+    while std::path::Path::new("err").exists() && !std::path::Path::new("end").exists() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    std::process::exit(0)
+}
+
 fn be_the_subject() -> ! {
+    if std::env::var_os("LIES").is_some() {
+        be_a_liar();
+    }
     let status = qoe::run(|rt| {
         let (mut step, mut saver) = rt.resume("main", || 0_u64)?;
         println!("from {step} in {}", std::process::id());

@@ -6,10 +6,12 @@ mod inspect;
 mod lab;
 mod limits;
 mod linked;
+mod ordeals;
 mod profile;
 mod report;
 mod run;
 mod schema;
+mod share;
 mod signals;
 mod watch;
 

@@ -16,7 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{self, Receiver, RecvTimeoutError};
-use rt_control::{CpuGauge, Server};
+use rt_control::{CpuGauge, Request, Server};
 use rt_core::operator::{self, unaccounted};
 use rt_policy::{Layers, Policy};
 
@@ -58,8 +58,13 @@ pub(crate) struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
-    /// Puts `policy` into force.
-    pub(crate) fn new(runtime: &'a Runtime, policy: Policy, file: Option<PolicyFile>) -> Self {
+    /// Puts `policy` into force, under a supervisor's first `allotment`.
+    pub(crate) fn new(
+        runtime: &'a Runtime,
+        policy: Policy,
+        file: Option<PolicyFile>,
+        allotment: Option<Request>,
+    ) -> Self {
         let mut monitor = Self {
             runtime,
             start: Instant::now(),
@@ -88,6 +93,11 @@ impl<'a> Monitor<'a> {
             (monitor.layers, monitor.wanted) = (Layers::new(policy.clone()), policy.clone());
             monitor.idle_settings.restart();
             monitor.apply(policy);
+            if let Some(allotment @ Request::Allot { .. }) = allotment
+                && let Err(cause) = monitor.answer(allotment)
+            {
+                runtime.ties.journal.warn(cause);
+            }
         });
         monitor
     }

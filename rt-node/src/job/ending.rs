@@ -58,7 +58,7 @@ impl Job {
         }
     }
 
-    pub(super) fn others(&self) -> BTreeSet<u32> {
+    pub(crate) fn others(&self) -> BTreeSet<u32> {
         let mut all = self.processes();
         all.extend(self.followers.iter().filter(|it| it.is_alive()).map(|it| it.pid as u32));
         all.remove(&self.first.id());
@@ -69,7 +69,7 @@ impl Job {
     /// running goes on, without limits.
     pub fn finish(mut self) -> (Ending, Update) {
         self.thaw();
-        self.counters.update(self.first.id(), self.limits.cgroup());
+        self.counters.update(self.first.id(), self.limits.cgroup(), true);
         let others = self.others().len();
         let exit = self.first.wait().ok();
         let signal = exit.and_then(|exit| exit.signal());

@@ -2,6 +2,7 @@
 
 mod control;
 mod ending;
+mod kept;
 mod signals;
 
 use std::collections::BTreeSet;
@@ -184,7 +185,8 @@ impl Job {
     fn meet_linked_programs(&mut self) {
         let was_running = self.linked.is_running();
         let (first, cgroup) = (self.first.id(), self.limits.cgroup());
-        let _waiting = self.linked.answer(|id| measure::belongs(id, first, cgroup));
+        let waiting = self.linked.answer(|id| measure::belongs(id, first, cgroup));
+        waiting.iter().for_each(|call| self.greet(call));
         match (was_running, self.linked.is_running()) {
             (false, true) => {
                 self.server = None;
@@ -250,7 +252,8 @@ impl Job {
         let spent =
             || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
         let before = spent();
-        self.counters.update(self.first.id(), self.limits.cgroup());
+        let with_io = self.taps.is_none() && self.steering.may_count_io();
+        self.counters.update(self.first.id(), self.limits.cgroup(), with_io);
         self.next_look = now + (spent().saturating_sub(before) * READING_SHARE).max(TICK / 2);
 
         self.gauge.tick(now, || self.counters.cpu_time);

@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rt_core::Cores;
 use rt_host::cgroup::{Cgroups, Control};
 use rt_policy::{HeapRule, Policy};
 
@@ -63,7 +64,7 @@ impl Profiler {
 
     /// Where the profile of this command is kept.
     pub fn path(&self) -> PathBuf {
-        Path::new(".qoe/profiles").join(logbook::name(&self.command()) + ".json")
+        path_of(&logbook::name(&self.command()))
     }
 
     /// Where the policy that the profile recommends is kept, for later runs of this command.
@@ -150,6 +151,22 @@ impl Profiler {
         let series = settings.into_iter().map(|setting| Series { setting, runs: Vec::new() });
         Ok(Record::new(series.collect(), no_cpu.map(|why| format!("CPU is not measured: {why}"))))
     }
+}
+
+fn path_of(command: &str) -> PathBuf {
+    Path::new(".qoe/profiles").join(format!("{command}.json"))
+}
+
+/// The CPU limit and the time of each run that a profile of `command` in `dir` has made.
+pub(crate) fn cpu_times(dir: &Path, command: &str) -> Option<Vec<(Cores, f64)>> {
+    let record = Record::read(&dir.join(path_of(command))).ok()??;
+    let of_series = |Series { setting, runs }: Series| {
+        runs.into_iter().filter_map(move |run| match setting {
+            Setting::Cpu { cores, .. } => Some((Cores::new(cores)?, run.elapsed_s)),
+            _ => None,
+        })
+    };
+    Some(record.series.into_iter().flat_map(of_series).collect())
 }
 
 /// Each round runs every setting, and every other one backwards, so that a drift in the machine's

@@ -70,6 +70,9 @@ pub struct Arbiter {
     is_over_budget: bool,
     /// Whether the supervisor may not know the standing orders.
     is_adopted: bool,
+    /// Whether this supervisor is stopping. The next one is not.
+    #[serde(skip)]
+    is_halted: bool,
     /// The names of the jobs that are to be cancelled.
     cancelled: Vec<String>,
 }
@@ -90,6 +93,7 @@ impl Arbiter {
             next_pass: Moment::ORIGIN,
             is_over_budget: false,
             is_adopted: false,
+            is_halted: false,
             cancelled: Vec::new(),
         };
         arbiter.set_budget(budget, machine);
@@ -201,6 +205,12 @@ impl Arbiter {
         self.review_queue();
     }
 
+    /// Has every job stop, whether it can save itself or not, and starts no other. An arbiter that is
+    /// read from what this one has stored resumes them.
+    pub fn halt(&mut self) {
+        self.is_halted = true;
+    }
+
     /// Decides, from what has been seen of every job that has a process. One that is left out is
     /// [lost](super::Ending::Lost).
     pub fn step<'a>(
@@ -214,6 +224,13 @@ impl Arbiter {
         self.carry_out_cancellations(now, &mut orders);
         if std::mem::take(&mut self.is_adopted) {
             self.repeat_orders(&mut orders);
+        }
+        if self.is_halted {
+            for job in self.jobs.iter_mut().filter(|job| job.has_process() && !job.is_stopping()) {
+                job.enter(State::Suspending, now);
+                orders.push(job.order(Action::Stop, "stopping, with all other jobs".to_owned()));
+            }
+            return orders;
         }
         self.keep_reservations(now, &mut orders);
         self.shed(now, &mut orders);

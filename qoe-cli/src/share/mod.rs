@@ -1,0 +1,102 @@
+//! `qoe share`, and the commands that ask something of it.
+
+pub(crate) mod add;
+mod contact;
+pub(crate) mod drain;
+pub(crate) mod reserve;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use qoe::supervisor::Screen;
+use rt_control::Status;
+use rt_node::jobs_file;
+use rt_node::share::{Options, Supervisor};
+
+use crate::failure::Failure;
+use crate::output::{self, columns};
+use crate::scope;
+
+/// A longer summary leaves out the jobs that have finished or not begun. `--json` has them.
+const LISTED: usize = 50;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The jobs file
+    #[arg(value_name = "JOBS.yaml")]
+    file: PathBuf,
+    /// The folder for the supervisor's state and the jobs' folders [default: .qoe/JOBS, beside the file]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Run also the jobs that have finished before
+    #[arg(long)]
+    fresh: bool,
+    /// Go on when no job is left, for those that `qoe add` may bring
+    #[arg(long)]
+    stay: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let screen = Screen::default();
+    // Before the file is read, since that may be a pipe.
+    scope::enter_for_cpu(&screen);
+    let file = jobs_file::load(&args.file).map_err(Failure::usage)?;
+    let dir = args.dir.clone().unwrap_or_else(|| default_dir(&args.file));
+    let mut options = Options::default();
+    (options.fresh, options.stay) = (args.fresh, args.stay);
+    options.keeper_arguments = vec!["keep".into(), "--".into()];
+    let supervisor = Supervisor::open(&dir, file, options)?;
+    screen.line(&format!("each job's output is in {:?}", dir.join("jobs")));
+    let status = supervisor.run(|line| screen.line(line));
+    screen.flush();
+    match args.json {
+        true => output::json(&status)?,
+        false if status.jobs.is_empty() => {
+            screen.line("there is no job; --stay waits for `qoe add`")
+        }
+        false => output::text(&summary(&status.jobs))?,
+    }
+    status.message.iter().for_each(|message| screen.line(message));
+    screen.flush();
+    Ok(ExitCode::from(status.exit_status.unwrap_or(1)))
+}
+
+pub(crate) fn keep() -> Result<ExitCode, Failure> {
+    rt_node::share::keep()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn default_dir(file: &Path) -> PathBuf {
+    let is_stored = file.is_file() && !file.starts_with("/dev");
+    let beside = file.parent().filter(|_| is_stored).unwrap_or(Path::new(""));
+    beside.join(".qoe").join(file.file_stem().filter(|_| is_stored).unwrap_or("jobs".as_ref()))
+}
+
+fn summary(jobs: &[Status]) -> String {
+    let is_of_note = |job: &&Status| {
+        jobs.len() <= LISTED
+            || !matches!(job.state, rt_control::State::Finished | rt_control::State::Queued)
+    };
+    let row = |job: &Status| {
+        let account = job.account.clone().unwrap_or_default();
+        let mut cells =
+            vec![job.name.clone(), job.state.name().to_owned(), account.attempts.to_string()];
+        cells.extend(
+            [account.core_hours, account.gib_hours, account.cost].map(|it| format!("{it:.3}")),
+        );
+        cells.extend(job.message.clone().filter(|message| message != job.state.name()));
+        cells
+    };
+    let heading = ["job", "state", "starts", "core hours", "GiB hours", "cost", ""];
+    let rows = Vec::from_iter(jobs.iter().filter(is_of_note).map(row));
+    let more = jobs.len() - rows.len();
+    let table = columns([heading.map(str::to_owned).into()].into_iter().chain(rows), &[2, 3, 4, 5]);
+    if more == 0 {
+        table
+    } else {
+        format!("{table}\nand {more} finished or queued, which --json lists")
+    }
+}

@@ -1,0 +1,84 @@
+//! `qoe reserve`: sets CPU and memory aside for a time.
+
+use std::process::ExitCode;
+
+use rt_control::{Reservation, Status, Time};
+use rt_core::{Bytes, Cores};
+use rt_node::jobs_file::{now, zone};
+use rt_node::share::Petition;
+use rt_policy::share::ReservationSpec;
+
+use super::contact::Contact;
+use crate::failure::Failure;
+use crate::output::{self, printable};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Its name; another of that name is replaced. Without one, the reservations are listed
+    name: Option<String>,
+    /// The CPU, as in '4 cores'
+    #[arg(long, requires = "name")]
+    cpu: Option<String>,
+    /// The memory, as in 16GiB
+    #[arg(long, value_name = "SIZE", requires = "name")]
+    memory: Option<String>,
+    /// When it begins, as in 14:00, 30min or '2026-03-02 14:00' [default: as soon as can be]
+    #[arg(long, value_name = "TIME", requires = "name")]
+    from: Option<String>,
+    /// When it ends; a length such as 2h counts from its beginning [default: when it is released]
+    #[arg(long, value_name = "TIME", requires = "name")]
+    until: Option<String>,
+    /// End it now
+    #[arg(long, requires = "name", conflicts_with_all = ["cpu", "memory", "from", "until"])]
+    release: bool,
+    #[command(flatten)]
+    contact: Contact,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let status = match &args.name {
+        None => args.contact.find()?.status()?,
+        Some(name) if args.release => args.contact.find()?.ask(&Petition::Release(name.clone()))?,
+        Some(_) => {
+            let flags = [
+                ("name", &args.name),
+                ("cpu", &args.cpu),
+                ("memory", &args.memory),
+                ("from", &args.from),
+                ("until", &args.until),
+            ];
+            let flags = Vec::from_iter(
+                flags.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))),
+            );
+            let spec = ReservationSpec::parse_flags(&flags).map_err(Failure::usage)?;
+            args.contact.find()?.ask(&Petition::Reserve(spec.at(now(), &zone())))?
+        }
+    };
+    list(&status, args.contact.json)
+}
+
+pub(super) fn list(status: &Status, as_json: bool) -> Result<ExitCode, Failure> {
+    match &status.reservations[..] {
+        all if as_json => output::json(&serde_json::json!({ "reservations": all }))?,
+        [] => output::text("nothing is reserved")?,
+        all => output::text(&Vec::from_iter(all.iter().map(describe)).join("\n"))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(crate) fn describe(reservation: &Reservation) -> String {
+    let Reservation { name, cpu_cores, memory_bytes, from, until } = reservation;
+    let cpu = Cores::new(*cpu_cores).filter(|_| *cpu_cores > 0.0).map(|cpu| cpu.to_string());
+    let memory = (*memory_bytes > 0).then(|| Bytes::new(*memory_bytes).to_string());
+    let what = Vec::from_iter(cpu.into_iter().chain(memory)).join(" and ");
+    let until = until.map_or("it is released".to_owned(), local);
+    printable(&format!("{name}: {what}, from {} until {until}", local(*from)))
+}
+
+fn local(time: Time) -> String {
+    let instant = std::time::Duration::from_secs(time.seconds() as u64);
+    match (std::time::UNIX_EPOCH + instant).try_into() {
+        Ok(instant) => zone().to_datetime(instant).to_string().replace('T', " "),
+        Err(_) => time.to_string(),
+    }
+}

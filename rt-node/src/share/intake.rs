@@ -1,0 +1,125 @@
+//! Takes jobs in, from the jobs file or one at a time, and keeps what their runs have taught.
+
+use std::collections::HashSet;
+use std::process::Command;
+
+use rt_policy::share::{JobSpec, JobState, JobsFile, Profile};
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Supervisor;
+use super::folder::{self, Durability};
+use super::link::Ticket;
+use super::state::{Entry, Known};
+use crate::jobs_file::{now, zone};
+use crate::{Error, logbook, profile};
+
+fn digest(value: &impl Serialize) -> u64 {
+    xxh3_64(&serde_json::to_vec(value).unwrap_or_default())
+}
+
+/// The name under which profiles of the job's command are kept.
+fn command_name(spec: &JobSpec) -> String {
+    let mut command = Command::new(spec.command.first().map_or("", String::as_str));
+    logbook::name(command.args(spec.command.iter().skip(1)))
+}
+
+impl Supervisor {
+    /// Brings the state in line with `file`, which may have been edited since the last supervisor.
+    pub(super) fn take_in(&mut self, file: JobsFile) -> Result<(), Error> {
+        self.reserve_as_written(&file);
+        let listed: HashSet<&str> = file.jobs.iter().map(|spec| spec.name.as_str()).collect();
+        let is_gone = |name: &str, known: &Known| known.entry.is_some() && !listed.contains(name);
+        self.state.jobs.retain(|name, known| known.end.is_none() || !is_gone(name, known));
+        for (name, known) in self.state.jobs.iter_mut().filter(|(name, it)| is_gone(name, it)) {
+            known.entry = None;
+            if known.attempt.is_some() {
+                self.journal.warn(format!("{name} runs on, though the jobs file no longer has it"));
+            } else {
+                _ = self.state.arbiter.cancel(name);
+            }
+        }
+        let (zone, mut finished) = (zone(), 0);
+        for spec in file.jobs {
+            let work = digest(&(&spec.command, &spec.dir, &spec.env));
+            let entry = Entry { work, needs: digest(&(&spec.needs, spec.deadline)) };
+            let is_concluded = self.state.is_concluded;
+            match self.state.jobs.get_mut(&spec.name) {
+                Some(known) if known.end.is_none() => {
+                    let before = known.entry.replace(entry);
+                    if before.is_none_or(|before| before.needs != entry.needs) {
+                        let amend = |needs: &mut _| *needs = spec.needs_at(now(), &zone);
+                        self.state.arbiter.amend(&spec.name, amend).map_err(Error::invalid)?;
+                    }
+                    // What runs is the old command, so its end must not count for the new one.
+                    if let Some(before) =
+                        before.filter(|it| it.work != work && known.attempt.is_some())
+                    {
+                        known.entry = Some(Entry { work: before.work, ..entry });
+                        self.journal.warn(format!("{} runs on with its old command", spec.name));
+                    }
+                }
+                Some(Known { entry: Some(before), end: Some(end), .. })
+                    if before.work == work && (*end == JobState::Finished || !is_concluded) =>
+                {
+                    finished += usize::from(*end == JobState::Finished);
+                }
+                _ => self.submit(&spec, Some(entry))?,
+            }
+            self.specs.insert(spec.name.clone(), spec);
+        }
+        if finished > 0 {
+            let line = format!("jobs that finished earlier: {finished}; --fresh runs them again");
+            self.journal.lines.push(line);
+        }
+        Ok(())
+    }
+
+    /// Each is made once, so that `14:00` does not come to mean the next day.
+    fn reserve_as_written(&mut self, file: &JobsFile) {
+        let mut before = std::mem::take(&mut self.state.reservations);
+        for spec in &file.reservations {
+            let digest = digest(spec);
+            if before.remove(&spec.name) != Some(digest)
+                && let Err(refusal) = self.state.arbiter.reserve(now(), spec.at(now(), &zone()))
+            {
+                self.journal.warn(format!("the reservation {} is refused: {refusal}", spec.name));
+                continue;
+            }
+            self.state.reservations.insert(spec.name.clone(), digest);
+        }
+        before.keys().for_each(|removed| _ = self.state.arbiter.release(removed));
+    }
+
+    pub(super) fn submit(&mut self, spec: &JobSpec, entry: Option<Entry>) -> Result<(), Error> {
+        let (needs, profile) = (spec.needs_at(now(), &self.zone), self.kept_profile(spec));
+        self.state.arbiter.submit(now(), &spec.name, needs, profile).map_err(Error::invalid)?;
+        let known = Known { submission: Ticket::new(), entry, attempt: None, end: None };
+        self.state.jobs.insert(spec.name.clone(), known);
+        self.last_seen.remove(&spec.name);
+        Ok(())
+    }
+
+    /// What an earlier run here has shown, or else `qoe profile` in the job's folder.
+    fn kept_profile(&mut self, spec: &JobSpec) -> Option<Profile> {
+        let name = command_name(spec);
+        let own = folder::read(&self.folder.profile(&name)).unwrap_or_else(|error| {
+            self.journal.warn(error);
+            None
+        });
+        own.or_else(|| Some(Profile::of_cpu_times(&profile::cpu_times(&spec.dir, &name)?)))
+    }
+
+    pub(super) fn keep_profile(&mut self, name: &str) {
+        let spec: Option<JobSpec> = folder::read(&self.folder.spec(name)).ok().flatten();
+        if let Some((spec, profile)) = spec.zip(self.state.arbiter.profile(name))
+            && let Err(error) = folder::write(
+                &self.folder.profile(&command_name(&spec)),
+                &profile,
+                Durability::Cached,
+            )
+        {
+            self.journal.warn(error);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! A supervisor's logs, and what it adds to those of its jobs: [`Journal`].
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use qoe::supervisor::LogFile;
+use rt_control::{Allocation, Note, State, Status};
+use serde::Serialize;
+
+/// So many changes of one job's limits are logged as they come, and then one in each `SPACING`.
+const BURST: u32 = 60;
+const SPACING: Duration = Duration::from_secs(300);
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(super) enum Event<'a> {
+    Started { kind: rt_control::Kind, process: u32, host: Option<String>, program: &'a str },
+    Decision { job: Option<&'a str>, reason: &'a str },
+    Warning { message: &'a str },
+    Ended { status: u8, message: Option<&'a str> },
+}
+
+#[derive(Serialize)]
+struct Sample<'a> {
+    elapsed_s: f64,
+    cpu_limit_cores: Option<f64>,
+    memory_limit_bytes: Option<u64>,
+    jobs: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    state: State,
+    done: Option<f64>,
+    total: Option<f64>,
+    rate_per_s: Option<f64>,
+    cpu_cores: Option<f64>,
+    resident_bytes: Option<u64>,
+    allocation: Option<Allocation>,
+}
+
+pub(super) struct Journal {
+    events: LogFile,
+    samples: LogFile,
+    /// For each running job: when its logged changes would have come, at the even spacing.
+    booked: HashMap<String, Duration>,
+    next_sample: Duration,
+    has_failed: bool,
+    /// What the user has not been told yet.
+    pub(super) lines: Vec<String>,
+    pub(super) decision: Option<Note>,
+    pub(super) warning: Option<Note>,
+}
+
+impl Journal {
+    pub(super) fn new(dir: &Path) -> Self {
+        Self {
+            events: LogFile::new(dir, "events"),
+            samples: LogFile::new(dir, "samples"),
+            booked: HashMap::new(),
+            next_sample: Duration::ZERO,
+            has_failed: false,
+            lines: Vec::new(),
+            decision: None,
+            warning: None,
+        }
+    }
+
+    pub(super) fn record(&mut self, event: &Event<'_>) {
+        let outcome = self.events.append(event);
+        self.check(outcome);
+    }
+
+    fn check(&mut self, outcome: std::io::Result<()>) {
+        if let Err(error) = outcome
+            && !std::mem::replace(&mut self.has_failed, true)
+        {
+            self.lines.push(format!("warning: cannot write to {:?}: {error}", self.events.path()));
+        }
+    }
+
+    /// A warning that repeats the last is dropped.
+    pub(super) fn warn(&mut self, message: impl ToString) {
+        let message = message.to_string();
+        if self.warning.as_ref().is_none_or(|last| last.text != message) {
+            self.record(&Event::Warning { message: &message });
+            self.lines.push(format!("warning: {message}"));
+            self.warning = Some(Note::now(message));
+        }
+    }
+
+    /// Logs a decision, and tells the user if it `is_news`.
+    pub(super) fn decide(&mut self, job: Option<&str>, reason: &str, is_news: bool) {
+        self.record(&Event::Decision { job, reason });
+        let text = job.map_or_else(|| reason.to_owned(), |job| format!("{job}: {reason}"));
+        self.lines.extend(is_news.then(|| text.clone()));
+        self.decision = Some(Note::now(text));
+    }
+
+    /// Whether a change of `job`'s limits may be logged. A flood would push all else out of the logs.
+    pub(super) fn admits(&mut self, job: &str, elapsed: Duration) -> bool {
+        let booked = self.booked.entry(job.to_owned()).or_default();
+        let has_room = *booked < elapsed + SPACING * BURST;
+        if has_room {
+            *booked = elapsed.max(*booked) + SPACING;
+        }
+        has_room
+    }
+
+    pub(super) fn forget(&mut self, job: &str) {
+        self.booked.remove(job);
+    }
+
+    pub(super) fn wants_sample(&self, elapsed: Duration) -> bool {
+        elapsed >= self.next_sample
+    }
+
+    /// Samples are a `window` apart at first, and thin out to one a minute.
+    pub(super) fn sample(&mut self, elapsed: Duration, window: Duration, status: &Status) {
+        self.next_sample = elapsed + (elapsed / 600).max(window).min(Duration::from_secs(60));
+        let jobs = status.jobs.iter().map(|job| Row {
+            name: &job.name,
+            state: job.state,
+            done: job.done,
+            total: job.total,
+            rate_per_s: job.rate_per_s,
+            cpu_cores: job.cpu_cores,
+            resident_bytes: job.resident_bytes,
+            allocation: job.allocation,
+        });
+        let outcome = self.samples.append(&Sample {
+            elapsed_s: elapsed.as_secs_f64(),
+            cpu_limit_cores: status.cpu_limit_cores,
+            memory_limit_bytes: status.memory_limit_bytes,
+            jobs: jobs.collect(),
+        });
+        self.check(outcome);
+    }
+}
+
+/// Adds a decision to the log of a job that has run, and has no process to do so.
+pub(super) fn tell_job(dir: &Path, reason: &str) {
+    let mut log = LogFile::new(dir, "events");
+    if log.path().is_file() {
+        // The supervisor's own log has it too, and tells of a full disk.
+        _ = log.append(&Event::Decision { job: None, reason });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_logs_of_a_month_stay_bounded_and_keep_its_first_decision() {
+        let dir = tempfile::tempdir().unwrap();
+        let (mut journal, window) = (Journal::new(dir.path()), Duration::from_secs(5));
+        let mut status = Status::default();
+        status.jobs.push(Status::default());
+        // As wide as the row of five jobs, so that the log of samples fills up twice.
+        status.jobs[0].name = "x".repeat(700);
+        journal.decide(Some("a"), "started", true);
+        for elapsed in (0..31 * 86_400 / 5).map(|step| window * step) {
+            if journal.admits("a", elapsed) {
+                journal.decide(Some("a"), "cpu 50% -> 55%: it gains most", false);
+            }
+            if journal.wants_sample(elapsed) {
+                journal.sample(elapsed, window, &status);
+            }
+        }
+        let files = Vec::from_iter(dir.path().read_dir().unwrap().flatten());
+        assert_eq!(files.len(), 3, "{files:?}");
+        assert!(files.iter().all(|file| file.metadata().unwrap().len() <= 16 << 20));
+        let events = std::fs::read_to_string(journal.events.path()).unwrap();
+        assert!(events.lines().next().unwrap().contains("started"));
+        assert_eq!((events.lines().count(), journal.lines.len()), (1 + 60 + 31 * 288, 1));
+    }
+}

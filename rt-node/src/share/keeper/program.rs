@@ -1,0 +1,95 @@
+//! A keeper's connection to the linked program in its job: [`Program`].
+//!
+//! The program may hang, or send anything. That holds up only its own keeper, and only briefly.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rt_control::{Allocation, Client, Error, Note, Request, State, Status};
+
+use crate::share::link::{Reading, cut};
+
+/// A program under a quota stands still for a few of its periods at a time.
+const PATIENCE: Duration = Duration::from_millis(400);
+/// After so long without an answer, its last progress is taken to be its present one.
+const SILENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Program {
+    id: Option<u32>,
+    client: Option<Client>,
+    /// Its last answer, and when that came.
+    heard: Option<(Status, Instant)>,
+    allotment: Option<(Allocation, Option<String>)>,
+}
+
+impl Program {
+    /// Connects to the process `id`, once that listens.
+    pub(super) fn follow(&mut self, id: Option<u32>, dir: &Path) {
+        if std::mem::replace(&mut self.id, id) != id {
+            self.client = None;
+            self.heard = id.map(|_| (Status::default(), Instant::now()));
+        }
+        if id.is_some() && self.client.is_none() {
+            self.client = Client::of_folder(dir).ok().flatten();
+            if let Some((allocation, supervisor)) = self.allotment.clone() {
+                self.allot(allocation, supervisor, None);
+            }
+        }
+    }
+
+    pub(super) fn allot(
+        &mut self,
+        allocation: Allocation,
+        supervisor: Option<String>,
+        why: Option<String>,
+    ) {
+        self.allotment = Some((allocation, supervisor.clone()));
+        let request = Request::Allot { allocation, supervisor, why };
+        self.client.take_if(|client| client.send(&request).is_err());
+    }
+
+    pub(super) fn ask(&mut self, request: &Request) -> Option<Status> {
+        match self.client.as_mut()?.ask(request, PATIENCE) {
+            Ok(status) => return Some(status),
+            Err(Error::Refused(_)) => {}
+            Err(_) => self.client = None,
+        }
+        None
+    }
+
+    /// `None` if no linked program runs.
+    pub(super) fn read(&mut self, is_frozen: bool) -> Option<Reading> {
+        let answer = if is_frozen { None } else { self.ask(&Request::Status) };
+        let (last, heard) = self.heard.as_mut()?;
+        if let Some(status) = answer {
+            (*last, *heard) = (essentials(&status), Instant::now());
+            return Some(Reading { status: last.clone(), is_stale: false });
+        }
+        let (mut status, is_silent) = (last.clone(), heard.elapsed() >= SILENCE);
+        if is_silent {
+            (status.state, status.rate_per_s, status.eta_s) = (State::Silent, None, None);
+            status.cpu_cores = None;
+        }
+        Some(Reading { status, is_stale: !is_silent })
+    }
+}
+
+/// What a supervisor needs of a status, in a bounded size.
+pub(super) fn essentials(all: &Status) -> Status {
+    let mut kept = Status::default();
+    (kept.kind, kept.state, kept.can_save, kept.process) =
+        (all.kind, all.state, all.can_save, all.process);
+    (kept.elapsed_s, kept.done, kept.total) = (all.elapsed_s, all.done, all.total);
+    (kept.rate_per_s, kept.eta_s, kept.phase_changes) =
+        (all.rate_per_s, all.eta_s, all.phase_changes);
+    (kept.cpu_s, kept.cpu_cores, kept.cpu_limit_cores) =
+        (all.cpu_s, all.cpu_cores, all.cpu_limit_cores);
+    (kept.resident_bytes, kept.memory_limit_bytes) = (all.resident_bytes, all.memory_limit_bytes);
+    (kept.heap_bytes, kept.heap_live_bytes) = (all.heap_bytes, all.heap_live_bytes);
+    (kept.heap_max_bytes, kept.checkpoint) = (all.heap_max_bytes, all.checkpoint);
+    (kept.program, kept.unit) = (all.program.as_deref().map(cut), all.unit.as_deref().map(cut));
+    kept.settings = all.settings.iter().take(4).map(|setting| cut(setting)).collect();
+    kept.warning = all.warning.as_ref().map(|note| Note { time: note.time, text: cut(&note.text) });
+    kept
+}

@@ -1,0 +1,143 @@
+//! The socket between a supervisor and a keeper: [`Link`].
+//!
+//! A keeper may be weeks older than its supervisor, so fields are only added, each with a default.
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+
+use nix::errno::Errno;
+use nix::sys::socket::{self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::geteuid;
+use rt_control::{Allocation, Status};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// No message is longer, since all its texts are cut short.
+const LONGEST: usize = 16 << 10;
+const LONGEST_TEXT: usize = 300;
+
+/// Names one attempt of one job, and no other ever. It stands where a process id would be unsafe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Ticket(u64);
+
+impl Ticket {
+    pub(super) fn new() -> Self {
+        Self(RandomState::new().hash_one(()))
+    }
+
+    fn address(self) -> nix::Result<UnixAddr> {
+        UnixAddr::new_abstract(format!("qoe-keeper/{self}").as_bytes())
+    }
+}
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// All that is wanted of a job. It is sent whole each time, so a lost one does no harm.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Wish {
+    pub(super) allocation: Allocation,
+    pub(super) frozen: bool,
+    /// Why it is to stop.
+    pub(super) stop: Option<String>,
+    pub(super) kill: bool,
+}
+
+/// From the supervisor.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Call {
+    pub(super) wish: Wish,
+    /// A decision, for the job's log.
+    pub(super) why: Option<String>,
+    pub(super) checkpoint: bool,
+    /// Asks for a [`Reading`].
+    pub(super) look: bool,
+}
+
+/// From the keeper.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Reading {
+    /// Its times and its memory are those of the whole job.
+    pub(super) status: Status,
+    /// Whether its progress is older than its times.
+    pub(super) is_stale: bool,
+}
+
+pub(super) fn cut(text: &str) -> String {
+    text[..text.floor_char_boundary(LONGEST_TEXT)].to_owned()
+}
+
+/// One end of a connection. It never blocks, and each message arrives whole or not at all.
+pub(super) struct Link(OwnedFd);
+
+/// The other end has closed.
+#[derive(Debug)]
+pub(super) struct Closed;
+
+fn open() -> nix::Result<OwnedFd> {
+    let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
+    socket::socket(AddressFamily::Unix, SockType::SeqPacket, flags, None)
+}
+
+/// The supervisor makes the socket, and hands it to the keeper. So it exists at every moment at
+/// which the keeper does, and a later supervisor cannot miss one that is only starting.
+pub(super) fn listen(ticket: Ticket) -> io::Result<OwnedFd> {
+    let listener = open()?;
+    socket::bind(listener.as_raw_fd(), &ticket.address()?)?;
+    socket::listen(&listener, Backlog::MAXCONN)?;
+    Ok(listener)
+}
+
+impl Link {
+    /// `None` if no keeper of this user has the ticket. After an error, that is not known.
+    pub(super) fn connect(ticket: Ticket) -> io::Result<Option<Self>> {
+        let stream = open()?;
+        match socket::connect(stream.as_raw_fd(), &ticket.address()?) {
+            Err(Errno::ECONNREFUSED) => Ok(None),
+            connected => Ok(connected.map(|()| Self::of_our_user(stream))?),
+        }
+    }
+
+    pub(super) fn accept(listener: &UnixListener) -> Option<Self> {
+        Self::of_our_user(listener.accept().ok()?.0.into())
+    }
+
+    /// Anyone can bind or call an abstract name.
+    fn of_our_user(stream: OwnedFd) -> Option<Self> {
+        let peer = getsockopt(&stream, sockopt::PeerCredentials).ok()?;
+        (peer.uid() == geteuid().as_raw()).then_some(Self(stream))
+    }
+
+    /// Says whether it was sent. A peer that has stopped reading takes none.
+    pub(super) fn send(&self, message: &impl Serialize) -> bool {
+        let bytes = serde_json::to_vec(message).unwrap_or_default();
+        let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
+        socket::send(self.0.as_raw_fd(), &bytes, flags).is_ok()
+    }
+
+    /// The next message, if one has come. One that cannot be read is dropped.
+    pub(super) fn receive<T: DeserializeOwned>(&self) -> Result<Option<T>, Closed> {
+        let mut buffer = [0; LONGEST];
+        match socket::recv(self.0.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT) {
+            Ok(count @ 1..) => Ok(serde_json::from_slice(&buffer[..count]).ok()),
+            Err(Errno::EAGAIN | Errno::EINTR) => Ok(None),
+            _ => Err(Closed),
+        }
+    }
+}
+
+impl AsFd for Link {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,269 @@
+//! Runs several jobs in one budget, as [`rt_policy::share::Arbiter`] decides: [`Supervisor`].
+//!
+//! Each attempt of a job runs under a [keeper](keep), which outlives the supervisor. An attempt is
+//! stored before its keeper starts, and a keeper records it before the job starts. So whenever a
+//! supervisor is killed, the next can tell of each job whether it has not begun, runs, or has ended.
+
+mod folder;
+mod intake;
+mod journal;
+mod keeper;
+mod link;
+mod open;
+mod orders;
+mod record;
+mod requests;
+mod rows;
+mod state;
+mod tree;
+mod watch;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs::File;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+use rt_control::{Server, Status, Time};
+use rt_host::cgroup::Cgroups;
+use rt_policy::share::{JobSpec, TimeZone};
+
+use self::folder::{Durability, Folder};
+use self::journal::{Event, Journal};
+pub use self::keeper::keep;
+use self::link::Call;
+pub use self::open::Options;
+pub use self::requests::Petition;
+use self::state::State;
+use self::watch::{Contact, Watch};
+use crate::jobs_file::now;
+use crate::{Error, Relay};
+
+/// The least time between two steps, however many jobs end or requests come.
+const BREATH: Duration = Duration::from_millis(50);
+/// Most keepers have answered by then. To wake for each would cost more than all else.
+const FIRST_WAIT: Duration = Duration::from_millis(15);
+/// An answer that comes later counts in the next step.
+const LONGEST_WAIT: Duration = Duration::from_millis(200);
+/// How often what has been learnt is stored, if nothing else has to be.
+const STORING: Duration = Duration::from_secs(60);
+
+/// The one process that divides a budget among the jobs of a folder.
+pub struct Supervisor {
+    folder: Folder,
+    state: State,
+    /// The jobs of the jobs file. The description of an added one is only on disk.
+    specs: HashMap<String, JobSpec>,
+    /// One for each attempt in the state.
+    watches: BTreeMap<String, Watch>,
+    /// Of jobs that have had a process.
+    last_seen: HashMap<String, Status>,
+    /// When each job had its last order.
+    decided: HashMap<String, Time>,
+    /// Why a job starts, until it has a log to write that to.
+    greetings: HashMap<String, String>,
+    keepers: Vec<Child>,
+    keeper_arguments: Vec<OsString>,
+    scopes: Option<Cgroups>,
+    journal: Journal,
+    identity: Status,
+    /// It is taken out while it serves.
+    server: Option<Server>,
+    relay: Relay,
+    zone: TimeZone,
+    window: Duration,
+    start: Instant,
+    stored: Instant,
+    /// Whether the state has changed in a way that must not be lost.
+    is_dirty: bool,
+    /// Whether the next step should not wait for its tick.
+    is_urgent: bool,
+    has_rebooted: bool,
+    stays: bool,
+    halted_by: Option<String>,
+    _lock: File,
+}
+
+impl Supervisor {
+    /// Supervises until no job runs or waits, or until it is stopped, and gives `tell` each line for
+    /// the user. The last status has the exit status: 0, 1 if a job was given up, or 75 if work is left.
+    ///
+    /// SIGINT and SIGTERM stop all jobs. A second SIGINT, or SIGQUIT, leaves them to their keepers.
+    pub fn run(mut self, mut tell: impl FnMut(&str)) -> Status {
+        let (exit_status, message) = loop {
+            let began = Instant::now();
+            self.step();
+            self.journal.lines.drain(..).for_each(|line| tell(&line));
+            if self.state.arbiter.is_done() && (!self.stays || self.halted_by.is_some()) {
+                self.state.is_concluded = true;
+                let failed = self.state.given_up;
+                break (
+                    u8::from(failed > 0),
+                    (failed > 0).then(|| format!("jobs given up: {failed}")),
+                );
+            }
+            if let Some(why) = self.halted_by.as_ref().filter(|_| self.watches.is_empty()) {
+                break (75, Some(format!("stopped because {why}; the same command goes on")));
+            }
+            if !self.rest(began, &mut tell) {
+                break (
+                    75,
+                    Some("left the jobs running; the same command takes them over".to_owned()),
+                );
+            }
+        };
+        if let Err(error) = self.store() {
+            self.journal.warn(error);
+        }
+        let mut status = self.status();
+        self.journal.sample(self.start.elapsed(), self.window, &status);
+        self.journal.record(&Event::Ended { status: exit_status, message: message.as_deref() });
+        self.journal.lines.drain(..).for_each(|line| tell(&line));
+        if !self.watches.is_empty() {
+            // To drop the cgroups would lift the limits of the jobs that go on.
+            std::mem::forget((std::mem::take(&mut self.watches), self.scopes.take()));
+        }
+        status.state = match exit_status {
+            0 => rt_control::State::Finished,
+            75 => rt_control::State::Stopped,
+            _ => rt_control::State::Failed,
+        };
+        (status.exit_status, status.message) = (Some(exit_status), message);
+        status
+    }
+
+    /// Observes, decides, stores and acts.
+    fn step(&mut self) {
+        self.is_urgent = false;
+        self.gather();
+        let seen =
+            self.watches.iter_mut().map(|(name, watch)| (name.as_str(), watch.observation()));
+        let orders = self.state.arbiter.step(now(), seen);
+        self.retire();
+        for order in orders {
+            self.decided.extend(
+                order.job.clone().filter(|_| !order.is_probe).map(|name| (name, Time::now())),
+            );
+            self.obey(order);
+        }
+        // Only now, so that the jobs which the reboot has ended do not count as crashed.
+        if std::mem::take(&mut self.has_rebooted)
+            && self.state.arbiter.reservations().any(|it| it.name == "drain" && it.until.is_none())
+        {
+            _ = self.state.arbiter.release("drain");
+            self.journal.decide(None, "the drain has ended with the reboot", true);
+            self.is_dirty = true;
+        }
+        if (self.is_dirty || self.stored.elapsed() >= STORING)
+            && let Err(error) = self.store()
+        {
+            self.journal.warn(format!("{error}; no job starts until that works"));
+        }
+        if !self.is_dirty {
+            self.start_pending();
+        }
+        if self.journal.wants_sample(self.start.elapsed()) {
+            let running = self.watches.keys().filter_map(|name| self.state.arbiter.job(name));
+            let status = self.status_with(running.map(|job| self.row(job)).collect());
+            self.journal.sample(self.start.elapsed(), self.window, &status);
+        }
+    }
+
+    /// Asks all keepers at once, so that one that hangs delays no other.
+    fn gather(&mut self) {
+        self.investigate();
+        for (name, watch) in &mut self.watches {
+            if let Some(attempt) = &self.state.jobs[name].attempt {
+                watch.call(&Call { wish: attempt.wish.clone(), look: true, ..Call::default() });
+            }
+        }
+        let deadline = Instant::now() + LONGEST_WAIT.min(self.state.arbiter.tick() / 2);
+        let mut pause = FIRST_WAIT;
+        while self.watches.values().any(|watch| watch.awaited().is_some()) && !pause.is_zero() {
+            std::thread::sleep(pause);
+            self.watches.values_mut().filter(|it| it.awaited().is_some()).for_each(Watch::listen);
+            pause = (pause * 2).min(deadline.saturating_duration_since(Instant::now()));
+        }
+        self.investigate();
+    }
+
+    fn investigate(&mut self) {
+        for (name, watch) in &mut self.watches {
+            if let Some(attempt) = &self.state.jobs[name].attempt
+                && watch.investigate(&self.folder, name, attempt)
+            {
+                self.journal
+                    .warn(format!("{name} has lost its keeper, and runs on under its last limits"));
+            }
+        }
+    }
+
+    /// Lets go of the attempts whose end the arbiter has been told of.
+    fn retire(&mut self) {
+        let is_over = |_: &String, watch: &mut Watch| matches!(watch.contact, Contact::Over(_));
+        for (name, watch) in self.watches.extract_if(.., is_over) {
+            self.state.jobs.entry(name.clone()).and_modify(|known| known.attempt = None);
+            self.journal.forget(&name);
+            self.last_seen.insert(name, rows::at_rest(watch.status, watch.exit_status));
+            self.is_dirty = true;
+        }
+    }
+
+    fn store(&mut self) -> Result<(), Error> {
+        folder::write(&self.folder.state(), &self.state, Durability::Synced)?;
+        if self.decided.len() > 2 * (self.state.jobs.len() + 1000) {
+            let known = HashSet::<String>::from_iter(self.state.arbiter.jobs().map(|job| job.name));
+            self.decided.retain(|name, _| known.contains(name));
+            self.last_seen.retain(|name, _| known.contains(name));
+        }
+        (self.stored, self.is_dirty) = (Instant::now(), false);
+        Ok(())
+    }
+
+    /// Answers requests and signals until the next step is due. Says whether to go on.
+    fn rest(&mut self, began: Instant, tell: &mut impl FnMut(&str)) -> bool {
+        loop {
+            let pause = if self.is_urgent { BREATH } else { self.state.arbiter.tick() };
+            let left = pause.saturating_sub(began.elapsed()).as_micros().div_ceil(1000);
+            let mut sources = Vec::from_iter(self.server.iter().flat_map(Server::descriptors));
+            sources.push(PollFd::new(self.relay.as_fd(), PollFlags::POLLIN));
+            if poll(&mut sources, PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)) == Ok(0)
+            {
+                return true;
+            }
+            for signal in self.relay.signals() {
+                match signal {
+                    Signal::SIGCHLD => {
+                        self.keepers.retain_mut(|keeper| matches!(keeper.try_wait(), Ok(None)));
+                        self.is_urgent = true;
+                    }
+                    Signal::SIGINT if self.halted_by.is_some() => return false,
+                    Signal::SIGQUIT => return false,
+                    Signal::SIGINT | Signal::SIGTERM => self.halt(&format!("{signal} arrived")),
+                    Signal::SIGUSR1 => self.checkpoint_all(),
+                    // The terminal has closed, which is no reason to stop.
+                    _ => {}
+                }
+            }
+            if let Some(mut server) = self.server.take() {
+                server.serve(Duration::ZERO, |request| self.answer(request));
+                self.server = Some(server);
+            }
+            self.journal.lines.drain(..).for_each(|line| tell(&line));
+            if left == 0 {
+                return true;
+            }
+        }
+    }
+
+    fn halt(&mut self, why: &str) {
+        if self.halted_by.is_none() {
+            self.halted_by = Some(why.to_owned());
+            self.state.arbiter.halt();
+            self.journal.decide(None, &format!("stopping all jobs because {why}"), true);
+            self.is_urgent = true;
+        }
+    }
+}

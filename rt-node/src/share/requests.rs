@@ -1,0 +1,171 @@
+//! Answers what comes through the supervisor's socket, which only its user and root can reach.
+
+use rt_control::{Request, Status};
+use rt_core::Moment;
+use rt_policy::share::{JobSpec, Reservation};
+use serde::{Deserialize, Serialize};
+
+use super::Supervisor;
+use super::folder::{self, Durability};
+use super::link::Call;
+use crate::jobs_file::now;
+
+const NAME: &str = "share";
+
+/// What a supervisor can be asked, beyond what any job can. The change is stored before the reply,
+/// which is its status with the reservations, and with no job but one that was added.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Petition {
+    /// Queue a job.
+    Add {
+        /// What it is.
+        spec: Box<JobSpec>,
+        /// Whether to add a number to its name, which makes that a new one.
+        is_numbered: bool,
+    },
+    /// Set this aside.
+    Reserve(Reservation),
+    /// Suspend every job that can save itself, and start none.
+    Drain {
+        /// By when, or as soon as can be.
+        from: Option<Moment>,
+        /// Until when, or until the reservation `drain` is released or the machine has rebooted.
+        until: Option<Moment>,
+    },
+    /// End the reservation of this name.
+    Release(String),
+}
+
+impl TryFrom<&Petition> for Request {
+    type Error = serde_json::Error;
+
+    /// Fails for a path that is not UTF-8.
+    fn try_from(petition: &Petition) -> Result<Self, Self::Error> {
+        Ok(Self::Custom { name: NAME.to_owned(), body: serde_json::to_value(petition)? })
+    }
+}
+
+impl Supervisor {
+    pub(super) fn answer(&mut self, request: Request) -> Result<Status, String> {
+        match request {
+            Request::Status => {}
+            Request::Stop { job: None, .. } => self.halt("`qoe stop` asked for it"),
+            Request::Stop { job: Some(name), .. } => {
+                self.change(|us| us.state.arbiter.cancel(&name).map_err(|it| it.to_string()))?;
+            }
+            Request::Checkpoint { job: None } => self.checkpoint_all(),
+            Request::Checkpoint { job: Some(name) } | Request::Set { job: Some(name), .. } => {
+                let state = self.state.arbiter.job(&name).map(|job| job.state.to_string());
+                return Err(match self.watches.contains_key(&name) {
+                    true => "it is just starting or ending\n  help: try again".to_owned(),
+                    false => format!(
+                        "it is {}, and has no process",
+                        state.as_deref().unwrap_or("unknown")
+                    ),
+                });
+            }
+            Request::Custom { name, body } if name == NAME => {
+                let petition = Petition::deserialize(body);
+                return self.grant(
+                    petition.map_err(|it| format!("the supervisor is of another version: {it}"))?,
+                );
+            }
+            _ => {
+                let help = "name one of its jobs, or change the budget with `qoe reserve`";
+                return Err(format!(
+                    "this is a supervisor, and the request is for a job\n  help: {help}"
+                ));
+            }
+        }
+        Ok(self.status())
+    }
+
+    fn grant(&mut self, petition: Petition) -> Result<Status, String> {
+        let mut rows = Vec::new();
+        match petition {
+            Petition::Add { mut spec, is_numbered } => {
+                if is_numbered {
+                    let mut names = (1..).map(|number| format!("{}-{number}", spec.name));
+                    spec.name = names.find(|name| self.is_unused(name)).unwrap_or_default();
+                }
+                self.add(&spec)?;
+                // So that the reply says whether it has started.
+                self.step();
+                rows.extend(self.state.arbiter.job(&spec.name).map(|job| self.row(job)));
+            }
+            Petition::Reserve(terms) => {
+                let reason = format!("the reservation `{}` is accepted", terms.name);
+                self.change(|us| {
+                    us.state.arbiter.reserve(now(), terms).map(drop).map_err(|it| it.to_string())
+                })?;
+                self.journal.decide(None, &reason, true);
+            }
+            Petition::Drain { from, until } => {
+                self.change(|us| {
+                    us.state
+                        .arbiter
+                        .drain(now(), from, until)
+                        .map(drop)
+                        .map_err(|it| it.to_string())
+                })?;
+                self.journal.decide(None, "a drain is accepted", true);
+            }
+            Petition::Release(name) => {
+                self.change(|us| us.state.arbiter.release(&name).map_err(|it| it.to_string()))?;
+                self.journal.decide(None, &format!("`{name}` is released"), true);
+            }
+        }
+        Ok(self.status_with(rows))
+    }
+
+    /// An old job's folder may hold checkpoints, and its output should stand alone.
+    fn is_unused(&self, name: &str) -> bool {
+        !self.state.jobs.contains_key(name) && !self.folder.job(name).exists()
+    }
+
+    fn add(&mut self, spec: &JobSpec) -> Result<(), String> {
+        let name = &spec.name;
+        if self.halted_by.is_some() {
+            return Err("the supervisor is stopping".to_owned());
+        } else if name.contains('/') || name.chars().all(|c| c == '.') {
+            return Err(format!("{name:?} cannot name a folder"));
+        } else if self.specs.contains_key(name) || self.state.jobs.contains_key(name) {
+            return Err(format!(
+                "there is a job `{name}` already\n  help: choose another with --name"
+            ));
+        }
+        let added = self.change(|us| {
+            let written = folder::write(&us.folder.spec(name), spec, Durability::Synced);
+            written.and_then(|()| us.submit(spec, None)).map_err(|error| error.to_string())
+        });
+        added.inspect_err(|_| drop(self.state.jobs.remove(name)))
+    }
+
+    /// Makes a change and stores it, or leaves the arbiter as it was.
+    fn change(
+        &mut self,
+        change: impl FnOnce(&mut Self) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let before = self.state.arbiter.clone();
+        change(self)?;
+        self.is_urgent = true;
+        self.store().map_err(|error| {
+            self.state.arbiter = before;
+            error.to_string()
+        })
+    }
+
+    pub(super) fn checkpoint_all(&mut self) {
+        for (name, watch) in &mut self.watches {
+            if let Some(attempt) = &self.state.jobs[name].attempt {
+                watch.call(&Call {
+                    wish: attempt.wish.clone(),
+                    checkpoint: true,
+                    ..Call::default()
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A supervisor and its jobs, as `qoe status` is told of them.
+
+use rt_control::{Account, Kind, Note, Reservation, State, Status, Time};
+use rt_core::Moment;
+use rt_policy::share::{self, JobState, Standing};
+
+use super::Supervisor;
+use super::orders::ceilings;
+use super::watch::Contact;
+
+fn time(moment: Moment) -> Time {
+    Time::at(moment.saturating_since(Moment::ORIGIN).as_secs_f64())
+}
+
+impl Supervisor {
+    pub(super) fn status(&self) -> Status {
+        self.status_with(self.state.arbiter.jobs().map(|job| self.row(job)).collect())
+    }
+
+    pub(super) fn status_with(&self, jobs: Vec<Status>) -> Status {
+        let mut status = self.identity.clone();
+        (status.time, status.jobs) = (Some(Time::now()), jobs);
+        status.elapsed_s = Some(self.start.elapsed().as_secs_f64());
+        (status.decision, status.warning) =
+            (self.journal.decision.clone(), self.journal.warning.clone());
+        (status.state, status.message) = match &self.halted_by {
+            Some(why) => (State::Stopping, Some(format!("stopping because {why}"))),
+            None if self.state.arbiter.is_drained() => {
+                (State::Suspended, Some("drained".to_owned()))
+            }
+            None => (State::Running, None),
+        };
+        status.reservations =
+            Vec::from_iter(self.state.arbiter.reservations().map(|it| Reservation {
+                name: it.name.clone(),
+                cpu_cores: it.cpu.get(),
+                memory_bytes: it.memory.get(),
+                from: time(it.from.unwrap_or_default()),
+                until: it.until.map(time),
+            }));
+        status
+    }
+
+    pub(super) fn row(&self, job: Standing) -> Status {
+        let watch = self.watches.get(&job.name);
+        let seen = watch.map(|watch| &watch.status).or(self.last_seen.get(&job.name));
+        let mut row = seen.cloned().unwrap_or_default();
+        if seen.is_none() {
+            row.kind = Kind::Unknown;
+        }
+        row.state = match (job.state, watch.map(|watch| &watch.contact)) {
+            (JobState::Running, Some(Contact::Orphaned(_))) => State::Silent,
+            (JobState::Running, _) if row.state.has_ended() => State::Running,
+            (JobState::Running, _) => row.state,
+            (JobState::Stopping, _) => State::Stopping,
+            (JobState::Suspended | JobState::Frozen, _) => State::Suspended,
+            (JobState::Finished, _) => State::Finished,
+            (JobState::GivenUp, _) => State::Failed,
+            (JobState::Cancelled, _) => State::Stopped,
+            _ => State::Queued,
+        };
+        if job.state == JobState::Finished {
+            row.done = row.total.or(row.done);
+        }
+        row.dir = Some(self.folder.job(&job.name).to_string_lossy().into_owned());
+        (row.host, row.user) = (self.identity.host.clone(), self.identity.user);
+        (row.time, row.supervisor) = (Some(Time::now()), self.identity.dir.clone());
+        (row.stalled, row.allocation) = (job.is_stalled, job.allocation.map(ceilings));
+        let share::Account { core_hours, gib_hours, cost, .. } = job.account;
+        row.account = Some(Account {
+            class: format!("{:?}", job.class).to_lowercase(),
+            attempts: job.attempts,
+            core_hours,
+            gib_hours,
+            cost,
+        });
+        let decided = self.decided.get(&job.name).filter(|_| !job.reason.is_empty());
+        row.decision = decided.map(|&time| Note { time, text: job.reason.clone() });
+        row.message =
+            (job.state != JobState::Running && !job.reason.is_empty()).then_some(job.reason);
+        row.name = job.name;
+        row
+    }
+}
+
+/// What stays true of a job's last status once its process has ended.
+pub(super) fn at_rest(mut status: Status, exit_status: Option<u8>) -> Status {
+    (status.process, status.exit_status, status.can_save) = (None, exit_status, false);
+    (status.rate_per_s, status.eta_s, status.cpu_cores) = (None, None, None);
+    (status.cpu_limit_cores, status.resident_bytes, status.heap_bytes) = (None, None, None);
+    status
+}

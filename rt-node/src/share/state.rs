@@ -1,0 +1,76 @@
+//! All that a supervisor must hand on to the next: [`State`], in `state.json`.
+
+use std::collections::BTreeMap;
+
+use rt_policy::share::{Amounts, Arbiter, Budget, JobState};
+use serde::{Deserialize, Serialize};
+
+use super::link::{Ticket, Wish};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct State {
+    pub(super) host: Option<String>,
+    pub(super) boot: Option<String>,
+    /// What there was while no job ran. Later, their memory would count as another's.
+    pub(super) machine: Amounts,
+    /// Whether the last supervisor has seen all jobs end.
+    pub(super) is_concluded: bool,
+    /// How many jobs have been given up since the last conclusion.
+    pub(super) given_up: u64,
+    pub(super) arbiter: Arbiter,
+    /// Those of the jobs file, and the added ones that have not ended.
+    pub(super) jobs: BTreeMap<String, Known>,
+    /// The file's reservations that have been made, each with a digest of how it was written.
+    pub(super) reservations: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Known {
+    pub(super) submission: Ticket,
+    /// `None` for a job that was added.
+    pub(super) entry: Option<Entry>,
+    /// It is stored before the keeper is started, and removed once the arbiter has heard of its end.
+    pub(super) attempt: Option<Attempt>,
+    pub(super) end: Option<JobState>,
+}
+
+/// Digests of a job as the jobs file has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// Its command, folder and environment.
+    pub(super) work: u64,
+    /// What it asks for.
+    pub(super) needs: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Attempt {
+    pub(super) ticket: Ticket,
+    /// How many came before it.
+    pub(super) number: u32,
+    pub(super) wish: Wish,
+}
+
+impl State {
+    pub(super) fn new(budget: &Budget, machine: Amounts) -> Self {
+        Self {
+            host: None,
+            boot: None,
+            machine,
+            is_concluded: false,
+            given_up: 0,
+            arbiter: Arbiter::new(budget, machine),
+            jobs: BTreeMap::new(),
+            reservations: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn attempts(&self) -> impl Iterator<Item = (&String, &Attempt)> {
+        self.jobs.iter().filter_map(|(name, known)| Some((name, known.attempt.as_ref()?)))
+    }
+}
+
+/// What tells this run of the kernel from any other.
+pub(super) fn boot() -> Option<String> {
+    procfs::sys::kernel::random::boot_id().ok()
+}

@@ -1,0 +1,170 @@
+//! A supervisor's view of one attempt: [`Watch`].
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use procfs::process::Process;
+use rt_control::Status;
+use rt_core::Bytes;
+use rt_host::cgroup::Cgroup;
+use rt_policy::share::{Ending, Observation, Sample};
+
+use super::folder::Folder;
+use super::link::{Call, Link, Reading};
+use super::record::Record;
+use super::state::Attempt;
+use super::tree;
+
+pub(super) enum Contact {
+    /// The attempt is not stored yet, or its keeper is not started.
+    Pending,
+    /// Whether it has a keeper is still to be found out.
+    Unknown,
+    Kept(Link),
+    /// Its keeper was killed, and these processes run on.
+    Orphaned(Vec<Process>),
+    Over(Ending),
+}
+
+pub(super) struct Watch {
+    pub(super) contact: Contact,
+    /// What the keeper is in, on cgroup v2.
+    pub(super) scope: Option<Cgroup>,
+    /// Whether this supervisor has started the keeper.
+    pub(super) is_ours: bool,
+    pub(super) status: Status,
+    pub(super) exit_status: Option<u8>,
+    is_awaited: bool,
+    is_new: bool,
+    has_asked_orphans: bool,
+}
+
+impl Watch {
+    pub(super) fn new(contact: Contact) -> Self {
+        Self {
+            contact,
+            scope: None,
+            is_ours: false,
+            status: Status::default(),
+            exit_status: None,
+            is_awaited: false,
+            is_new: false,
+            has_asked_orphans: false,
+        }
+    }
+
+    pub(super) fn call(&mut self, call: &Call) {
+        if let Contact::Kept(link) = &self.contact {
+            let is_sent = link.send(call);
+            // A keeper that has closed is found out by reading.
+            self.is_awaited |= call.look;
+            self.is_new &= is_sent;
+        }
+    }
+
+    /// What to wait for, if a reading is still to come.
+    pub(super) fn awaited(&self) -> Option<BorrowedFd<'_>> {
+        match &self.contact {
+            Contact::Kept(link) if self.is_awaited => Some(link.as_fd()),
+            _ => None,
+        }
+    }
+
+    /// Takes in what the keeper has sent.
+    pub(super) fn listen(&mut self) {
+        while let Contact::Kept(link) = &self.contact {
+            match link.receive::<Reading>() {
+                Ok(Some(reading)) => {
+                    (self.status, self.is_new) = (reading.status, !reading.is_stale);
+                    self.is_awaited = false;
+                }
+                Ok(None) => break,
+                Err(_) => self.contact = Contact::Unknown,
+            }
+        }
+    }
+
+    /// Finds out what has become of an attempt that has no link. Says whether it has just been
+    /// found to be orphaned.
+    pub(super) fn investigate(&mut self, folder: &Folder, name: &str, attempt: &Attempt) -> bool {
+        let was_orphaned = match &mut self.contact {
+            Contact::Unknown => false,
+            Contact::Orphaned(orphans) => {
+                orphans.retain(Process::is_alive);
+                if !orphans.is_empty() {
+                    self.signal_orphans(attempt);
+                    return false;
+                }
+                true
+            }
+            _ => return false,
+        };
+        // In this order: once there is no keeper, its record is final.
+        self.contact = match Link::connect(attempt.ticket) {
+            Err(_) => return false,
+            Ok(Some(link)) => Contact::Kept(link),
+            Ok(None) => match Record::read(&folder.record(name), attempt.ticket) {
+                None if self.is_ours => Contact::Over(Ending::Failed(
+                    "its keeper could not start; see its stderr".to_owned(),
+                )),
+                // The last supervisor died between storing the attempt and starting it.
+                None => Contact::Pending,
+                Some(Record { outcome: Some(outcome), .. }) => {
+                    self.exit_status = Some(outcome.status);
+                    Contact::Over(outcome.ending())
+                }
+                Some(_) => match Vec::from_iter(tree::holders(attempt.ticket)) {
+                    none if none.is_empty() => {
+                        Contact::Over(unrecorded(&folder.job(name), was_orphaned, attempt))
+                    }
+                    orphans => Contact::Orphaned(orphans),
+                },
+            },
+        };
+        !was_orphaned && matches!(self.contact, Contact::Orphaned(_))
+    }
+
+    fn signal_orphans(&mut self, Attempt { ticket, wish, .. }: &Attempt) {
+        if wish.kill {
+            tree::signal(*ticket, Signal::SIGKILL);
+        } else if wish.stop.is_some() && !std::mem::replace(&mut self.has_asked_orphans, true) {
+            tree::signal(*ticket, Signal::SIGTERM);
+        }
+    }
+
+    pub(super) fn observation(&mut self) -> Observation {
+        match &self.contact {
+            Contact::Over(ending) => Observation::Ended(ending.clone()),
+            _ if std::mem::take(&mut self.is_new) => Observation::Running(sample(&self.status)),
+            _ => Observation::Silent,
+        }
+    }
+}
+
+/// How a job has ended whose keeper did not live to see it. Only a linked program tells that itself.
+fn unrecorded(dir: &Path, was_orphaned: bool, attempt: &Attempt) -> Ending {
+    let logged = rt_control::read_status(dir).ok().filter(|it| it.kind == rt_control::Kind::Linked);
+    match logged.map(|status| status.exit_status) {
+        Some(Some(0)) if was_orphaned => Ending::Finished,
+        // It may have finished, and to run it again could spoil its results.
+        None if was_orphaned && attempt.wish.stop.is_none() => Ending::Unusable(
+            "it has ended without its keeper, so its exit status is unknown".to_owned(),
+        ),
+        _ => Ending::Lost,
+    }
+}
+
+fn sample(status: &Status) -> Sample {
+    let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
+    let mut sample = Sample::default();
+    sample.elapsed = time(status.elapsed_s).unwrap_or_default();
+    sample.cpu_time = time(status.cpu_s).unwrap_or_default();
+    (sample.done, sample.total) = (status.done, status.total);
+    sample.memory = Bytes::new(status.resident_bytes.unwrap_or(0));
+    sample.heap = status.heap_bytes.map(Bytes::new);
+    sample.is_linked = status.can_save;
+    sample.save_cost = status.checkpoint.and_then(|newest| time(newest.durable_after_s));
+    sample
+}
