@@ -27,15 +27,17 @@ fn main() -> std::process::ExitCode {
             compare_limits(&mut suite, &case, percent, threads);
         }
     }
-    for (name, workload, is_wasteful) in [
-        ("workers spin on a lock", Workload::Contended, true),
-        ("threads spin for input", Workload::Polling, true),
-        ("workers scale", Workload::Parallel, false),
-        ("threads scale", Workload::Busy(2), false),
+    // Of two cores, at most half can be won from workers, so the time to learn weighs most there.
+    for (name, workload, seconds) in [
+        ("workers spin on a lock", Workload::Contended, 45),
+        ("workers spin on a lock", Workload::Contended, 120),
+        ("threads spin for input", Workload::Polling, 45),
+        ("workers scale", Workload::Parallel, 45),
+        ("threads scale", Workload::Busy(2), 45),
     ] {
-        let case = format!("balloon, {name}");
+        let case = format!("balloon for {seconds} s, {name}");
         if suite.wants(&case) {
-            measure_balloon(&mut suite, &case, workload, is_wasteful);
+            measure_balloon(&mut suite, &case, workload, seconds * SECOND);
         }
     }
     suite.finish();
@@ -72,10 +74,11 @@ fn compare_limits(suite: &mut Suite, case: &str, percent: u32, threads: usize) {
 
 /// The balloon has its defaults, and its whole run counts, with the time that it takes to learn.
 /// The baseline is the mean of a run before and one after.
-fn measure_balloon(suite: &mut Suite, case: &str, workload: Workload, is_wasteful: bool) {
+fn measure_balloon(suite: &mut Suite, case: &str, workload: Workload, time: Duration) {
+    let is_wasteful = matches!(workload, Workload::Contended | Workload::Polling);
     let subject = |time| Subject { workload, warm_up: Duration::ZERO, time };
     let before = run(subject(4 * SECOND), "", Means::Cgroup);
-    let with = run(subject(45 * SECOND), "balloon: {}", Means::Cgroup);
+    let with = run(subject(time), "balloon: {}", Means::Cgroup);
     let after = run(subject(4 * SECOND), "", Means::Cgroup);
     eprintln!("{case}: before {before:.3?}, with the balloon {with:.3?}, after {after:.3?}");
     let lost = |what: &str, pick: fn(&Rates) -> f64| {
