@@ -69,7 +69,10 @@ impl Lock {
             }
             Err(errno) => return Err(Error::io("lock", &path)(errno.into())),
         }
-        let _ = file.set_len(0).and_then(|()| file.write_all(describe_this_run().as_bytes()));
+        let owner = describe_this_run();
+        let _ = (file.set_len(0))
+            .and_then(|()| rt_host::check_file_size(owner.len().into()))
+            .and_then(|()| file.write_all(owner.as_bytes()));
         lock.file = Some(file);
         Ok(lock)
     }

@@ -12,6 +12,7 @@
 
 mod capacity;
 pub mod cgroup;
+mod file_size;
 mod files;
 mod free_memory;
 mod membership;
@@ -19,6 +20,7 @@ mod process;
 mod rewrite;
 
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
+pub use file_size::check_file_size;
 pub use free_memory::free_memory;
 pub use process::{Descriptors, Thread, Usage, descriptors, is_ancestor, threads, usage};
 pub use rewrite::RewriteProbe;

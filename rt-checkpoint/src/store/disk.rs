@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::resource::{Resource, getrlimit};
+use rt_core::Bytes;
 
 /// What direct I/O asks of addresses, offsets and lengths, on disks with sectors of up to 4 KiB.
 pub(crate) const ALIGNMENT: usize = 4096;
@@ -117,11 +117,7 @@ impl DiskFile for RealFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        // Past `ulimit -f` the kernel would send SIGXFSZ, which ends the whole program.
-        if offset + bytes.len() as u64 > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
-            let cause = "the file would pass the limit on file size; raise `ulimit -f`";
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
-        }
+        rt_host::check_file_size(Bytes::new(offset + bytes.len() as u64))?;
         self.transfer(|| self.file.write_all_at(bytes, offset))
     }
 
