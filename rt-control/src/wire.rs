@@ -63,6 +63,8 @@ impl Wire {
     /// [`ErrorKind::InvalidData`] if it is over `longest`.
     pub(crate) fn line(&mut self, longest: usize) -> io::Result<Option<Vec<u8>>> {
         if !self.has_more() && !self.has_ended {
+            // Without room, a status would be read in six pieces.
+            self.received.reserve(2048);
             match (&self.stream).take(PORTION).read_to_end(&mut self.received) {
                 Ok(count) => self.has_ended = (count as u64) < PORTION,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}

@@ -8,6 +8,7 @@ use qoe::supervisor::{PolicyFile, Screen};
 use rt_host::cgroup::{self, Cgroups, Control, Obstacle};
 use rt_policy::Policy;
 
+use crate::output::Sink;
 use crate::{Error, Job, Pattern, limits};
 
 /// A command, and how it is to be supervised.
@@ -16,7 +17,7 @@ pub struct Launch {
     pub(crate) policy: Policy,
     pub(crate) file: Option<(PathBuf, PolicyFile)>,
     pub(crate) dir: Option<PathBuf>,
-    pub(crate) pattern: Option<(Pattern, Arc<Screen>)>,
+    pub(crate) pattern: Option<(Pattern, Sink)>,
     pub(crate) total: Option<f64>,
 }
 
@@ -59,7 +60,12 @@ impl Launch {
     /// `screen` gives way to that output.
     #[must_use]
     pub fn progress(self, pattern: Pattern, total: Option<f64>, screen: Arc<Screen>) -> Self {
-        Self { pattern: Some((pattern, screen)), total, ..self }
+        Self { pattern: Some((pattern, Sink::Ours(screen))), total, ..self }
+    }
+
+    /// Reads progress from the files that the job's output goes to.
+    pub(crate) fn progress_in(self, pattern: Pattern, files: Vec<PathBuf>) -> Self {
+        Self { pattern: Some((pattern, Sink::Files(files))), ..self }
     }
 
     /// The controls to open [`Cgroups`] with: all, since an edit or `qoe set` may need any.

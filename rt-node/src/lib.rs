@@ -32,12 +32,14 @@ mod limits;
 mod linked;
 mod logbook;
 mod measure;
+mod output;
 mod pattern;
 pub mod profile;
 mod relay;
 pub mod share;
 mod steering;
 mod sys;
+mod tail;
 mod tap;
 mod work;
 

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use rt_core::{Bytes, Cores};
-use rt_host::cgroup::{self, Cgroup, Cgroups, Control, Obstacle};
+use rt_host::cgroup::{self, Cgroup, Cgroups, Control, Meter, Obstacle};
 use rt_policy::{Action, Policy};
 
 use crate::idle::MEMORY;
@@ -31,6 +31,7 @@ pub(crate) fn memory_limit(policy: &Policy) -> Option<Bytes> {
 /// Dropping it thaws the job, and removes its cgroup.
 pub(crate) struct Limits {
     cgroup: Result<Cgroup, Obstacle>,
+    pub(crate) meter: Meter,
 }
 
 impl Limits {
@@ -41,7 +42,8 @@ impl Limits {
             command.env(cgroup::VARIABLE, cgroup.name());
             Ok(cgroup)
         });
-        Self { cgroup: cgroup.map_err(Obstacle::from) }
+        let meter = cgroup.as_ref().map(Cgroup::meter).unwrap_or_default();
+        Self { cgroup: cgroup.map_err(Obstacle::from), meter }
     }
 
     pub(crate) fn cgroup(&self) -> Option<&Cgroup> {

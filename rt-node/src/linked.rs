@@ -38,9 +38,14 @@ impl Linked {
     }
 
     /// Takes the calls that wait. Each caller goes on when its stream is dropped. Anyone on the
-    /// machine can call, so only the processes that `is_ours` count.
-    pub(crate) fn answer(&mut self, is_ours: impl Fn(u32) -> bool) -> Vec<UnixStream> {
-        self.running.retain(Process::is_alive);
+    /// machine can call, so only the processes that `is_ours` count. The process `alive` is
+    /// known to run, which saves asking.
+    pub(crate) fn answer(
+        &mut self,
+        alive: Option<u32>,
+        is_ours: impl Fn(u32) -> bool,
+    ) -> Vec<UnixStream> {
+        self.running.retain(|process| Some(process.pid as u32) == alive || process.is_alive());
         let mut calls = Vec::new();
         for call in self.listener.incoming().take(CALLS).map_while(Result::ok) {
             let caller = getsockopt(&call, sockopt::PeerCredentials).map(|it| it.pid() as u32);

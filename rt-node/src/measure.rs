@@ -8,6 +8,8 @@ use procfs::process::Process;
 use rt_core::Bytes;
 use rt_host::cgroup::Cgroup;
 
+use crate::limits::Limits;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counters {
     pub(crate) cpu_time: Duration,
@@ -19,21 +21,22 @@ pub(crate) struct Counters {
 impl Counters {
     /// A process's counters include those of the children that it has waited for. What an orphan has
     /// used is lost when it ends, so the totals are kept from falling.
-    pub(crate) fn update(&mut self, first: u32, cgroup: Option<&Cgroup>, with_io: bool) {
-        let kernel = cgroup.map(Cgroup::counters).unwrap_or_default();
+    pub(crate) fn update(&mut self, first: u32, limits: &Limits, with_io: bool) {
+        let (cgroup, kernel_time, kernel_memory) =
+            (limits.cgroup(), limits.meter.cpu_time(), limits.meter.memory());
         let (mut ticks, mut io, mut memory) = (0, 0, None);
-        let is_enough = !with_io && kernel.cpu_time.is_some() && kernel.memory.is_some();
+        let is_enough = !with_io && kernel_time.is_some() && kernel_memory.is_some();
         let all = if is_enough { BTreeSet::new() } else { processes(first, cgroup) };
         for process in all.into_iter().filter_map(open) {
             if with_io {
                 io += process.io().map_or(0, |io| io.rchar + io.wchar);
             }
-            if kernel.cpu_time.is_none()
+            if kernel_time.is_none()
                 && let Ok(stat) = process.stat()
             {
                 ticks += stat.utime + stat.stime + (stat.cutime + stat.cstime).unsigned_abs();
             }
-            if kernel.memory.is_none()
+            if kernel_memory.is_none()
                 && let Some(kib) = process
                     .status()
                     .ok()
@@ -43,9 +46,9 @@ impl Counters {
             }
         }
         let summed = Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64);
-        self.cpu_time = self.cpu_time.max(kernel.cpu_time.unwrap_or(summed));
+        self.cpu_time = self.cpu_time.max(kernel_time.unwrap_or(summed));
         self.io = self.io.max(Bytes::new(io));
-        self.memory = kernel.memory.or(memory);
+        self.memory = kernel_memory.or(memory);
     }
 }
 

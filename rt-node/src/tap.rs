@@ -39,7 +39,8 @@ impl Taps {
     /// Comes between `command` and this process's standard output and error.
     pub(crate) fn insert(
         command: &mut Command,
-        (pattern, screen): (Pattern, Arc<Screen>),
+        pattern: Pattern,
+        screen: Arc<Screen>,
     ) -> io::Result<Self> {
         let (end, running) = io::pipe()?;
         let shared = Shared { pattern, tally: Mutex::default(), screen, end };

@@ -1,5 +1,8 @@
 //! `qoe share` when it is killed, when its jobs misbehave, and when there are many.
 
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
@@ -74,6 +77,43 @@ fn no_job_stays_frozen_without_a_supervisor_and_the_next_goes_on_steering() {
 }
 
 #[test]
+fn a_stranger_with_the_id_of_a_dead_job_or_keeper_is_left_alone() {
+    // In a namespace of its own, a test can choose the next process id.
+    let apart = || {
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--pid", "--kill-child", "--mount-proc", "sh", "-ec"]);
+        unshare
+    };
+    let can = apart().arg("echo 9 > /proc/sys/kernel/ns_last_pid").output();
+    if !can.is_ok_and(|output| output.status.success()) {
+        assert!(std::env::var_os("CI").is_none(), "CI needs a PID namespace");
+        return eprintln!("skipped: it needs root, for a PID namespace");
+    }
+    let lab = Lab::new();
+    write_jobs(
+        &lab,
+        "2 cores",
+        [json!({ "name": "a", "command": "echo $PPID $$ > ids; exec sleep 60" })],
+    );
+    let script = r#"
+        start() { rm -f ids; "$0" share jobs.yaml & until [ -s ids ]; do sleep 0.02; done; }
+        start; read keeper job < ids; kill -KILL $! $keeper $job
+        while [ -e /proc/$keeper -o -e /proc/$job ]; do sleep 0.02; done
+        for id in $keeper $job; do
+            echo $((id - 1)) > /proc/sys/kernel/ns_last_pid; sleep 60 & [ $! = $id ]
+        done
+        start; "$0" stop a; wait $!
+        grep -h ^State /proc/$keeper/status /proc/$job/status"#;
+    let mut command = apart();
+    // With no cgroups, since nothing outside the namespace would sweep them up.
+    command.args([script, env!("CARGO_BIN_EXE_qoe")]).env("SLURM_JOB_ID", "1");
+    command.current_dir(lab.path("")).env("QOE_GROUP", lab.path("")).process_group(0);
+    let file = |name| File::create(lab.path(name)).unwrap();
+    let outcome = lab.spawn(command.stdout(file("out")).stderr(file("err"))).finish();
+    assert_eq!(outcome.stdout.matches("(sleeping)").count(), 2, "{}", outcome.stderr);
+}
+
+#[test]
 fn a_job_whose_keeper_is_killed_runs_on_and_is_not_started_again() {
     let lab = Lab::new();
     write_jobs(&lab, "2 cores", [waiting("ends"), waiting("stopped"), linked("linked")]);
@@ -126,7 +166,7 @@ fn a_job_that_hangs_or_sends_rubbish_harms_no_other() {
 fn a_state_that_cannot_be_stored_starts_nothing_and_one_that_cannot_be_read_is_kept() {
     let lab = Lab::new();
     let one = |name| json!({ "name": name, "command": format!("echo up > {name}; {}", crate::run::UNTIL_THE_END), "cpu": "100%" });
-    write_jobs(&lab, "100%", [one("a"), one("b")]);
+    write_jobs(&lab, "100%", [one("a"), one("b"), one("last")]);
     let run = share(&lab);
     lab.wait_for("a", "up");
     lab.wait_until("the obstacle", || std::fs::create_dir(lab.path("d/state.json.new")).is_ok());
@@ -135,6 +175,7 @@ fn a_state_that_cannot_be_stored_starts_nothing_and_one_that_cannot_be_read_is_k
     lab.wait_for("err", "b: started");
     lab.wait_for("err", "no job starts until that works");
     assert!(!lab.path("b").exists());
+    says(&lab, &["stop", "last"], 0, "cancelled");
     std::fs::remove_dir(lab.path("d/state.json.new")).unwrap();
     assert_eq!(run.finish().status, Some(0));
     assert!(lab.path("b").exists() && !lab.path("c").exists());

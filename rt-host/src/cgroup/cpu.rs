@@ -87,11 +87,17 @@ pub(super) fn count(version: Version, dir: &Path, counters: &mut Counters) {
 
 /// On v1, `dir` is that of `cpuacct`.
 pub(super) fn time(version: Version, dir: &Path) -> Option<Duration> {
+    parse_time(version, &file::read(dir, time_file(version)).ok()?)
+}
+
+pub(super) fn time_file(version: Version) -> &'static str {
+    if version == Version::V1 { "cpuacct.usage" } else { "cpu.stat" }
+}
+
+pub(super) fn parse_time(version: Version, text: &str) -> Option<Duration> {
     match version {
-        Version::V1 => file::number(dir, "cpuacct.usage").map(Duration::from_nanos),
-        Version::V2 => {
-            field(&file::read(dir, "cpu.stat").ok()?, "usage_usec").map(Duration::from_micros)
-        }
+        Version::V1 => text.parse().ok().map(Duration::from_nanos),
+        Version::V2 => field(text, "usage_usec").map(Duration::from_micros),
     }
 }
 

@@ -10,7 +10,7 @@ use rt_core::{Bytes, Cores};
 
 use super::freezer::Watchdog;
 use super::site::Site;
-use super::{Control, Counters, Error, Obstacle, VARIABLE, Version};
+use super::{Control, Counters, Error, Meter, Obstacle, VARIABLE, Version};
 use super::{cpu, cpuset, enclose, file, freezer, memory, names, survey, unified};
 
 /// A cgroup that [`Cgroups::create`](super::Cgroups::create) made, or one that is
@@ -189,13 +189,23 @@ impl Cgroup {
         let mut counters = Counters::default();
         if let Ok((version, dir)) = self.dir(Control::Cpu) {
             cpu::count(version, &dir, &mut counters);
-            let cpuacct = self.site.cpuacct.as_ref().map(|place| place.dir.join(&self.name));
-            counters.cpu_time = cpu::time(version, &cpuacct.unwrap_or(dir));
+            counters.cpu_time = cpu::time(version, &self.cpuacct().unwrap_or(dir));
         }
         if let Ok((version, dir)) = self.dir(Control::Memory) {
             memory::count(version, &dir, &mut counters);
         }
         counters
+    }
+
+    /// Opens the counters that a supervisor reads all the time.
+    pub fn meter(&self) -> Meter {
+        let cpu = self.dir(Control::Cpu).ok();
+        let cpu = cpu.map(|(version, dir)| (version, self.cpuacct().unwrap_or(dir)));
+        Meter::open(cpu, self.dir(Control::Memory).ok())
+    }
+
+    fn cpuacct(&self) -> Option<PathBuf> {
+        self.site.cpuacct.as_ref().map(|place| place.dir.join(&self.name))
     }
 
     /// The ids of the processes in it and beneath it.

@@ -10,6 +10,8 @@ use rt_core::Bytes;
 use super::file::{self, field};
 use super::{Counters, Error, Version};
 
+pub(super) const STAT: &str = "memory.stat";
+
 /// v1 refuses a limit under the present use, and v2 would kill for it. Here both refuse.
 pub(super) fn set_limit(version: Version, dir: &Path, limit: Option<Bytes>) -> Result<(), Error> {
     let (name, unlimited) = match version {
@@ -31,12 +33,15 @@ pub(super) fn set_limit(version: Version, dir: &Path, limit: Option<Bytes>) -> R
 }
 
 fn held(version: Version, dir: &Path) -> Option<Bytes> {
+    parse_held(version, &file::read(dir, STAT).ok()?)
+}
+
+pub(super) fn parse_held(version: Version, stat: &str) -> Option<Bytes> {
     let keys = match version {
         Version::V1 => ["total_rss", "total_shmem"],
         Version::V2 => ["anon", "shmem"],
     };
-    let stat = file::read(dir, "memory.stat").ok()?;
-    keys.into_iter().map(|key| field(&stat, key).map(Bytes::new)).sum()
+    keys.into_iter().map(|key| field(stat, key).map(Bytes::new)).sum()
 }
 
 pub(super) fn count(version: Version, dir: &Path, counters: &mut Counters) {

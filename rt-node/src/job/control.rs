@@ -113,10 +113,16 @@ impl Job {
     }
 
     /// The job as seen from outside, with the counters of the last tick.
-    pub(crate) fn status(&self) -> Status {
+    fn status(&self) -> Status {
+        let mut status = self.figures();
+        self.logbook.dir().inspect(|dir| status.place(dir));
+        status
+    }
+
+    /// The same without its folder, which takes a system call for each part of the path.
+    pub(super) fn figures(&self) -> Status {
         let (mut status, report) = (self.told.clone(), &self.steering.report);
         let (elapsed, cpu_time) = self.steering.last_look();
-        self.logbook.dir().inspect(|dir| status.place(dir));
         (status.time, status.elapsed_s) = (Some(Time::now()), Some(elapsed.as_secs_f64()));
         status.state = match (&self.stop, self.thaw_at) {
             (Some(_), _) => State::Stopping,

@@ -51,6 +51,7 @@ impl Job {
             return;
         }
         self.end = Some(now);
+        self.meet_linked_programs();
         self.thaw();
         // A shell does not pass a signal on to what it has started.
         if let Some((signal, addressed)) = &self.stop {
@@ -69,7 +70,7 @@ impl Job {
     /// running goes on, without limits.
     pub fn finish(mut self) -> (Ending, Update) {
         self.thaw();
-        self.counters.update(self.first.id(), self.limits.cgroup(), true);
+        self.counters.update(self.first.id(), &self.limits, true);
         let others = self.others().len();
         let exit = self.first.wait().ok();
         let signal = exit.and_then(|exit| exit.signal());
@@ -84,10 +85,10 @@ impl Job {
             was_linked: self.linked.was_seen,
         };
 
-        self.taps.iter_mut().for_each(|taps| taps.drain());
+        self.output.iter_mut().for_each(|output| output.drain());
         if !ending.was_linked {
             self.track(elapsed, true);
-            if self.taps.as_ref().is_some_and(|taps| taps.tally().matches == 0) {
+            if self.output.as_mut().is_some_and(|output| output.tally().matches == 0) {
                 self.warn(["no line of the output has matched the pattern of progress"]);
             }
         }

@@ -87,7 +87,7 @@ impl Job {
 
     /// The work of a linked program and that of the script around it have no unit in common.
     pub(crate) fn status_from_outside(&self) -> Status {
-        let mut status = self.status();
+        let mut status = self.figures();
         if self.linked.was_seen {
             (status.done, status.total, status.rate_per_s, status.eta_s) = (None, None, None, None);
         }
@@ -96,7 +96,7 @@ impl Job {
 
     /// Puts the figures of the whole job in the place of a linked program's own.
     pub(crate) fn count_all_processes(&mut self, status: &mut Status) {
-        self.counters.update(self.first.id(), self.limits.cgroup(), false);
+        self.counters.update(self.first.id(), &self.limits, false);
         status.elapsed_s = Some(self.start.elapsed().as_secs_f64());
         status.cpu_s = Some(self.counters.cpu_time.as_secs_f64());
         status.resident_bytes = self.counters.memory.map(Bytes::get);

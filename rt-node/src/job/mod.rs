@@ -26,8 +26,8 @@ use crate::limits::Limits;
 use crate::linked::Linked;
 use crate::logbook::{self, Logbook};
 use crate::measure::{self, Counters};
+use crate::output::Output;
 use crate::steering::Steering;
-use crate::tap::Taps;
 use crate::{Error, Event, Launch, TICK, idle, relay, sys};
 
 /// A job in which no linked program has called by now is taken to have none, until one does.
@@ -57,9 +57,9 @@ pub struct Job {
     start: Instant,
     /// When the first process was seen to have ended.
     end: Option<Duration>,
-    // Before `taps`, so that a frozen job is thawed before its output is waited for.
+    // Before `output`, so that a frozen job is thawed before its output is waited for.
     limits: Limits,
-    taps: Option<Taps>,
+    output: Option<Output>,
     linked: Linked,
     file: Option<PolicyFile>,
     layers: Layers,
@@ -100,8 +100,9 @@ impl Job {
         let layers = Layers::new(policy.clone());
         let steering = Steering::new(policy, total);
         let unenforced = limits.enforce(&steering.policy, steering.quota());
-        let taps = pattern.map(|pattern| Taps::insert(&mut command, pattern)).transpose();
-        let taps = taps.map_err(Error::of("prepare to read the program's output"))?;
+        let output = pattern.map(|(pattern, sink)| Output::watch(&mut command, pattern, sink));
+        let output =
+            output.transpose().map_err(Error::of("prepare to read the program's output"))?;
         sys::unblock_in_child(&mut command, relay::watched());
         let start = Instant::now();
         let first = command.spawn();
@@ -126,7 +127,7 @@ impl Job {
             start,
             end: None,
             limits,
-            taps,
+            output,
             linked,
             file: file.map(|(_, file)| file),
             layers,
@@ -185,7 +186,8 @@ impl Job {
     fn meet_linked_programs(&mut self) {
         let was_running = self.linked.is_running();
         let (first, cgroup) = (self.first.id(), self.limits.cgroup());
-        let waiting = self.linked.answer(|id| measure::belongs(id, first, cgroup));
+        let alive = self.end.is_none().then_some(first);
+        let waiting = self.linked.answer(alive, |id| measure::belongs(id, first, cgroup));
         waiting.iter().for_each(|call| self.greet(call));
         match (was_running, self.linked.is_running()) {
             (false, true) => {
@@ -244,7 +246,7 @@ impl Job {
     fn tell_of_idle_settings(&mut self) {
         let mut idle = std::mem::take(&mut self.unenforced);
         idle.extend(idle::settings(&self.steering.policy));
-        idle.extend(self.steering.idle_settings(self.taps.is_some()));
+        idle.extend(self.steering.idle_settings(self.output.is_some()));
         self.warn(idle);
     }
 
@@ -252,14 +254,14 @@ impl Job {
         let spent =
             || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
         let before = spent();
-        let with_io = self.taps.is_none() && self.steering.may_count_io();
-        self.counters.update(self.first.id(), self.limits.cgroup(), with_io);
+        let with_io = self.output.is_none() && self.steering.may_count_io();
+        self.counters.update(self.first.id(), &self.limits, with_io);
         self.next_look = now + (spent().saturating_sub(before) * READING_SHARE).max(TICK / 2);
 
         self.gauge.tick(now, || self.counters.cpu_time);
         let orders = self.steering.judge(now, &self.counters, &mut self.news);
         self.obey(&orders, now);
-        if self.linked.was_seen || now < SETTLING && self.taps.is_none() {
+        if self.linked.was_seen || now < SETTLING && self.output.is_none() {
             return None;
         }
         self.track(now, now >= SETTLING);
@@ -276,7 +278,7 @@ impl Job {
 
     /// Counts and samples the work of a job that `is_unlinked`, or may yet prove linked.
     fn track(&mut self, now: Duration, is_unlinked: bool) {
-        let tally = self.taps.as_ref().map(Taps::tally);
+        let tally = self.output.as_mut().map(Output::tally);
         self.steering.track(now, &self.counters, tally, &mut self.news);
         if is_unlinked && !std::mem::replace(&mut self.is_settled, true) {
             self.news.extend(self.logbook.open());

@@ -38,6 +38,11 @@ impl Folder {
         self.0.join("jobs").join(name)
     }
 
+    /// The job's standard output and error.
+    pub(super) fn output(&self, name: &str) -> [PathBuf; 2] {
+        ["stdout", "stderr"].map(|file| self.job(name).join(file))
+    }
+
     pub(super) fn spec(&self, name: &str) -> PathBuf {
         self.0.join(format!("specs/{name}.json"))
     }

@@ -118,11 +118,11 @@ impl Link {
         (peer.uid() == geteuid().as_raw()).then_some(Self(stream))
     }
 
-    /// Says whether it was sent. A peer that has stopped reading takes none.
-    pub(super) fn send(&self, message: &impl Serialize) -> bool {
+    /// It is lost if the peer has stopped reading.
+    pub(super) fn send(&self, message: &impl Serialize) {
         let bytes = serde_json::to_vec(message).unwrap_or_default();
         let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
-        socket::send(self.0.as_raw_fd(), &bytes, flags).is_ok()
+        _ = socket::send(self.0.as_raw_fd(), &bytes, flags);
     }
 
     /// The next message, if one has come. One that cannot be read is dropped.

@@ -181,9 +181,9 @@ impl Supervisor {
         }
         let deadline = Instant::now() + LONGEST_WAIT.min(self.state.arbiter.tick() / 2);
         let mut pause = FIRST_WAIT;
-        while self.watches.values().any(|watch| watch.awaited().is_some()) && !pause.is_zero() {
+        while self.watches.values().any(Watch::is_awaited) && !pause.is_zero() {
             std::thread::sleep(pause);
-            self.watches.values_mut().filter(|it| it.awaited().is_some()).for_each(Watch::listen);
+            self.watches.values_mut().filter(|it| it.is_awaited()).for_each(Watch::listen);
             pause = (pause * 2).min(deadline.saturating_duration_since(Instant::now()));
         }
         self.investigate();
@@ -241,7 +241,13 @@ impl Supervisor {
                     }
                     Signal::SIGINT if self.halted_by.is_some() => return false,
                     Signal::SIGQUIT => return false,
-                    Signal::SIGINT | Signal::SIGTERM => self.halt(&format!("{signal} arrived")),
+                    Signal::SIGINT | Signal::SIGTERM => {
+                        self.halt(&format!("{signal} arrived"));
+                        let hint = "a second Ctrl-C leaves them to stop by themselves";
+                        self.journal
+                            .lines
+                            .extend((signal == Signal::SIGINT).then(|| hint.to_owned()));
+                    }
                     Signal::SIGUSR1 => self.checkpoint_all(),
                     // The terminal has closed, which is no reason to stop.
                     _ => {}

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use rt_control::Allocation;
@@ -70,7 +71,13 @@ impl Supervisor {
                 && self.journal.admits(&name, self.start.elapsed());
         let call =
             Call { wish: wish.clone(), why: is_logged.then(|| cut(&reason)), ..Call::default() };
-        self.watches.get_mut(&name).into_iter().for_each(|watch| watch.call(&call));
+        match self.watches.get_mut(&name) {
+            Some(watch) if watch.is_pending() && call.wish.stop.is_some() => {
+                watch.contact = Contact::Over(Ending::Lost)
+            }
+            Some(watch) => watch.call(&call),
+            None => {}
+        }
         self.is_dirty |= is_news;
         if is_logged {
             self.journal.decide(Some(&name), &reason, is_news);
@@ -95,14 +102,17 @@ impl Supervisor {
         }
         match self.state.jobs.get_mut(name) {
             Some(known) if known.entry.is_some() => known.end = Some(end),
-            _ => drop(self.state.jobs.remove(name)),
+            _ => {
+                self.state.jobs.remove(name);
+                // It holds the environment of whoever has added the job.
+                _ = fs::remove_file(self.folder.spec(name));
+            }
         }
     }
 
     /// Starts the keepers of the attempts that are stored.
     pub(super) fn start_pending(&mut self) {
-        let is_pending = |watch: &Watch| matches!(watch.contact, Contact::Pending);
-        let pending = self.watches.iter().filter(|(_, watch)| is_pending(watch));
+        let pending = self.watches.iter().filter(|(_, watch)| watch.is_pending());
         for name in Vec::from_iter(pending.map(|(name, _)| name.clone())) {
             let mut watch = Watch::new(Contact::Unknown);
             if let Err(error) = self.start_keeper(&name, &mut watch) {
@@ -122,8 +132,8 @@ impl Supervisor {
             folder::write(&self.folder.spec(name), spec, Durability::Cached)?;
         }
         let dir = self.folder.job(name);
-        let output = |file: &str| {
-            let open = || File::options().append(true).create(true).open(dir.join(file));
+        let output = |path: PathBuf| {
+            let open = || File::options().append(true).create(true).open(&path);
             fs::create_dir_all(&dir)
                 .and_then(|()| open())
                 .map_err(Error::of(format!("write to {dir:?}")))
@@ -140,7 +150,8 @@ impl Supervisor {
         // This path holds even after the file has been replaced by another version.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("qoe-keeper").args(&self.keeper_arguments).arg(name);
-        command.stdout(output("stdout")?).stderr(output("stderr")?);
+        let [stdout, stderr] = self.folder.output(name).map(output);
+        command.stdout(stdout?).stderr(stderr?);
         if let Some(scopes) = &self.scopes {
             let scope = scopes.create(name).and_then(|it| it.enclose(&mut command).map(|()| it));
             watch.scope = scope.inspect_err(|error| self.journal.warn(error)).ok();

@@ -53,7 +53,10 @@ impl Supervisor {
             Request::Status => {}
             Request::Stop { job: None, .. } => self.halt("`qoe stop` asked for it"),
             Request::Stop { job: Some(name), .. } => {
-                self.change(|us| us.state.arbiter.cancel(&name).map_err(|it| it.to_string()))?;
+                self.state.arbiter.cancel(&name).map_err(|refusal| refusal.to_string())?;
+                // It stands even if it cannot be stored: it may be the remedy for a full disk.
+                self.is_dirty = true;
+                self.step();
             }
             Request::Checkpoint { job: None } => self.checkpoint_all(),
             Request::Checkpoint { job: Some(name) } | Request::Set { job: Some(name), .. } => {

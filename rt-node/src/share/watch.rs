@@ -1,6 +1,5 @@
 //! A supervisor's view of one attempt: [`Watch`].
 
-use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::time::Duration;
 
@@ -55,21 +54,21 @@ impl Watch {
         }
     }
 
+    pub(super) fn is_pending(&self) -> bool {
+        matches!(self.contact, Contact::Pending)
+    }
+
     pub(super) fn call(&mut self, call: &Call) {
         if let Contact::Kept(link) = &self.contact {
-            let is_sent = link.send(call);
-            // A keeper that has closed is found out by reading.
+            // The next call repeats the wish, and a keeper that has closed is found out by reading.
+            link.send(call);
             self.is_awaited |= call.look;
-            self.is_new &= is_sent;
         }
     }
 
-    /// What to wait for, if a reading is still to come.
-    pub(super) fn awaited(&self) -> Option<BorrowedFd<'_>> {
-        match &self.contact {
-            Contact::Kept(link) if self.is_awaited => Some(link.as_fd()),
-            _ => None,
-        }
+    /// Whether a reading is still to come.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.is_awaited && matches!(self.contact, Contact::Kept(_))
     }
 
     /// Takes in what the keeper has sent.

@@ -13,7 +13,6 @@ use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -63,17 +62,17 @@ pub fn keep() -> Result<(), Error> {
     let listener = std::io::stdin().as_fd().try_clone_to_owned();
     let listener = UnixListener::from(listener.map_err(Error::of("take the socket"))?);
     let relay = Relay::install()?;
-    let (folder, screen) = (Folder(brief.folder.clone()), Arc::new(Screen::default()));
+    let (folder, screen) = (Folder(brief.folder.clone()), Screen::default());
     let (path, ticket) = (folder.record(&brief.name), brief.ticket);
     Record { ticket, outcome: None }.write(&path).map_err(Error::of(format!("write {path:?}")))?;
 
     let cgroups = Cgroups::open(Control::ALL);
-    let started = launch(&brief, &folder, &screen).and_then(|launch| launch.start(&cgroups));
+    let started = launch(&brief, &folder).and_then(|launch| launch.start(&cgroups));
     let outcome = match started {
         Ok(job) => {
             let (link, wish, program) = (None, Wish::default(), Program::default());
-            let screen = Arc::clone(&screen);
-            Keeper { brief, job, relay, listener, link, wish, program, screen }.run(&folder)
+            Keeper { brief, job, relay, listener, link, wish, program, screen: &screen }
+                .run(&folder)
         }
         Err(error) => {
             let message = error.to_string();
@@ -93,7 +92,7 @@ pub fn keep() -> Result<(), Error> {
     Ok(())
 }
 
-fn launch(brief: &Brief, folder: &Folder, screen: &Arc<Screen>) -> Result<Launch, Error> {
+fn launch(brief: &Brief, folder: &Folder) -> Result<Launch, Error> {
     let spec: Option<JobSpec> = folder::read(&folder.spec(&brief.name))?;
     let spec = spec.filter(|spec| !spec.command.is_empty());
     let spec = spec.ok_or(Error::Invalid("the job's description has been removed".to_owned()))?;
@@ -120,12 +119,12 @@ fn launch(brief: &Brief, folder: &Folder, screen: &Arc<Screen>) -> Result<Launch
         None => {}
     }
     Ok(match spec.progress {
-        Some(pattern) => launch.progress(pattern.parse()?, None, Arc::clone(screen)),
+        Some(pattern) => launch.progress_in(pattern.parse()?, folder.output(&brief.name).into()),
         None => launch,
     })
 }
 
-struct Keeper {
+struct Keeper<'a> {
     brief: Brief,
     job: Job,
     relay: Relay,
@@ -134,10 +133,10 @@ struct Keeper {
     /// What has been carried out.
     wish: Wish,
     program: Program,
-    screen: Arc<Screen>,
+    screen: &'a Screen,
 }
 
-impl Keeper {
+impl Keeper<'_> {
     fn run(mut self, folder: &Folder) -> Outcome {
         let dir = folder.job(&self.brief.name);
         self.allot(self.brief.allocation, self.brief.why.clone());
@@ -145,7 +144,7 @@ impl Keeper {
         loop {
             self.relay.relay(&mut self.job);
             let update = self.job.tick();
-            show(&self.screen, &update);
+            show(self.screen, &update);
             if self.job.has_ended() {
                 break;
             }
@@ -154,9 +153,9 @@ impl Keeper {
             self.wait();
         }
         was_asked |= self.job.is_stopping();
-        clearing::clear(&self.job, self.brief.ticket, self.wish.kill, &self.screen);
+        clearing::clear(&self.job, self.brief.ticket, self.wish.kill, self.screen);
         let (ending, last) = self.job.finish();
-        show(&self.screen, &last);
+        show(self.screen, &last);
         let logged = ending.was_linked.then(|| rt_control::read_status(&dir).ok()).flatten();
         let cause = last.events.last().and_then(|ended| ended.line());
         let message = cause.or(logged.as_ref().and_then(|status| status.message.clone()));
@@ -201,7 +200,7 @@ impl Keeper {
         }
         if is_asked {
             let reading = self.read(dir);
-            self.link.iter().for_each(|link| _ = link.send(&reading));
+            self.link.iter().for_each(|link| link.send(&reading));
         }
     }
 
