@@ -5,7 +5,7 @@ mod object;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gc_arena::arena::Root;
 use gc_arena::{Collect, Mutation, Rootable};
@@ -23,6 +23,10 @@ const OVERHEAD: u64 = 4 * size_of::<usize>() as u64;
 /// However low the limit, this share of the live bytes may be allocated between collections.
 /// Otherwise each step, however small, would mark the whole heap.
 const LEAST_ROOM: f64 = 1.0 / 16.0;
+
+/// Right after a collection, giving memory back returns all the free room, most of which is needed
+/// again. An arena that fills up within this time waits until then, and returns only the excess.
+const QUICK_CYCLE: Duration = Duration::from_secs(1);
 
 /// A gc-arena that collects when it reaches a limit in bytes.
 ///
@@ -47,6 +51,10 @@ pub struct Arena<R: for<'a> Rootable<'a, Root: Sized>> {
     live: Bytes,
     /// What the last step allocated, which is the forecast for the next.
     step: Bytes,
+    /// When the last collection ended.
+    collected: Instant,
+    /// The room that the last collection left, if giving back the rest waits for the next.
+    deferred: Option<Bytes>,
     shared: Owner,
 }
 
@@ -76,7 +84,8 @@ where
     ) -> Self {
         let (arena, payload) = weighing(|| gc_arena::Arena::new(root));
         let shared = Owner(Arc::new(Shared { limit: limit.get().into(), ..Shared::default() }));
-        let arena = Self { arena, payload, live: Bytes::ZERO, step: Bytes::ZERO, shared };
+        let (live, step, collected) = (Bytes::ZERO, Bytes::ZERO, Instant::now());
+        let arena = Self { arena, payload, live, step, collected, deferred: None, shared };
         arena.shared.0.held.store(arena.in_use().get(), Relaxed);
         arena
     }
@@ -91,18 +100,32 @@ where
         self.payload = self.payload + made;
         let in_use = self.in_use();
         self.step = in_use.saturating_sub(before);
-        let held = self.shared.0.held().max(in_use);
-        self.shared.0.held.store(held.get(), Relaxed);
+        self.shared.0.held.store(self.shared.0.held().max(in_use).get(), Relaxed);
         let room = self.room();
         let is_full = in_use + self.step > room && in_use > self.live;
-        if is_full || is_worth_releasing(held, room.max(self.live + self.step + self.step)) {
+        let is_deferred = |left| room >= left && self.collected.elapsed() < QUICK_CYCLE;
+        if self.has_excess() && !self.deferred.is_some_and(is_deferred) {
             self.collect();
+        } else if is_full {
+            self.release_excess();
+            let is_quick = self.collected.elapsed() < QUICK_CYCLE;
+            self.mark_and_sweep();
+            self.deferred = is_quick.then(|| self.room());
+            if !is_quick {
+                self.release_excess();
+            }
         }
         result
     }
 
     /// Collects now, and gives back the memory that the limit no longer allows.
     pub fn collect(&mut self) {
+        self.mark_and_sweep();
+        self.release_excess();
+        self.deferred = None;
+    }
+
+    fn mark_and_sweep(&mut self) {
         let before = self.in_use();
         let start = Instant::now();
         let ((), marked) = weighing(|| _ = self.arena.finish_marking());
@@ -111,9 +134,9 @@ where
         let sweeping = start.elapsed() - marking;
         self.payload = marked;
         let (live, shared) = (self.in_use(), &self.shared.0);
-        // Passing over a survivor costs no more than marking it did, or than freeing an object.
+        // Passing over a survivor costs about half of what marking it did, and less than freeing it.
         let survivors = live.get() as f64 / before.max(live).get().max(1) as f64;
-        let passing_over = sweeping.mul_f64(survivors).min(marking);
+        let passing_over = sweeping.mul_f64(survivors).min(marking / 2);
         {
             let mut usage = shared.usage.lock();
             usage.live = live;
@@ -127,9 +150,17 @@ where
         // An object may have grown since it was weighed.
         shared.held.fetch_max(live.get(), Relaxed);
         shared.notify();
-        if is_worth_releasing(shared.held(), self.room().max(live + self.step + self.step)) {
+        self.collected = Instant::now();
+    }
+
+    fn has_excess(&self) -> bool {
+        is_worth_releasing(self.shared.0.held(), self.room().max(self.live + self.step + self.step))
+    }
+
+    fn release_excess(&self) {
+        if self.has_excess() {
             release_free_memory();
-            shared.held.store(live.get(), Relaxed);
+            self.shared.0.held.store(self.in_use().get(), Relaxed);
         }
     }
 

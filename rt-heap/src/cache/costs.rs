@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rt_core::Bytes;
 
+use super::PROVEN;
 use crate::Usage;
 
 /// The fewest computed keys that are remembered. A larger cache remembers twice its entries.
@@ -91,9 +92,9 @@ impl Costs {
         self.threads_before = threads.len().max(1);
         self.usage.collections += 1;
         self.usage.live = live;
-        // quick_cache does not admit a value that would take nearly all of it.
-        let too_large = largest > limit.scale(0.9);
-        self.usage.waiting = if too_large { largest.scale(1.25) } else { Bytes::ZERO };
+        // quick_cache does not admit a value that is larger than this share.
+        let too_large = largest > limit.scale(PROVEN);
+        self.usage.waiting = if too_large { largest.scale(1.5) } else { Bytes::ZERO };
     }
 
     fn threads(&self) -> u32 {

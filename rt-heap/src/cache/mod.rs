@@ -25,11 +25,16 @@ use crate::{Heap, Listener, Usage, release_free_memory};
 /// tables, and the memory of computed keys.
 const OVERHEAD: usize = 160;
 
+/// The share of the limit for values that have been used again. With quick_cache's 97%, a working set
+/// that moves is computed twice at any limit, because new values are evicted before their second use.
+const PROVEN: f64 = 0.75;
+
 /// Keeps values that are costly to compute, within a limit in bytes. Threads can share it.
 ///
 /// Its collection time is the time spent computing values for the second time, and its live bytes
-/// are those used in the last cycle. A cycle ends when half the limit has been computed, or after
-/// the time that it would take to compute all that it holds.
+/// are those that the last cycle found in it: a value that is computed and never asked for again is
+/// garbage. A cycle ends when half the limit has been computed, or after the time that it would take
+/// to compute all that it holds.
 ///
 /// ```
 /// use rt_heap::{Bytes, Cache};
@@ -47,7 +52,7 @@ pub struct Cached<V>(Arc<Entry<V>>);
 struct Entry<V> {
     value: V,
     size: Bytes,
-    /// The last cycle that used it.
+    /// The last cycle that found it.
     used_in: AtomicU64,
 }
 
@@ -61,7 +66,7 @@ struct Shared<K, V> {
     weigh: Weigher<K, V>,
     hasher: DefaultHashBuilder,
     cycle: AtomicU64,
-    /// The bytes of the entries that this cycle has used.
+    /// The bytes of the entries that this cycle has found.
     used: AtomicU64,
     /// The most that was held before a resize, since free memory was last given back.
     held: AtomicU64,
@@ -77,8 +82,9 @@ where
     /// An empty cache. `weigh` gives the bytes that a key and its value own outside themselves.
     pub fn new(limit: Bytes, weigh: impl Fn(&K, &V) -> usize + Send + Sync + 'static) -> Self {
         // With more shards, a value would have to fit in one shard's part of the limit.
-        let options = OptionsBuilder::new().shards(1).weight_capacity(limit.get()).build();
-        let options = options.expect("the capacity is set");
+        let mut options = OptionsBuilder::new();
+        options.shards(1).hot_allocation(PROVEN).weight_capacity(capacity(limit));
+        let options = options.build().expect("the capacity is set");
         let hasher = DefaultHashBuilder::default();
         let lifecycle = DefaultLifecycle::default();
         Self(Arc::new(Shared {
@@ -125,12 +131,13 @@ where
             Ok(Cached(Arc::new(Entry { value, size, used_in: AtomicU64::new(0) })))
         })?;
         let (entry, cycle) = (&cached.0, shared.cycle.load(Relaxed));
-        if entry.used_in.load(Relaxed) < cycle && entry.used_in.fetch_max(cycle, Relaxed) < cycle {
-            shared.used.fetch_add(entry.size.get(), Relaxed);
-        }
         if let Some(time) = spent {
             let (hash, thread) = (shared.hasher.hash_one(key), thread::current().id());
             shared.record(&Miss { hash, size: entry.size, time, thread });
+        } else if entry.used_in.load(Relaxed) < cycle
+            && entry.used_in.fetch_max(cycle, Relaxed) < cycle
+        {
+            shared.used.fetch_add(entry.size.get(), Relaxed);
         }
         Ok(cached)
     }
@@ -139,6 +146,12 @@ where
     pub fn heap(&self) -> Arc<dyn Heap> {
         Arc::clone(&self.0) as _
     }
+}
+
+/// quick_cache derives [`PROVEN`] anew at each resize, from the last capacity and its rounded share.
+/// It survives that if the share is whole, and not zero.
+fn capacity(limit: Bytes) -> u64 {
+    (limit.get() / 4).max(1) * 4
 }
 
 /// Times `work`, without the computations within it, which are timed themselves.
@@ -203,7 +216,7 @@ impl<K: Eq + Hash + Send + Sync, V: Send + Sync> Heap for Shared<K, V> {
     }
 
     fn resize(&self, limit: Bytes) {
-        self.shrink(|| self.entries.set_capacity(limit.get()));
+        self.shrink(|| self.entries.set_capacity(capacity(limit)));
     }
 
     fn on_collection(&self, listener: Listener) {

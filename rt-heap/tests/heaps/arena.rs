@@ -79,6 +79,20 @@ fn an_object_that_grows_is_weighed_again() {
 }
 
 #[test]
+fn a_limit_that_the_listener_lowers_is_resident_size_by_the_next_collection() {
+    let _turn = alone();
+    let mut arena = keeping(0, Bytes::new(80_001 * OBJECT));
+    let heap = Arc::downgrade(&arena.heap());
+    arena.heap().on_collection(Box::new(move || heap.upgrade().unwrap().resize(Bytes::mib(9))));
+    litter(&mut arena, 80_000);
+    let before = resident();
+    arena.mutate(|mc, kept| kept.push(Object::new(mc, vec![1; 1000])));
+    litter(&mut arena, 10_000);
+    assert!(before.saturating_sub(resident()) > Bytes::mib(60), "{before} to {}", resident());
+    assert!(arena.heap().usage().size <= Bytes::mib(9));
+}
+
+#[test]
 fn shrinking_lowers_the_resident_size() {
     let _turn = alone();
     let mut arena = keeping(0, Bytes::mib(100));

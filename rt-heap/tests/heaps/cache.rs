@@ -23,9 +23,20 @@ fn first_misses_are_free_and_computing_again_is_not() {
     read(&cache, 0..1000);
     let usage = cache.heap().usage();
     assert!(usage.size <= Bytes::mib(1) && usage.collections >= 19, "{usage:?}");
-    assert_eq!(usage.collecting, Duration::ZERO);
+    assert_eq!((usage.collecting, usage.live), (Duration::ZERO, Bytes::ZERO));
     read(&cache, 0..1000);
     assert!(cache.heap().usage().collecting > Duration::ZERO);
+}
+
+#[test]
+fn a_working_set_that_moves_is_computed_once_also_after_resizes() {
+    let _turn = alone();
+    let cache = cache(Bytes::ZERO);
+    [1, 0, 7, 2 << 20].into_iter().for_each(|limit| cache.heap().resize(Bytes::new(limit)));
+    for start in (0..2000).step_by(20) {
+        read(&cache, start..start + 40);
+    }
+    assert_eq!(cache.heap().usage().collecting, Duration::ZERO);
 }
 
 #[test]
@@ -35,6 +46,7 @@ fn live_bytes_are_those_that_the_last_cycle_used() {
     read(&cache, 0..300);
     let heap = cache.heap();
     let first = heap.usage();
+    read(&cache, 0..30);
     while heap.usage().collections < first.collections + 2 {
         read(&cache, 0..30);
     }
