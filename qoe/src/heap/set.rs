@@ -76,9 +76,10 @@ impl Heaps {
 
     /// Resizes the heaps just after a sample of memory, and gives a crossing of its limit that they
     /// cannot mend.
-    pub(crate) fn tick(&self) -> Option<Overrun> {
+    pub(crate) fn tick(&self, total_work: Option<u64>) -> Option<Overrun> {
         let state = &mut *self.state.lock();
         state.peak?;
+        state.heaps.iter_mut().for_each(|heap| heap.total = total_work);
         self.steer_all(state);
         // A cache has shrunk by now.
         state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));

@@ -42,6 +42,8 @@ pub(super) struct Steered {
     pub(super) resizer: Resizer,
     /// As last read.
     pub(super) usage: Usage,
+    /// All the work that the program has to do, if it has said.
+    pub(super) total: Option<u64>,
     /// Its part of what the memory limit leaves.
     pub(super) allowance: Option<Bytes>,
     /// The ceiling that `shrink_heap` set, and until when.
@@ -75,6 +77,7 @@ impl Steered {
             rule: policy.resize.name(),
             resizer: Resizer::new(policy, default_max, &reading(&usage, now)),
             usage,
+            total: None,
             allowance: None,
             held_down: None,
             given: None,
@@ -112,7 +115,9 @@ impl Steered {
     pub(super) fn steer(&mut self, now: Moment, journal: &Journal) {
         self.held_down.take_if(|(_, until)| now >= *until);
         let ceiling = self.allowance.into_iter().chain(self.held_down.map(|(size, _)| size)).min();
-        if let Some(last) = self.resizer.decide(&reading(&self.usage, now), ceiling) {
+        let mut reading = reading(&self.usage, now);
+        reading.total = self.total.map(|total| total as f64);
+        if let Some(last) = self.resizer.decide(&reading, ceiling) {
             let (from, count) = self.untold.take().map_or((last.from, 0), |so| (so.from, so.count));
             self.untold = Some(Untold { from, count: count + 1, last });
         }

@@ -157,7 +157,8 @@ impl<'a> Monitor<'a> {
         self.gauge.tick(elapsed, process_time);
         runtime.sampler.lock().sample(&runtime.checkpointer);
         self.governor.tick(elapsed);
-        if let Some(overrun) = runtime.heaps.tick() {
+        let total_work = *runtime.ties.total.lock();
+        if let Some(overrun) = runtime.heaps.tick(total_work) {
             runtime.crossing.stop(overrun, runtime.checkpointer.alarm());
         }
         self.rules.tick(runtime, elapsed);

@@ -7,6 +7,7 @@ use crate::error::{Fault, Parsed, quoted};
 #[derive(Clone, Copy)]
 pub(crate) struct Key {
     pub(crate) name: &'static str,
+    #[cfg_attr(not(feature = "schema"), expect(dead_code))]
     pub(super) shape: Shape,
     /// What an editor shows for it.
     #[cfg_attr(not(feature = "schema"), expect(dead_code))]

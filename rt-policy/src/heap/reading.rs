@@ -12,6 +12,8 @@ pub struct HeapReading {
     pub at: Moment,
     /// The work that the program has done. It stays at zero in one that does not count.
     pub work: f64,
+    /// The work that there is in all, if the program has said.
+    pub total: Option<f64>,
     /// The memory that the heap holds.
     pub size: Bytes,
     /// What was in use at the last collection.

@@ -108,6 +108,24 @@ fn it_settles_near_the_smallest_heap_within_the_bound_and_hardly_overshoots() {
 }
 
 #[test]
+fn a_short_run_makes_up_for_its_slow_start_and_a_long_one_need_not() {
+    // The slowdown of 150 cycles as a whole, and their peak, as means over the seeds.
+    let run = |total: Option<f64>| {
+        let share = 1.0 / SEEDS.count() as f64;
+        SEEDS.fold((0.0, 0.0), |(slowdown, peak), seed| {
+            let mut simulation = Simulation::new(seed, 0.1);
+            simulation.reading.total = total;
+            let limits = [vec![simulation.limit()], simulation.run(&COLLECTED, 149)].concat();
+            let lost: f64 = limits.iter().map(|limit| COLLECTED.slowdown(*limit)).sum();
+            (slowdown + share * lost / 150.0, peak + share * limits.into_iter().fold(0.0, f64::max))
+        })
+    };
+    let (short, long, endless) = (run(Some(150.0)), run(Some(1e7)), run(None));
+    assert!(short.0 <= 0.1 && endless.0 > 0.1, "{short:?}, {endless:?}");
+    assert!(long.1 <= 1.01 * endless.1, "{long:?}, {endless:?}");
+}
+
+#[test]
 fn it_follows_phases_in_both_directions() {
     for seed in SEEDS {
         let mut simulation = Simulation::new(seed, 0.1);
@@ -136,10 +154,24 @@ fn a_cost_that_only_progress_shows_is_respected_until_the_phase_changes() {
     for seed in SEEDS {
         let mut simulation = Simulation::new(seed, 0.1);
         simulation.run(&CACHED, 200);
-        let limits = simulation.run(&cliff, 1000);
-        assert!(limits[500..].iter().all(|limit| (100.0..125.0).contains(limit)), "seed {seed}");
+        let mut limits = simulation.run(&cliff, 1000);
+        let is_right = limits[500..].iter().all(|limit| (100.0..125.0).contains(limit));
+        limits.dedup();
+        assert!(is_right, "{limits:?}, seed {seed}");
         simulation.resizer.look_again();
         assert_eq!(simulation.run(&idle, 200).last(), Some(&50.0));
+    }
+}
+
+#[test]
+fn one_stalled_collection_does_not_spoil_the_peak() {
+    for seed in SEEDS {
+        let mut simulation = Simulation::new(seed, 0.1);
+        let settled = simulation.run(&COLLECTED, 600)[599];
+        simulation.resizer.look_again();
+        simulation.run(&Job { collecting: |_, _| 20.0, ..COLLECTED }, 1);
+        let peak = simulation.run(&COLLECTED, 600).into_iter().fold(0.0, f64::max);
+        assert!(peak <= 1.1 * settled, "{peak} after {settled}, seed {seed}");
     }
 }
 

@@ -124,11 +124,13 @@ impl CostModel {
     fn left_at(&self, max: Bytes, top: &Point) -> f64 {
         let room = |limit: Bytes| limit.saturating_sub(top.live).get().max(1) as f64;
         let cost = |point: &Point| time_for_work(point.waste.mean) - 1.0;
-        let below = self.ladder.iter().rfind(|rung| rung.limit.scale(RUNG) <= top.limit);
-        let power = below.map_or(1.0, |below| {
+        let below = self.ladder.iter().rev().filter(|rung| rung.limit.scale(RUNG) <= top.limit);
+        let powers = below.take(2).map(|below| {
             (cost(below) / cost(top)).ln() / (room(top.limit) / room(below.limit)).ln()
         });
-        (room(top.limit) / room(max)).min(1.0).powf(power.max(1.0))
+        // The gentler of two trends, since noise alone makes one look steep.
+        let power = powers.reduce(f64::min).unwrap_or(1.0).max(1.0);
+        (room(top.limit) / room(max)).min(1.0).powf(power)
     }
 
     /// How much of what the timings promised has shown in progress, by weighted least squares.

@@ -20,6 +20,9 @@ const LONGEST_SLICE: f64 = 2.0;
 const PHASE_FACTOR: f64 = 1.5;
 const PHASE_SLICES: usize = 4;
 
+/// A slice that lost this many times the share of any other is left out.
+const OUTLIER: f64 = 3.0;
+
 /// Shares of time under this are all alike.
 const NEGLIGIBLE: f64 = 0.005;
 
@@ -69,9 +72,17 @@ impl Level {
         self.slices.len() == MIN_SLICES
     }
 
-    /// The share of the time that went to collecting which a larger heap could save.
+    /// The share of the time that went to collecting which a larger heap could save, once there
+    /// are two slices. One that stands far out from all others is a stall of the machine.
     pub(super) fn waste(&self) -> Option<Estimate> {
-        per_second(self.slices.iter(), |slice| slice.avoidable)
+        let share = |slice: &Slice| slice.avoidable / slice.seconds;
+        let mut slices: Vec<&Slice> = self.slices.iter().collect();
+        slices.sort_by(|a, b| share(a).total_cmp(&share(b)));
+        let [.., second, worst] = slices[..] else { return None };
+        if share(worst) > OUTLIER * share(second) + NEGLIGIBLE {
+            slices.pop();
+        }
+        per_second(slices.into_iter(), |slice| slice.avoidable)
     }
 
     /// Work per second, if the program counts its work finely enough to tell.

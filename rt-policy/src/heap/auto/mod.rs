@@ -5,6 +5,7 @@
 //! needed would stay in the peak for good.
 
 mod cost;
+mod debt;
 mod level;
 
 use std::fmt;
@@ -14,13 +15,14 @@ use std::time::Duration;
 use rt_core::{Bytes, Fraction, Moment};
 
 use self::cost::{CERTAIN, Change, CostModel, Point};
+use self::debt::Debt;
 use self::level::Level;
 use crate::{Estimate, HeapReading, Verdict, Yield};
 
 /// As shares of the bound: steps aim for the middle, and none is taken between the other two.
-const LOW: f64 = 0.6;
-const AIM: f64 = 0.8;
-const HIGH: f64 = 0.95;
+const LOW: f64 = 0.7;
+const AIM: f64 = 0.9;
+const HIGH: f64 = 1.0;
 
 /// A slowdown of this many times the bound is acted on without waiting to learn its noise.
 const URGENT: f64 = 2.5;
@@ -33,6 +35,9 @@ const LEAST_STEP: f64 = 0.01;
 /// A heap that holds less of its limit than this would gain nothing from a higher one.
 const FULL: f64 = 0.9;
 
+/// After this many turns, the search is going to and fro.
+const HUNTING: i32 = 3;
+
 /// A limit that something else has moved by this share begins a new stay.
 const MOVED: f64 = 0.05;
 
@@ -43,10 +48,13 @@ const FLOOR_LASTS: Duration = Duration::from_mins(10);
 pub(super) struct Auto {
     /// The reading at which the open slice began.
     start: HeapReading,
+    /// The reading up to which `debt` is reckoned.
+    judged: HeapReading,
     /// The limit that `level` is of.
     limit: Bytes,
     level: Level,
     search: Search,
+    debt: Debt,
 }
 
 /// What is known of the present phase.
@@ -78,7 +86,8 @@ enum Why {
 
 impl Auto {
     pub(super) fn new(reading: &HeapReading, limit: Bytes) -> Self {
-        Self { start: *reading, limit, level: Level::default(), search: Search::default() }
+        let (level, search, debt) = Default::default();
+        Self { start: *reading, judged: *reading, limit, level, search, debt }
     }
 
     pub(super) fn look_again(&mut self) {
@@ -108,14 +117,17 @@ impl Auto {
         }
         let (waste, pace) = (self.level.waste()?, self.level.pace());
         let point = Point { limit, live: reading.live, waste, pace };
+        let slowdown =
+            self.search.model.slowdown(self.search.previous.as_ref(), &point, *bounds.end());
+        self.debt.add(&reading.since(&self.judged), slowdown.mean, bound);
+        self.judged = *reading;
+        let bound = self.debt.bound_for_the_rest(reading, bound);
         let is_measured = self.level.is_measured();
         self.search.floor.take_if(|(_, until)| reading.at >= *until);
         // Later in a stay, a fall in progress is more likely the machine's doing than the step's.
         let is_fresh = self.level.is_just_measured();
         let taken_back = is_fresh.then(|| self.search.review(&point, bound, reading.at)).flatten();
         let step = taken_back.or_else(|| {
-            let slowdown =
-                self.search.model.slowdown(self.search.previous.as_ref(), &point, *bounds.end());
             let to = self.search.seek(reading, limit, slowdown, bound, is_measured)?;
             Some(Step { to, why: Why::Slowdown { slowdown: slowdown.mean, bound } })
         })?;
@@ -180,7 +192,7 @@ impl Search {
 
     fn leave(&mut self, point: Point, to: Bytes, now: Moment) {
         let direction = if to > point.limit { 1 } else { -1 };
-        if self.run < 0 && direction > 0 {
+        if self.run < 0 && direction > 0 && self.halvings >= HUNTING {
             // Where the cost is steep, no limit may lie in the band. Stay on its safe side.
             let above = point.limit.scale(LEAST_STEP.exp());
             self.floor = self.floor.max(Some((above, now + FLOOR_LASTS)));
@@ -201,8 +213,8 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.why {
             Why::Slowdown { slowdown, bound } => {
-                let percent = slowdown * 100.0;
-                write!(f, "it slows the program by {percent:.1}%, and {bound} is allowed")
+                let (slowdown, bound) = (slowdown * 100.0, bound.get() * 100.0);
+                write!(f, "it slows the program by {slowdown:.1}%, and {bound:.1}% is allowed")
             }
             Why::NotWorthIt(Yield { savings, degradation }) => write!(
                 f,
