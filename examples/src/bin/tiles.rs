@@ -17,6 +17,9 @@ struct Args {
     /// The tiles along each side of the map, of which 144 take 327 MiB
     #[arg(long, default_value_t = 144, value_parser = clap::value_parser!(u32).range(4..=65_536))]
     side: u32,
+    /// By how many tiles the map scrolls east in a thousand views
+    #[arg(long, default_value_t = 0)]
+    scroll: u16,
     /// How many views to render
     #[arg(long, default_value_t = 40_000)]
     views: u64,
@@ -36,7 +39,9 @@ fn main() -> ExitCode {
         let tiles = rt.cache("tiles", |_, tile: &Tile| size_of_val(&tile[..]));
         rt.set_total(args.views);
         while state.rendered < args.views {
-            for place in map::view(state.rendered, args.side) {
+            let scrolled = (state.rendered * u64::from(args.scroll) / 1000) as u32;
+            for (column, row) in map::view(state.rendered, args.side) {
+                let place = (column.wrapping_add(scrolled), row);
                 let tile = tiles.get(&place, || map::tile(place));
                 let light = map::shade(&tile, state.rendered);
                 state.checksum = state.checksum.rotate_left(1) ^ light;

@@ -9,9 +9,6 @@ use qoe::heap::{Object, Weigh};
 use qoe::progress::meter;
 use serde::{Deserialize, Serialize};
 
-#[global_allocator]
-static ALLOCATOR: qoe::Allocator = qoe::Allocator::system();
-
 /// Builds and walks binary trees, in a heap that the policy sizes.
 #[derive(Parser)]
 struct Args {
@@ -19,7 +16,7 @@ struct Args {
     #[arg(long, default_value_t = 18, value_parser = clap::value_parser!(u32).range(..=28))]
     depth: u32,
     /// How many short-lived trees to build
-    #[arg(long, default_value_t = 20_000)]
+    #[arg(long, default_value_t = 100_000)]
     trees: u64,
 }
 
