@@ -54,6 +54,7 @@
 //! test = false
 //! ```
 
+mod cargo;
 mod contest;
 mod figure;
 mod plot;
@@ -63,6 +64,7 @@ mod suite;
 mod table;
 mod timing;
 
+pub use cargo::build;
 pub use contest::{Contest, Results, Series};
 pub use figure::{Figure, Nanos, Percent, Unit};
 pub use plot::Plot;

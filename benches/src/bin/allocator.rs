@@ -87,19 +87,7 @@ fn added() -> Bytes {
 
 /// Builds one of this package's examples. A process has one global allocator, so there are two.
 fn program(example: &str) -> String {
-    let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
-    let built = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--message-format=json", "--manifest-path", manifest])
-        .args(["--example", example])
-        .output()
-        .expect("cargo runs");
-    let messages =
-        serde_json::Deserializer::from_slice(&built.stdout).into_iter::<serde_json::Value>();
-    let path =
-        messages.flatten().find_map(|message| Some(message["executable"].as_str()?.to_owned()));
-    path.unwrap_or_else(|| {
-        panic!("{example} does not build: {}", String::from_utf8_lossy(&built.stderr))
-    })
+    benches::build(&["--example", example])
 }
 
 fn run(program: &str, work: &str) -> Duration {

@@ -1,0 +1,130 @@
+//! The example programs `trees` and `tiles` under each heap rule, beside a fixed heap at the maximum.
+//!
+//! The cases are `trees`, which also draws a plot, `tiles`, and `scrolling`, which is `tiles` with a
+//! working set that moves.
+
+mod program;
+
+use benches::{Percent, Plot, Row, Series, Suite};
+use rt_policy::{Estimate, HeapRule, Verdict, Yield};
+
+use self::program::{Program, Run, Runs};
+
+const MATRICES: [&str; 4] = ["m0", "m1", "m2", "m3"];
+
+/// The default of `max_slowdown`, under which `auto` runs.
+const BOUND: f64 = 0.1;
+
+const ROUNDS: usize = 2;
+
+/// The name, program and arguments of each workload.
+const WORKLOADS: [(&str, &str, &[&str]); 3] = [
+    ("trees", "trees", &[]),
+    ("tiles", "tiles", &[]),
+    ("scrolling", "tiles", &["--side", "80", "--scroll", "16", "--views", "20000"]),
+];
+
+/// The two rules that have a knob, each at a setting below and above its default.
+const CURVES: [(&str, [&str; 3]); 2] = [
+    ("MemBalancer", ["balancer, time_price: 1MiB", "balancer", "balancer, time_price: 40MiB"]),
+    ("auto", ["auto, max_slowdown: 30%", "auto", "auto, max_slowdown: 3%"]),
+];
+
+fn main() {
+    let mut suite = Suite::from_args();
+    for (name, program, args) in WORKLOADS {
+        if !suite.wants(name) {
+            continue;
+        }
+        let mut rules: Vec<&str> = HeapRule::all().map(|rule| rule.name()).collect();
+        if name == "trees" {
+            rules.extend(CURVES.iter().flat_map(|(_, [low, _, high])| [low, high]));
+        }
+        let runs = Program::build(program, args).race(&rules, ROUNDS);
+        for rule in &rules[1..] {
+            report_rule(&mut suite, &format!("{name}, {rule}"), &runs[rule], &runs["fixed"]);
+        }
+        report_targets(&mut suite, name, &runs);
+        if name == "trees" {
+            draw_curves(&runs);
+        }
+    }
+    suite.finish();
+}
+
+fn peak(runs: &Series<Run>) -> Series<rt_core::Bytes> {
+    runs.map(|run| run.peak)
+}
+
+fn time(runs: &Series<Run>) -> Series<std::time::Duration> {
+    runs.map(|run| run.time)
+}
+
+fn savings(runs: &Series<Run>, fixed: &Series<Run>) -> Series<f64> {
+    peak(runs).combine(&peak(fixed), "savings", |a, b| 1.0 - a.get() as f64 / b.get() as f64)
+}
+
+fn degradation(runs: &Series<Run>, fixed: &Series<Run>) -> Series<f64> {
+    time(runs).combine(&time(fixed), "degradation", |a, b| a.div_duration_f64(*b) - 1.0)
+}
+
+fn percent(case: String, shares: &Series<f64>) -> Row {
+    Row::figure(case, Percent(100.0 * shares.median()))
+}
+
+fn report_rule(suite: &mut Suite, case: &str, runs: &Series<Run>, fixed: &Series<Run>) {
+    suite.report(Row::ratio(format!("{case}: peak memory"), &peak(runs), &peak(fixed)));
+    suite.report(Row::ratio(format!("{case}: time"), &time(runs), &time(fixed)));
+    let (saved, lost) = (savings(runs, fixed), degradation(runs, fixed));
+    suite.report(percent(format!("{case}: savings"), &saved));
+    suite.report(percent(format!("{case}: degradation"), &lost));
+    let estimate = |of: &Series<f64>| Estimate::of(of.values().to_vec()).expect("there are rounds");
+    let remark = match Yield::new(estimate(&saved), estimate(&lost)).verdict() {
+        Verdict::Trade => "",
+        Verdict::Free => " (no cost beyond the noise)",
+        Verdict::NoSavings => " (no savings beyond the noise)",
+    };
+    suite.report(Row::figure(format!("{case}: yield{remark}"), saved.median() / lost.median()));
+}
+
+fn report_targets(suite: &mut Suite, name: &str, runs: &Runs<'_>) {
+    let (fixed, auto) = (&runs["fixed"], &runs["auto"]);
+    let by_peak =
+        |a: &&str, b: &&str| peak(&runs[*a]).median().total_cmp(&peak(&runs[*b]).median());
+    let thriftiest = MATRICES.into_iter().min_by(by_peak).expect("there are matrices");
+    let case = format!("{name}: the largest savings of a matrix, {thriftiest}");
+    suite.report(percent(case, &savings(&runs[thriftiest], fixed)).at_least(40.0));
+
+    let case = format!("{name}: auto's degradation, against its bound");
+    suite.report(percent(case, &degradation(auto, fixed)).at_most(100.0 * BOUND));
+    let others = MATRICES.into_iter().chain(["balancer", "fixed"]);
+    let within = others.filter(|rule| degradation(&runs[rule], fixed).median() <= BOUND);
+    let best = within.min_by(by_peak).expect("the baseline is within any bound");
+    let case = format!("{name}: auto's peak memory, against the best rule within the bound");
+    suite.report(Row::ratio(case, &peak(auto), &peak(&runs[best])).at_most(1.1));
+
+    if name == "trees" {
+        let m0 = &runs["m0"];
+        suite.report(Row::ratio("trees: auto's peak memory", &peak(auto), &peak(m0)).at_most(0.6));
+        suite.report(Row::ratio("trees: auto's time", &time(auto), &time(m0)).at_most(1.1));
+    }
+}
+
+fn draw_curves(runs: &Runs<'_>) {
+    let point = |rule: &str| {
+        let mib = peak(&runs[rule]).median() / f64::from(1 << 20);
+        (mib, 100.0 * degradation(&runs[rule], &runs["fixed"]).median())
+    };
+    let mut plot = Plot::new(
+        "Time against memory, for trees",
+        "peak resident memory (MiB)",
+        "time beyond a fixed heap's (%)",
+    );
+    for (name, rules) in CURVES {
+        plot = plot.line(name, rules.map(point));
+    }
+    for rule in MATRICES.into_iter().chain(["fixed"]) {
+        plot = plot.line(rule, [point(rule)]);
+    }
+    plot.save("heap-curves").expect("the plot can be written");
+}

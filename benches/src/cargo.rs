@@ -1,0 +1,22 @@
+//! Builds the programs that a suite runs.
+
+use std::process::Command;
+
+use serde_json::{Deserializer, Value};
+
+/// Builds the one program that Cargo's `selection` names, optimised, and gives its path.
+///
+/// Panics with the compiler's messages if it does not build.
+pub fn build(selection: &[&str]) -> String {
+    let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
+    let built = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--message-format=json", "--manifest-path", manifest])
+        .args(selection)
+        .output()
+        .expect("cargo runs");
+    let mut messages = Deserializer::from_slice(&built.stdout).into_iter::<Value>().flatten();
+    let path = messages.find_map(|message| Some(message["executable"].as_str()?.to_owned()));
+    path.unwrap_or_else(|| {
+        panic!("{selection:?} does not build: {}", String::from_utf8_lossy(&built.stderr))
+    })
+}
