@@ -14,7 +14,11 @@ pub(crate) struct Args {
     shell: Shell,
 }
 
-pub(crate) fn run(args: &Args, mut command: clap::Command) -> Result<ExitCode, Failure> {
+pub(crate) fn run(args: &Args, all: &clap::Command) -> Result<ExitCode, Failure> {
+    // The generator would offer hidden subcommands too.
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("qoe").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
     // Written straight to a pipe that closes, the generator would panic.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "qoe", &mut script);

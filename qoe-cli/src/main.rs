@@ -77,7 +77,7 @@ fn main() -> ExitCode {
         Command::Status(args) => watch::status::run(&args),
         Command::Top(args) => watch::top::run(&args),
         Command::Report(args) => watch::report::run(&args),
-        Command::Completions(args) => completions::run(&args, Cli::command()),
+        Command::Completions(args) => completions::run(&args, &Cli::command()),
         Command::Checkpoint(args) => watch::act::checkpoint(&args),
         Command::Stop(args) => watch::act::stop(&args),
         Command::Set(args) => watch::act::set(&args),

@@ -4,6 +4,7 @@
 //! cannot be made on a full disk, and outlives a job that is killed. Anyone can bind or call any
 //! abstract name, so a name proves nothing: each end asks the kernel who the other is.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{env, fmt, fs, io};
@@ -87,24 +88,25 @@ impl fmt::Display for Address {
 pub fn listening() -> io::Result<Vec<Address>> {
     let (me, group) = (geteuid(), group());
     let mut found = all()?;
+    found.extend(all()?);
     found
         .retain(|it| (me.is_root() || it.user == me.as_raw()) && (group == 0 || it.group == group));
-    Ok(found)
+    Ok(Vec::from_iter(found))
 }
 
 pub(crate) fn of_folder(dir: &Path) -> io::Result<Vec<Address>> {
     let Ok(folder) = identity(dir) else { return Ok(Vec::new()) };
-    Ok(all()?.into_iter().filter(|address| address.folder == folder).collect())
+    let look = || all().map(|all| Vec::from_iter(all.into_iter().filter(|it| it.folder == folder)));
+    look().and_then(|found| if found.is_empty() { look() } else { Ok(found) })
 }
 
-fn all() -> io::Result<Vec<Address>> {
+/// The kernel gives its table a page at a time, and can skip a socket if another closes between two
+/// pages. So one reading does not show that a socket is absent.
+fn all() -> io::Result<BTreeSet<Address>> {
     // The names of others' sockets are any bytes, at which the parser of procfs would give up.
     let table = fs::read("/proc/net/unix")?;
     let table = String::from_utf8_lossy(&table);
     let names = table.lines().filter_map(|line| line.split_once(" @"));
-    let mut found = Vec::from_iter(names.filter_map(|(_, name)| Address::parse(name)));
     // Each connection is listed under its listener's name too.
-    found.sort_unstable();
-    found.dedup();
-    Ok(found)
+    Ok(names.filter_map(|(_, name)| Address::parse(name)).collect())
 }

@@ -47,11 +47,16 @@ pub fn read_status(dir: &Path) -> Result<Status, Error> {
     if let [before, Some(sample)] = last {
         take_figures(&mut status, before.as_ref(), sample);
     }
+    if !status.jobs.is_empty() {
+        status.kind = Kind::Supervisor;
+    }
     status.place(dir);
     (status.from_logs, status.time) = (true, status.time.max(Some(heard)));
 
     if !status.state.has_ended() && !is_locked {
-        if status.host.is_none() || status.host == host() {
+        // The start of a long run may have left the logs, and its host and process with it.
+        let is_known = started != Time::default();
+        if is_known && (status.host.is_none() || status.host == host()) {
             // The lock is what a linked program has, on any file system that can lock.
             if !status.process.is_some_and(|id| runs_since(id, started)) {
                 status.state = State::Killed;

@@ -173,6 +173,13 @@ fn a_run_on_another_host_is_judged_by_its_samples() {
 }
 
 #[test]
+fn a_run_whose_start_has_left_the_logs_is_not_taken_for_dead() {
+    let dir = folder(host(), 1, 70.0);
+    fs::remove_file(dir.path().join("events.old.jsonl")).unwrap();
+    assert_eq!(read_status(dir.path()).unwrap().state, State::Running);
+}
+
+#[test]
 fn a_process_that_was_only_given_the_id_is_not_the_run() {
     let dir = folder(host(), std::process::id(), 1.0);
     assert_eq!(read_status(dir.path()).unwrap().state, State::Killed);

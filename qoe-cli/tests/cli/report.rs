@@ -56,7 +56,10 @@ fn a_real_job_is_reported_while_it_runs_and_over_its_restarts() {
         says(&lab, &["stop", "d"], 0, "is saved");
         run.finish();
     }
+    lab.write("thesis", "precious");
+    std::os::unix::fs::symlink("../thesis", lab.path("d/report.html")).unwrap();
     says(&lab, &["report", "d"], 0, "wrote d/report.html");
+    assert_eq!(lab.read("thesis"), "precious");
     let page = lab.read("d/report.html");
     assert!(page.contains("over 2 runs") && page.contains(">checkpoint 1<"), "{page}");
     says(&lab, &["report", "d", "-o", "none/x"], 1, "--output");

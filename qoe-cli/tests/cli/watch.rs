@@ -140,6 +140,7 @@ fn bash_completes_commands_and_options() {
     let script = ask(&lab, &["completions", "bash"]).stdout
         + r#"COMP_WORDS=(qoe sta); COMP_CWORD=1; _qoe qoe sta qoe; echo "${COMPREPLY[@]}"
              COMP_WORDS=(qoe stop --no); COMP_CWORD=2; _qoe qoe --no stop; echo "${COMPREPLY[@]}""#;
+    assert!(!script.contains("keep"), "a hidden subcommand is offered");
     lab.write("script", &script);
     let output = Command::new("bash").arg(lab.path("script")).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "status\n--no-wait\n");

@@ -8,6 +8,8 @@ mod page;
 mod plots;
 mod series;
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -89,7 +91,15 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     }
     let path = args.output.clone().unwrap_or_else(|| dir.join("report.html"));
     if !args.json || args.output.is_some() {
-        std::fs::write(&path, page()).map_err(|error| {
+        let file = match args.output {
+            Some(_) => File::create(&path),
+            // The folder may be another user's, so a link of that name is not followed.
+            None => {
+                _ = fs::remove_file(&path);
+                File::create_new(&path)
+            }
+        };
+        file.and_then(|mut file| file.write_all(page().as_bytes())).map_err(|error| {
             Failure::other(format!(
                 "cannot write {path:?}: {error}\n  help: name another file with --output"
             ))
