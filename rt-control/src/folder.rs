@@ -70,7 +70,8 @@ pub fn read_status(dir: &Path) -> Result<Status, Error> {
         status.stalled = false;
         if status.kind == Kind::Supervisor {
             // Its jobs may have gone on without it.
-            for job in status.jobs.iter_mut().filter(|job| !job.state.has_ended()) {
+            let ran = |job: &&mut Status| matches!(job.state, State::Running | State::Stopping);
+            for job in status.jobs.iter_mut().filter(ran) {
                 (job.state, job.rate_per_s, job.eta_s) = (State::Unknown, None, None);
                 job.cpu_cores = None;
             }

@@ -164,9 +164,15 @@ pub(crate) fn stop(args: &Args) -> Result<ExitCode, Failure> {
             return Ok(Some(status.clone()).filter(|status| status.state.has_ended()));
         }
         // Another process answers now, such as the `qoe run` of a script that goes on.
-        let logged = target.dir().and_then(|dir| rt_control::read_status(&dir).ok());
-        Ok(Some(logged.filter(|it| it.process == before.process).unwrap_or(status.clone())))
+        Ok(Some(status.clone()))
     })?;
+    // Only the job's own log says whether it has saved.
+    let logged = target.dir().and_then(|dir| rt_control::read_status(&dir).ok());
+    let says_more = |it: &Status| {
+        let is_unsaved = before.can_save && matches!(it.state, State::Failed | State::Killed);
+        it.process == before.process && (is_unsaved || !ended.state.has_ended())
+    };
+    let ended = logged.filter(says_more).unwrap_or(ended);
     let line = match (ended.state, &ended.message) {
         (state, _) if !state.has_ended() => "stopped, and something has started it again",
         (State::Killed, _) if !before.can_save => "ended by SIGTERM, with no saver to save it",

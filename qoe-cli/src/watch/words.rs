@@ -230,7 +230,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
             joined([
                 status.program.clone(),
                 process,
-                status.host.as_ref().map(|it| format!("on {it}")),
+                status.process.and(status.host.as_ref()).map(|it| format!("on {it}")),
             ]),
         ),
         ("folder", status.dir.clone()),

@@ -133,6 +133,7 @@ fn of_jobs(history: &History, frame: &Frame<'_>) -> String {
             })
         };
         let mut all = Vec::from_iter(groups.iter().enumerate().map(layer));
+        all.retain(|layer| layer.spans.iter().any(|span| span.value > 0.0));
         all.push(series(
             frame,
             &history.points,
