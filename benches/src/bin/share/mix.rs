@@ -1,0 +1,97 @@
+//! The jobs that share two cores.
+
+use std::path::{Path, PathBuf};
+
+use crate::subject::{Phase, Subject};
+
+/// The length of a phase under `qoe share`, in seconds. Fixed limits have nothing to learn, and are
+/// measured over whole cycles of shorter phases.
+const PHASE: f64 = 15.0;
+const SHORT_PHASE: f64 = 2.0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shortage {
+    Memory,
+    Cpu,
+    Phases,
+    /// The jobs are short of CPU, and all the same.
+    Alike,
+}
+
+#[derive(Clone)]
+pub(crate) enum Program {
+    /// One of the examples, with its arguments.
+    Example(PathBuf, &'static str),
+    /// It goes through these phases in turn.
+    Own(Vec<Phase>),
+}
+
+impl Program {
+    /// Its words, with phases of the length for `qoe share` or for fixed limits.
+    pub(crate) fn command(&self, is_shared: bool) -> Vec<String> {
+        match self {
+            Self::Example(path, arguments) => {
+                let program = std::iter::once(path.to_str().expect("a path in UTF-8"));
+                program.chain(arguments.split(' ')).map(String::from).collect()
+            }
+            Self::Own(phases) => {
+                let length = if is_shared { PHASE } else { SHORT_PHASE };
+                Subject { phases: phases.clone(), length }.command()
+            }
+        }
+    }
+
+    /// One program for each of its phases.
+    pub(crate) fn steady(&self) -> Vec<Self> {
+        match self {
+            Self::Example(..) => vec![self.clone()],
+            Self::Own(phases) => phases.iter().map(|phase| Self::Own(vec![*phase])).collect(),
+        }
+    }
+}
+
+pub(crate) struct Mix {
+    pub(crate) name: &'static str,
+    pub(crate) shortage: Shortage,
+    pub(crate) jobs: Vec<Program>,
+    pub(crate) qoe: PathBuf,
+    /// The budget, in MiB.
+    pub(crate) memory: u64,
+    /// The seconds until the jobs are steady under fixed limits.
+    pub(crate) warm_up: f64,
+    /// The seconds that the arbiter has before it is measured, and those for which it is.
+    pub(crate) learning: f64,
+    pub(crate) measured: f64,
+}
+
+impl Mix {
+    pub(crate) fn all(programs: &Path) -> [Self; 4] {
+        let example = |name, arguments| Program::Example(programs.join(name), arguments);
+        let sor = example("sor", "--size 300 --sweeps 999999999");
+        let mix = |name, shortage, jobs, learning, measured| Self {
+            name,
+            shortage,
+            jobs,
+            qoe: programs.join("qoe"),
+            memory: 2048,
+            warm_up: 0.4,
+            learning,
+            measured,
+        };
+        let heaps = vec![
+            example("tiles", "--side 144 --views 999999999"),
+            example("tiles", "--side 48 --views 999999999"),
+            example("trees", "--depth 17 --trees 999999999"),
+        ];
+        let (polling, sleeping) =
+            (Program::Own(vec![Phase::Poll]), Program::Own(vec![Phase::Sleep]));
+        let phases = [[Phase::Poll, Phase::Compute], [Phase::Compute, Phase::Poll]];
+        let phases = phases.map(|phases| Program::Own(phases.into())).into();
+        [
+            Self { memory: 360, warm_up: 4.0, ..mix("memory", Shortage::Memory, heaps, 25.0, 8.0) },
+            mix("cpu", Shortage::Cpu, vec![polling, sleeping, sor.clone(), sor.clone()], 20.0, 8.0),
+            mix("phases", Shortage::Phases, phases, 0.0, 2.0 * PHASE),
+            mix("alike", Shortage::Alike, vec![sor; 4], 0.0, 10.0),
+        ]
+    }
+}
