@@ -102,6 +102,9 @@ pub(super) struct Job {
     pub(super) save_cost: Option<Duration>,
     /// Until when it is not suspended for another job, because it had to wait long.
     pub(super) protected: Option<Moment>,
+    /// The start of the reservation for which it has last made way.
+    #[serde(default)]
+    pub(super) made_way_for: Option<Moment>,
     /// Whether others are making room for it.
     pub(super) is_claimant: bool,
     pub(super) reason: String,
@@ -132,6 +135,7 @@ impl Job {
             memory_seen: 0,
             save_cost: None,
             protected: None,
+            made_way_for: None,
             is_claimant: false,
             reason: String::new(),
             account: Account::default(),

@@ -23,8 +23,8 @@ pub(super) struct Load {
     room: Room,
     /// The bound on degradation, for letting jobs in. Without it, only what they cannot do without counts.
     bound: Option<Fraction>,
-    /// A job that needs more memory than this may still run alone.
-    largest: u64,
+    /// What `room` is a part of. A job that needs more memory than this may still run alone.
+    budget: Room,
     least_cpu: f64,
     asked_cpu: f64,
     memory: i64,
@@ -33,8 +33,7 @@ pub(super) struct Load {
 impl Load {
     /// The load of those of `jobs` that stay, on `room` out of a `budget`.
     pub(super) fn new(jobs: &[Job], room: Room, budget: Room, bound: Option<Fraction>) -> Self {
-        let largest = budget.memory;
-        let empty = Self { room, bound, largest, least_cpu: 0.0, asked_cpu: 0.0, memory: 0 };
+        let empty = Self { room, bound, budget, least_cpu: 0.0, asked_cpu: 0.0, memory: 0 };
         jobs.iter().fold(empty, |load, job| match job.state {
             State::Admitted | State::Running => load.plus(job, 1, 1),
             State::Frozen => load.plus(job, 0, 1),
@@ -48,7 +47,7 @@ impl Load {
         self.least_cpu += f64::from(cpu) * if is_strict { tenant.smallest() } else { tenant.least };
         self.asked_cpu += f64::from(cpu) * tenant.power;
         let claim = job.memory_claim(if is_strict { HEADROOM } else { 1.0 });
-        self.memory += i64::from(memory) * claim.min(self.largest) as i64;
+        self.memory += i64::from(memory) * claim.min(self.budget.memory) as i64;
         self
     }
 
@@ -91,13 +90,14 @@ impl Load {
 
     /// What the jobs would lack, in words that stay the same while they do.
     pub(super) fn explain(&self, shortage: Shortage) -> String {
+        let more_than = |amount: String, is_all: bool| match is_all {
+            true => format!("the jobs would need more than {amount}"),
+            false => format!("the jobs would need more than the {amount} that reservations leave"),
+        };
+        let (room, budget) = (self.room, self.budget);
         match shortage {
-            Shortage::Memory => {
-                format!("the jobs would need more than {}", words::memory(self.room.memory))
-            }
-            Shortage::Cpu => {
-                format!("the jobs would need more than {}", words::cpu(self.room.cpu))
-            }
+            Shortage::Memory => more_than(words::memory(room.memory), room.memory == budget.memory),
+            Shortage::Cpu => more_than(words::cpu(room.cpu), room.cpu == budget.cpu),
             Shortage::Degradation => format!(
                 "the jobs would get over {} less CPU than they ask for",
                 self.bound.unwrap_or_default()

@@ -36,6 +36,21 @@ fn a_job_is_suspended_just_in_time_and_resumes_afterwards() {
 }
 
 #[test]
+fn a_job_that_has_made_way_sooner_than_expected_waits() {
+    let mut world = World::new("cpu: 1 core");
+    world.add("job", "", saving_in(20.0));
+    world.run(5.0);
+    reserve(&mut world, "demo", (1.0, 0), [60.0, 70.0]).unwrap();
+    while world.states(["job"]) == [Running] {
+        world.step();
+    }
+    world.jobs.get_mut("job").unwrap().process.as_mut().unwrap().stopping = Some(0.2);
+    world.run(65.0 - world.time);
+    assert_eq!(world.standing("job").attempts, 1, "{}", world.story());
+    assert!(world.standing("job").reason.ends_with("the 0 cores that reservations leave"));
+}
+
+#[test]
 fn only_as_many_leave_as_must_and_the_rest_shrink() {
     let mut world = World::new("cpu: 4 cores, memory: 4GiB");
     world.add("high", "class: high, memory: 1GiB", saving_in(4.0));

@@ -95,7 +95,7 @@ pub(crate) struct Process {
     cpu_time: f64,
     crashes_at: f64,
     /// How long it still takes to stop, once it has been told to.
-    stopping: Option<f64>,
+    pub(crate) stopping: Option<f64>,
     ending: Option<Ending>,
 }
 

@@ -214,7 +214,10 @@ impl Job {
             }
             Ending::Lost | Ending::Failed(_) if was_asked || self.attempt.outlasts_drain => {
                 self.tries.close();
-                let reason = "ended as it made way; it goes on from its last checkpoint, if any";
+                let reason = match self.is_linked {
+                    true => "ended without saving; it will go on from its last checkpoint",
+                    false => "ended, as it cannot checkpoint; it will be started again",
+                };
                 (State::Suspended, Notice::Suspended, reason.to_owned())
             }
             crash => {

@@ -213,6 +213,7 @@ impl Arbiter {
             let job = &mut self.jobs[index];
             let (own, must_save) = (job.lead(), job.must_save());
             if left <= if must_save { lead } else { 2 * self.pace } {
+                job.made_way_for = Some(lease.from());
                 orders.extend(job.make_way(now, &purpose));
             }
             lead -= if must_save { own } else { Duration::ZERO };
@@ -244,6 +245,7 @@ impl Arbiter {
             let room = self.calendar.left(self.budget, lease.from(), Duration::ZERO);
             Prospect {
                 title: lease.title(),
+                from: lease.from(),
                 left: lease.from().saturating_since(now),
                 load: (!lease.is_drain()).then(|| self.load(room)),
                 memory: if room.memory < self.budget.memory { room.memory } else { u64::MAX },
@@ -271,6 +273,7 @@ impl Job {
 /// A reservation that has not begun, or a drain.
 struct Prospect {
     title: String,
+    from: Moment,
     left: Duration,
     /// The load at its start, if no job leaves. `None` for a drain.
     load: Option<Load>,
@@ -289,7 +292,7 @@ pub(super) struct Outlook {
 impl Outlook {
     /// Why `job` must not start now, if it must not.
     pub(super) fn obstacle(&self, job: &Job) -> Option<String> {
-        self.prospects.iter().find_map(|Prospect { title, left, load, memory }| {
+        self.prospects.iter().find_map(|Prospect { title, from, left, load, memory }| {
             let fits = load.is_some_and(|load| load.with(job).shortage().is_none());
             if job.state == State::Frozen {
                 let is_soon = load.is_some() && *left <= 2 * self.lead;
@@ -299,7 +302,8 @@ impl Outlook {
                 return Some(format!("{title} has begun"));
             }
             // A run is of use if it lasts as long as restoring and saving do.
-            if !fits && *left <= 2 * self.lead + 4 * job.lead() {
+            let is_soon = *left <= 2 * self.lead + 4 * job.lead();
+            if !fits && (is_soon || job.made_way_for == Some(*from)) {
                 return Some(format!("{title} is about to begin"));
             }
             let is_in_the_way =
