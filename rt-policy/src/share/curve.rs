@@ -14,7 +14,7 @@ const MAX_COMPARISONS: usize = 20;
 /// The standard deviation of an elasticity of which nothing is known.
 const PRIOR_DEVIATION: f64 = 0.5;
 /// The distance, in the logarithm of the amount, over which elasticities are alike.
-const LENGTH: f64 = 0.8;
+const LENGTH: f64 = 1.2;
 /// The number of windows in which a comparison loses most of its force.
 const MEMORY: f64 = 3000.0;
 

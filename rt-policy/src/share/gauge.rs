@@ -7,12 +7,18 @@ use serde::{Deserialize, Serialize};
 use super::Sample;
 use super::needs::{ByKind, Kind, mib, scaled};
 
-/// A job that uses less than this share of a limit has no use for more.
-const SATED: f64 = 0.9;
-/// One that uses this share is held back by the limit.
-const HUNGRY: f64 = 0.96;
+/// A job that stays under such a share of a limit for so many windows has no use for more. On a full
+/// machine, one that always has work may get as little as half its quota in a window, while the kernel
+/// has it share a core.
+const SATED: [(f64, usize); 3] = [(0.45, 2), (0.75, 5), (0.9, HISTORY)];
+/// One that uses this share for so many windows is held back by the limit.
+const HUNGRY: (f64, usize) = (0.95, 3);
+const HISTORY: usize = 16;
 /// What a sated job keeps above its use, so that a rise can be seen.
-const HEADROOM: f64 = 1.08;
+const HEADROOM: f64 = 1.07;
+/// The memory outside the heaps is the median of so many samples. A heap's size and the resident
+/// size are not of one instant, and what a heap gives up reaches the system late.
+const SAMPLES: usize = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Start {
@@ -35,7 +41,12 @@ pub(super) struct Gauge {
     pub(super) heap_floor: u64,
     /// How many windows have ended.
     pub(super) windows: u64,
-    last_rigid: Option<u64>,
+    #[serde(default)]
+    rigid_samples: Vec<u64>,
+    /// For the last windows, the newest first: the share of the limit that was used, and what would
+    /// have been enough.
+    #[serde(default)]
+    history: ByKind<Vec<(f64, u64)>>,
     start: Option<Start>,
     /// The least and the most that the heaps have held in this window.
     heap_range: (u64, u64),
@@ -51,9 +62,11 @@ impl Gauge {
     pub(super) fn feed(&mut self, sample: &Sample, limits: ByKind<u64>, window: Duration) -> bool {
         (self.resident, self.heap) = (mib(sample.memory), sample.heap.map(mib));
         let heap = self.heap.unwrap_or(0);
-        // The two sizes are not of one instant, so a rise is believed at its second look.
-        let rigid = self.resident - heap;
-        self.rigid = self.last_rigid.replace(rigid).map_or(rigid, |last| last.min(rigid));
+        self.rigid_samples.insert(0, self.resident - heap);
+        self.rigid_samples.truncate(if self.heap.is_some() { SAMPLES } else { 2 });
+        let mut sorted = self.rigid_samples.clone();
+        sorted.sort_unstable();
+        self.rigid = sorted[(sorted.len() - 1) / 2];
         self.heap_range = (self.heap_range.0.min(heap), self.heap_range.1.max(heap));
 
         let since = self.start.and_then(|start| {
@@ -84,21 +97,34 @@ impl Gauge {
         self.heap_floor = if least > scaled(limit, 1.1) + 1 {
             least
         } else {
-            (self.heap_floor * 199 / 200).min(least)
+            (self.heap_floor * 49 / 50).min(least)
         };
     }
 
     fn judge(&mut self, kind: Kind, used: f64, limit: u64, enough: u64) {
-        let share = used / limit.max(1) as f64;
+        let history = &mut self.history[kind];
+        history.insert(0, (used / limit.max(1) as f64, enough));
+        history.truncate(HISTORY);
+        let shares = |windows: usize| history.get(..windows).map(|it| it.iter().map(|it| it.0));
+        let stays_under = |(share, windows)| {
+            // No other job keeps a heap from filling.
+            let windows = if kind == Kind::Heap { 2 } else { windows };
+            shares(windows).is_some_and(|mut shares| shares.all(|it| it < share))
+        };
+        let is_hungry = shares(HUNGRY.1).is_some_and(|mut shares| shares.all(|it| it >= HUNGRY.0));
+        let enough = history.iter().take(4).map(|it| it.1).max().unwrap_or(enough);
+        let is_sated = SATED.into_iter().any(stays_under);
         self.want[kind] = match self.want[kind] {
+            None => is_sated.then_some(enough),
             // It is held under what it was seen to want, so that figure can only grow stale.
-            Some(want) if share >= SATED && limit < scaled(want, 0.97) => Some(scaled(want, 1.01)),
-            _ if share >= HUNGRY => None,
-            None if share >= SATED => None,
-            // Small swings change nothing, and a burst is remembered for a while.
-            Some(want) if enough <= want && enough >= scaled(want, 0.93) => Some(want),
-            Some(want) if enough < want => Some(enough.max(want * 3 / 4)),
-            _ => Some(enough),
+            Some(want) if history[0].0 >= 0.8 && limit < scaled(want, 0.95) => {
+                Some(scaled(want, 1.01))
+            }
+            Some(_) if is_hungry => None,
+            // Small swings change nothing, and a few poor windows must not wear a job down.
+            Some(want) if enough < want && !is_sated => Some(want),
+            Some(want) if (scaled(want, 0.93)..=want).contains(&enough) => Some(want),
+            Some(_) => Some(enough),
         };
     }
 }

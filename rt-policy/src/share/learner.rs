@@ -12,8 +12,8 @@ use super::curve::{Comparison, Curve, Fit};
 use super::needs::{ByKind, Kind, mib};
 
 /// The deviation of the logarithm of one window's rate: as assumed, as aimed at, and at the least.
-const FIRST_NOISE: f64 = 0.04;
-const GOOD_NOISE: f64 = 0.05;
+const FIRST_NOISE: f64 = 0.06;
+const GOOD_NOISE: f64 = 0.1;
 const LEAST_NOISE: f64 = 0.015;
 /// The most windows that one rate is the mean of.
 const MAX_WINDOWS: f64 = 16.0;
@@ -24,7 +24,10 @@ const FILLING: f64 = 4.0;
 /// Amounts that differ by less than this, as a logarithm, show only noise.
 const LEAST_WIDTH: f64 = 0.08;
 /// The least change of rate, as a logarithm, that counts as a new phase.
-const PHASE: f64 = 0.18;
+const PHASE: f64 = 0.3;
+
+/// The windows by which a new phase ages what is known of the heap.
+const PHASE_AGE: u64 = 1500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Mark {
@@ -60,7 +63,7 @@ pub(super) struct Learner {
     pub(super) curves: ByKind<Curve>,
     /// The variance of the logarithm of one window's rate, and how many windows it rests on.
     noise: Option<(f64, u32)>,
-    /// How many windows have ended.
+    /// The time by which comparisons age, in windows.
     pub(super) clock: u64,
     /// The length of the last one, in seconds.
     pub(super) span: f64,
@@ -115,7 +118,9 @@ impl Learner {
         self.clock += 1;
         let is_new_phase = self.blend(measured) || self.compare();
         if is_new_phase {
-            (self.curves, self.before, self.outlier) = (ByKind::default(), None, None);
+            // Working sets change less often than rates do, and a heap takes long to probe.
+            self.clock += PHASE_AGE;
+            (self.curves.cpu, self.before, self.outlier) = (Curve::default(), None, None);
             self.level = Some(measured);
         }
         is_new_phase
@@ -212,8 +217,11 @@ impl Learner {
         let expected = fit.between(from, to);
         let surprise = (seen.gain - expected.at(0.0) * seen.width()).abs();
         let excess = (-seen.gain).max(seen.gain - 1.3 * fit.most() * seen.width());
+        // Where little is known, a surprise is more likely a cliff in the curve.
+        let is_known = expected.deviation < 0.2 || !differs(kind);
         let is_unexplained = excess > PHASE.max(3.5 * error)
-            || surprise > PHASE.max(5.0 * error.hypot(expected.deviation * seen.width()));
+            || is_known
+                && surprise > PHASE.max(5.0 * error.hypot(expected.deviation * seen.width()));
         if differs(kind) && !is_unexplained {
             self.curves[kind].add(seen);
         }

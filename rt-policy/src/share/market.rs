@@ -13,7 +13,7 @@ const OUTLOOK: f64 = 1.15;
 /// A slice moves only if it is worth this much more to the taker.
 const MARGIN: f64 = 1.1;
 /// How many deviations count against a trade on each side, and for a probe.
-const CAUTION: f64 = 1.0;
+const CAUTION: f64 = 0.6;
 const HOPE: f64 = 1.5;
 /// The most by which one round multiplies or divides an amount.
 const REACH: f64 = 2.0;

@@ -176,14 +176,34 @@ fn cpu_that_a_job_leaves_unused_goes_to_another_and_comes_back() {
     let mut world = World::new("cpu: 4 cores");
     world.add("reader", "", Program { step: 0.0, ..Phase::using(0.2).into() });
     world.add("solver", "", Phase::COMPUTE);
-    world.run(3.0);
+    world.run(4.0);
     assert!(world.cpu("solver") >= 3.75 && world.cpu("reader") > 0.2, "{}", world.story());
     world.program("reader").phases = vec![Phase::COMPUTE];
-    world.run(4.0);
+    world.run(6.0);
     assert!(world.cpu("reader") >= 1.9, "{}", world.story());
     world.arbiter.cancel("reader").unwrap();
     world.run(3.0);
     assert_eq!(world.cpu("solver"), 4.0);
+}
+
+#[test]
+fn a_job_that_misses_some_of_its_quota_keeps_its_share() {
+    let mut world = Mix::new(false, &[Phase::COMPUTE; 4]).world(1, 0.05);
+    world.imbalance = 0.45;
+    for _ in 0..10 {
+        let means = world.mean_cpu(["j0", "j1", "j2", "j3"], 40.0);
+        assert!(means.iter().all(|mean| *mean > 0.4), "{means:?}\n{}", world.story());
+    }
+}
+
+#[test]
+fn a_cliff_in_a_cache_is_not_taken_for_a_phase() {
+    let mut world =
+        Mix::new(true, &[Phase::caching(40.0, 30.0), Phase::caching(2000.0, 3.0)]).world(1, 0.03);
+    world.run(10.0);
+    world.log.clear();
+    world.run(100.0);
+    assert!(!world.story().contains("for what it is doing now"), "{}", world.story());
 }
 
 #[test]

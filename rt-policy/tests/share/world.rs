@@ -119,6 +119,8 @@ pub(crate) struct World {
     /// The deviation of a rate over one second. The machine's speed also drifts by as much.
     pub(crate) noise: f64,
     drift: f64,
+    /// The most of its quota that a job may miss, as when the kernel has it share a core.
+    pub(crate) imbalance: f64,
     pub(crate) log: Vec<(f64, Order)>,
     pub(crate) random: fastrand::Rng,
 }
@@ -154,6 +156,7 @@ impl World {
             time: 0.0,
             noise: 0.03,
             drift: 0.0,
+            imbalance: 0.0,
             log: Vec::new(),
             random: fastrand::Rng::with_seed(1),
         }
@@ -299,9 +302,11 @@ impl World {
         let mut normal = || (0..3).map(|_| self.random.f64() * 2.0 - 1.0).sum::<f64>();
         let fading = (-self.tick / 30.0).exp();
         self.drift = self.drift * fading + self.noise * (1.0 - fading * fading).sqrt() * normal();
-        for job in self.jobs.values_mut().filter(|job| job.process.is_some()) {
+        for (index, job) in self.jobs.values_mut().filter(|job| job.process.is_some()).enumerate() {
+            let second = fastrand::Rng::with_seed(self.time as u64 * 1009 + index as u64).f64();
+            let share = 1.0 - self.imbalance * second * second;
             let luck = 1.0 + self.drift + self.noise / self.tick.sqrt() * normal();
-            job.advance(self.time, self.tick, luck.max(0.0));
+            job.advance(self.time, self.tick, luck.max(0.0), share);
         }
         self.time += self.tick;
     }
@@ -321,7 +326,7 @@ impl Simulated {
         });
     }
 
-    fn advance(&mut self, time: f64, tick: f64, luck: f64) {
+    fn advance(&mut self, time: f64, tick: f64, luck: f64, share: f64) {
         let (Some(process), phase) = (&mut self.process, self.program.phase(time)) else { return };
         process.elapsed += tick;
         if process.is_frozen || process.ending.is_some() {
@@ -337,7 +342,7 @@ impl Simulated {
         // A cache shrinks at once, fills at 150 MiB/s, and keeps what a former phase has put in it.
         let limit = (process.allocation.heap.get() >> 20) as f64;
         process.heap = (process.heap + 150.0 * tick).min(phase.data.max(process.heap)).min(limit);
-        let cpu = process.allocation.cpu.get();
+        let cpu = process.allocation.cpu.get() * share;
         let work = phase.rate(cpu, process.heap) * tick;
         process.cpu_time += cpu.min(phase.burns) * tick;
         (self.done, self.expected) = (self.done + work * luck, self.expected + work);

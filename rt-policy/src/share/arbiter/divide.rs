@@ -10,7 +10,7 @@ use crate::share::needs::{Kind, scaled};
 use crate::share::words;
 
 /// The share of the memory that heaps leave free, so that small swings in the rest move nothing.
-const SLACK: f64 = 0.015;
+const SLACK: f64 = 0.02;
 
 /// A [`Market`], and which jobs its traders are.
 pub(super) struct Floor {
@@ -117,7 +117,7 @@ impl Arbiter {
             let fresh = members.iter().zip(&market.0).filter(|(_, trader)| trader.is_fresh);
             let fresh = words::names(fresh.map(|(index, _)| self.jobs[*index].name.as_str()));
             if !fresh.is_empty() {
-                self.rounds.wake(kind);
+                self.rounds.wake();
             }
             for (index, trader) in members.into_iter().zip(market.0) {
                 let job = &mut self.jobs[index];

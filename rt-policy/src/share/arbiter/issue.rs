@@ -8,7 +8,7 @@ use crate::share::needs::{Kind, scaled};
 use crate::share::{Action, Order, words};
 
 /// The least change of a limit after which a job's rate is measured anew.
-const DISTURBANCE: f64 = 0.04;
+const DISTURBANCE: f64 = 0.07;
 /// For so many windows a job that is let in waits for memory that others are slow to give back.
 const PATIENCE: u32 = 3;
 
@@ -17,7 +17,7 @@ impl Job {
     fn memory_held(&self) -> u64 {
         let gauge = &self.attempt.gauge;
         match gauge.heap {
-            Some(size) => gauge.rigid + size.max(self.limits().heap),
+            Some(size) => gauge.resident + self.limits().heap.saturating_sub(size),
             None => gauge.resident.max(self.memory_claim(1.0)),
         }
     }

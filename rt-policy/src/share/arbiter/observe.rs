@@ -95,7 +95,9 @@ impl Job {
                 Kind::Cpu => has_ended && gauge.windows == 1,
                 Kind::Heap => gauge.heap.is_some() && !had_heap,
             };
-            self.attempt.slots[kind].is_fresh |= is_new_phase || is_hungry_again || is_first;
+            // A heap keeps its size in a new phase, until probes show a better one.
+            let is_reset = is_new_phase && kind == Kind::Cpu;
+            self.attempt.slots[kind].is_fresh |= is_reset || is_hungry_again || is_first;
         }
         if has_ended {
             self.memory_seen = self.memory_seen.max(self.memory_needed());

@@ -11,9 +11,9 @@ use crate::share::needs::{ByKind, Kind};
 use crate::share::{Class, words};
 
 /// The sizes of probes, in turn. Small ones find a knee, and large ones see past noise.
-const RATIOS: [f64; 3] = [1.4, 1.7, 1.25];
+const RATIOS: [f64; 3] = [1.7, 1.4, 1.25];
 /// So many probes in a row may move nothing before there is a rest between them.
-const EAGER: u32 = 3;
+const EAGER: u32 = 4;
 /// The least that a move must win, and the least for which the search goes on at once, as the sum of
 /// the logarithms of rates.
 const WORTH_MOVING: f64 = 0.003;
@@ -34,16 +34,18 @@ struct Search {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rounds {
     last: Moment,
-    /// The resource that was last changed.
+    /// The resource whose turn is over. They take turns, but one that has just won keeps its own.
     kind: Kind,
     searches: ByKind<Search>,
 }
 
 impl Rounds {
     /// There may be something new to find.
-    pub(super) fn wake(&mut self, kind: Kind) {
-        let search = &mut self.searches[kind];
-        (search.misses, search.resting_until) = (0, Moment::ORIGIN);
+    pub(super) fn wake(&mut self) {
+        for kind in Kind::BOTH {
+            let search = &mut self.searches[kind];
+            (search.misses, search.resting_until) = (0, Moment::ORIGIN);
+        }
     }
 }
 
@@ -74,9 +76,11 @@ impl Arbiter {
             return;
         }
         let turns = [self.rounds.kind.other(), self.rounds.kind];
-        let changed =
-            turns.into_iter().find(|it| self.trade(*it, now, false) || self.probe(*it, now));
-        self.rounds.kind = changed.unwrap_or(self.rounds.kind);
+        for kind in turns {
+            if self.trade(kind, now, false) || self.probe(kind, now) {
+                break;
+            }
+        }
     }
 
     /// Ends any probe, moves what is surely worth moving, and gives whether there was any.
@@ -120,7 +124,9 @@ impl Arbiter {
         let search = &mut self.rounds.searches[kind];
         if has_moved && gain > PROGRESS {
             search.misses = search.misses.min(EAGER).saturating_sub(2);
+            self.rounds.kind = kind.other();
         } else if ends_probe {
+            self.rounds.kind = kind;
             search.misses = search.misses.saturating_add(1);
         }
         let rest = search.misses.checked_sub(EAGER).map_or(0, |over| 4 << over.min(16));
