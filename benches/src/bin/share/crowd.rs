@@ -170,6 +170,21 @@ impl Crowd {
         self.ask(|_| Request::Status)
     }
 
+    /// Waits until no heap grows by over 2% in half a second, but at most for 10 s.
+    pub(crate) fn fill(&self) -> &Self {
+        let mut before = self.read();
+        for _ in 0..20 {
+            sleep(0.5);
+            let after = self.read();
+            let size = |status: &Status| status.heap_bytes.unwrap_or(0);
+            if before.iter().zip(&after).all(|(old, new)| size(new) <= size(old) * 51 / 50) {
+                break;
+            }
+            before = after;
+        }
+        self
+    }
+
     /// What each job does in `seconds`, after `warm_up`.
     pub(crate) fn measure(&self, warm_up: f64, seconds: f64) -> Vec<Use> {
         sleep(warm_up);

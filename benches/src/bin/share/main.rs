@@ -80,7 +80,7 @@ fn race(mix: &Mix, cgroups: &Cgroups, rounds: usize) -> Vec<Row> {
     let equal = sweep::equal_split(mix);
     let best = (!are_alike).then(|| sweep::best_split(mix));
     let score = |name: &str, crowd: Crowd| {
-        let rates = crowd.measure(mix.warm_up, FIXED).iter().map(|it| it.rate).collect::<Vec<_>>();
+        let rates = crowd.fill().measure(0.0, FIXED).iter().map(|it| it.rate).collect::<Vec<_>>();
         eprintln!("{}, {name}: {rates:.1?} a second", mix.name);
         Score { settled: geometric_mean(&rates), from_start: geometric_mean(&rates) }
     };

@@ -57,8 +57,6 @@ pub(crate) struct Mix {
     pub(crate) qoe: PathBuf,
     /// The budget, in MiB.
     pub(crate) memory: u64,
-    /// The seconds until the jobs are steady under fixed limits.
-    pub(crate) warm_up: f64,
     /// The seconds that the arbiter has before it is measured, and those for which it is.
     pub(crate) learning: f64,
     pub(crate) measured: f64,
@@ -74,7 +72,6 @@ impl Mix {
             jobs,
             qoe: programs.join("qoe"),
             memory: 2048,
-            warm_up: 0.4,
             learning,
             measured,
         };
@@ -88,7 +85,7 @@ impl Mix {
         let phases = [[Phase::Poll, Phase::Compute], [Phase::Compute, Phase::Poll]];
         let phases = phases.map(|phases| Program::Own(phases.into())).into();
         [
-            Self { memory: 360, warm_up: 4.0, ..mix("memory", Shortage::Memory, heaps, 25.0, 8.0) },
+            Self { memory: 360, ..mix("memory", Shortage::Memory, heaps, 30.0, 8.0) },
             mix("cpu", Shortage::Cpu, vec![polling, sleeping, sor.clone(), sor.clone()], 20.0, 8.0),
             mix("phases", Shortage::Phases, phases, 0.0, 2.0 * PHASE),
             mix("alike", Shortage::Alike, vec![sor; 4], 0.0, 10.0),

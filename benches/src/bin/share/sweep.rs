@@ -12,7 +12,7 @@ use crate::mix::{Mix, Program, Shortage};
 /// In percent of a core. Those above 100 are for mixes of two jobs only.
 const CPU_LEVELS: [usize; 14] = [5, 10, 13, 16, 20, 25, 32, 40, 50, 70, 95, 130, 160, 190];
 /// In MiB of heap.
-const HEAP_LEVELS: [usize; 14] = [16, 22, 28, 36, 44, 54, 68, 86, 110, 140, 180, 220, 260, 300];
+const HEAP_LEVELS: [usize; 12] = [22, 28, 36, 44, 54, 68, 86, 120, 170, 220, 260, 300];
 const CPU: usize = 200;
 
 /// Pairs of an amount and the rate at it, by amount.
@@ -34,7 +34,7 @@ fn equal_cpu(mix: &Mix) -> f64 {
 
 /// The MiB that each job holds outside its heap.
 fn rigid(mix: &Mix) -> Vec<f64> {
-    let crowd = Crowd::fixed(mix, &vec![limits(equal_cpu(mix), Some(32.0)); mix.jobs.len()]);
+    let crowd = Crowd::fixed(mix, &vec![limits(equal_cpu(mix), Some(48.0)); mix.jobs.len()]);
     crowd.measure(0.5, 0.1).iter().map(|it| (it.resident - it.heap).max(0.0)).collect()
 }
 
