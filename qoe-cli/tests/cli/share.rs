@@ -97,6 +97,13 @@ fn an_interrupt_saves_all_and_a_crash_costs_only_what_was_not_saved() {
     lab.wait_until("the restart", || resumptions() == 2);
     lab.write("end", "");
     assert_eq!(run.finish().status, Some(0));
+
+    // Only its kept profile says that `a` could make way for a drain.
+    let _run = lab.start(&["share", "jobs.yaml", "--dir", "d", "--stay"]);
+    lab.wait_for("err", "finished earlier");
+    says(&lab, &["drain", "--from", "1h"], 0, "drain: ");
+    says(&lab, &["add", "true"], 0, "could not make way");
+    says(&lab, &["add", "/bin/sh", "-c", &format!("exec {SUBJECT}")], 0, "started");
 }
 
 #[test]

@@ -187,6 +187,15 @@ mod tests {
     }
 
     #[test]
+    fn a_supervisor_is_given_the_runs_under_a_cpu_limit() {
+        let dir = tempfile::tempdir().unwrap();
+        assert_eq!(cpu_times(dir.path(), "solver"), None);
+        record::tests::sample().write(&dir.path().join(path_of("solver"))).unwrap();
+        let runs = cpu_times(dir.path(), "solver").unwrap();
+        assert_eq!((runs.len(), runs[4]), (6, (Cores::new(1.0).unwrap(), 180.0)));
+    }
+
+    #[test]
     fn only_what_the_program_has_is_varied() {
         let plan = |cpu_s, heap_peak_bytes, no_cpu: Option<&str>| {
             let run = Run { elapsed_s: 1.0, cpu_s, heap_peak_bytes };

@@ -74,3 +74,27 @@ impl State {
 pub(super) fn boot() -> Option<String> {
     procfs::sys::kernel::random::boot_id().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use rt_policy::share::{Ending, JobSpec, Profile};
+
+    use super::super::folder::{Folder, read};
+    use super::super::record::Record;
+    use super::*;
+
+    #[test]
+    fn a_folder_of_version_1_is_read() {
+        let folder = Folder(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/share-v1").into());
+        let state: State = read(&folder.state()).unwrap().unwrap();
+        assert_eq!(state.jobs["done"].end, Some(JobState::Finished));
+        assert_eq!(state.arbiter.reservations().count(), 1);
+
+        let (name, attempt) = state.attempts().next().unwrap();
+        let record = |ticket| Record::read(&folder.record(name), ticket);
+        assert_eq!(record(attempt.ticket).unwrap().outcome.unwrap().ending(), Ending::Finished);
+        assert_eq!(record(Ticket::new()), None, "it is of another attempt");
+        assert_eq!(read::<JobSpec>(&folder.spec(name)).unwrap().unwrap().command, ["sleep", "2"]);
+        assert!(read::<Profile>(&folder.profile("true")).unwrap().is_some());
+    }
+}

@@ -59,7 +59,7 @@ impl Arbiter {
         let position = self.calendar.0.iter().position(|lease| lease.terms.name == name);
         let position = position.ok_or_else(|| {
             let cause = format!("there is no reservation {}", quoted(name));
-            Refusal::new(cause, "`qoe status` lists the reservations")
+            Refusal::new(cause, "`qoe reserve` lists the reservations")
         })?;
         self.calendar.0.remove(position);
         self.review_queue();
