@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{self, Signal, killpg};
@@ -121,6 +122,13 @@ impl Lab {
 
     /// `qoe` as from another terminal.
     pub(crate) fn outsider(&self, args: &[&str]) -> Command {
+        // Tests that a script runs in the background ignore SIGINT, and so would their children.
+        // A handler is not inherited.
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| {
+            let always = Arc::new(true.into());
+            signal_hook::flag::register_conditional_default(Signal::SIGINT as i32, always).unwrap();
+        });
         let mut command = Command::new(env!("CARGO_BIN_EXE_qoe"));
         command.args(args).current_dir(self.dir.path()).stdin(Stdio::null());
         command.env_remove("QOE_POLICY").env_remove("QOE_DIR");
