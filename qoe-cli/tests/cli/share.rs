@@ -104,6 +104,7 @@ fn an_interrupt_saves_all_and_a_crash_costs_only_what_was_not_saved() {
     says(&lab, &["drain", "--from", "1h"], 0, "drain: ");
     says(&lab, &["add", "true"], 0, "could not make way");
     says(&lab, &["add", "/bin/sh", "-c", &format!("exec {SUBJECT}")], 0, "started");
+    wait_for_row(&lab, "sh-1", "state", "finished");
 }
 
 #[test]

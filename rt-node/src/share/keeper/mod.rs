@@ -84,8 +84,8 @@ pub fn keep() -> Result<(), Error> {
     };
     drop(cgroups);
     let record = Record { ticket, outcome: Some(outcome) };
-    // Without the record, finished work would be done again.
-    while record.write(&path).is_err() && folder.0.exists() {
+    // Without the record, finished work would be done again. A removed folder needs none.
+    while record.write(&path).is_err_and(|error| error.kind() != std::io::ErrorKind::NotFound) {
         std::thread::sleep(Duration::from_secs(1));
     }
     screen.flush();
