@@ -12,6 +12,10 @@ use std::path::Path;
 /// What the body of a qoe program returns.
 pub type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
 /// Reads a text file and gives it to `parse`. Any error names the file.
 fn parse_file<T>(path: &Path, parse: impl FnOnce(&str) -> Outcome<T>) -> Outcome<T> {
     let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path:?}: {error}"))?;
