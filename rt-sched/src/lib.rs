@@ -1,0 +1,3 @@
+//! Placement and scheduling as pure code, and the simulator that drives them.
+//!
+//! Nothing here starts a process or reads a clock, and whatever is random takes a seed.
