@@ -41,5 +41,5 @@ pub use policy::Policy;
 pub use progress::ProgressPolicy;
 pub use rules::{Action, Decision, Reading, Rule, RuleEngine};
 pub use terms::{Mean, OnLimit, Terms};
-pub use units::{Rate, Unit};
+pub use units::{Rate, Unit, amount};
 pub use yields::{Estimate, Verdict, Yield};

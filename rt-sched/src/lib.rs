@@ -5,4 +5,6 @@
 #[cfg(feature = "plan")]
 pub mod engine;
 #[cfg(feature = "plan")]
+pub mod input;
+#[cfg(feature = "plan")]
 pub mod model;

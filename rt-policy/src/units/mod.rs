@@ -1,5 +1,6 @@
 //! Counts, sizes, times, rates and percentages, as people write them and as we print them.
 
+pub mod amount;
 mod number;
 mod rate;
 mod share;

@@ -1,0 +1,152 @@
+//! The numbers and amounts in a table's cells. None may be negative.
+
+use std::time::Duration;
+
+use rt_core::{Bytes, Cores, Fraction};
+use rt_policy::amount::{self, AmountError};
+
+use super::{Column, InputError, Row, quoted};
+
+/// Up to here, an `f64` holds every whole number.
+const MOST_COUNT: f64 = (1_u64 << 53) as f64;
+
+/// Splits `text` into what could be a number, and the rest.
+fn split(text: &str) -> (&str, &str) {
+    let bytes = text.as_bytes();
+    let is_exponent = |at: usize| {
+        matches!(bytes[at..], [b'e' | b'E', b'0'..=b'9', ..])
+            || matches!(bytes[at..], [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..])
+    };
+    let belongs = |at: &usize| b"0123456789.,+-".contains(&bytes[*at]) || is_exponent(*at);
+    let (number, rest) = text.split_at((0..bytes.len()).take_while(belongs).count());
+    (number, rest.trim_start())
+}
+
+/// Whether `mark` could separate the thousands of `number`, as in 1,234 but not 0,234 or 1,23.
+fn could_be_thousands(number: &str, mark: char) -> bool {
+    number.split_once(mark).is_some_and(|(before, after)| {
+        (1..=3).contains(&before.len()) && !before.starts_with('0') && after.len() == 3
+    })
+}
+
+pub(super) fn has_decimal_comma(text: &str) -> bool {
+    if !text.contains(',') {
+        return false;
+    }
+    let (number, _) = split(text);
+    number.contains(',')
+        && !number.ends_with(',')
+        && !could_be_thousands(number, ',')
+        && number.replace(',', ".").parse::<f64>().is_ok()
+}
+
+impl<'table> Row<'table> {
+    fn in_cell(self, column: Column, cause: &str, remedy: &str) -> InputError {
+        self.error(format!("in column {}, {cause}", quoted(self.table.name(column))), remedy)
+    }
+
+    fn refuse(self, column: Column, what: &str, remedy: &str) -> InputError {
+        self.in_cell(column, &format!("{} {what}", quoted(self.text(column))), remedy)
+    }
+
+    /// The number that a cell starts with, and its unit: what follows it, or else the column's.
+    pub fn quantity(self, column: Column) -> Result<(f64, &'table str), InputError> {
+        if self.text(column).is_empty() {
+            return Err(self.in_cell(column, "the cell is empty", "fill it, or remove the row"));
+        }
+        let (number, unit) = split(self.text(column));
+        if could_be_thousands(number, if self.table.decimal_comma { '.' } else { ',' }) {
+            let remedy = "write thousands with no separator, and decimals with a point throughout";
+            return Err(self.refuse(column, "could have decimals or thousands", remedy));
+        }
+        let Some(value) = number.replace(',', ".").parse().ok().filter(|v: &f64| v.is_finite())
+        else {
+            let remedy = "write a number such as `1200.5`, with nothing before it";
+            return Err(self.refuse(column, "is not a number", remedy));
+        };
+        if value < 0.0 {
+            return Err(self.refuse(column, "is negative", "write zero or more"));
+        }
+        let unit = if unit.is_empty() { self.table.unit(column).unwrap_or("") } else { unit };
+        Ok((value.abs(), unit))
+    }
+
+    /// A number with no unit in its cell.
+    pub fn number(self, column: Column) -> Result<f64, InputError> {
+        let (value, _) = self.quantity(column)?;
+        if !split(self.text(column)).1.is_empty() {
+            return Err(self.refuse(column, "is not a plain number", "write the number alone"));
+        }
+        Ok(value)
+    }
+
+    /// A whole number.
+    pub fn count(self, column: Column) -> Result<u64, InputError> {
+        match self.number(column)? {
+            value if value.fract() == 0.0 && value <= MOST_COUNT => Ok(value as u64),
+            _ => Err(self.refuse(column, "is not a count", "write a whole number such as `4`")),
+        }
+    }
+
+    fn amount<T>(
+        self,
+        column: Column,
+        parse: fn(&str) -> Result<T, AmountError>,
+        hint: &str,
+    ) -> Result<T, InputError> {
+        let (value, unit) = self.quantity(column)?;
+        // Rounding keeps a tiny exponent from becoming hundreds of digits.
+        let value = if value < 1.0 { (value * 1e15).round() / 1e15 } else { value };
+        parse(&format!("{value}{unit}")).map_err(|error| {
+            let title = quoted(&format!("{} ({hint})", self.table.name(column)));
+            let or = if unit.is_empty() {
+                format!("; or call the column {title}")
+            } else {
+                String::new()
+            };
+            self.in_cell(column, error.cause(), &format!("{}{or}", error.remedy()))
+        })
+    }
+
+    /// A size. The cell or the column's title gives the unit.
+    pub fn size(self, column: Column) -> Result<Bytes, InputError> {
+        self.amount(column, amount::size, "GiB")
+    }
+
+    /// A length of time. The cell or the column's title gives the unit, or it is `[D-]HH:MM:SS`.
+    pub fn time(self, column: Column) -> Result<Duration, InputError> {
+        clock(self.text(column)).map_or_else(|| self.amount(column, amount::time, "s"), Ok)
+    }
+
+    /// An amount of CPU: `2`, `2 cores` or `200%`.
+    pub fn cores(self, column: Column) -> Result<Cores, InputError> {
+        let (value, unit) = self.quantity(column)?;
+        let is_cores =
+            ["", "cpu", "cpus", "vcpu", "vcpus"].iter().any(|u| u.eq_ignore_ascii_case(unit));
+        match Cores::new(value).filter(|_| is_cores) {
+            Some(cores) => Ok(cores),
+            None => self.amount(column, amount::cores, "cores"),
+        }
+    }
+
+    /// A share of a whole: `0.25` or `25%`.
+    pub fn fraction(self, column: Column) -> Result<Fraction, InputError> {
+        let fraction = match self.quantity(column)? {
+            (value, "") => Fraction::new(value),
+            (value, "%") => Fraction::new(value / 100.0),
+            _ => None,
+        };
+        let remedy = "write a number from 0 to 1, or a percentage up to `100%`";
+        fraction.ok_or_else(|| self.refuse(column, "is not a share of a whole", remedy))
+    }
+}
+
+/// Reads `HH:MM:SS` or `D-HH:MM:SS`, as spreadsheets and Slurm write a length of time.
+fn clock(text: &str) -> Option<Duration> {
+    let (days, rest) = text.split_once('-').unwrap_or(("0", text));
+    let (hours, rest) = rest.split_once(':')?;
+    let (minutes, seconds) = rest.split_once(':')?;
+    let whole = |text: &str| text.parse::<u32>().ok().map(u64::from);
+    let minutes = (whole(days)? * 24 + whole(hours)?) * 60 + whole(minutes)?;
+    Some(Duration::from_secs(minutes * 60 + whole(seconds)?))
+}

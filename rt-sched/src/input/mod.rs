@@ -1,0 +1,36 @@
+//! Reading what users give a planner: files, tables and traces of use.
+//!
+//! This is the only part of the crate that touches the file system. Every failure is an
+//! [`InputError`], which names the file, the line, the cause and the remedy.
+
+mod cell;
+mod error;
+mod file;
+mod header;
+mod table;
+#[cfg(test)]
+mod tests;
+mod usage;
+
+pub use error::{InputError, quoted};
+pub use file::{for_each_file, read_text};
+pub use table::{Column, Row, Table};
+pub use usage::{Usage, read_usage};
+
+/// The path of a real input, or `None` if a test must be skipped for lack of it.
+#[cfg(test)]
+pub(crate) fn real_input(name: &str) -> Option<std::path::PathBuf> {
+    use std::io::Write;
+    use std::path::{Path, PathBuf};
+
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
+    let path = std::env::var_os("QOE_TEST_DATA").map_or_else(beside, PathBuf::from).join(name);
+    if !path.exists() {
+        let lack = format!("{path:?} is missing; set QOE_TEST_DATA to its folder");
+        assert!(std::env::var_os("CI").is_none(), "{lack}");
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        let _ = writeln!(std::io::stderr(), "skipped: {lack}");
+        return None;
+    }
+    Some(path)
+}

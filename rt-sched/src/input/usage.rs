@@ -1,0 +1,66 @@
+//! Traces of use, in the form of the PlanetLab and Google sets: one file for each machine or job.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{InputError, for_each_file, quoted};
+
+/// What one job or virtual machine used, as shares of its own size. A share may be above 1.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The name of its file.
+    pub name: String,
+    /// CPU at each step. Never empty.
+    pub cpu: Vec<f64>,
+    /// Memory at each step, or empty if the trace has none.
+    pub memory: Vec<f64>,
+}
+
+impl Usage {
+    /// The time between the samples of the public traces.
+    pub const STEP: Duration = Duration::from_secs(300);
+
+    /// Reads a trace whose lines each hold a percentage of CPU, and perhaps one of memory.
+    pub fn parse(name: &str, text: &str) -> Result<Self, InputError> {
+        const REMEDY: &str = "give each line a percentage of CPU, then perhaps a space and one of \
+            memory, as in `12.5 40`";
+        let mut usage = Self { name: name.to_owned(), cpu: Vec::new(), memory: Vec::new() };
+        for (index, line) in text.lines().enumerate() {
+            let refuse = |cause: String| InputError::new(cause, REMEDY).at_line(index + 1);
+            let share = |word: &str| match word.parse::<f64>() {
+                Ok(percent) if (0.0..=1e6).contains(&percent) => Ok(percent / 100.0),
+                _ => Err(refuse(format!("{} is not a percentage", quoted(word)))),
+            };
+            let mut words = line.split_whitespace();
+            let Some(cpu) = words.next().filter(|word| !word.starts_with('#')) else { continue };
+            usage.cpu.push(share(cpu)?);
+            usage.memory.extend(words.next().map(share).transpose()?);
+            if words.next().is_some() {
+                return Err(refuse("this line has more than two values".to_owned()));
+            }
+            if !usage.memory.is_empty() && usage.memory.len() != usage.cpu.len() {
+                return Err(refuse("some lines have memory and others do not".to_owned()));
+            }
+        }
+        if usage.cpu.is_empty() {
+            return Err(InputError::new("the trace is empty", REMEDY));
+        }
+        Ok(usage)
+    }
+}
+
+/// The traces in a folder, a tar archive or one file, in the order of their names. Never empty.
+pub fn read_usage(path: &Path) -> Result<Vec<Usage>, InputError> {
+    let mut traces = Vec::new();
+    for_each_file(path, |name, text| {
+        traces.push(Usage::parse(name, text)?);
+        Ok(())
+    })?;
+    if traces.is_empty() {
+        let remedy = "name the folder that holds a file for each job";
+        return Err(InputError::new("it holds no traces", remedy).in_file(path.display()));
+    }
+    traces.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(traces)
+}
