@@ -3,8 +3,23 @@
 //! Nothing here starts a process or reads a clock, and whatever is random takes a seed.
 
 #[cfg(feature = "plan")]
+mod batch;
+#[cfg(feature = "plan")]
 pub mod engine;
 #[cfg(feature = "plan")]
 pub mod input;
 #[cfg(feature = "plan")]
+pub mod lease;
+#[cfg(feature = "plan")]
+pub mod log;
+#[cfg(feature = "plan")]
 pub mod model;
+#[cfg(feature = "plan")]
+mod queue;
+#[cfg(feature = "plan")]
+pub mod replay;
+#[cfg(feature = "plan")]
+mod scheduler;
+
+#[cfg(feature = "plan")]
+pub use scheduler::Scheduler;

@@ -87,6 +87,11 @@ impl<'a> Sim<'a> {
         self.records[job].status
     }
 
+    /// When `job` first held resources.
+    pub fn started(&self, job: JobId) -> Option<Time> {
+        self.records[job].start()
+    }
+
     /// Where the tasks of `job` are: nowhere unless it is running.
     pub fn slots(&self, job: JobId) -> &[Slot] {
         self.running(job).map_or(&[], |running| &running.slots)

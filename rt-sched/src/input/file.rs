@@ -10,7 +10,7 @@ use rt_core::Bytes;
 use super::InputError;
 
 /// The most that one input may hold once it is unpacked.
-const MOST_BYTES: Bytes = Bytes::mib(1024);
+pub(super) const MOST_BYTES: Bytes = Bytes::mib(1024);
 /// The most files in a folder or an archive.
 const MOST_FILES: usize = 200_000;
 /// Twice the dictionary of `xz -9`.
@@ -84,7 +84,7 @@ fn is_data(path: &Path) -> bool {
     ![".", "readme", "license", "licence"].iter().any(|start| name.starts_with(start))
 }
 
-fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+pub(super) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     let mut file = BufReader::new(File::open(path)?);
     Ok(match file.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
@@ -108,7 +108,7 @@ pub(super) fn text_of(source: impl Read, room: &mut u64) -> io::Result<String> {
     })
 }
 
-fn unreadable(file: impl Display, error: &io::Error) -> InputError {
+pub(super) fn unreadable(file: impl Display, error: &io::Error) -> InputError {
     let cannot = |remedy| InputError::new(format!("cannot read it: {error}"), remedy);
     let error = match error.kind() {
         io::ErrorKind::FileTooLarge => {

@@ -1,12 +1,13 @@
 //! Reading what users give a planner: files, tables and traces of use.
 //!
-//! This is the only part of the crate that touches the file system. Every failure is an
+//! Only this and [`crate::log`] touch the file system. Every failure is an
 //! [`InputError`], which names the file, the line, the cause and the remedy.
 
 mod cell;
 mod error;
 mod file;
 mod header;
+mod pieces;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod usage;
 
 pub use error::{InputError, quoted};
 pub use file::{for_each_file, read_text};
+pub(crate) use pieces::Pieces;
 pub use table::{Column, Row, Table};
 pub use usage::{Usage, read_usage};
 

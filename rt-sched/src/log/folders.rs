@@ -1,0 +1,126 @@
+//! Jobs from qoe's own run folders. A job is all the runs up to one that finished or failed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rt_control::{Kind, State, Status, logs};
+
+use super::tally::{Entry, Row, Tally};
+use crate::input::InputError;
+use crate::model::{Span, Time};
+
+/// How far below the given folder runs are looked for, and in how many folders.
+const DEEPEST: usize = 4;
+const MOST_FOLDERS: usize = 1_000_000;
+
+pub(super) fn read(path: &Path, tally: &mut Tally) -> Result<(), InputError> {
+    let (mut pending, mut visited, mut has_runs) = (vec![(path.to_owned(), 0)], 0, false);
+    while let Some((dir, depth)) = pending.pop() {
+        visited += 1;
+        if visited > MOST_FOLDERS {
+            let cause = format!("it holds more than {MOST_FOLDERS} folders");
+            return Err(InputError::new(cause, "name the one that holds the runs"));
+        }
+        if dir.join("events.jsonl").is_file() {
+            has_runs = true;
+            match jobs(&dir) {
+                Ok(rows) => rows.into_iter().try_for_each(|row| tally.add(None, Ok(row)))?,
+                Err(rt_control::Error::NoRun(_)) => {
+                    tally.add(None, Ok(Row::Skip("never started")))?
+                }
+                Err(error) => tally.add(None, Err(InputError::new(error, "move that run away")))?,
+            }
+        }
+        match below(&dir).map(Vec::into_iter) {
+            Ok(folders) => {
+                pending.extend(folders.rev().map(|it| (it, depth + 1)).filter(|it| it.1 <= DEEPEST))
+            }
+            Err(error) => {
+                let error =
+                    InputError::new(format!("cannot read it: {error}"), "check its permissions");
+                tally.add(None, Err(error.in_file(dir.display())))?;
+            }
+        }
+    }
+    let none =
+        || InputError::new("no run's folder is in it", "name a folder such as `.qoe`, or a file");
+    has_runs.then_some(()).ok_or_else(none)
+}
+
+/// The folders in `dir`, by name. Links are not followed.
+fn below(dir: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut folders = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+    }
+    folders.sort();
+    Ok(folders)
+}
+
+/// One start of a program. Times are seconds since 1970.
+#[derive(Default)]
+struct Run {
+    /// The first event since the run before, which is a supervisor's if the job was queued.
+    asked: f64,
+    start: f64,
+    end: f64,
+    is_last: bool,
+    cpu_s: f64,
+    /// The time over which `cpu_s` was counted.
+    sampled_s: f64,
+    memory: u64,
+}
+
+fn jobs(dir: &Path) -> Result<Vec<Row>, rt_control::Error> {
+    let (mut runs, mut status, mut asked) = (Vec::<Run>::new(), Status::default(), None);
+    logs::events(dir, |event| {
+        status.absorb(&event);
+        let now = event.time.seconds();
+        match (event.kind(), runs.last_mut()) {
+            ("started", _) => {
+                runs.push(Run {
+                    asked: asked.take().unwrap_or(now),
+                    start: now,
+                    end: now,
+                    ..Run::default()
+                });
+            }
+            ("decision", _) => asked = asked.or(runs.is_empty().then_some(now)),
+            ("ended", Some(run)) => (run.end, run.is_last) = (now, status.state != State::Stopped),
+            (_, Some(run)) if status.state == State::Running => run.end = now,
+            _ => {}
+        }
+    })?;
+    if status.kind == Kind::Supervisor {
+        return Ok(Vec::new());
+    }
+    logs::samples(dir, u64::MAX, |time, sample| {
+        let started = runs.partition_point(|run| run.start <= time.seconds());
+        if let Some(run) = runs[..started].last_mut() {
+            run.end = run.end.max(time.seconds());
+            run.memory = run.memory.max(sample.resident_bytes.unwrap_or(0));
+            (run.cpu_s, run.sampled_s) =
+                sample.cpu_s.zip(sample.elapsed_s).unwrap_or((run.cpu_s, run.sampled_s));
+        }
+    })?;
+    let rows = Vec::from_iter(runs.split_inclusive(|run| run.is_last).map(job));
+    Ok(if rows.is_empty() { vec![Row::Skip("never started")] } else { rows })
+}
+
+fn job(runs: &[Run]) -> Row {
+    let (Some(first), Some(Run { is_last: true, .. })) = (runs.first(), runs.last()) else {
+        return Row::Skip("not finished");
+    };
+    let sum = |part: fn(&Run) -> f64| runs.iter().map(part).sum::<f64>();
+    let used = sum(|run| run.cpu_s) / sum(|run| run.sampled_s).max(f64::MIN_POSITIVE);
+    Row::Job(Entry {
+        submit: Time::at(Span::from_secs_f64(first.asked)),
+        work: Span::from_secs_f64(sum(|run| run.end - run.start)),
+        // Just over a whole number of cores is noise, or qoe's own threads.
+        cores: (used - 0.05).ceil().max(1.0),
+        memory: runs.iter().map(|run| run.memory).max().unwrap_or(0),
+        nodes: Some(1),
+        ..Entry::default()
+    })
+}

@@ -1,0 +1,248 @@
+//! Slurm's two logs: the output of `sacct`, and the file of `jobcomp/filetxt`.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use super::tally::{Entry, Row};
+use super::values::{clock, instant, scaled};
+use crate::input::{InputError, quoted};
+use crate::model::Span;
+
+const COMMAND: &str = "run `sacct --allusers --allocations --duplicates --parsable2 --starttime DATE \
+    --format JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NNodes,AllocCPUS,ReqMem`";
+/// Slurm gives this limit to a job that had none, when it backfills it.
+const NO_LIMIT: Span = Span::secs(365 * 86_400);
+const MIB: f64 = (1 << 20) as f64;
+
+#[derive(Clone, Copy)]
+enum Field {
+    Id,
+    State,
+    Submit,
+    Eligible,
+    Start,
+    End,
+    Elapsed,
+    Limit,
+    Tres,
+    Cpus,
+    Nodes,
+    Memory,
+}
+
+/// The names of each [`Field`], the best first.
+pub(super) const NAMES: [&[&str]; 12] = [
+    &["JobID", "JobIDRaw"],
+    &["State", "JobState"],
+    &["Submit", "SubmitTime"],
+    &["Eligible", "EligibleTime"],
+    &["Start", "StartTime"],
+    &["End", "EndTime"],
+    &["Elapsed", "ElapsedRaw"],
+    &["Timelimit", "TimelimitRaw"],
+    &["AllocTRES", "Tres", "ReqTRES"],
+    &["AllocCPUS", "NCPUS", "ProcCnt", "ReqCPUS"],
+    &["NNodes", "AllocNodes", "NodeCnt", "ReqNodes"],
+    &["ReqMem"],
+];
+
+const FREE_TEXTS: [&str; 6] =
+    ["JobName", "Comment", "AdminComment", "SubmitLine", "Constraints", "WorkDir"];
+
+/// The text of each [`Field`]: empty if it is missing.
+pub(super) type Texts<'a> = [&'a str; NAMES.len()];
+
+/// The runs that have been read, so that dumps of overlapping times can be joined.
+#[derive(Default)]
+pub(super) struct Seen(HashSet<u64>);
+
+/// What a log with these fields lacks, if anything.
+pub(super) fn lack(has: [bool; NAMES.len()]) -> Option<&'static str> {
+    let has = |field| has[field as usize];
+    let needs = [
+        (has(Field::Id), "JobID"),
+        (has(Field::Submit), "Submit"),
+        (has(Field::Elapsed) || (has(Field::Start) && has(Field::End)), "Elapsed"),
+        (has(Field::Cpus) || has(Field::Tres), "AllocCPUS"),
+    ];
+    needs.into_iter().find(|(is_met, _)| !is_met).map(|(_, name)| name)
+}
+
+fn is_unknown(text: &str) -> bool {
+    let words = ["", "Unknown", "None", "N/A", "UNLIMITED", "Partition_Limit", "INVALID"];
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// The value of `text`, or `None` if Slurm has none.
+fn value<T>(
+    field: Field,
+    text: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, InputError> {
+    let refuse = || {
+        let cause = format!("{} is no value of {}", quoted(text), NAMES[field as usize][0]);
+        let remedy = match field {
+            Field::Submit | Field::Eligible | Field::Start | Field::End => {
+                "write times as in 2026-03-02T09:00:00, as sacct does without SLURM_TIME_FORMAT"
+            }
+            _ => "mend or remove the line",
+        };
+        InputError::new(cause, remedy)
+    };
+    if is_unknown(text) { Ok(None) } else { parse(text).map(Some).ok_or_else(refuse) }
+}
+
+/// The job in one row of either log.
+pub(super) fn row(texts: Texts, seen: &mut Seen) -> Result<Row, InputError> {
+    let text = |field| texts[field as usize];
+    let state = text(Field::State).split(' ').next().unwrap_or_default();
+    let is_in = |states: &[&str]| states.iter().any(|it| it.eq_ignore_ascii_case(state));
+    if NAMES[0].iter().any(|name| name.eq_ignore_ascii_case(text(Field::Id))) {
+        return Ok(Row::Skip("a repeated header"));
+    }
+    if text(Field::Id).contains('.') {
+        return Ok(Row::Skip("a step of a job"));
+    }
+    let time = |field| value(field, text(field), instant);
+    let (submit, start, end) = (time(Field::Submit)?, time(Field::Start)?, time(Field::End)?);
+    let says_unknown = |field| !text(field).is_empty() && is_unknown(text(field));
+    // The completion file calls a run that was requeued PENDING, and gives its end.
+    if says_unknown(Field::Start) || (is_in(&["PENDING"]) && end.is_none()) {
+        return Ok(Row::Skip("never started"));
+    }
+    if says_unknown(Field::End) || is_in(&["RUNNING", "SUSPENDED"]) {
+        return Ok(Row::Skip("still running"));
+    }
+    let Some(submit) = submit else { return Ok(Row::Skip("no time of submission")) };
+    // A job that is held, or waits for another, is not yet the scheduler's to start.
+    let eligible = time(Field::Eligible)?.filter(|&eligible| start.is_none_or(|it| eligible <= it));
+    let submit = eligible.map_or(submit, |eligible| eligible.max(submit));
+    // A bare run time is in seconds, and a bare limit in minutes.
+    let span = |field, unit| {
+        let bare = |text: &str| text.parse().ok().map(|count| Span::secs(count) * unit);
+        value(field, text(field), |text| clock(text).or_else(|| bare(text)))
+    };
+    let work = span(Field::Elapsed, 1)?.or(start.zip(end).map(|(start, end)| end - start));
+    let amount = |field, name: &str, bare| {
+        let mut listed = text(Field::Tres).split(',').filter_map(|pair| pair.split_once('='));
+        let listed = listed.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, it)| it);
+        let (field, text) = listed.map_or((field, text(field)), |it| (Field::Tres, it));
+        // Before 21.08, ReqMem ends in `c` for each CPU or `n` for each node. `0?` is no request.
+        let number = text.trim_end_matches(['c', 'n', '?']);
+        Ok::<_, InputError>((
+            value(field, number, |it| scaled(it, bare))?,
+            text.chars().next_back(),
+        ))
+    };
+    let cores = amount(Field::Cpus, "cpu", 1.0)?.0.unwrap_or(0.0).round();
+    // A range of nodes is a request, and says nothing of where the job ran.
+    let nodes =
+        if text(Field::Nodes).contains('-') { None } else { amount(Field::Nodes, "node", 1.0)?.0 };
+    let memory = match amount(Field::Memory, "mem", MIB)? {
+        (Some(each), Some('c')) => each * cores,
+        (Some(each), Some('n')) => each * nodes.unwrap_or(1.0),
+        (all, _) => all.unwrap_or(0.0),
+    };
+    let entry = Entry {
+        submit,
+        work: work.unwrap_or_default(),
+        estimate: span(Field::Limit, 60)?.filter(|&limit| Span::ZERO < limit && limit < NO_LIMIT),
+        cores,
+        memory: memory as u64,
+        nodes: nodes.map(|nodes| nodes.round() as u64),
+        wait: start.map(|start| start - submit),
+        is_interrupted: is_in(&["TIMEOUT", "PREEMPTED", "NODE_FAIL", "REQUEUED", "PENDING"]),
+        terms: None,
+    };
+    let run = (text(Field::Id), submit, start, entry.work);
+    let is_new = seen.0.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(run));
+    Ok(if is_new { Row::Job(entry) } else { Row::Skip("the same as an earlier row") })
+}
+
+/// The columns of `sacct --parsable2`.
+pub(super) struct Sacct {
+    columns: [Option<usize>; NAMES.len()],
+    width: usize,
+    /// A column that users write, and so may hold a `|`, if no field that counts lies between two such.
+    free_text: Option<usize>,
+    seen: Seen,
+}
+
+impl Sacct {
+    /// The reader for the rows below `line`, or `None` if that is not from `sacct`.
+    pub(super) fn from_header(line: &str) -> Result<Option<Self>, InputError> {
+        let titles = Vec::from_iter(line.split('|').map(str::trim));
+        let find = |names: &[&str]| {
+            names.iter().find_map(|name| titles.iter().position(|it| it.eq_ignore_ascii_case(name)))
+        };
+        let columns = NAMES.map(find);
+        let is_aligned = line.split_whitespace().any(|it| it == "JobID") && line.contains("  ");
+        let cause = match lack(columns.map(|column| column.is_some())) {
+            None => {
+                let free = FREE_TEXTS.iter().filter_map(|name| find(&[name]));
+                let (first, last) = (free.clone().min(), free.max());
+                let is_between = |column: &Option<usize>| first < *column && *column < last;
+                let free_text = first.filter(|_| !columns.iter().any(is_between));
+                return Ok(Some(Self {
+                    columns,
+                    width: titles.len(),
+                    free_text,
+                    seen: Seen::default(),
+                }));
+            }
+            Some(_) if is_aligned && titles.len() == 1 => {
+                "this is sacct's table for people, which cuts values short".to_owned()
+            }
+            Some(_) if titles.len() < 3 => return Ok(None),
+            Some(name) if columns.iter().any(Option::is_some) => {
+                format!("there is no field {name}")
+            }
+            Some(_) if titles.iter().any(|it| super::values::date(it).is_some()) => {
+                "no line above this names the fields".to_owned()
+            }
+            Some(_) => return Ok(None),
+        };
+        Err(InputError::new(cause, COMMAND))
+    }
+
+    pub(super) fn row(&mut self, line: &str) -> Result<Row, InputError> {
+        let cells = Vec::from_iter(line.split('|').map(str::trim));
+        let extra =
+            cells.len().checked_sub(self.width).filter(|&it| it == 0 || self.free_text.is_some());
+        let Some(extra) = extra else {
+            let cause =
+                format!("the line has {} fields, and the header {}", cells.len(), self.width);
+            let remedy = if cells.len() > self.width { COMMAND } else { "mend or remove the line" };
+            return Err(InputError::new(cause, remedy));
+        };
+        let cell =
+            |column| cells[if Some(column) > self.free_text { column + extra } else { column }];
+        row(self.columns.map(|column| column.map_or("", cell)), &mut self.seen)
+    }
+}
+
+pub(super) fn is_completion(line: &str) -> bool {
+    line.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("JobId="))
+}
+
+/// The job in a line of `Name=value` pairs.
+pub(super) fn completion(line: &str, seen: &mut Seen) -> Result<Row, InputError> {
+    let mut texts = [""; NAMES.len()];
+    // A job's name may hold spaces and pairs. It stands before every field that counts but the id.
+    for (key, text) in line.split(' ').filter_map(|pair| pair.split_once('=')) {
+        let is_named = |names: &&[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(key));
+        if let Some(field) =
+            NAMES.iter().position(is_named).filter(|&it| it > 0 || texts[0].is_empty())
+        {
+            texts[field] = text;
+        }
+    }
+    let Some(name) = lack(texts.map(|text| !text.is_empty())) else { return row(texts, seen) };
+    let cause = match name {
+        "JobID" => "the line has no JobId",
+        "Submit" => "the line has no SubmitTime: it is cut short, or from a Slurm that is too old",
+        "Elapsed" => "the line lacks StartTime or EndTime",
+        _ => "the line has no ProcCnt",
+    };
+    Err(InputError::new(cause, "mend or remove the line"))
+}

@@ -1,0 +1,146 @@
+//! Gathers the rows of any format into a [`Log`], within the limits.
+
+use rt_core::Bytes;
+
+use super::{Log, Skipped};
+use crate::input::InputError;
+use crate::model::{Job, Resources, Span, Start, Time};
+
+const MOST_JOBS: usize = 50_000_000;
+const MOST_CORES: f64 = 100e6;
+/// A hundred years, and the year 5000 or so.
+const LONGEST: Span = Span::secs(100 * 365 * 86_400);
+const LATEST: Time = Time::secs(100_000_000_000);
+
+/// What a row is.
+pub(super) enum Row {
+    Job(Entry),
+    Skip(&'static str),
+}
+
+/// A job as a log has it.
+#[derive(Default)]
+pub(super) struct Entry {
+    pub(super) submit: Time,
+    pub(super) work: Span,
+    pub(super) estimate: Option<Span>,
+    /// Over all of its nodes, as is `memory`.
+    pub(super) cores: f64,
+    pub(super) memory: u64,
+    pub(super) nodes: Option<u64>,
+    pub(super) wait: Option<Span>,
+    pub(super) is_interrupted: bool,
+    pub(super) terms: Option<Box<crate::model::Terms>>,
+}
+
+impl Entry {
+    /// One task to a node if the cores divide evenly among them, and else one to a core.
+    fn job(self) -> Job {
+        let whole = (self.cores.fract() == 0.0).then_some(self.cores as u64);
+        let tasks = match (whole, self.nodes.filter(|&nodes| nodes > 0)) {
+            (Some(cores), Some(nodes)) if cores % nodes == 0 => nodes,
+            (Some(cores), _) => cores,
+            (None, nodes) => nodes.unwrap_or(1).min(self.cores.ceil() as u64),
+        };
+        let cpu = (self.cores * Resources::CORE as f64 / tasks as f64).round().max(1.0) as u64;
+        let demand = Resources { cpu, memory: self.memory / tasks, ..Resources::ZERO };
+        let job = Job::new(self.submit, self.work, demand).with_tasks(tasks as u32);
+        let job = job.with_estimate(self.estimate.unwrap_or_default().min(LONGEST));
+        match self.terms {
+            Some(terms) => job.with_terms(|plain| *plain = *terms),
+            None => job,
+        }
+    }
+
+    fn check(&self) -> Result<(), InputError> {
+        let cause = match self {
+            _ if self.work > LONGEST => "this job ran for more than 100 years",
+            _ if self.submit > LATEST => "this job was submitted more than 3,000 years from now",
+            _ if self.cores > MOST_CORES => "this job has more than 100 million cores",
+            _ => return Ok(()),
+        };
+        Err(InputError::new(cause, "check the order of the fields, and their units"))
+    }
+}
+
+pub(super) struct Tally {
+    log: Log,
+    forgives: bool,
+    pub(super) cores: Option<u64>,
+    pub(super) images: Vec<Bytes>,
+    /// Seconds, and of how many jobs.
+    waited: (f64, usize),
+}
+
+impl Tally {
+    pub(super) fn new(forgives: bool) -> Self {
+        Self { log: Log::default(), forgives, cores: None, images: Vec::new(), waited: (0.0, 0) }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        line: Option<usize>,
+        row: Result<Row, InputError>,
+    ) -> Result<(), InputError> {
+        let row = row.and_then(|row| match &row {
+            Row::Job(entry) => entry.check().map(|()| row),
+            Row::Skip(_) => Ok(row),
+        });
+        match row {
+            Ok(Row::Job(entry)) if entry.work == Span::ZERO => self.skip(line, "no run time"),
+            Ok(Row::Job(entry)) if entry.cores <= 0.0 => self.skip(line, "no processors"),
+            Ok(Row::Job(entry)) => return self.keep(entry),
+            Ok(Row::Skip(reason)) => self.skip(line, reason),
+            Err(_) if self.forgives => self.skip(line, "cannot be read"),
+            Err(error) => return Err(line.into_iter().fold(error, InputError::at_line)),
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, first_line: Option<usize>, reason: &'static str) {
+        match self.log.skipped.iter_mut().find(|skipped| skipped.reason == reason) {
+            Some(skipped) => skipped.rows += 1,
+            None => self.log.skipped.push(Skipped { reason, rows: 1, first_line }),
+        }
+    }
+
+    fn keep(&mut self, entry: Entry) -> Result<(), InputError> {
+        if self.log.jobs.len() == MOST_JOBS {
+            let cause = format!("it holds more than {MOST_JOBS} jobs");
+            return Err(InputError::new(cause, "give a part of it"));
+        }
+        if let Some(wait) = entry.wait {
+            self.waited = (self.waited.0 + wait.as_secs(), self.waited.1 + 1);
+        }
+        if entry.is_interrupted {
+            self.log.interrupted += 1;
+            self.log.interrupted_core_hours += entry.cores * entry.work.as_hours();
+        }
+        self.log.without_estimate += usize::from(entry.estimate.is_none());
+        self.log.jobs.push(entry.job());
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Result<Log, InputError> {
+        let Self { mut log, cores, images, waited: (waited, count), .. } = self;
+        let Some(first) = log.jobs.iter().map(|job| job.submit).min() else {
+            let reasons = log.skipped.iter().map(|it| format!("; {}: {}", it.reason, it.rows));
+            let cause = format!("it holds no job that ran{}", String::from_iter(reasons));
+            return Err(InputError::new(cause, "give a log of a time in which jobs have ended"));
+        };
+        let early = first - Time::ZERO;
+        for job in &mut log.jobs {
+            job.submit = job.submit - early;
+            if job.terms().deadline.is_some() || job.terms().start != Start::BestEffort {
+                let terms = job.terms_mut();
+                terms.deadline = terms.deadline.map(|deadline| deadline - early);
+                if let Start::Reserved { earliest, latest } = &mut terms.start {
+                    (*earliest, *latest) = (*earliest - early, *latest - early);
+                }
+            }
+        }
+        let mean_wait =
+            (count == log.jobs.len()).then(|| Span::from_secs_f64(waited / count as f64));
+        Ok(Log { cores, images, mean_wait, ..log })
+    }
+}
