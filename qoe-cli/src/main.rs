@@ -6,6 +6,7 @@ mod doctor;
 mod failure;
 mod inspect;
 mod output;
+mod plan;
 mod profile;
 mod run;
 mod scope;
@@ -56,6 +57,8 @@ enum Command {
     Reserve(share::reserve::Args),
     /// Have a running `qoe share` save and suspend its jobs, as before a reboot
     Drain(share::drain::Args),
+    /// Replay a workload, pack jobs or choose machines, before anything is changed
+    Plan(plan::Args),
     /// Be the parent of one job of `qoe share`
     #[command(hide = true)]
     Keep {
@@ -85,6 +88,7 @@ fn main() -> ExitCode {
         Command::Add(args) => share::add::run(&args),
         Command::Reserve(args) => share::reserve::run(&args),
         Command::Drain(args) => share::drain::run(&args),
+        Command::Plan(args) => plan::run(&args),
         Command::Keep { .. } => share::keep(),
         Command::Doctor(args) => doctor::run(&args),
     };

@@ -15,7 +15,11 @@ pub mod log;
 #[cfg(feature = "plan")]
 pub mod model;
 #[cfg(feature = "plan")]
+pub mod offload;
+#[cfg(feature = "plan")]
 mod queue;
+#[cfg(feature = "plan")]
+pub mod rent;
 #[cfg(feature = "plan")]
 pub mod replay;
 #[cfg(feature = "plan")]

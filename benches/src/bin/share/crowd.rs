@@ -58,6 +58,7 @@ impl Crowd {
         let (mut builder, keep) = (tempfile::Builder::new(), env::var_os("SHARE_BENCH_KEEP"));
         let is_kept = keep.is_some() && !label.is_empty();
         let parent = keep.map_or_else(env::temp_dir, PathBuf::from);
+        fs::create_dir_all(&parent).expect("a folder for the runs");
         let folder =
             builder.prefix(label).disable_cleanup(is_kept).tempdir_in(parent).expect("a folder");
         Self { children: Vec::new(), clients: RefCell::default(), cgroup: None, folder }

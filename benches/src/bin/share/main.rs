@@ -1,9 +1,9 @@
 //! `qoe share` on real processes, beside the best fixed split, an equal split and the kernel's own
 //! sharing. The figure is the geometric mean of the jobs' rates. It needs root and takes two cores.
 //!
-//! Each round starts `qoe share` afresh, with no kept profile. Where jobs differ but keep their
-//! phase, the target is for the time after `learning`, and a further row counts from the start.
-//! Where they are alike or change phase, all the time counts.
+//! Each round starts `qoe share` afresh, with no kept profile. Where jobs keep their phase, the
+//! target is for the time after `learning`, and a further row counts from the start. Where they
+//! change phase, all the time counts.
 //!
 //! | variable | is |
 //! |---|---|
@@ -108,7 +108,8 @@ fn race(mix: &Mix, cgroups: &Cgroups, rounds: usize) -> Vec<Row> {
     }
     if mix.learning > 0.0 {
         let case = format!("{}, all {} s", mix.name, mix.learning + mix.measured);
-        rows.push(Row::ratio(case, &from_start["qoe share"], &from_start["best fixed split"]));
+        let peer = if are_alike { "the kernel" } else { "best fixed split" };
+        rows.push(Row::ratio(case, &from_start["qoe share"], &from_start[peer]));
     }
     rows
 }

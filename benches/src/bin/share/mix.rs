@@ -88,7 +88,7 @@ impl Mix {
             Self { memory: 360, ..mix("memory", Shortage::Memory, heaps, 30.0, 8.0) },
             mix("cpu", Shortage::Cpu, vec![polling, sleeping, sor.clone(), sor.clone()], 20.0, 8.0),
             mix("phases", Shortage::Phases, phases, 0.0, 2.0 * PHASE),
-            mix("alike", Shortage::Alike, vec![sor; 4], 0.0, 10.0),
+            mix("alike", Shortage::Alike, vec![sor; 4], 20.0, 10.0),
         ]
     }
 }

@@ -1,0 +1,43 @@
+//! `qoe plan`: answers about machines and schedulers, before anything is changed or rented.
+
+mod offload;
+mod rent;
+
+use std::process::ExitCode;
+
+use rt_sched::input::InputError;
+
+use crate::failure::Failure;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    question: Question,
+}
+
+#[derive(clap::Subcommand)]
+enum Question {
+    /// Which instance types should I rent for this demand?
+    Rent(rent::Args),
+    /// Which stages should leave my workstation, and with how many cores?
+    Offload(offload::Args),
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    match &args.question {
+        Question::Rent(args) => rent::run(args),
+        Question::Offload(args) => offload::run(args),
+    }
+}
+
+impl From<InputError> for Failure {
+    fn from(error: InputError) -> Self {
+        Self::usage(error)
+    }
+}
+
+/// Reads a finite number that is zero or more.
+fn non_negative(text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|it| (0.0..=f64::MAX).contains(it));
+    number.ok_or_else(|| "write a number of zero or more, with a point for decimals".into())
+}

@@ -1,0 +1,232 @@
+//! Which stages of a program should run on another machine, and on how many cores (after Zhang,
+//! 2015, chapter 6).
+//!
+//! ```
+//! use std::time::Duration;
+//! use rt_sched::offload::{Method, Program, Stage};
+//!
+//! let minutes = |count: u64| Duration::from_secs(60 * count);
+//! let solve = Stage::new(None, minutes(60), Some(minutes(40))).transfers(minutes(2), minutes(3));
+//! let program = Program::new(vec![solve, Stage::new(None, minutes(5), None)])?;
+//! let plan = program.within_deadline(Method::Exact, minutes(20), 64)?;
+//! assert_eq!((plan.cores, plan.remote), (4, vec![true, false]));
+//! # Ok::<(), rt_sched::offload::OffloadError>(())
+//! ```
+
+mod choices;
+mod file;
+mod recursion;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use self::choices::{Fastest, Frontier};
+pub use self::file::Listed;
+
+/// The most stages in a program.
+pub const MOST_STAGES: usize = 1_000_000;
+/// The partial plans that a search within a budget may weigh, before it thins them hard.
+const MOST_WORK: usize = 30_000_000;
+/// What rounding may add to a time or a price that is just within its limit.
+const SLACK: f64 = 1.0 + 1e-12;
+
+/// One step of a program. It runs, and then the stages that it calls run, in their order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Stage {
+    /// The index of the stage that calls it, or `None` if the workstation starts it.
+    pub caller: Option<usize>,
+    /// Its own time on the workstation.
+    pub local: Duration,
+    /// Its own time on one remote core, or `None` if it cannot leave.
+    pub remote: Option<Duration>,
+    /// The most cores that it can use.
+    pub most_cores: u32,
+    /// The time to send its input.
+    pub input: Duration,
+    /// The time to send its output.
+    pub output: Duration,
+}
+
+impl Stage {
+    /// A stage that uses any number of cores, and has no data to send.
+    pub fn new(caller: Option<usize>, local: Duration, remote: Option<Duration>) -> Self {
+        let (input, output) = (Duration::ZERO, Duration::ZERO);
+        Self { caller, local, remote, most_cores: u32::MAX, input, output }
+    }
+
+    /// The same, with the times to send its `input` and its `output`.
+    pub fn transfers(self, input: Duration, output: Duration) -> Self {
+        Self { input, output, ..self }
+    }
+
+    /// Its seconds on `cores` remote cores.
+    fn remote_on(&self, cores: u32) -> Option<f64> {
+        Some(self.remote?.as_secs_f64() / f64::from(cores.min(self.most_cores).max(1)))
+    }
+}
+
+/// What may leave, and who pays for a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// Any stage may leave, and each call that crosses sends its own input and output.
+    Exact,
+    /// A stage leaves with all that it calls, and of one caller's stages only one unbroken run
+    /// does. The run sends the input of its first stage and the output of its last.
+    MinOffload,
+}
+
+/// Where each stage runs.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// Whether each stage leaves, in the program's order.
+    pub remote: Vec<bool>,
+    /// The remote cores.
+    pub cores: u32,
+    /// The whole run.
+    pub time: Duration,
+    /// The remote cores, times the time for which stages run on them.
+    pub core_time: Duration,
+    /// Whether no plan of this method is better. If not, the search was thinned.
+    pub proved: bool,
+}
+
+/// Why there is no plan. Stages are numbered from 0.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OffloadError {
+    /// There is nothing to plan.
+    #[error("the program has no stages; list at least one")]
+    Empty,
+    /// There are over [`MOST_STAGES`].
+    #[error("the program has over {MOST_STAGES} stages; merge the shortest")]
+    TooManyStages,
+    /// A stage's callers go round in a circle, or one of them does not exist.
+    #[error("nothing starts stage {0}, or the stages that call it; give one of them no caller")]
+    NeverCalled(usize),
+    /// Even the most cores miss the deadline.
+    #[error("no plan meets the deadline: with {} cores it takes {:.1?}", .0.cores, .0.time)]
+    Late(Plan),
+}
+
+/// Stages in a tree of calls.
+#[derive(Clone, Debug)]
+pub struct Program {
+    stages: Vec<Stage>,
+    /// The stages by breadth: those with no caller, and then each one's own, together and in order.
+    order: Vec<usize>,
+    /// Where in `order` the stages called by `order[n]` begin. One more entry ends the last.
+    called_from: Vec<usize>,
+}
+
+impl Program {
+    /// A program in which stages of one caller run in the order of `stages`.
+    pub fn new(stages: Vec<Stage>) -> Result<Self, OffloadError> {
+        let count = match stages.len() {
+            0 => return Err(OffloadError::Empty),
+            count if count > MOST_STAGES => return Err(OffloadError::TooManyStages),
+            count => count,
+        };
+        // Each caller's stages as a linked list. The workstation's own is the last.
+        let (mut first, mut next) = (vec![None; count + 1], vec![None; count]);
+        for (index, stage) in stages.iter().enumerate().rev() {
+            if stage.caller.is_some_and(|caller| caller >= count) {
+                return Err(OffloadError::NeverCalled(index));
+            }
+            next[index] = first[stage.caller.unwrap_or(count)].replace(index);
+        }
+        let called = |caller: usize| std::iter::successors(first[caller], |&it| next[it]);
+        let (mut order, mut called_from) =
+            (Vec::with_capacity(count), Vec::with_capacity(count + 1));
+        order.extend(called(count));
+        while let Some(&caller) = order.get(called_from.len()) {
+            called_from.push(order.len());
+            order.extend(called(caller));
+        }
+        called_from.push(order.len());
+        if order.len() < count {
+            order.sort_unstable();
+            let lost = (0..count).find(|&index| order.get(index) != Some(&index));
+            return Err(OffloadError::NeverCalled(lost.unwrap_or(0)));
+        }
+        Ok(Self { stages, order, called_from })
+    }
+
+    /// The time with every stage on the workstation.
+    pub fn local_time(&self) -> Duration {
+        self.stages.iter().map(|stage| stage.local).fold(Duration::ZERO, Duration::saturating_add)
+    }
+
+    /// The fastest plan on `cores`. Ties go to fewer remote stages, and then to the earlier run.
+    pub fn partition(&self, method: Method, cores: u32) -> Plan {
+        let mut fastest = Fastest::with_room_for(self.stages.len());
+        let best = recursion::solve(self, method, cores.max(1), &mut fastest);
+        fastest.trail.plan(self, best, cores.max(1))
+    }
+
+    /// SlowStart: the plan with the fewest cores, up to `most_cores`, that meets `deadline`.
+    pub fn within_deadline(
+        &self,
+        method: Method,
+        deadline: Duration,
+        most_cores: u32,
+    ) -> Result<Plan, OffloadError> {
+        let time = |cores| self.partition(method, cores).time.as_secs_f64();
+        match slow_start(most_cores, |cores| time(cores) <= deadline.as_secs_f64() * SLACK) {
+            Some(cores) => Ok(self.partition(method, cores)),
+            None => Err(OffloadError::Late(self.partition(method, most_cores))),
+        }
+    }
+
+    /// The fastest plan, on up to `most_cores`, whose `core_time` is within `budget`.
+    pub fn within_budget(&self, method: Method, budget: Duration, most_cores: u32) -> Plan {
+        let budget = budget.as_secs_f64() * SLACK;
+        let useful = self.stages.iter().filter(|it| it.remote.is_some()).map(|it| it.most_cores);
+        let most_cores = useful.clone().max().unwrap_or(1).min(most_cores).max(1);
+        // Up to here every stage uses every core, so more cores are faster at the same cost.
+        let all_busy = useful.min().unwrap_or(1).clamp(1, most_cores);
+
+        let (mut best, mut proved, mut work) = (None::<Plan>, true, MOST_WORK);
+        let mut cores = most_cores;
+        while cores >= all_busy {
+            let mut plan = self.partition(method, cores);
+            if best.as_ref().is_some_and(|best| plan.time > best.time) {
+                break;
+            }
+            work = work.saturating_sub(self.stages.len());
+            if plan.core_time.as_secs_f64() > budget {
+                let mut frontier = Frontier::new(budget, work / 4, self.stages.len());
+                let plans = recursion::solve(self, method, cores, &mut frontier);
+                let fastest = *plans.last().expect("keeping every stage costs nothing");
+                plan = frontier.trail.plan(self, fastest, cores);
+                proved &= !frontier.is_thinned;
+                work = work.saturating_sub(frontier.work);
+            }
+            best = Some(best.filter(|best| best.time < plan.time).unwrap_or(plan));
+            // Once the work is mostly spent, try only every halving.
+            let step = if work < MOST_WORK / 10 { (cores - all_busy).div_ceil(2) } else { 1 };
+            proved &= step <= 1;
+            cores -= step.max(1);
+        }
+        Plan { proved, ..best.expect("the most cores are tried") }
+    }
+}
+
+/// Doubles from 1 until `passes`, and then bisects: the least that passes, up to `most`.
+fn slow_start(most: u32, mut passes: impl FnMut(u32) -> bool) -> Option<u32> {
+    let (mut failing, mut passing) = (0, 1);
+    while !passes(passing) {
+        if passing >= most {
+            return None;
+        }
+        (failing, passing) = (passing, passing.saturating_mul(2).min(most));
+    }
+    while passing - failing > 1 {
+        let middle = failing.midpoint(passing);
+        *if passes(middle) { &mut passing } else { &mut failing } = middle;
+    }
+    Some(passing)
+}
