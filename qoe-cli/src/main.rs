@@ -6,6 +6,7 @@ mod doctor;
 mod failure;
 mod inspect;
 mod output;
+mod page;
 mod plan;
 mod profile;
 mod run;

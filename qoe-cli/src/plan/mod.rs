@@ -1,7 +1,11 @@
 //! `qoe plan`: answers about machines and schedulers, before anything is changed or rented.
 
+mod cluster;
 mod offload;
 mod rent;
+mod replay;
+mod results;
+mod size;
 
 use std::process::ExitCode;
 
@@ -17,6 +21,10 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Question {
+    /// What would have become of these jobs under another scheduler?
+    Replay(replay::Args),
+    /// How small a cluster meets this waiting time?
+    Size(size::Args),
     /// Which instance types should I rent for this demand?
     Rent(rent::Args),
     /// Which stages should leave my workstation, and with how many cores?
@@ -25,6 +33,8 @@ enum Question {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     match &args.question {
+        Question::Replay(args) => replay::run(args),
+        Question::Size(args) => size::run(args),
         Question::Rent(args) => rent::run(args),
         Question::Offload(args) => offload::run(args),
     }

@@ -7,7 +7,7 @@ pub(crate) mod status;
 mod survey;
 mod target;
 pub(crate) mod top;
-mod words;
+pub(crate) mod words;
 
 use std::time::Duration;
 

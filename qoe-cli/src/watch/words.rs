@@ -12,7 +12,7 @@ use rt_core::{Bytes, Fraction};
 pub(super) const UNKNOWN: &str = "-";
 
 /// To its two largest units, unless the second is zero.
-pub(super) fn time(seconds: f64) -> String {
+pub(crate) fn time(seconds: f64) -> String {
     let text = Duration::try_from_secs_f64(seconds).map_or(UNKNOWN.to_owned(), roughly);
     text.split(" 0").next().unwrap_or_default().to_owned()
 }

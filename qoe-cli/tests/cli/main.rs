@@ -9,6 +9,7 @@ mod linked;
 mod ordeals;
 mod plan_choices;
 mod profile;
+mod replay;
 mod report;
 mod run;
 mod schema;

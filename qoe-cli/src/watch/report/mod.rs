@@ -1,9 +1,7 @@
 //! `qoe report`: one self-contained page on all the runs of a folder.
 
 mod advice;
-mod chart;
 mod history;
-mod html;
 mod page;
 mod plots;
 mod series;

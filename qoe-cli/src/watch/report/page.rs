@@ -4,15 +4,12 @@ use rt_control::{Kind, State, Time};
 
 use super::advice::{Advice, mean, peak};
 use super::history::{History, Member, Remark, Run, Topic};
-use super::html::{escape, listing, section, table, tile};
 use super::{Totals, brief, clock, plots};
+use crate::page::html::{document, escape, listing, section, table, tile};
 use crate::watch::words::{self, UNKNOWN};
 
 /// A table has only so many of its latest rows.
 const ROWS: usize = 200;
-
-/// The page fetches nothing and runs nothing, whatever text has got into it.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: Time) -> String {
     let status = &history.status;
@@ -35,19 +32,13 @@ pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: T
         section("Decisions", cut(decisions.len()), &remarks(&decisions)),
         section("Runs", cut(history.runs.len()), &runs(&history.runs)),
     ];
-    format!(
-        "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{name}: a qoe report</title>\n<style>\n{}</style></head><body>\n\
-         <header><h1>{name} <span class=\"state {state}\">{state}</span></h1>{about}</header>\n\
-         <div class=\"tiles\">{}</div>\n{}<footer>Written by qoe {} at {} UTC.</footer></body></html>\n",
-        include_str!("page.css"),
+    let body = format!(
+        "<header><h1>{name} <span class=\"state {state}\">{state}</span></h1>{about}</header>\n\
+         <div class=\"tiles\">{}</div>\n{}",
         tiles(history, totals),
         sections.concat(),
-        env!("CARGO_PKG_VERSION"),
-        clock(now),
-    )
+    );
+    document(&format!("{}: a qoe report", status.name), &body, &format!(" at {} UTC", clock(now)))
 }
 
 fn cut(rows: usize) -> Option<String> {

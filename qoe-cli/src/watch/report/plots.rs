@@ -1,9 +1,10 @@
 //! Chooses what the page plots, for a job and for a supervisor. Pure.
 
-use super::chart::{Chart, Frame, Scale, Series, Stroke, lane};
 use super::history::{History, Member, Point, Remark, Save, Topic};
-use super::series::{Axis, Summary};
+use super::series::Summary;
 use super::{brief, clock};
+use crate::page::axis::Axis;
+use crate::page::chart::{Chart, Frame, Scale, Series, Stroke, lane};
 use crate::watch::words;
 
 /// So many of a supervisor's jobs get a colour of their own. The last colour is for the others.
@@ -24,10 +25,10 @@ fn size(bytes: f64) -> String {
 pub(super) fn draw(history: &History) -> String {
     let axis = Axis(history.span());
     let restarts = history.runs.iter().skip(1).filter(|_| history.runs.len() <= MARKED_RESTARTS);
+    let describe = |at| format!("{} ({} UTC)", words::time(at), clock(history.time_at(at)));
     let frame = Frame {
-        axis,
         restarts: restarts.map(|run| axis.place(run.offset)).collect(),
-        clock: &|at| clock(history.time_at(at)) + " UTC",
+        ..Frame::over_time(axis, &describe)
     };
     let charts =
         if history.is_supervisor() { of_jobs(history, &frame) } else { of_job(history, &frame) };

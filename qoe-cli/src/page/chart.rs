@@ -4,8 +4,8 @@
 
 use std::fmt::Write;
 
+use super::axis::{Axis, Span};
 use super::html::escape;
-use super::series::{Axis, Span};
 use crate::watch::words;
 
 /// The units of the drawing.
@@ -15,7 +15,7 @@ const HEIGHT: f64 = 200.0;
 const STRIPS: usize = 60;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stroke {
+pub(crate) enum Stroke {
     /// From sample to sample.
     Line,
     /// The same, filled beneath.
@@ -30,37 +30,41 @@ pub(super) enum Stroke {
 
 /// What the vertical axis counts, which decides its round numbers.
 #[derive(Clone, Copy)]
-pub(super) enum Scale {
+pub(crate) enum Scale {
     Plain,
     Bytes,
     /// From 0 to 1.
     Share,
     /// An amount per second that is shown per minute or hour, if it is small.
     Rate,
+    /// The rungs of a ladder, each of which gets a line.
+    Rungs,
 }
 
-pub(super) struct Series {
-    pub(super) name: String,
+pub(crate) struct Series {
+    pub(crate) name: String,
     /// A class of the style sheet: `c0` to `c7`, or `limit`.
-    pub(super) colour: String,
-    pub(super) stroke: Stroke,
-    pub(super) spans: Vec<Span>,
+    pub(crate) colour: String,
+    pub(crate) stroke: Stroke,
+    pub(crate) spans: Vec<Span>,
 }
 
 /// What all the plots of a page share.
-pub(super) struct Frame<'a> {
-    pub(super) axis: Axis,
+pub(crate) struct Frame<'a> {
+    pub(crate) axis: Axis,
     /// Where runs begin, apart from the first.
-    pub(super) restarts: Vec<f64>,
-    /// The time of day at a run time.
-    pub(super) clock: &'a dyn Fn(f64) -> String,
+    pub(crate) restarts: Vec<f64>,
+    /// The places, from 0 to 1, and the labels of the grid's uprights.
+    pub(crate) ticks: Vec<(f64, String)>,
+    /// A value of the axis in words.
+    pub(crate) describe: &'a dyn Fn(f64) -> String,
 }
 
-pub(super) struct Chart<'a> {
-    pub(super) title: &'a str,
-    pub(super) scale: Scale,
-    pub(super) show: &'a dyn Fn(f64) -> String,
-    pub(super) series: Vec<Series>,
+pub(crate) struct Chart<'a> {
+    pub(crate) title: &'a str,
+    pub(crate) scale: Scale,
+    pub(crate) show: &'a dyn Fn(f64) -> String,
+    pub(crate) series: Vec<Series>,
 }
 
 /// The least of 1, 2 or 5 times a power of ten that is at least `rough`.
@@ -75,6 +79,7 @@ impl Scale {
         let most = if most > 0.0 { most.clamp(1e-12, 1e30) } else { 1.0 };
         let unit = match self {
             Self::Share => return (0.25, 4),
+            Self::Rungs => return (1.0, most.ceil() as usize),
             Self::Bytes => 1024_f64.powf(most.log(1024.0).floor().max(0.0)),
             Self::Rate if most < 1.0 / 60.0 => 1.0 / 3600.0,
             Self::Rate if most < 1.0 => 1.0 / 60.0,
@@ -85,30 +90,45 @@ impl Scale {
     }
 }
 
-impl Frame<'_> {
-    /// The places and labels of round run times.
-    fn ticks(&self) -> Vec<(f64, String)> {
+impl<'a> Frame<'a> {
+    /// For an axis of seconds.
+    pub(crate) fn over_time(axis: Axis, describe: &'a dyn Fn(f64) -> String) -> Self {
         const STEPS: [u32; 17] =
             [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200];
-        let rough = self.axis.0 / 7.0;
+        let rough = axis.0 / 7.0;
         let step = STEPS.into_iter().map(f64::from).find(|step| *step >= rough);
         let step = step.unwrap_or_else(|| round_step((rough / 86_400.0).max(1.0)) * 86_400.0);
-        let all = (0..8).map(|n| f64::from(n) * step).take_while(|at| *at <= self.axis.0);
-        all.map(|at| (self.axis.place(at), words::time(at))).collect()
+        Self::in_steps(axis, step, &words::time, describe)
+    }
+
+    /// For an axis of plain numbers, which `describe` also labels.
+    pub(crate) fn over_numbers(axis: Axis, describe: &'a dyn Fn(f64) -> String) -> Self {
+        Self::in_steps(axis, round_step(axis.0 / 7.0), describe, describe)
+    }
+
+    fn in_steps(
+        axis: Axis,
+        step: f64,
+        label: &dyn Fn(f64) -> String,
+        describe: &'a dyn Fn(f64) -> String,
+    ) -> Self {
+        let all = (0..8).map(|n| f64::from(n) * step).take_while(|at| *at <= axis.0);
+        let ticks = all.map(|at| (axis.place(at), label(at))).collect();
+        Self { axis, restarts: Vec::new(), ticks, describe }
     }
 
     /// The labels under a plot.
-    pub(super) fn labels(&self) -> String {
-        let label = |(place, text): (f64, String)| {
-            format!("<span style=\"left:{:.2}%\">{text}</span>", place * 100.0)
+    pub(crate) fn labels(&self) -> String {
+        let label = |(place, text): &(f64, String)| {
+            format!("<span style=\"left:{:.2}%\">{}</span>", place * 100.0, escape(text))
         };
-        format!("<div class=\"x\">{}</div>", String::from_iter(self.ticks().into_iter().map(label)))
+        format!("<div class=\"x\">{}</div>", String::from_iter(self.ticks.iter().map(label)))
     }
 
     /// The start of a drawing, with what lies behind its data.
     fn open(&self, title: &str, levels: usize) -> String {
         let upright = |place: f64| format!("M{:.1} 0V{HEIGHT}", place * WIDTH);
-        let mut grid = String::from_iter(self.ticks().into_iter().map(|(place, _)| upright(place)));
+        let mut grid = String::from_iter(self.ticks.iter().map(|(place, _)| upright(*place)));
         grid.extend(
             (0..levels).map(|n| format!("M0 {:.1}H{WIDTH}", HEIGHT * n as f64 / levels as f64)),
         );
@@ -123,7 +143,7 @@ impl Frame<'_> {
 
 impl Chart<'_> {
     /// Nothing, if there is nothing to plot.
-    pub(super) fn draw(mut self, frame: &Frame<'_>) -> String {
+    pub(crate) fn draw(mut self, frame: &Frame<'_>) -> String {
         self.series.retain(|series| !series.spans.is_empty());
         if self.series.iter().all(|series| series.stroke == Stroke::Limit) {
             return String::new();
@@ -189,7 +209,7 @@ impl Chart<'_> {
         let strip = |index: usize| {
             let place = (index as f64 + 0.5) / STRIPS as f64;
             let at = place * frame.axis.0;
-            let mut text = format!("{} ({})", words::time(at), (frame.clock)(at));
+            let mut text = escape(&(frame.describe)(at));
             for series in &self.series {
                 let span = series.spans.iter().find(|span| (span.from..=span.to).contains(&place));
                 let name = if series.name.is_empty() { self.title } else { &series.name };
@@ -235,7 +255,7 @@ fn trace(series: &Series, spans: &[Span], top: f64) -> String {
 }
 
 /// A strip with a mark for each of `items`, or for the last of those that share a column.
-pub(super) fn lane<T>(
+pub(crate) fn lane<T>(
     frame: &Frame<'_>,
     (title, colour): (&str, &str),
     items: impl IntoIterator<Item = T>,
@@ -252,7 +272,7 @@ pub(super) fn lane<T>(
         let (x, text) = (frame.axis.place(at(last)) * WIDTH, escape(&describe(last)));
         format!(
             "<path d=\"M{x:.1} 40V160\"><title>{}\n{text}{more}</title></path>",
-            (frame.clock)(at(last))
+            escape(&(frame.describe)(at(last)))
         )
     };
     let marks = String::from_iter(frame.axis.group(items, &at).iter().map(mark));

@@ -1,0 +1,97 @@
+//! `qoe plan replay` and `qoe plan size`.
+
+use serde_json::Value;
+
+use crate::lab::Lab;
+
+/// On 4 cores, the last job can pass the second.
+const JOBS: &str = "submit,runtime,cores\n0s,60s,3\n0s,60s,4\n0s,60s,1\n0s,0s,1\n";
+
+fn json(lab: &Lab, line: &str) -> Value {
+    let outcome =
+        lab.run(&Vec::from_iter(["plan"].into_iter().chain(line.split(' ')).chain(["--json"])));
+    assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+    serde_json::from_str(&outcome.stdout).unwrap()
+}
+
+#[test]
+fn schedulers_are_compared_in_every_form() {
+    let lab = Lab::new();
+    lab.write("<b>.csv", JOBS);
+    let results =
+        json(&lab, "replay <b>.csv --cores 4 --scheduler fcfs,EASY --price 30 --html page.html");
+    let fields =
+        |name: &str| Value::from_iter([0, 1].map(|index| results[index][name].clone())).to_string();
+    assert_eq!(
+        ["scheduler", "jobs", "mean_wait_s", "revenue"].map(fields),
+        [r#"["fcfs","easy"]"#, "[3,3]", "[60.0,20.0]", "[4.0,4.0]"]
+    );
+    assert_eq!(
+        results[0]["skipped"].to_string(),
+        r#"[{"first_line":5,"reason":"no run time","rows":1}]"#
+    );
+    let page = lab.read("page.html");
+    assert!(
+        page.contains("<h1>&lt;b&gt;.csv: 3 jobs on 4 cores")
+            && page.contains("aria-label=\"Jobs waiting\"")
+    );
+
+    let csv = lab.run(&["plan", "replay", "<b>.csv", "--cores", "4", "--csv"]);
+    assert!(csv.stdout.lines().nth(2).unwrap().starts_with("easy,3,3,0,0,20.0,"), "{}", csv.stdout);
+    assert!(csv.stderr.contains("Skipped 1 row, from line 5: no run time."));
+    let table = lab.run(&["plan", "replay", "<b>.csv", "--cores", "3", "--no-migration"]).stdout;
+    for note in ["can never hold 1 of the jobs", "--no-migration has no effect without"] {
+        assert!(table.contains(note), "{table}");
+    }
+}
+
+#[test]
+fn a_routine_reservation_shows_what_checkpoints_save() {
+    let lab = Lab::new();
+    lab.write("jobs.csv", "submit,runtime,cores,memory\n0h,12h,2,36GiB\n19h,1h,1,\n");
+    let line = "plan replay jobs.csv --cores 2 --reserve-every 10h --reserve-for 1h \
+                --scheduler lease-suspend,lease-cancel,lease-drain --suspend-rate 20MiB/s --resume-rate 40MiB/s";
+    let table = lab.run(&Vec::from_iter(line.split(' '))).stdout;
+    assert!(
+        table.contains("keep 20.0 core-hours of lost work, for 1.5 core-hours of overhead"),
+        "{table}"
+    );
+    assert!(table.contains("the refused reservations from 1 to 0"), "{table}");
+}
+
+#[test]
+fn the_smallest_cluster_meets_the_target_and_one_less_does_not() {
+    let lab = Lab::new();
+    lab.write("jobs.csv", JOBS);
+    let cores = |options: &str| {
+        let results = json(&lab, &format!("size jobs.csv {options}"));
+        [0, 1].map(|index| results[index]["cores"].as_u64().unwrap())
+    };
+    assert_eq!(cores("--wait 20s"), [7, 4]);
+    assert_eq!(cores("--wait 20s --cores-per-host 3"), [9, 6]);
+    assert_eq!(cores("--wait 20s --percentile 95"), [8, 8]);
+}
+
+#[test]
+fn bad_input_is_refused_with_its_remedy() {
+    let lab = Lab::new();
+    lab.write("jobs.csv", JOBS);
+    lab.write("bad.csv", &format!("{JOBS}0s,soon,1\n"));
+    lab.write("images.csv", "submit,runtime,cores,image,image size\n0s,1h,1,a,100GiB\n");
+    let cases = [
+        ("replay bad.csv --cores 4", "bad.csv:6: "),
+        ("replay jobs.csv", "give --cores"),
+        ("replay jobs.csv --cores 5 --cores-per-host 2", "give 4 or 6"),
+        ("replay jobs.csv --cores 4 --scheduler eazy", "'easy'"),
+        ("replay jobs.csv --cores 4 --html jobs.csv", "would overwrite"),
+        ("size images.csv --wait 1s --scheduler lease-drain", "the wait is still 100 s"),
+    ];
+    for (line, remedy) in cases {
+        let outcome = lab.run(&Vec::from_iter(["plan"].into_iter().chain(line.split(' '))));
+        assert!(outcome.status == Some(2) && outcome.stderr.contains(remedy), "{}", outcome.stderr);
+    }
+    assert_eq!(
+        json(&lab, "replay bad.csv --cores 4 --skip-bad-rows")[0]["skipped"][1]["first_line"],
+        6
+    );
+}
