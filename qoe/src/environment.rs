@@ -29,8 +29,8 @@ pub(crate) struct Environment {
     pub(crate) resume: Resume,
     /// The batch job that this process is a step of.
     pub(crate) job: Option<String>,
-    /// Whether the batch system started that job again by itself.
-    pub(crate) restarted: bool,
+    /// How often the batch system has started that job again by itself.
+    pub(crate) restarts: u32,
     array_index: Option<String>,
     program: OsString,
     pub(crate) arguments: Vec<OsString>,
@@ -60,7 +60,7 @@ impl Environment {
             dir: set(DIR).or_else(|| HIDDEN_DIR.lock().clone()).map(PathBuf::from),
             resume,
             job: text(&format!("{system}_JOB_ID")),
-            restarted: restarts.is_some_and(|count| count > 0),
+            restarts: restarts.unwrap_or(0),
             array_index: text("SLURM_ARRAY_TASK_ID").map(|index| index.replace('/', "_")),
             program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),
             arguments: arguments.collect(),

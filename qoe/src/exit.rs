@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use rt_checkpoint::Error;
+
 /// An exit status, and the last line to write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Exit {
@@ -32,7 +34,7 @@ pub(crate) struct Stop {
     /// What asked for it, as in "SIGTERM arrived".
     pub(crate) cause: String,
     /// The generation, or why there is none.
-    pub(crate) saved: Result<u64, String>,
+    pub(crate) saved: Result<u64, Error>,
     /// Whether a limit stopped the last run too, and no safe point was passed in between.
     pub(crate) futile: bool,
 }
@@ -54,6 +56,7 @@ impl Exit {
 
     pub(crate) fn of_stop(Stop { cause, saved, futile }: Stop) -> Self {
         match saved {
+            Err(error @ Error::Superseded { .. }) => error.into(),
             Err(why) => Self::new(Status::Failed, format!("stopped because {cause}, but {why}")),
             Ok(generation) if futile => Self::new(
                 Status::Failed,
@@ -73,8 +76,8 @@ impl Exit {
     }
 }
 
-impl From<rt_checkpoint::Error> for Exit {
-    fn from(error: rt_checkpoint::Error) -> Self {
+impl From<Error> for Exit {
+    fn from(error: Error) -> Self {
         Self::new(Status::Failed, error)
     }
 }

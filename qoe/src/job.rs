@@ -160,7 +160,10 @@ impl Job {
         let returned =
             Monitor::new(&runtime, policy, file, allotment).beside(|| {
                 match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
-                    Ok(Ok(())) => Returned::Ok,
+                    Ok(Ok(())) => match runtime.checkpointer.conclude() {
+                        Ok(()) => Returned::Ok,
+                        Err(error) => Returned::Err(error.to_string()),
+                    },
                     Ok(Err(error)) => Returned::Err(with_causes(&*error)),
                     Err(_) => Returned::Panicked,
                 }
@@ -177,7 +180,9 @@ impl Job {
             // A save that is still under way is of no use now.
             runtime.checkpointer.release_memory();
             record.finish(problem.digest());
-            if let Err(error) = shielded(|| record.write(&runtime.dir)) {
+            if let Err(error) =
+                shielded(|| record.write(&runtime.dir, runtime.checkpointer.fence()))
+            {
                 journal.warn(format_args!(
                     "the end of this run cannot be recorded, so the next will go on from its last checkpoint: {error}"
                 ));

@@ -4,9 +4,11 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rt_checkpoint::Fence;
 use rt_control::{Kind, Time, logs};
 use serde::Serialize;
 
@@ -106,6 +108,8 @@ pub(crate) struct Journal {
     pub(crate) screen: Screen,
     events: Mutex<Option<LogFile>>,
     samples: Mutex<Option<LogFile>>,
+    /// The logs are no longer ours once another run has the folder.
+    fence: OnceLock<Fence>,
     shown: Mutex<HashMap<String, Instant>>,
     /// What the events so far add up to.
     told: Mutex<rt_control::Status>,
@@ -118,12 +122,14 @@ impl Journal {
             screen: Screen::default(),
             events: Mutex::default(),
             samples: Mutex::default(),
+            fence: OnceLock::new(),
             shown: Mutex::default(),
             told: Mutex::default(),
         }
     }
 
-    pub(crate) fn open(&self, dir: &Path) {
+    pub(crate) fn open(&self, dir: &Path, fence: &Fence) {
+        self.fence.get_or_init(|| fence.clone());
         *self.told.lock() = rt_control::Status::here(Kind::Linked, dir);
         *self.events.lock() = Some(LogFile::new(dir, "events"));
         *self.samples.lock() = Some(LogFile::new(dir, "samples"));
@@ -186,6 +192,9 @@ impl Journal {
     }
 
     fn append(&self, log: &Mutex<Option<LogFile>>, entry: &impl Serialize) {
+        if self.fence.get().is_some_and(Fence::is_lost) {
+            return;
+        }
         let failure = log.lock().as_mut().and_then(|log| {
             log.append(entry)
                 .err()

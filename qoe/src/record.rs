@@ -1,9 +1,9 @@
 //! What a folder remembers of finished runs, and what follows for the next: [`Record`], in `run.json`.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::Path;
+use std::{fs, io};
 
+use rt_checkpoint::Fence;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Resume;
@@ -90,19 +90,15 @@ impl Record {
     }
 
     /// Removes the file, which needs no free space.
-    pub(crate) fn forget(dir: &Path) -> Result<(), String> {
+    pub(crate) fn forget(dir: &Path, fence: &Fence) -> Result<(), String> {
         let path = dir.join(FILE);
-        fs::remove_file(&path).map_err(|error| format!("cannot change or remove {path:?}: {error}"))
+        fence.remove(&path).map_err(|error| format!("cannot change or remove {path:?}: {error}"))
     }
 
     /// Replaces the file atomically and durably.
-    pub(crate) fn write(&self, dir: &Path) -> io::Result<()> {
-        let temporary = dir.join(format!("{FILE}.new"));
-        let mut file = File::create(&temporary)?;
-        file.write_all(&serde_json::to_vec_pretty(&Stored { version: VERSION, record: self })?)?;
-        file.sync_data()?;
-        fs::rename(temporary, dir.join(FILE))?;
-        File::open(dir)?.sync_all()
+    pub(crate) fn write(&self, dir: &Path, fence: &Fence) -> io::Result<()> {
+        let json = serde_json::to_vec_pretty(&Stored { version: VERSION, record: self })?;
+        fence.write(&dir.join(FILE), &json)
     }
 }
 
@@ -150,7 +146,7 @@ mod tests {
         fs::write(dir.path().join(FILE), sample).unwrap();
         let record = Record::read(dir.path()).unwrap();
         assert_eq!(record, after_finishing("a", Some("7")));
-        record.write(dir.path()).unwrap();
+        record.write(dir.path(), rt_checkpoint::Folder::lock(&dir).unwrap().fence()).unwrap();
         assert_eq!(Record::read(dir.path()), Ok(record));
         fs::write(dir.path().join(FILE), r#"{"version": 2}"#).unwrap();
         assert!(Record::read(dir.path()).unwrap_err().contains("upgrade"));

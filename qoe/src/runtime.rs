@@ -151,7 +151,7 @@ impl Runtime {
     pub(crate) fn stop(&self) -> Option<Stop> {
         let alarm = self.checkpointer.alarm();
         Some(Stop {
-            saved: self.checkpointer.stopped()?.map_err(|error| error.to_string()),
+            saved: self.checkpointer.stopped()?,
             cause: self.stop_cause()?,
             futile: self.after_a_limit
                 && alarm.stop_reason() == Some(Reason::Limit)

@@ -36,7 +36,7 @@ pub(crate) fn start(
     })?;
     let dir = folder.path().to_owned();
     environment::hide_dir_from_children();
-    journal.open(&dir);
+    journal.open(&dir, folder.fence());
     journal.record(&Event::Started {
         process: std::process::id(),
         host: rt_control::host(),
@@ -76,8 +76,16 @@ pub(crate) fn start(
 fn lock(env: &Environment, problem: &Problem, journal: &Journal) -> Result<Folder, Error> {
     let default = env.default_dir(problem.folder_key());
     let mut dir = env.dir.clone().unwrap_or_else(|| default.clone());
+    let attempt = env.job.as_deref().map(|job| (job, env.restarts));
+    let waiting = |most: Duration| {
+        journal.say(format_args!(
+            "a run on another machine has not let go of the folder; waiting up to {:.0}s for a sign \
+             of life from it",
+            most.as_secs_f64().ceil()
+        ));
+    };
     loop {
-        match Folder::lock(&dir) {
+        match Folder::lock_as(&dir, attempt, &waiting) {
             Err(Error::Busy { process: Some(owner), .. }) if rt_host::is_ancestor(owner) => {
                 dir.push(&default);
                 journal.say(format_args!(
@@ -98,7 +106,7 @@ fn prepare(
 ) -> Result<Record, Exit> {
     let before = Record::read(folder.path()).map_err(|cause| Exit::new(Status::Failed, cause))?;
     let mut record = before.clone();
-    match record.begin(&problem.digest(), env.job.as_deref(), env.restarted, env.resume) {
+    match record.begin(&problem.digest(), env.job.as_deref(), env.restarts > 0, env.resume) {
         Plan::Resume => {}
         Plan::Clear => folder.clear()?,
         Plan::SetAside => {
@@ -115,11 +123,12 @@ fn prepare(
         }
     }
     if record != before
-        && let Err(error) = record.write(folder.path())
+        && let Err(error) = record.write(folder.path(), folder.fence())
     {
         // A record that still says "finished" would have the next run clear this one's checkpoints.
         if before.spent {
-            Record::forget(folder.path()).map_err(|cause| Exit::new(Status::Failed, cause))?;
+            Record::forget(folder.path(), folder.fence())
+                .map_err(|cause| Exit::new(Status::Failed, cause))?;
         }
         journal.warn(format_args!("this run cannot be recorded in {:?}: {error}", folder.path()));
     }

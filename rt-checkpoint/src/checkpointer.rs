@@ -14,7 +14,7 @@ use crate::files::InUse;
 use crate::part::{Kind, Label, rehearsal};
 use crate::registry::{Companion, Registry};
 use crate::snapshot::Snapshots;
-use crate::{Alarm, Config, Error, Folder, Host, Migrations, Restored, Saver};
+use crate::{Alarm, Config, Error, Fence, Folder, Host, Migrations, Restored, Saver};
 
 /// The background thread decodes states on trial, and they may nest as deeply as on the main thread.
 const STACK: usize = 8 << 20;
@@ -30,7 +30,7 @@ pub struct Checkpointer {
     pub(crate) gate: Arc<Gate>,
     pub(crate) files: InUse,
     background: Option<JoinHandle<()>>,
-    _folder: Folder,
+    pub(crate) folder: Folder,
 }
 
 impl Checkpointer {
@@ -49,7 +49,7 @@ impl Checkpointer {
     pub fn start(restored: Restored, config: Config, host: Arc<dyn Host>) -> Result<Self, Error> {
         let Restored { folder, store, loaded, warnings } = restored;
         warnings.iter().for_each(|warning| host.report(warning));
-        let snapshots = Snapshots::new(store, Arc::clone(&host));
+        let snapshots = Snapshots::new(store, folder.fence().clone(), Arc::clone(&host));
         // What killed runs left may be in the way. Damaged generations stay until there is a new one.
         if warnings.is_empty() {
             snapshots.sweep();
@@ -61,7 +61,7 @@ impl Checkpointer {
             .stack_size(STACK)
             .spawn(move || unaccounted(|| served.serve()))
             .map_err(Error::io("start a thread for", folder.path()))?;
-        Ok(Self { gate, files: InUse::default(), background: Some(background), _folder: folder })
+        Ok(Self { gate, files: InUse::default(), background: Some(background), folder })
     }
 
     /// Gives the saved state of this name, or else what `init` makes, and the saver for it.
@@ -150,9 +150,33 @@ impl Checkpointer {
     }
 
     /// Once safe points return [`Stopped`](crate::Stopped): the generation that saved the job, or why
-    /// none did.
+    /// none did. With [`Error::Superseded`], nothing had asked for the stop.
     pub fn stopped(&self) -> Option<Result<u64, Error>> {
-        Some(self.gate.stop_outcome()?.map_err(|cause| Error::NotSaved { cause }))
+        Some(self.gate.stop_outcome()?.map_err(|cause| match self.fence().was_lost() {
+            true => self.superseded(),
+            false => Error::NotSaved { cause },
+        }))
+    }
+
+    /// The way to change the caller's own files in the folder.
+    pub fn fence(&self) -> &Fence {
+        self.folder.fence()
+    }
+
+    /// Says that the program has done all its work.
+    ///
+    /// # Errors
+    /// [`Error::Superseded`] if the work is another run's now.
+    pub fn conclude(&self) -> Result<(), Error> {
+        self.check_ownership()
+    }
+
+    pub(crate) fn check_ownership(&self) -> Result<(), Error> {
+        if self.fence().is_lost() { Err(self.superseded()) } else { Ok(()) }
+    }
+
+    fn superseded(&self) -> Error {
+        Error::Superseded { dir: self.folder.path().to_owned() }
     }
 
     /// The most of the process's resident memory that snapshots hold at present.

@@ -27,6 +27,14 @@ pub enum Error {
     #[non_exhaustive]
     Busy { dir: PathBuf, owner: String, process: Option<u32> },
 
+    /// This run was presumed dead, and another has its folder now.
+    #[error(
+        "another run has taken {dir:?} over, as this one seemed dead or its job was restarted; this \
+         one ends, and leaves the checkpoints to that one"
+    )]
+    #[non_exhaustive]
+    Superseded { dir: PathBuf },
+
     /// The operating system refused something.
     #[error("cannot {action} {path:?}: {source}")]
     #[non_exhaustive]

@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::inspect::Summary;
-use crate::lock::Lock;
+use crate::lease::{Lease, Pulse};
 use crate::store::disk::RealDisk;
 use crate::store::names::Name;
 use crate::store::{self, Loaded, Store, Unusable};
-use crate::{Error, Event};
+use crate::{Error, Event, Fence};
 
 /// The folder of the store, within a run's folder.
 pub(crate) const CHECKPOINTS: &str = "checkpoints";
@@ -18,7 +19,8 @@ pub(crate) const CHECKPOINTS: &str = "checkpoints";
 /// A folder that this process alone may write checkpoints to, until it is dropped.
 pub struct Folder {
     dir: PathBuf,
-    lock: Lock,
+    pulse: Option<Pulse>,
+    lease: Lease,
 }
 
 impl Folder {
@@ -27,11 +29,32 @@ impl Folder {
     /// # Errors
     /// [`Error::Busy`], naming the other run, if one holds it.
     pub fn lock(dir: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::lock_as(dir, None, &|_| {})
+    }
+
+    /// Like [`Self::lock`], for an `attempt` of a batch job: the job's id, and how often it has been
+    /// restarted. That takes the folder from any earlier attempt at once.
+    ///
+    /// Whether an owner on another machine lives can take some time to tell. `waiting` is then given
+    /// the most that it will take.
+    ///
+    /// # Errors
+    /// As for [`Self::lock`].
+    pub fn lock_as(
+        dir: impl AsRef<Path>,
+        attempt: Option<(&str, u32)>,
+        waiting: &dyn Fn(Duration),
+    ) -> Result<Self, Error> {
         let dir = dir.as_ref();
         create_durably(dir).map_err(Error::io("create the folder", dir))?;
         // The program may change its working directory later.
         let dir = dir.canonicalize().map_err(Error::io("resolve", dir))?;
-        Ok(Self { lock: Lock::take(&dir)?, dir })
+        Ok(Self { lease: Lease::take(&dir, attempt, waiting)?, pulse: None, dir })
+    }
+
+    /// The way to change the caller's own files in the folder.
+    pub fn fence(&self) -> &Fence {
+        &self.lease.fence
     }
 
     /// The folder's absolute path.
@@ -43,16 +66,17 @@ impl Folder {
     pub fn set_aside(&self) -> Result<Option<PathBuf>, Error> {
         let from = self.dir.join(CHECKPOINTS);
         if !from.exists()
-            || store::generations(&RealDisk(from.clone())).is_ok_and(|all| all.is_empty())
+            || store::generations(&RealDisk::for_reading(from.clone()))
+                .is_ok_and(|all| all.is_empty())
         {
             return Ok(None);
         }
-        let mut free = (1_u64..).map(|n| self.dir.join(format!("{CHECKPOINTS}-old-{n}")));
-        let to = free.find(|path| !path.exists()).expect("the range has no end");
-        fs::rename(&from, &to)
+        let mut free = (1_u64..).map(|n| PathBuf::from(format!("{CHECKPOINTS}-old-{n}")));
+        let to = free.find(|name| !self.dir.join(name).exists()).expect("the range has no end");
+        (self.fence().shift(&self.dir, CHECKPOINTS.as_ref(), &to))
             .and_then(|()| File::open(&self.dir)?.sync_all())
             .map_err(Error::io("set aside", &from))?;
-        Ok(Some(to))
+        Ok(Some(self.dir.join(to)))
     }
 
     /// Removes the checkpoints. Files that someone else put among them stay.
@@ -65,10 +89,12 @@ impl Folder {
     ///
     /// # Errors
     /// [`Error::Damaged`] if none is whole, and [`Error::NewerFormat`] if a later release wrote one.
-    pub fn restore(self) -> Result<Restored, Error> {
+    pub fn restore(mut self) -> Result<Restored, Error> {
+        let pulse = Pulse::start(self.fence().clone(), true);
+        self.pulse = Some(pulse.map_err(Error::io("start a thread for", &self.dir))?);
         let (path, mut store) = self.open_store()?;
-        let generations =
-            store::generations(&RealDisk(path.clone())).map_err(Error::io("list", &path))?;
+        let generations = store::generations(&RealDisk::for_reading(path.clone()))
+            .map_err(Error::io("list", &path))?;
         let (mut loaded, mut damage) = (None, Vec::new());
         for &generation in generations.iter().rev() {
             match store.restore(generation) {
@@ -94,20 +120,21 @@ impl Folder {
         let damaged = damage.iter().map(|(generation, cause)| {
             format!("checkpoint {generation} is damaged, so an older one is used: {cause}")
         });
-        let unlocked = self.lock.unsupported.map(|errno| {
+        let unfenced = (!self.fence().reaches(&path)).then(|| {
             format!(
-                "{:?} cannot be locked ({errno}), so a second run there would go unnoticed",
-                self.dir
+                "{path:?} is on a full disk, or another than its run's folder, so it is not safe from \
+                 this run if that is presumed dead and goes on"
             )
         });
-        let warnings = damaged.chain(unlocked).map(Event::Fallback).collect();
+        let warnings = damaged.chain(unfenced).map(Event::Fallback).collect();
         Ok(Restored { folder: self, store, loaded, warnings })
     }
 
     fn open_store(&self) -> Result<(PathBuf, Store), Error> {
         let path = self.dir.join(CHECKPOINTS);
+        let disk = RealDisk { dir: path.clone(), fence: self.fence().clone() };
         let store = create_durably(&path)
-            .and_then(|()| Store::open(Arc::new(RealDisk(path.clone()))))
+            .and_then(|()| Store::open(Arc::new(disk)))
             .map_err(Error::io("open", &path))?;
         Ok((path, store))
     }

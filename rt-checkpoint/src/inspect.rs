@@ -86,7 +86,7 @@ pub struct Generation {
 /// aside or copied. The newest comes last. The run may be going on meanwhile.
 pub fn verify(dir: &Path) -> Result<Vec<Generation>, Error> {
     let disk = store_in(dir);
-    let list = || store::generations(&disk).map_err(Error::io("list", &disk.0));
+    let list = || store::generations(&disk).map_err(Error::io("list", &disk.dir));
     // All are opened first, so that a running job cannot remove them while they are read.
     let (numbers, opened) = loop {
         let numbers = list()?;
@@ -108,7 +108,7 @@ pub fn verify(dir: &Path) -> Result<Vec<Generation>, Error> {
         let damage = match checked {
             Ok(()) => None,
             Err(Unusable::Damaged(cause)) => Some(cause),
-            Err(other) => return Err(unusable(&disk.0, number, other)),
+            Err(other) => return Err(unusable(&disk.dir, number, other)),
         };
         Ok(Generation { number, summary, damage })
     };
@@ -128,8 +128,8 @@ impl Image {
         let disk = store_in(dir);
         let (packs, manifest) = store::read_manifest(&disk, generation)
             .and_then(|manifest| Ok((Packs::open(&disk, &manifest)?, manifest)))
-            .map_err(|cause| unusable(&disk.0, generation, cause))?;
-        Ok(Self { dir: disk.0, manifest, packs })
+            .map_err(|cause| unusable(&disk.dir, generation, cause))?;
+        Ok(Self { dir: disk.dir, manifest, packs })
     }
 
     /// What it says about itself.
@@ -158,7 +158,7 @@ impl Image {
 
 fn store_in(dir: &Path) -> RealDisk {
     let nested = dir.join(CHECKPOINTS);
-    RealDisk(if nested.is_dir() { nested } else { dir.to_owned() })
+    RealDisk::for_reading(if nested.is_dir() { nested } else { dir.to_owned() })
 }
 
 fn unusable(dir: &Path, generation: u64, cause: Unusable) -> Error {

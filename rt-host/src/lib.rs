@@ -22,5 +22,7 @@ mod rewrite;
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use free_memory::free_memory;
-pub use process::{Descriptors, Thread, Usage, descriptors, is_ancestor, threads, usage};
+pub use process::{
+    Descriptors, Thread, Usage, descriptors, is_ancestor, start_time, threads, usage,
+};
 pub use rewrite::RewriteProbe;

@@ -95,6 +95,12 @@ pub fn is_ancestor(process: u32) -> bool {
     std::iter::successors(Some(std::os::unix::process::parent_id()), parent).any(|id| id == process)
 }
 
+/// When `process` started, in ticks since the boot, unless it has ended. With its id, that names it.
+pub fn start_time(process: u32) -> Option<u64> {
+    let stat: Stat = parse(format!("/proc/{process}/stat")).ok()?;
+    (!matches!(stat.state, 'Z' | 'X')).then_some(stat.starttime)
+}
+
 /// Lists this process's threads by id, at one file each. Any that exit meanwhile are left out.
 ///
 /// `None` without `/proc`, or if no descriptor is free.

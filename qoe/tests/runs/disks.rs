@@ -15,25 +15,26 @@ use nix::unistd::{getgid, getuid};
 use crate::rig::subject::{Outcome, next_order, worker};
 use crate::rig::{Lab, Launch, Run, cases, skip};
 
-const MODES: [&str; 3] = ["fork", "copy", "serial"];
+pub(crate) const MODES: [&str; 3] = ["fork", "copy", "serial"];
+
+/// Gives this process mounts and a host name of its own.
+pub(crate) fn go_private() -> Outcome {
+    let (user, group) = (getuid(), getgid());
+    let private = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWUTS;
+    if unshare(private).is_err() {
+        unshare(CloneFlags::CLONE_NEWUSER | private)?;
+        fs::write("/proc/self/setgroups", "deny")?;
+        fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+        fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+    }
+    let flags = MsFlags::MS_REC | MsFlags::MS_PRIVATE;
+    Ok(mount(None::<&str>, "/", None::<&str>, flags, None::<&str>)?)
+}
 
 /// Mounts 4 MiB on `small`, where only it can see them, and keeps them until its input ends.
-fn mounter() -> ExitCode {
+pub(crate) fn mounter() -> ExitCode {
     let make = || -> Outcome {
-        let (user, group) = (getuid(), getgid());
-        if unshare(CloneFlags::CLONE_NEWNS).is_err() {
-            unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
-            fs::write("/proc/self/setgroups", "deny")?;
-            fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-            fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
-        }
-        mount(
-            None::<&str>,
-            "/",
-            None::<&str>,
-            MsFlags::MS_REC | MsFlags::MS_PRIVATE,
-            None::<&str>,
-        )?;
+        go_private()?;
         fs::create_dir("small")?;
         Ok(mount(Some("tmpfs"), "small", Some("tmpfs"), MsFlags::empty(), Some("size=4m"))?)
     };
@@ -43,7 +44,7 @@ fn mounter() -> ExitCode {
 }
 
 /// Runs [`worker`] on the disk of the [`mounter`] whose id is in `MOUNTER`.
-fn tenant() -> ExitCode {
+pub(crate) fn tenant() -> ExitCode {
     let (home, id) = (std::env::current_dir().unwrap(), std::env::var("MOUNTER").unwrap());
     let enter = |name: &str, kind| {
         nix::sched::setns(fs::File::open(format!("/proc/{id}/ns/{name}")).unwrap(), kind)
@@ -127,7 +128,7 @@ fn save_twice(lab: &Lab) -> [String; 2] {
     })
 }
 
-fn damage(path: &Path) {
+pub(crate) fn damage(path: &Path) {
     let mut bytes = fs::read(path).unwrap();
     let middle = bytes.len() / 2;
     bytes[middle] ^= 1;

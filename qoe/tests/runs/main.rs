@@ -9,6 +9,7 @@ mod control;
 mod cpu;
 mod disks;
 mod exits;
+mod fences;
 mod folders;
 mod forks;
 mod heaps;
@@ -29,6 +30,7 @@ const MODULES: &[fn() -> rig::Cases] = &[
     control::cases,
     cpu::cases,
     disks::cases,
+    fences::cases,
     folders::cases,
     forks::cases,
     heaps::cases,

@@ -7,8 +7,9 @@ use super::lead::unlocked;
 use super::roster::Phase;
 use super::{Gate, Locked};
 use crate::error::Failure;
+use crate::lease::LOST;
 use crate::snapshot::{Finished, Pending};
-use crate::{Event, Every};
+use crate::{Event, Every, Reason};
 
 /// How often the thread looks at the alarm and at the share of work. Setting the alarm wakes nobody,
 /// since that must be safe in a signal handler.
@@ -25,6 +26,12 @@ impl Gate {
             }
             if roster.phase == Phase::Closed {
                 return;
+            }
+            let is_live = roster.phase == Phase::Idle || roster.gathering().is_some();
+            if is_live && self.snapshots.fence.was_lost() {
+                self.alarm.stop(Reason::Command);
+                self.stop(&mut roster, Err(LOST.to_owned()));
+                continue;
             }
             if roster.phase == Phase::Idle {
                 self.keep_time(&mut roster);

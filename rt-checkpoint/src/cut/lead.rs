@@ -84,7 +84,7 @@ impl Gate {
         }
     }
 
-    fn stop(&self, roster: &mut Locked<'_>, outcome: Result<u64, String>) {
+    pub(super) fn stop(&self, roster: &mut Locked<'_>, outcome: Result<u64, String>) {
         self.end_cut(roster, Phase::Stopped(outcome));
         MutexGuard::unlocked(roster, || {
             let waits: Vec<_> =

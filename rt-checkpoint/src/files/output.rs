@@ -33,6 +33,7 @@ impl Checkpointer {
                 open_regular(path, File::options().read(true).write(true).create(fresh))?;
             start = saved.map_or(Ok(0), |mark| mark.check(&file, path))?;
             self.files.note(path, Use::Writing)?;
+            self.check_ownership()?;
             let mut cut_back = || {
                 file.set_len(start)?;
                 file.seek(SeekFrom::Start(start))?;

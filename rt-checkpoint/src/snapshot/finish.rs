@@ -55,7 +55,9 @@ impl Snapshots {
 
     pub(crate) fn sweep(&self) {
         let swept = self.store.lock().sweep();
-        if let Err(error) = swept {
+        if let Err(error) = swept
+            && !self.fence.was_lost()
+        {
             self.host
                 .report(&Event::Fallback(format!("old checkpoints could not be removed: {error}")));
         }

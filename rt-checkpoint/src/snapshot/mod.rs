@@ -33,7 +33,7 @@ use crate::part::{Captured, Label, Rehearsal};
 use crate::registry::Extras;
 use crate::store::write::{Draft, Overseer, Step, Written};
 use crate::store::{Occasion, Store};
-use crate::{Config, Host, Mode, Reason};
+use crate::{Config, Fence, Host, Mode, Reason};
 
 /// How old a survey may be when a fork relies on it. The child is watched in any case.
 const SURVEY_LIFE: Duration = Duration::from_secs(2);
@@ -75,6 +75,7 @@ enum Work {
 pub(crate) struct Snapshots {
     host: Arc<dyn Host>,
     store: Mutex<Store>,
+    pub(crate) fence: Fence,
     history: Mutex<History>,
     survey: Mutex<Option<Survey>>,
     /// A measurement of the program's writes, and when to read it.
@@ -91,10 +92,11 @@ pub(crate) struct Snapshots {
 }
 
 impl Snapshots {
-    pub(crate) fn new(store: Store, host: Arc<dyn Host>) -> Self {
+    pub(crate) fn new(store: Store, fence: Fence, host: Arc<dyn Host>) -> Self {
         Self {
             host,
             store: Mutex::new(store),
+            fence,
             history: Mutex::default(),
             survey: Mutex::default(),
             probe: Mutex::default(),

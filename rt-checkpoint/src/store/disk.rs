@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use rt_core::Bytes;
 
+use crate::Fence;
+
 /// What direct I/O asks of addresses, offsets and lengths, on disks with sectors of up to 4 KiB.
 pub(crate) const ALIGNMENT: usize = 4096;
 
@@ -42,16 +44,25 @@ pub(crate) trait DiskFile: Send + Sync {
 }
 
 /// A folder of the real file system.
-pub(crate) struct RealDisk(pub(crate) PathBuf);
+///
+/// Only renaming and removing pass the fence: a new file has a name that no other run uses.
+pub(crate) struct RealDisk {
+    pub(crate) dir: PathBuf,
+    pub(crate) fence: Fence,
+}
 
 impl RealDisk {
+    pub(crate) fn for_reading(dir: PathBuf) -> Self {
+        Self { dir, fence: Fence::new(None) }
+    }
+
     fn file(
         &self,
         name: &str,
         access: Access,
         mut options: OpenOptions,
     ) -> io::Result<Box<dyn DiskFile>> {
-        let file = options.custom_flags(libc::O_NONBLOCK).open(self.0.join(name))?;
+        let file = options.custom_flags(libc::O_NONBLOCK).open(self.dir.join(name))?;
         // Opening did not wait, even if someone left a FIFO here. The flag is set afterwards because
         // a refused `open(O_CREAT | O_DIRECT)` leaves the file behind.
         let direct = access == Access::Direct && set_flags(&file, OFlag::O_DIRECT).is_ok();
@@ -61,7 +72,7 @@ impl RealDisk {
 
 impl Disk for RealDisk {
     fn list(&self) -> io::Result<Vec<String>> {
-        fs::read_dir(&self.0)?
+        fs::read_dir(&self.dir)?
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
             .collect()
     }
@@ -75,15 +86,15 @@ impl Disk for RealDisk {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        fs::rename(self.0.join(from), self.0.join(to))
+        self.fence.publish(&self.dir.join(from), &self.dir.join(to))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.0.join(name))
+        self.fence.remove(&self.dir.join(name))
     }
 
     fn sync_names(&self) -> io::Result<()> {
-        File::open(&self.0)?.sync_all()
+        File::open(&self.dir)?.sync_all()
     }
 }
 

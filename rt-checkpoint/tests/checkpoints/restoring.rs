@@ -46,6 +46,24 @@ fn a_folder_has_one_owner_at_a_time() {
 }
 
 #[test]
+fn an_owner_whose_gate_is_gone_can_change_nothing() {
+    let dir = with_steps(1);
+    let (folder, file) = (Folder::lock(&dir).unwrap(), dir.path().join("run.json"));
+    folder.fence().write(&file, b"before").unwrap();
+    assert!(!folder.fence().is_lost());
+    // None of the calls below looks before it acts, so this stands for a takeover at any moment.
+    let gate = dir.path().join("owners").read_dir().unwrap().next().unwrap().unwrap();
+    fs::remove_dir(gate.path()).unwrap();
+
+    folder.fence().write(&file, b"after").unwrap_err();
+    folder.fence().remove(&file).unwrap_err();
+    folder.set_aside().unwrap_err();
+    assert!(folder.clear().unwrap_err().to_string().contains("taken the folder over"));
+    assert_eq!(fs::read(&file).unwrap(), b"before");
+    assert_eq!(inspect::verify(dir.path()).unwrap()[0].damage, None);
+}
+
+#[test]
 fn a_damaged_checkpoint_is_reported_and_the_older_one_used() {
     let dir = copy_of(with_steps(2));
     damage(&dir, 2);

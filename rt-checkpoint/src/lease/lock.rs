@@ -1,0 +1,115 @@
+//! The file `lock`, which names a folder's owner and shows at once whether it lives: [`Lock`].
+//!
+//! This is a POSIX record lock. The kernel releases it when the process ends, however that happens,
+//! and no forked child inherits it. It may not cross nodes, so no safety rests on it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use parking_lot::Mutex;
+
+use crate::Error;
+
+const FILE: &str = "lock";
+
+/// Record locks do not exclude within a process, and closing any descriptor of the file releases
+/// them. So the process checks here first, and never opens a lock file that it holds.
+static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+struct Entry(PathBuf);
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        HELD.lock().remove(&self.0);
+    }
+}
+
+pub(super) struct Lock {
+    // The file is closed before the entry goes.
+    file: File,
+    dir: Entry,
+    /// If another process has it: that one's id, unless it is on another machine or out of our sight.
+    pub(super) holder: Option<Option<u32>>,
+}
+
+impl Lock {
+    /// Tries to lock `dir`, which is canonical.
+    pub(super) fn try_in(dir: &Path) -> Result<Self, Error> {
+        if !HELD.lock().insert(dir.to_owned()) {
+            let (owner, process) = ("this same process".to_owned(), Some(std::process::id()));
+            return Err(Error::Busy { dir: dir.to_owned(), owner, process });
+        }
+        let dir = Entry(dir.to_owned());
+        let (file, holder) = open_and_lock(&dir.0.join(FILE))?;
+        Ok(Self { file, dir, holder })
+    }
+
+    /// The refusal that names the owner. `process` is its id, if that is known by other means.
+    pub(super) fn busy(&self, process: Option<u32>) -> Error {
+        let (process, mut owner) = (self.holder.flatten().or(process), String::new());
+        // The owner describes itself just after it has locked, and cannot on a full disk.
+        if (&self.file).take(1024).read_to_string(&mut owner).unwrap_or(0) == 0 {
+            owner = process.map_or("another process".to_owned(), |id| format!("process {id}"));
+        }
+        let owner = owner.trim().replace(char::is_control, " ");
+        Error::Busy { dir: self.dir.0.clone(), owner, process }
+    }
+
+    /// Signs the file. A holder that has been fenced off keeps its lock, on a file with no name.
+    pub(super) fn sign(&mut self) -> Result<(), Error> {
+        if self.holder.is_some() {
+            let path = self.dir.0.join(FILE);
+            fs::remove_file(&path).map_err(Error::io("replace", &path))?;
+            (self.file, self.holder) = open_and_lock(&path)?;
+        }
+        let owner = describe_this_run();
+        let _ = (self.file.set_len(0))
+            .and_then(|()| self.file.rewind())
+            .and_then(|()| rt_host::check_file_size(owner.len().into()))
+            .and_then(|()| self.file.write_all(owner.as_bytes()))
+            // NFS would keep the line on this node until the file is closed.
+            .and_then(|()| self.file.sync_data());
+        Ok(())
+    }
+}
+
+fn open_and_lock(path: &Path) -> Result<(File, Option<Option<u32>>), Error> {
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
+        .map_err(Error::io("open", path))?;
+    let mut whole = libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    };
+    match fcntl(&file, FcntlArg::F_SETLK(&whole)) {
+        // The errors are those of Lustre without its `flock` option, and NFS without a lock daemon.
+        Ok(_) | Err(Errno::ENOLCK | Errno::ENOSYS | Errno::EOPNOTSUPP) => Ok((file, None)),
+        Err(Errno::EACCES | Errno::EAGAIN) => {
+            let _ = fcntl(&file, FcntlArg::F_GETLK(&mut whole));
+            Ok((file, Some(u32::try_from(whole.l_pid).ok().filter(|&id| id > 0))))
+        }
+        Err(errno) => Err(Error::io("lock", path)(errno.into())),
+    }
+}
+
+fn describe_this_run() -> String {
+    format!(
+        "process {} ({}) on {}, since {}\n",
+        std::process::id(),
+        std::env::args_os().next().unwrap_or_default().display(),
+        nix::unistd::gethostname().unwrap_or_default().display(),
+        humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)),
+    )
+}
