@@ -59,6 +59,7 @@ mod policy_file;
 mod problem;
 mod record;
 mod runtime;
+mod scratch;
 mod screen;
 mod signals;
 mod startup;

@@ -1,6 +1,6 @@
 //! The owner of a folder's checkpoints for one run: [`Checkpointer`].
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -142,6 +142,12 @@ impl Checkpointer {
     /// Changes the settings, from the next checkpoint on.
     pub fn configure(&self, config: Config) {
         self.gate.configure(config);
+    }
+
+    /// From the next checkpoint on, writes each to a nameless file in `dir` first, and copies it to the
+    /// run's folder in the background. It counts as saved only then. A stop does not go this way.
+    pub fn use_scratch(&self, dir: Option<PathBuf>) {
+        *self.gate.snapshots.scratch.lock() = dir;
     }
 
     /// Whether a save is under way. It holds a few descriptors and threads while it is.

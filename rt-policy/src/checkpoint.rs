@@ -22,6 +22,11 @@ pub(crate) const KEYS: &[Key] = &[
     Key::new("keep", Shape::Count(1), "How many checkpoints to keep. The default is 2."),
     Key::new("compress", Shape::Flag, "Whether to compress checkpoints. The default is false."),
     Key::new(
+        "scratch",
+        Shape::Text("$TMPDIR"),
+        "A node's own fast folder, where checkpoints rest on their way to the run's. The default is none.",
+    ),
+    Key::new(
         "mean_time_between_failures",
         Shape::Text("24h"),
         "How often the job is expected to be killed, for `every: auto`. The default is 24h.",
@@ -62,6 +67,8 @@ pub struct CheckpointPolicy {
     pub keep: usize,
     /// Whether to compress them.
     pub compress: bool,
+    /// Where they rest on their way to the run's folder: a path, in which `$NAME` is a variable.
+    pub scratch: Option<String>,
     /// How often the job is expected to be killed. It matters only for [`Every::Auto`].
     pub mean_time_between_failures: Duration,
     /// How long a checkpoint waits for a thread to reach a safe point.
@@ -105,6 +112,7 @@ impl Default for CheckpointPolicy {
             mode: CheckpointMode::Auto,
             keep: 2,
             compress: false,
+            scratch: None,
             mean_time_between_failures: Duration::from_hours(24),
             wait_for_threads: Duration::from_secs(10),
             stuck_after: Duration::from_secs(10),
@@ -125,6 +133,7 @@ impl CheckpointPolicy {
             mode: mode.unwrap_or(default.mode),
             keep: keep.map_or(default.keep, |keep| keep as usize),
             compress: compress.unwrap_or(default.compress),
+            scratch: fields.parse("scratch", parse_scratch)?,
             mean_time_between_failures: time(
                 "mean_time_between_failures",
                 default.mean_time_between_failures,
@@ -145,6 +154,7 @@ impl CheckpointPolicy {
             ("mode", Some(Printed::text(word_for(&self.mode, &MODES)))),
             ("keep", Some(Printed::Count(self.keep as u64))),
             ("compress", Some(Printed::Flag(self.compress))),
+            ("scratch", self.scratch.as_ref().map(Printed::text)),
             (
                 "mean_time_between_failures",
                 (self.every == Every::Auto).then(|| time(self.mean_time_between_failures)),
@@ -157,6 +167,20 @@ impl CheckpointPolicy {
     fn may_fork(&self) -> bool {
         matches!(self.mode, CheckpointMode::Auto | CheckpointMode::Fork)
     }
+}
+
+fn parse_scratch(text: &str) -> Parsed<String> {
+    let names_a_variable = |after: &str| {
+        let braced = after.strip_prefix('{').filter(|inner| inner.contains('}'));
+        braced.unwrap_or(after).starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+    };
+    if !text.starts_with(['/', '$']) || !text.split('$').skip(1).all(names_a_variable) {
+        return Err(Fault::new(
+            format!("{} names no folder of a node", quoted(text)),
+            "write an absolute path such as `/tmp`, or one with variables such as `$TMPDIR`",
+        ));
+    }
+    Ok(text.to_owned())
 }
 
 impl Every {

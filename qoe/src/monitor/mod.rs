@@ -217,6 +217,7 @@ impl<'a> Monitor<'a> {
         limits::enforce(&policy);
         if policy.checkpoint != self.policy.checkpoint {
             self.runtime.checkpointer.configure(limits::checkpoint_config(&policy.checkpoint));
+            crate::scratch::configure(self.runtime, policy.checkpoint.scratch.as_deref());
         }
         self.runtime.sampler.lock().watch(&policy);
         self.runtime.heaps.configure(&policy);

@@ -13,7 +13,7 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM, SIGUSR1};
 use nix::unistd::{getgid, getuid};
 
 use crate::rig::subject::{Outcome, next_order, worker};
-use crate::rig::{Lab, Launch, Run, cases, skip};
+use crate::rig::{Ended, Lab, Launch, Run, cases, skip};
 
 pub(crate) const MODES: [&str; 3] = ["fork", "copy", "serial"];
 
@@ -119,6 +119,49 @@ fn a_program_that_may_write_nothing_still_finishes() {
     to_a_file.finish().exited(0);
 }
 
+/// Saves a state of `mib` MiB, is killed, and resumes. Gives the first run's end, and its `why`.
+fn save_and_resume<'a>(lab: &Lab, launch: impl Fn() -> Launch<'a>, mib: u64) -> (Ended, String) {
+    let mut run = launch().working();
+    run.ask(&format!("array {mib}"));
+    let saved = run.ask("save");
+    let ended = run.end_with(SIGKILL);
+    assert_eq!(launch().finish().exited(0).never_said("damaged").first_step().to_string(), saved);
+    (ended, lab.events("checkpoint").pop().unwrap()["why"].to_string())
+}
+
+fn checkpoints_pass_through_scratch_or_what_of_them_fits_and_leave_nothing_there() {
+    for mode in MODES {
+        let lab = Lab::with_policy(&format!("checkpoint: {{ mode: {mode}, scratch: $LOCAL }}"));
+        let mut disk = lab.subject(mounter).start();
+        let mounted = disk.line();
+        if mounted != "mounted" {
+            return skip(&format!("no private mount: {mounted}"));
+        }
+        let launch =
+            || lab.subject(tenant).env("MOUNTER", disk.id().to_string()).env("LOCAL", "small");
+        let (ended, why) = save_and_resume(&lab, launch, 3);
+        assert!(why.contains("; 3") && why.contains("MiB went by way of scratch"), "{why}");
+        ended.never_said("warning");
+        save_and_resume(&lab, launch, 6).0.said("the scratch folder took no more: No space left");
+
+        let small = format!("/proc/{}/cwd/small", disk.id());
+        let space = nix::sys::statvfs::statvfs(small.as_str()).unwrap();
+        assert_eq!(
+            (fs::read_dir(small).unwrap().count(), space.blocks_free()),
+            (0, space.blocks())
+        );
+    }
+}
+
+fn a_missing_scratch_is_reported_and_a_stop_needs_none() {
+    let lab = Lab::with_policy("checkpoint: { scratch: $LOCAL }");
+    let launch = |local| lab.subject(worker).env("LOCAL", local);
+    save_and_resume(&lab, || launch(""), 0).0.said("needs $LOCAL, which is not set");
+    save_and_resume(&lab, || launch("/none"), 0).0.said(r#""/none" cannot be used"#);
+    launch("/none").working().end_with(SIGTERM).exited(75).never_said("warning");
+    launch("/none").finish().exited(0).said("resumed");
+}
+
 /// Leaves two checkpoints, and gives their steps.
 fn save_twice(lab: &Lab) -> [String; 2] {
     let mut run = lab.subject(worker).working();
@@ -170,6 +213,8 @@ cases! {
         a_full_disk_costs_no_checkpoint_and_a_stop_there_exits_1,
         a_limit_on_file_size_is_like_a_full_disk,
         a_program_that_may_write_nothing_still_finishes,
+        checkpoints_pass_through_scratch_or_what_of_them_fits_and_leave_nothing_there,
+        a_missing_scratch_is_reported_and_a_stop_needs_none,
         past_a_damaged_checkpoint_the_one_before_is_used,
         when_every_checkpoint_is_damaged_nothing_runs_and_the_files_stay,
     ],

@@ -18,6 +18,7 @@ use crate::region::{Region, mend_huge_pages};
 use crate::registry::Extras;
 use crate::store::manifest::{Manifest, blob_len};
 use crate::store::read::Packs;
+use crate::store::scratch::{self, Staged};
 use crate::store::write::{Draft, PackWriter, Written};
 use crate::{Event, Mode, Saved};
 
@@ -68,7 +69,7 @@ impl Snapshots {
         pending: Pending,
         aftermath: &mut Aftermath,
     ) -> Result<Finished, Failure> {
-        let Pending { order, draft, occasion, why, work, extras, .. } = pending;
+        let Pending { order, draft, occasion, mut why, work, extras, .. } = pending;
         let (mode, mut cost) = (occasion.mode, pending.pause);
         let probe = self.start_probe(&order, draft.pack.generation);
         let written = match work {
@@ -94,6 +95,11 @@ impl Snapshots {
             self.report_once(&self.told_of_page_cache, text.to_owned());
         }
 
+        if draft.scratch.is_some() {
+            self.deliver(&draft, &written.staged)?;
+            why += &format!("; {} went by way of scratch", Bytes::new(written.staged.len));
+        }
+
         extras.sync()?;
         let (manifest, packs) = self.store.lock().describe(&draft, written, occasion)?;
         self.rehearse(&manifest, &packs, &pending.rehearsals, order.stopping)?;
@@ -111,6 +117,19 @@ impl Snapshots {
         let saved = Saved { generation, reason, mode, why, size, written, pause, durable_after };
         self.host.report(&Event::Saved(saved));
         Ok(Finished { generation, cost })
+    }
+
+    fn deliver(&self, draft: &Draft, staged: &Staged) -> Result<(), Failure> {
+        if let Some(cause) = &staged.overflow {
+            self.host.report(&Event::Fallback(format!(
+                "after {}, a checkpoint went straight to the run's folder, because the scratch folder \
+                 took no more: {cause}",
+                Bytes::new(staged.len)
+            )));
+        }
+        // Either disk may be at fault, and a save that is done again uses only one.
+        scratch::deliver(draft, staged, &mut InProcess(Some(Arc::clone(&self.cancel))))
+            .map_err(|error| Failure::Redo(format!("the copy from scratch failed: {error}")))
     }
 
     fn start_probe(&self, order: &Order, seed: u64) -> Option<RewriteProbe> {

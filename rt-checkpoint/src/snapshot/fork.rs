@@ -26,8 +26,10 @@ static PARENT: AtomicI32 = AtomicI32::new(0);
 /// Proves that the code which has it runs in a forked child.
 pub(crate) struct InChild(());
 
-/// Runs `write` in a child that has this thread alone, and a frozen view of all memory.
+/// Runs `write` in a child that has this thread alone, and a frozen view of all memory. Of the
+/// descriptors it has only `kept`.
 pub(crate) fn spawn(
+    kept: Option<RawFd>,
     write: impl FnOnce(&InChild, Box<dyn Overseer>) -> Result<Written, Failure>,
 ) -> io::Result<Child> {
     let (reader, writer) = io::pipe()?;
@@ -41,7 +43,7 @@ pub(crate) fn spawn(
     // undefined behaviour: its parent notices and kills it.
     let forked = unsafe { fork() };
     if let Ok(ForkResult::Child) = forked {
-        let _ = catch_unwind(AssertUnwindSafe(|| live(parent, writer, write)));
+        let _ = catch_unwind(AssertUnwindSafe(|| live(parent, writer, kept, write)));
         exit();
     }
     // This cannot fail: the set came from the kernel.
@@ -55,19 +57,21 @@ pub(crate) fn spawn(
 fn live(
     parent: Pid,
     mut pipe: PipeWriter,
+    kept: Option<RawFd>,
     write: impl FnOnce(&InChild, Box<dyn Overseer>) -> Result<Written, Failure>,
 ) -> io::Result<()> {
-    let reply = match isolate(parent, pipe.as_raw_fd()).and_then(|()| pipe.try_clone()) {
-        Ok(pipe) => write(&InChild(()), Box::new(Heartbeat { pipe, last: None })),
-        Err(error) => {
-            Err(Failure::Redo(format!("the forked child could not set itself up: {error}")))
-        }
-    };
+    let reply =
+        match isolate(parent, [Some(pipe.as_raw_fd()), kept]).and_then(|()| pipe.try_clone()) {
+            Ok(pipe) => write(&InChild(()), Box::new(Heartbeat { pipe, last: None })),
+            Err(error) => {
+                Err(Failure::Redo(format!("the forked child could not set itself up: {error}")))
+            }
+        };
     let bytes = postcard::to_stdvec(&reply).map_err(io::Error::other)?;
     pipe.write_all(&[&[REPLY], &(bytes.len() as u64).to_le_bytes()[..], &bytes].concat())
 }
 
-fn isolate(parent: Pid, pipe: RawFd) -> io::Result<()> {
+fn isolate(parent: Pid, kept: [Option<RawFd>; 2]) -> io::Result<()> {
     // The kernel sends this signal whenever the forking *thread* ends, so the handler has to ask
     // whether the process has.
     PARENT.store(parent.as_raw(), Ordering::Relaxed);
@@ -85,7 +89,9 @@ fn isolate(parent: Pid, pipe: RawFd) -> io::Result<()> {
     let inherited: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
         .collect();
-    for fd in inherited.into_iter().filter(|&fd| fd != pipe && fd != null.as_raw_fd()) {
+    for fd in
+        inherited.into_iter().filter(|&fd| !kept.contains(&Some(fd)) && fd != null.as_raw_fd())
+    {
         // SAFETY: the values that own these descriptors belong to the parent. In this process they
         // are never dropped, and the descriptors stay valid.
         nix::errno::Errno::result(unsafe { libc::dup2(null.as_raw_fd(), fd) })?;

@@ -14,6 +14,7 @@ pub(crate) mod surroundings;
 mod take;
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -76,6 +77,8 @@ pub(crate) struct Snapshots {
     host: Arc<dyn Host>,
     store: Mutex<Store>,
     pub(crate) fence: Fence,
+    /// The folder in which packs rest on their way to the store.
+    pub(crate) scratch: Mutex<Option<PathBuf>>,
     history: Mutex<History>,
     survey: Mutex<Option<Survey>>,
     /// A measurement of the program's writes, and when to read it.
@@ -97,6 +100,7 @@ impl Snapshots {
             host,
             store: Mutex::new(store),
             fence,
+            scratch: Mutex::default(),
             history: Mutex::default(),
             survey: Mutex::default(),
             probe: Mutex::default(),

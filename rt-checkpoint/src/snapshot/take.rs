@@ -14,6 +14,7 @@ use crate::error::Failure;
 use crate::part::{Label, State};
 use crate::registry::Extras;
 use crate::store::Occasion;
+use crate::store::scratch::Scratch;
 use crate::store::write::{Draft, PackWriter};
 use crate::{Event, Mode};
 
@@ -28,7 +29,8 @@ impl Snapshots {
         let cut_at = Instant::now();
         self.cancel.store(false, Ordering::Relaxed);
         let (created, notes) = (SystemTime::now(), self.host.notes());
-        let draft = self.store.lock().draft(order.config.compress);
+        let mut draft = self.store.lock().draft(order.config.compress);
+        draft.scratch = self.open_scratch(&order);
         let Choice { mut mode, mut why } = self.decide(cut, &order);
         let attempt = match mode {
             Mode::Fork => fork(cut, &extras, &draft).map(|work| (work, Duration::ZERO)),
@@ -62,6 +64,18 @@ impl Snapshots {
             extras,
             cut_at,
         })
+    }
+
+    /// A stop goes straight to the store, which is durable soonest. So does a save that has failed once.
+    fn open_scratch(&self, order: &Order) -> Option<Arc<Scratch>> {
+        let dir = self.scratch.lock().clone().filter(|_| !order.stopping && !order.redo)?;
+        let scratch = Scratch::create_in(&dir).inspect_err(|error| {
+            self.host.report(&Event::Fallback(format!(
+                "a checkpoint goes straight to the run's folder, because the scratch folder {dir:?} \
+                 cannot be used: {error}"
+            )));
+        });
+        scratch.ok().map(Arc::new)
     }
 
     fn decide(&self, cut: &Cut<'_>, order: &Order) -> Choice {
@@ -106,7 +120,8 @@ impl Snapshots {
 }
 
 fn fork(cut: &Cut<'_>, extras: &Extras, draft: &Draft) -> Result<Work, Failure> {
-    let child = fork::spawn(|in_child, overseer| {
+    let scratch = draft.scratch.as_ref().map(|scratch| scratch.descriptor);
+    let child = fork::spawn(scratch, |in_child, overseer| {
         let mut pack = PackWriter::create(draft, overseer)?;
         cut.visit_in_child(in_child, |label, state| pack.add(label, state))?;
         extras.add_to(&mut pack)?;

@@ -28,6 +28,8 @@ pub(crate) trait Disk: Send + Sync {
     /// Fails if the name exists.
     fn create(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
+    /// Opens a file that is not committed yet, to write more of it.
+    fn amend(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync_names(&self) -> io::Result<()>;
@@ -62,11 +64,9 @@ impl RealDisk {
         access: Access,
         mut options: OpenOptions,
     ) -> io::Result<Box<dyn DiskFile>> {
+        // Opening does not wait, even if someone left a FIFO here.
         let file = options.custom_flags(libc::O_NONBLOCK).open(self.dir.join(name))?;
-        // Opening did not wait, even if someone left a FIFO here. The flag is set afterwards because
-        // a refused `open(O_CREAT | O_DIRECT)` leaves the file behind.
-        let direct = access == Access::Direct && set_flags(&file, OFlag::O_DIRECT).is_ok();
-        Ok(Box::new(RealFile { file, direct: AtomicBool::new(direct) }))
+        Ok(Box::new(RealFile::new(file, access)))
     }
 }
 
@@ -85,6 +85,10 @@ impl Disk for RealDisk {
         self.file(name, access, File::options().read(true).clone())
     }
 
+    fn amend(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
+        self.file(name, access, File::options().write(true).clone())
+    }
+
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.fence.publish(&self.dir.join(from), &self.dir.join(to))
     }
@@ -98,12 +102,18 @@ impl Disk for RealDisk {
     }
 }
 
-struct RealFile {
+pub(super) struct RealFile {
     file: File,
     direct: AtomicBool,
 }
 
 impl RealFile {
+    pub(super) fn new(file: File, access: Access) -> Self {
+        // The flag is set afterwards because a refused `open(O_CREAT | O_DIRECT)` leaves the file behind.
+        let direct = access == Access::Direct && set_flags(&file, OFlag::O_DIRECT).is_ok();
+        Self { file, direct: AtomicBool::new(direct) }
+    }
+
     /// Some file systems accept the flag, and then refuse a transfer for its alignment.
     fn transfer(&self, mut attempt: impl FnMut() -> io::Result<()>) -> io::Result<()> {
         let direct = self.access() == Access::Direct;

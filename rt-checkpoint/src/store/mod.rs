@@ -7,6 +7,7 @@ pub(crate) mod manifest;
 pub(crate) mod names;
 pub(crate) mod read;
 mod reuse;
+pub(crate) mod scratch;
 #[cfg(test)]
 mod tests;
 pub(crate) mod write;
@@ -149,6 +150,7 @@ impl Store {
             pack: PackId { generation: self.latest, token: self.token },
             reusable: Arc::clone(&self.reusable),
             compress,
+            scratch: None,
         }
     }
 

@@ -8,10 +8,10 @@ use std::sync::{Arc, mpsc};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::disk::{ALIGNMENT, Access, Disk, DiskFile};
+use super::disk::{ALIGNMENT, Access, Disk};
 use super::manifest::{CHUNK, Chunk, PackId, Part};
-use super::names::Name;
 use super::reuse::Known;
+use super::scratch::{PackFile, Scratch, Staged};
 use crate::codec::Sink;
 use crate::error::{Failure, without_panic};
 use crate::part::{Label, State};
@@ -30,14 +30,16 @@ pub(crate) struct Draft {
     pub(crate) pack: PackId,
     pub(crate) reusable: Arc<Known>,
     pub(crate) compress: bool,
+    pub(crate) scratch: Option<Arc<Scratch>>,
 }
 
-/// A pack that is written and synced, and the parts that were cut into it.
+/// A pack that is written and, but for what is staged, synced; and the parts that were cut into it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Written {
     pub(crate) parts: Vec<Part>,
     pub(crate) pack_len: u64,
     pub(crate) direct: bool,
+    pub(crate) staged: Staged,
     /// The address and length of each large array, whose huge pages a fork may have split.
     pub(crate) arrays: Vec<(usize, usize)>,
 }
@@ -57,7 +59,7 @@ pub(crate) trait Overseer: Send {
 
 pub(crate) struct PackWriter {
     draft: Draft,
-    file: Box<dyn DiskFile>,
+    file: PackFile,
     overseer: Box<dyn Overseer>,
     compressor: Option<zstd::bulk::Compressor<'static>>,
     /// The chunks of this pack, so that equal ones are stored once.
@@ -73,7 +75,7 @@ pub(crate) struct PackWriter {
 impl PackWriter {
     pub(crate) fn create(draft: &Draft, mut overseer: Box<dyn Overseer>) -> io::Result<Self> {
         overseer.step(Step::WaitingForDisk)?;
-        let file = draft.disk.create(&Name::Pack(draft.pack).to_string(), Access::Direct)?;
+        let file = PackFile::create(draft)?;
         overseer.step(Step::Computing)?;
         Ok(Self {
             draft: draft.clone(),
@@ -111,6 +113,7 @@ impl PackWriter {
             parts,
             pack_len: self.end,
             direct: self.file.access() == Access::Direct,
+            staged: self.file.staged.clone(),
             arrays: std::mem::take(&mut self.arrays),
         })
     }
@@ -152,7 +155,7 @@ impl PackWriter {
         let used = std::mem::take(&mut self.gathered_len);
         let padded = used.next_multiple_of(ALIGNMENT);
         self.gathered[used..padded].fill(0);
-        append(&*self.file, &mut *self.overseer, &mut self.end, &self.gathered[..padded])
+        append(&mut self.file, &mut *self.overseer, &mut self.end, &self.gathered[..padded])
     }
 
     /// Hashes on a second thread where it may, so that the disk never waits for a hash.
@@ -186,7 +189,7 @@ impl PackWriter {
             self.overseer.step(Step::Computing)?;
             let joins = in_place && piece.len() == CHUNK && self.known(hash).is_none();
             if !joins || run.len() == LONGEST_WRITE {
-                append(&*self.file, &mut *self.overseer, &mut self.end, &bytes[run.clone()])?;
+                append(&mut self.file, &mut *self.overseer, &mut self.end, &bytes[run.clone()])?;
                 run.start = run.end;
             }
             if joins {
@@ -198,20 +201,20 @@ impl PackWriter {
             }
             run.end += piece.len();
         }
-        append(&*self.file, &mut *self.overseer, &mut self.end, &bytes[run])?;
+        append(&mut self.file, &mut *self.overseer, &mut self.end, &bytes[run])?;
         Ok(chunks)
     }
 }
 
 fn append(
-    file: &dyn DiskFile,
+    file: &mut PackFile,
     overseer: &mut dyn Overseer,
     end: &mut u64,
     bytes: &[u8],
 ) -> io::Result<()> {
     if !bytes.is_empty() {
         overseer.step(Step::WaitingForDisk)?;
-        file.write_at(bytes, *end)?;
+        file.append(bytes, *end)?;
         *end += bytes.len() as u64;
         overseer.step(Step::Computing)?;
     }

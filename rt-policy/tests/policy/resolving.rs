@@ -84,6 +84,13 @@ fn checkpoint_and_progress() {
     let times = [checkpoint.wait_for_threads, checkpoint.stuck_after, progress.window];
     assert_eq!(times, [1, 2, 3].map(Duration::from_secs));
     assert_eq!(progress.stall_after, None);
+    assert_eq!(
+        policy("checkpoint: { scratch: /tmp/$USER }").checkpoint.scratch.unwrap(),
+        "/tmp/$USER"
+    );
+    for bad in ["tmp", "true", "~/tmp", "/tmp/$", "'${TMPDIR'", "$(mktemp)"] {
+        crate::refusal(&format!("checkpoint:\n  scratch: {bad}"), &["absolute path"]);
+    }
     assert_eq!(policy("checkpoint: { every: NEVER }").checkpoint.every, Every::Never);
 }
 

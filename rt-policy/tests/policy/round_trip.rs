@@ -83,6 +83,7 @@ fn checkpoint() -> impl Strategy<Value = Value> {
         |(every, mode, keep, compress, [failures, wait, stuck])| {
             present(json!({
                 "every": every, "mode": mode, "keep": keep, "compress": compress,
+                "scratch": (keep > 6).then_some("${TMPDIR}/a b/$USER"),
                 "mean_time_between_failures": (every == "auto").then_some(failures),
                 "wait_for_threads": wait, "stuck_after": (mode == "fork").then_some(stuck),
             }))

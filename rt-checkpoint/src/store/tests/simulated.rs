@@ -121,6 +121,10 @@ impl Disk for Simulated {
         Ok(Box::new(Handle { disk: self.clone(), file: self.0.lock().find(name)?, access }))
     }
 
+    fn amend(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
+        self.open(name, access)
+    }
+
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.change(|contents| {
             Ok(Change {
