@@ -31,6 +31,8 @@ pub(crate) struct Environment {
     pub(crate) job: Option<String>,
     /// How often the batch system has started that job again by itself.
     pub(crate) restarts: u32,
+    /// Whether `srun` or `mpiexec` has started other processes beside this one.
+    pub(crate) is_one_of_several: bool,
     array_index: Option<String>,
     program: OsString,
     pub(crate) arguments: Vec<OsString>,
@@ -61,6 +63,9 @@ impl Environment {
             resume,
             job: text(&format!("{system}_JOB_ID")),
             restarts: restarts.unwrap_or(0),
+            is_one_of_several: ["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
+                .into_iter()
+                .any(|name| text(name).is_some_and(|count| count != "1")),
             array_index: text("SLURM_ARRAY_TASK_ID").map(|index| index.replace('/', "_")),
             program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),
             arguments: arguments.collect(),

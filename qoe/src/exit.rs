@@ -3,15 +3,18 @@
 use std::fmt::Display;
 
 use rt_checkpoint::Error;
+use serde::{Deserialize, Serialize};
 
 /// An exit status, and the last line to write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Exit {
     pub(crate) status: Status,
     pub(crate) message: Option<String>,
+    /// Whether all ranks are known to end so.
+    pub(crate) is_common: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Status {
     Finished = 0,
     Failed = 1,
@@ -41,22 +44,26 @@ pub(crate) struct Stop {
 
 impl Exit {
     pub(crate) fn new(status: Status, message: impl Display) -> Self {
-        Self { status, message: Some(message.to_string()) }
+        Self { status, message: Some(message.to_string()), is_common: false }
     }
 
     /// A stop decides alone, whatever the program made of the error that told it of the stop.
     pub(crate) fn of(returned: Returned, stop: Option<Stop>) -> Self {
         match (stop, returned) {
             (Some(stop), _) => Self::of_stop(stop),
-            (None, Returned::Ok) => Self { status: Status::Finished, message: None },
+            (None, Returned::Ok) => {
+                Self { status: Status::Finished, message: None, is_common: true }
+            }
             (None, Returned::Err(error)) => Self::new(Status::Failed, error),
-            (None, Returned::Panicked) => Self { status: Status::Panicked, message: None },
+            (None, Returned::Panicked) => {
+                Self { status: Status::Panicked, message: None, is_common: false }
+            }
         }
     }
 
     pub(crate) fn of_stop(Stop { cause, saved, futile }: Stop) -> Self {
         match saved {
-            Err(error @ Error::Superseded { .. }) => error.into(),
+            Err(error @ (Error::Superseded { .. } | Error::OfRank { .. })) => error.into(),
             Err(why) => Self::new(Status::Failed, format!("stopped because {cause}, but {why}")),
             Ok(generation) if futile => Self::new(
                 Status::Failed,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use rt_checkpoint::Checkpointer;
+use rt_checkpoint::{Checkpointer, Ranks};
 use rt_core::operator::{self, unaccounted};
 use rt_policy::Policy;
 
@@ -24,7 +24,7 @@ use crate::policy_file::PolicyFile;
 use crate::problem::{Input, Problem, defining_arguments};
 use crate::signals::{Handlers, shielded};
 use crate::startup::{self, Started};
-use crate::{Runtime, suspension};
+use crate::{Runtime, ranks, suspension};
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
@@ -63,6 +63,7 @@ pub struct Job {
     inputs: Vec<PathBuf>,
     ignored_flags: Vec<String>,
     ignored_options: Vec<String>,
+    ranks: Ranks,
 }
 
 impl Job {
@@ -95,12 +96,44 @@ impl Job {
         self
     }
 
+    /// Makes this process number `rank`, from 0, of `count` that save and resume as one.
+    ///
+    /// `sum` must replace each number by its sum over all ranks, as `MPI_Allreduce` does. It is called
+    /// only on the thread that calls [`Self::run`]: at the start, at the end, and at some of that
+    /// thread's safe points. So every rank must call `safepoint` there equally often, at points where no
+    /// message is under way.
+    ///
+    /// ```no_run
+    /// # let (rank, count) = (0, 1);
+    /// # fn all_reduce_sum(_: &mut [u64]) {}
+    /// # let _ =
+    /// qoe::Job::new().ranks(rank, count, all_reduce_sum).run(|rt| {
+    ///     let (mut step, mut saver) = rt.resume("step", || 0_u64)?;
+    ///     while step < 1000 {
+    ///         step += 1; // Compute, and exchange with the other ranks.
+    ///         saver.safepoint(&step)?;
+    ///     }
+    ///     Ok(())
+    /// })
+    /// # ;
+    /// ```
+    pub fn ranks(
+        mut self,
+        rank: u32,
+        count: u32,
+        sum: impl Fn(&mut [u64]) + Send + Sync + 'static,
+    ) -> Self {
+        self.ranks = Ranks::new(rank, count, sum);
+        self
+    }
+
     /// Like [`run`], for this job.
     pub fn run(self, program: impl FnOnce(&Runtime) -> Outcome) -> ExitCode {
         /// Signals, limits and meters are the process's, so it runs one job at a time.
         static RUNNING: AtomicBool = AtomicBool::new(false);
 
-        let journal = Arc::new(Journal::new());
+        let ranks = self.ranks.clone();
+        let journal = Arc::new(Journal::new(ranks.rank()));
         let exit = if RUNNING.swap(true, Ordering::AcqRel) {
             Exit::new(
                 Status::Usage,
@@ -111,7 +144,9 @@ impl Job {
             RUNNING.store(false, Ordering::Release);
             exit
         };
-        ExitCode::from(journal.end(&exit))
+        let status = journal.end(&exit);
+        ranks::leave(&ranks, &exit);
+        ExitCode::from(status)
     }
 
     fn supervise(
@@ -121,21 +156,23 @@ impl Job {
     ) -> Result<Exit, Exit> {
         let signals = Handlers::install();
         let allotment = crate::supervisor::announce();
-        let env = Environment::read()?;
-        let (file, policy) = match env.policy.as_deref().map(PolicyFile::open).transpose() {
-            Ok(opened) => {
-                opened.map_or((None, Policy::default()), |(file, policy)| (Some(file), policy))
-            }
-            Err(cause) => return Err(Exit::new(Status::Usage, cause)),
+        let (inputs, ranks) = (self.inputs.clone(), self.ranks.clone());
+        ranks.check().map_err(|error| Exit::new(Status::Usage, error))?;
+        let read = || {
+            let env = Environment::read()?;
+            let opened = env.policy.as_deref().map(PolicyFile::open).transpose();
+            let opened = opened.map_err(|cause| Exit::new(Status::Usage, cause))?;
+            Ok((self.problem(&env, journal)?, env, opened.unzip()))
         };
-        let inputs = self.inputs.clone();
-        let problem = self.problem(&env, journal)?;
-        let (runtime, mut record) = unaccounted(|| {
+        let (problem, env, (file, policy)) = ranks::agree(&ranks, read())?;
+        let policy = policy.unwrap_or_default();
+        let (runtime, record) = unaccounted(|| {
             let Started { dir, record, restored, ties, after_a_limit } =
-                shielded(|| startup::start(&env, &problem, journal))?;
+                shielded(|| startup::start(&env, &problem, &ranks, journal))?;
             let config = limits::checkpoint_config(&policy.checkpoint);
-            let checkpointer = Checkpointer::start(restored, config, Arc::clone(&ties) as _)?;
-            inputs.iter().try_for_each(|input| checkpointer.protect(input))?;
+            let started = Checkpointer::start(restored, config, Arc::clone(&ties) as _)
+                .and_then(|it| inputs.iter().try_for_each(|input| it.protect(input)).map(|()| it));
+            let checkpointer = ranks::agree(&ranks, started.map_err(Exit::from))?;
             signals.connect(checkpointer.alarm());
             let heaps = Heaps::new(Arc::clone(journal));
             let runtime = Runtime {
@@ -160,6 +197,7 @@ impl Job {
         let returned =
             Monitor::new(&runtime, policy, file, allotment).beside(|| {
                 match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
+                    Ok(Ok(())) if runtime.stop().is_some() => Returned::Ok,
                     Ok(Ok(())) => match runtime.checkpointer.conclude() {
                         Ok(()) => Returned::Ok,
                         Err(error) => Returned::Err(error.to_string()),
@@ -175,10 +213,16 @@ impl Job {
         if stop.is_some() {
             runtime.signals.linger();
         }
-        let exit = Exit::of(returned, stop);
+        let is_common = stop.is_some() && runtime.checkpointer.is_in_step();
+        let mut exit = Exit::of(returned, stop);
+        exit.is_common |= is_common;
         if exit.status == Status::Finished {
             // A save that is still under way is of no use now.
             runtime.checkpointer.release_memory();
+        }
+        if exit.status == Status::Finished
+            && let Some(mut record) = record
+        {
             record.finish(problem.digest());
             if let Err(error) =
                 shielded(|| record.write(&runtime.dir, runtime.checkpointer.fence()))

@@ -31,6 +31,8 @@ pub(crate) enum Event<'a> {
         program: String,
         problem: &'a Problem,
         policy: Option<String>,
+        rank: u32,
+        ranks: u32,
     },
     Resumed {
         generation: u64,
@@ -106,6 +108,8 @@ pub(crate) struct Sample<'a> {
 
 pub(crate) struct Journal {
     pub(crate) screen: Screen,
+    /// Rank 0 speaks for all, and the others only of their own troubles.
+    pub(crate) rank: u32,
     events: Mutex<Option<LogFile>>,
     samples: Mutex<Option<LogFile>>,
     /// The logs are no longer ours once another run has the folder.
@@ -117,8 +121,9 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Until [`Self::open`], only the screen is written to.
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(rank: u32) -> Self {
         Self {
+            rank,
             screen: Screen::default(),
             events: Mutex::default(),
             samples: Mutex::default(),
@@ -150,14 +155,21 @@ impl Journal {
     }
 
     pub(crate) fn say(&self, line: impl Display) {
-        self.screen.line(&line.to_string());
+        if self.rank == 0 {
+            self.complain(line);
+        }
+    }
+
+    fn complain(&self, line: impl Display) {
+        let rank = if self.rank == 0 { String::new() } else { format!("rank {}: ", self.rank) };
+        self.screen.line(&format!("{rank}{line}"));
     }
 
     /// For what the user must see even if it is much like the last warning, as with a second typo.
     pub(crate) fn warn_anew(&self, message: impl Display) {
         let message = message.to_string();
         self.record(&Event::Warning { message: &message });
-        self.say(format_args!("warning: {message}"));
+        self.complain(format_args!("warning: {message}"));
     }
 
     pub(crate) fn warn(&self, message: impl Display) {
@@ -174,7 +186,8 @@ impl Journal {
         match (message, exit.status) {
             (None, _) => {}
             (Some(message), Status::Finished | Status::Saved) => self.say(message),
-            (Some(message), _) => self.say(format_args!("error: {message}")),
+            (Some(message), _) if exit.is_common => self.say(format_args!("error: {message}")),
+            (Some(message), _) => self.complain(format_args!("error: {message}")),
         }
         self.screen.flush();
         status
@@ -187,7 +200,7 @@ impl Journal {
         if let Entry::Vacant(unseen) = shown.entry(kind) {
             unseen.insert(Instant::now());
             drop(shown);
-            self.say(format_args!("warning: {message}"));
+            self.complain(format_args!("warning: {message}"));
         }
     }
 

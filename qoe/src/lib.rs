@@ -33,6 +33,7 @@
 //! |---|---|
 //! | start, and say what defines the problem | [`run`], [`Job`] |
 //! | save state, from one thread or many | [`Runtime::resume`], [`Saver`], [`Array`], [`checkpoint`] |
+//! | save and resume several MPI ranks as one | [`Job::ranks`] |
 //! | count work | [`#[progress]`](macro@progress), [`progress`](mod@progress) |
 //! | run as many threads as there is CPU for | [`Runtime::workers`] |
 //! | trade memory for time | [`heap`] |
@@ -57,6 +58,7 @@ mod monitor;
 mod notes;
 mod policy_file;
 mod problem;
+mod ranks;
 mod record;
 mod runtime;
 mod scratch;

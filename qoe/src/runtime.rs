@@ -137,6 +137,13 @@ impl Runtime {
 
     /// What asked for a stop, if anything has.
     pub(crate) fn stop_cause(&self) -> Option<String> {
+        if let Some((rank, reason)) = self.checkpointer.stopped_by() {
+            return Some(match reason {
+                Reason::Limit => format!("rank {rank} crossed a limit"),
+                Reason::Signal => format!("a signal arrived at rank {rank}"),
+                _ => format!("a {reason} on rank {rank} asked for it"),
+            });
+        }
         let cause = match self.checkpointer.alarm().stop_reason()? {
             Reason::Limit => self.crossing.describe(),
             Reason::Signal => self.signals.stop_signal().map(|signal| format!("{signal} arrived")),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rt_checkpoint::inspect::Summary;
-use rt_checkpoint::{Error, Folder, Reason, Restored};
+use rt_checkpoint::{Error, Folder, Ranks, Reason, Restored};
 use rt_progress::Totals;
 
 use crate::environment::{self, Environment, Resume};
@@ -14,12 +14,16 @@ use crate::journal::{Event, Journal};
 use crate::notes::{self, Ties};
 use crate::problem::{self, Problem};
 use crate::record::{Plan, Record};
-use crate::screen;
+use crate::{ranks, screen};
+
+const ONE_OF_SEVERAL: &str = "\n  help: independent tasks need a folder each, as with \
+    QOE_DIR=run-$SLURM_PROCID; ranks that work together call `Job::ranks`";
 
 /// A run that owns its folder, and has restored what there was.
 pub(crate) struct Started {
     pub(crate) dir: PathBuf,
-    pub(crate) record: Record,
+    /// Rank 0 keeps it for all.
+    pub(crate) record: Option<Record>,
     pub(crate) restored: Restored,
     pub(crate) ties: Arc<Ties>,
     /// Whether a limit stopped the run that this one resumes.
@@ -29,38 +33,43 @@ pub(crate) struct Started {
 pub(crate) fn start(
     env: &Environment,
     problem: &Problem,
+    ranks: &Ranks,
     journal: &Arc<Journal>,
 ) -> Result<Started, Exit> {
-    let folder = lock(env, problem, journal).map_err(|error| {
-        Exit::new(Status::Failed, format!("{error}\n  help: QOE_DIR names the folder of a run"))
-    })?;
+    let lead = || {
+        let folder = lock(env, problem, journal).map_err(|error| {
+            let help =
+                if ranks.count() == 1 && env.is_one_of_several { ONE_OF_SEVERAL } else { "" };
+            let message = format!("{error}\n  help: QOE_DIR names the folder of a run{help}");
+            Exit::new(Status::Failed, message)
+        })?;
+        enter(&folder, env, problem, ranks, journal);
+        Ok((prepare(&folder, env, problem, journal)?, folder))
+    };
+    let (record, locked) = ranks::agree(ranks, (ranks.rank() == 0).then(lead).transpose())?.unzip();
+    let folder = ranks::agree(ranks, Folder::share(locked, ranks).map_err(Exit::from))?;
+    if ranks.rank() > 0 {
+        enter(&folder, env, problem, ranks, journal);
+    }
     let dir = folder.path().to_owned();
-    environment::hide_dir_from_children();
-    journal.open(&dir, folder.fence());
-    journal.record(&Event::Started {
-        process: std::process::id(),
-        host: rt_control::host(),
-        program: env.program(),
-        problem,
-        policy: env.policy.as_ref().map(|path| path.to_string_lossy().into_owned()),
-    });
-    let record = prepare(&folder, env, problem, journal)?;
 
     let restored = folder.restore().map_err(|error| match error {
-        Error::Damaged { .. } => {
+        Error::Damaged { .. } | Error::RankCount { .. } => {
             Exit::new(Status::Failed, format!("{error}\n  help: QOE_RESUME=never sets them aside"))
         }
         _ => error.into(),
-    })?;
+    });
+    let restored = ranks::agree(ranks, restored)?;
     let build = problem::fingerprint(Path::new("/proc/self/exe")).ok();
     let checkpoint = restored.checkpoint();
     if let Some(checkpoint) = &checkpoint {
-        accept(checkpoint, env.resume, problem, build.as_deref(), journal).map_err(|cause| {
-            Exit::new(
-                Status::Failed,
-                format!("{dir:?} holds a checkpoint that is not used, because {cause}"),
-            )
-        })?;
+        let accepted = accept(checkpoint, env.resume, problem, build.as_deref(), journal);
+        let refusal = |cause| {
+            let message = format!("{dir:?} holds a checkpoint that is not used, because {cause}");
+            Exit::new(Status::Failed, message)
+        };
+        let (totals, total) = ranks::agree(ranks, accepted.map_err(refusal))?;
+        resume(checkpoint, &totals, total, journal);
     }
     Ok(Started {
         dir,
@@ -70,6 +79,20 @@ pub(crate) fn start(
         after_a_limit: checkpoint
             .is_some_and(|checkpoint| checkpoint.reason == Reason::Limit.to_string()),
     })
+}
+
+fn enter(folder: &Folder, env: &Environment, problem: &Problem, ranks: &Ranks, journal: &Journal) {
+    environment::hide_dir_from_children();
+    journal.open(folder.path(), folder.fence());
+    journal.record(&Event::Started {
+        process: std::process::id(),
+        host: rt_control::host(),
+        program: env.program(),
+        problem,
+        policy: env.policy.as_ref().map(|path| path.to_string_lossy().into_owned()),
+        rank: ranks.rank(),
+        ranks: ranks.count(),
+    });
 }
 
 /// A process that one of the run's own children started gets a folder within the run's.
@@ -135,13 +158,14 @@ fn prepare(
     Ok(record)
 }
 
+/// Gives the work that is in the checkpoint, and the total.
 fn accept(
     checkpoint: &Summary,
     resume: Resume,
     problem: &Problem,
     build: Option<&str>,
     journal: &Journal,
-) -> Result<(), String> {
+) -> Result<(Totals, Option<u64>), String> {
     let saved = &checkpoint.notes;
     let differences =
         problem.differences(&notes::read(saved, notes::PROBLEM)?.unwrap_or_default()).join("; ");
@@ -154,14 +178,17 @@ fn accept(
         }
         journal.warn(format_args!("going on from a checkpoint of another problem: {differences}"));
     }
-    if notes::read::<String>(saved, notes::BUILD)?.as_deref() != build {
+    if notes::read::<String>(saved, notes::BUILD)?.as_deref() != build && journal.rank == 0 {
         journal.warn("the checkpoint was saved by a different binary");
     }
 
-    let totals: Totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();
+    let totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();
+    Ok((totals, notes::read(saved, notes::TOTAL)?))
+}
+
+fn resume(checkpoint: &Summary, totals: &Totals, total: Option<u64>, journal: &Journal) {
     totals.restore();
     let (generation, done) = (checkpoint.generation, totals.work());
-    let total: Option<u64> = notes::read(saved, notes::TOTAL)?;
     journal.record(&Event::Resumed { generation, done, saved: checkpoint.created.into() });
     journal.say(format_args!(
         "resumed from checkpoint {generation}, saved {} ago{}",
@@ -172,5 +199,4 @@ fn accept(
             String::new()
         },
     ));
-    Ok(())
 }

@@ -15,6 +15,8 @@ const GATHERING: u32 = 1 << 16;
 /// No safe point has been passed yet.
 const UNPASSED: u32 = 1 << 17;
 const PAUSE: u32 = 1 << 18;
+/// Safe points are counted, to meet other ranks at the same one.
+const COUNTING: u32 = 1 << 19;
 
 /// Asks for the attention of the next safe point.
 ///
@@ -78,6 +80,15 @@ impl Alarm {
     #[inline(always)]
     pub(crate) fn is_raised(&self) -> bool {
         self.0.raised.load(Ordering::Relaxed) != 0
+    }
+
+    /// Whether a safe point has more to do than to be counted.
+    pub(crate) fn has_business(&self) -> bool {
+        self.0.raised.load(Ordering::Relaxed) & !COUNTING != 0
+    }
+
+    pub(crate) fn set_counting(&self) {
+        self.set(COUNTING, true);
     }
 
     pub(crate) fn wants_pause(&self) -> bool {

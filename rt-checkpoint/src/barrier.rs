@@ -57,7 +57,7 @@ impl Barrier {
         state: &T,
     ) -> Result<(), Stopped> {
         let shared = &*self.0;
-        saver.safepoint(state)?;
+        saver.local_safepoint(state)?;
         let mut arrivals = shared.arrivals.lock();
         let round = shared.round.load(Ordering::Acquire);
         arrivals.count += 1;

@@ -125,7 +125,7 @@ impl<M> Sender<M> {
                 channel.drained.wait_while(&mut channel.queue.lock(), must_wait)
             })?;
         }
-        Ok(saver.safepoint(state)?)
+        Ok(saver.local_safepoint(state)?)
     }
 }
 
@@ -159,7 +159,7 @@ impl<M> Receiver<M> {
         state: &T,
     ) -> Result<Option<M>, Stopped> {
         let channel = &*self.0;
-        saver.safepoint(state)?;
+        saver.local_safepoint(state)?;
         loop {
             let mut queue = channel.queue.lock();
             let (message, open) = (queue.messages.pop_front(), queue.senders > 0);

@@ -9,12 +9,12 @@ use rt_core::operator::unaccounted;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cut::Gate;
+use crate::cut::{Gate, Party};
 use crate::files::InUse;
 use crate::part::{Kind, Label, rehearsal};
 use crate::registry::{Companion, Registry};
 use crate::snapshot::Snapshots;
-use crate::{Alarm, Config, Error, Fence, Folder, Host, Migrations, Restored, Saver};
+use crate::{Alarm, Config, Error, Fence, Folder, Host, Migrations, Reason, Restored, Saver};
 
 /// The background thread decodes states on trial, and they may nest as deeply as on the main thread.
 const STACK: usize = 8 << 20;
@@ -42,19 +42,21 @@ impl Checkpointer {
         Self::start(Folder::lock(dir)?.restore()?, config, Arc::new(()))
     }
 
-    /// Starts from a checkpoint that the caller has had the chance to look at.
+    /// Starts from a checkpoint that the caller has had the chance to look at. With several ranks, the
+    /// safe points of this thread are those at which they meet.
     ///
     /// # Errors
     /// [`Error::Io`] if the background thread cannot be started.
     pub fn start(restored: Restored, config: Config, host: Arc<dyn Host>) -> Result<Self, Error> {
-        let Restored { folder, store, loaded, warnings } = restored;
+        let Restored { folder, store, loaded, warnings, passed_over } = restored;
         warnings.iter().for_each(|warning| host.report(warning));
+        let party = store.place.map(|_| Party::new(folder.ranks.clone(), store.latest()));
         let snapshots = Snapshots::new(store, folder.fence().clone(), Arc::clone(&host));
         // What killed runs left may be in the way. Damaged generations stay until there is a new one.
-        if warnings.is_empty() {
+        if !passed_over {
             snapshots.sweep();
         }
-        let gate = Arc::new(Gate::new(config, host, snapshots, Registry::new(loaded)));
+        let gate = Arc::new(Gate::new(config, host, snapshots, Registry::new(loaded), party));
         let served = Arc::clone(&gate);
         let background = thread::Builder::new()
             .name("qoe-checkpoint".to_owned())
@@ -169,12 +171,24 @@ impl Checkpointer {
         self.folder.fence()
     }
 
-    /// Says that the program has done all its work.
+    /// Says that the program has done all its work, and waits until every rank has.
     ///
     /// # Errors
     /// [`Error::Superseded`] if the work is another run's now.
     pub fn conclude(&self) -> Result<(), Error> {
-        self.check_ownership()
+        self.check_ownership()?;
+        self.gate.adjourn();
+        Ok(())
+    }
+
+    /// Whether there are other ranks, and all have kept in step so far. Then a stop is one of all.
+    pub fn is_in_step(&self) -> bool {
+        self.gate.is_in_step() && !self.fence().was_lost()
+    }
+
+    /// If another rank was asked for the stop, and this one was not: that rank, and what asked it.
+    pub fn stopped_by(&self) -> Option<(u32, Reason)> {
+        self.gate.stopped_by()
     }
 
     pub(crate) fn check_ownership(&self) -> Result<(), Error> {
@@ -182,7 +196,13 @@ impl Checkpointer {
     }
 
     fn superseded(&self) -> Error {
-        Error::Superseded { dir: self.folder.path().to_owned() }
+        match self.folder.ranks.rank() {
+            0 => Error::Superseded { dir: self.folder.path().to_owned() },
+            _ => Error::OfRank {
+                rank: 0,
+                cause: "it has ended, or lost the folder to another run".into(),
+            },
+        }
     }
 
     /// The most of the process's resident memory that snapshots hold at present.

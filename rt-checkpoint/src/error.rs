@@ -53,6 +53,27 @@ pub enum Error {
     #[non_exhaustive]
     NewerFormat { path: PathBuf, version: u32 },
 
+    /// Another number of ranks saved the checkpoints.
+    #[error(
+        "{dir:?} holds the checkpoints of a run with {saved} rank(s), and this one has {now}; start it \
+         with {saved}, or give it another folder"
+    )]
+    #[non_exhaustive]
+    RankCount { dir: PathBuf, saved: u32, now: u32 },
+
+    /// What the program said of its ranks is not so.
+    #[error(
+        "this is to be rank {rank} of {count}, but the ranks do not add up: each of 0 to the count less \
+         one must be there once, at most 2^20, and the function must sum each number over all of them"
+    )]
+    #[non_exhaustive]
+    BadRanks { rank: u32, count: u32 },
+
+    /// Another rank has failed, and so none can go on.
+    #[error("rank {rank}: {cause}")]
+    #[non_exhaustive]
+    OfRank { rank: u32, cause: String },
+
     /// The saved state does not fit the type that the program has now.
     #[error(
         "the saved state {name:?} does not fit the program's type: {cause}; give a new field \

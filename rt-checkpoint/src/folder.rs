@@ -1,26 +1,32 @@
-//! A run's folder, from locking it to loading its newest whole checkpoint: [`Folder`], [`Restored`].
+//! A run's folder, and the right to write checkpoints to it: [`Folder`].
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::inspect::Summary;
 use crate::lease::{Lease, Pulse};
 use crate::store::disk::RealDisk;
-use crate::store::names::Name;
-use crate::store::{self, Loaded, Store, Unusable};
-use crate::{Error, Event, Fence};
+use crate::store::{self, Store};
+use crate::{Error, Fence, Ranks};
 
 /// The folder of the store, within a run's folder.
 pub(crate) const CHECKPOINTS: &str = "checkpoints";
 
+/// Holds a folder for each rank but 0, which has the run's own.
+pub(crate) const RANKS: &str = "ranks";
+
 /// A folder that this process alone may write checkpoints to, until it is dropped.
 pub struct Folder {
     dir: PathBuf,
+    pub(crate) ranks: Ranks,
+    fence: Fence,
     pulse: Option<Pulse>,
-    lease: Lease,
+    /// Rank 0 holds it for all.
+    lease: Option<Lease>,
 }
 
 impl Folder {
@@ -49,12 +55,32 @@ impl Folder {
         create_durably(dir).map_err(Error::io("create the folder", dir))?;
         // The program may change its working directory later.
         let dir = dir.canonicalize().map_err(Error::io("resolve", dir))?;
-        Ok(Self { lease: Lease::take(&dir, attempt, waiting)?, pulse: None, dir })
+        let lease = Lease::take(&dir, attempt, waiting)?;
+        let fence = lease.fence.clone();
+        Ok(Self { dir, ranks: Ranks::default(), fence, pulse: None, lease: Some(lease) })
     }
 
-    /// The way to change the caller's own files in the folder.
-    pub fn fence(&self) -> &Fence {
-        &self.lease.fence
+    /// Gives each of several ranks a folder within the one that rank 0 has `locked`; the others pass
+    /// `None`. It is collective, and comes after any [`Self::set_aside`] or [`Self::clear`].
+    ///
+    /// # Errors
+    /// If a rank does not see that folder, or cannot write to it.
+    pub fn share(locked: Option<Self>, ranks: &Ranks) -> Result<Self, Error> {
+        let tell = |path: Option<&Path>| {
+            let (_, bytes) = ranks.first(path.map(|path| path.as_os_str().as_bytes()))?;
+            Some(PathBuf::from(OsStr::from_bytes(&bytes)))
+        };
+        let run = tell(locked.as_ref().map(Self::path)).unwrap_or_default();
+        let fence = Fence::new(tell(locked.as_ref().and_then(|folder| folder.fence.gate())));
+        let within = || {
+            let dir = rank_dir(&run, ranks.rank());
+            let hint = "find on this node the folder of rank 0, which all must share:";
+            File::open(fence.gate().unwrap_or(&run)).map_err(Error::io(hint, &run))?;
+            create_durably(&dir).map_err(Error::io("create the folder", &dir))?;
+            Ok(Self { dir, ranks: Ranks::default(), fence, pulse: None, lease: None })
+        };
+        let folder = ranks.agree(locked.map_or_else(within, Ok))?;
+        Ok(Self { ranks: ranks.clone(), ..folder })
     }
 
     /// The folder's absolute path.
@@ -62,98 +88,67 @@ impl Folder {
         &self.dir
     }
 
-    /// Moves the checkpoints out of the way, and says where to, if there were any.
+    /// The way to change the caller's own files in the folder.
+    pub fn fence(&self) -> &Fence {
+        &self.fence
+    }
+
+    /// Moves the checkpoints of all ranks out of the way, and says where to, if there were any.
     pub fn set_aside(&self) -> Result<Option<PathBuf>, Error> {
-        let from = self.dir.join(CHECKPOINTS);
-        if !from.exists()
-            || store::generations(&RealDisk::for_reading(from.clone()))
-                .is_ok_and(|all| all.is_empty())
-        {
+        let is_empty = |path: PathBuf| {
+            store::generations(&RealDisk::for_reading(path)).is_ok_and(|all| all.is_empty())
+        };
+        if self.stores().all(is_empty) {
             return Ok(None);
         }
         let mut free = (1_u64..).map(|n| PathBuf::from(format!("{CHECKPOINTS}-old-{n}")));
         let to = free.find(|name| !self.dir.join(name).exists()).expect("the range has no end");
-        (self.fence().shift(&self.dir, CHECKPOINTS.as_ref(), &to))
-            .and_then(|()| File::open(&self.dir)?.sync_all())
-            .map_err(Error::io("set aside", &from))?;
+        let shift = || {
+            fs::create_dir_all(self.store_path())?;
+            self.fence.shift(&self.dir, CHECKPOINTS.as_ref(), &to)?;
+            if self.dir.join(RANKS).exists() {
+                self.fence.shift(&self.dir, RANKS.as_ref(), &to.join(RANKS))?;
+            }
+            File::open(&self.dir)?.sync_all()
+        };
+        shift().map_err(Error::io("set aside", &self.store_path()))?;
         Ok(Some(self.dir.join(to)))
     }
 
-    /// Removes the checkpoints. Files that someone else put among them stay.
+    /// Removes the checkpoints of all ranks. Files that someone else put among them stay.
     pub fn clear(&self) -> Result<(), Error> {
-        let (path, store) = self.open_store()?;
-        store.sweep().map_err(Error::io("remove the checkpoints in", &path))
+        self.stores().try_for_each(|path| {
+            self.open_store(&path)?.sweep().map_err(Error::io("remove the checkpoints in", &path))
+        })
     }
 
-    /// Loads the newest generation that is whole, if the folder has any generation at all.
-    ///
-    /// # Errors
-    /// [`Error::Damaged`] if none is whole, and [`Error::NewerFormat`] if a later release wrote one.
-    pub fn restore(mut self) -> Result<Restored, Error> {
-        let pulse = Pulse::start(self.fence().clone(), true);
+    pub(crate) fn start_pulse(&mut self) -> Result<(), Error> {
+        let pulse = Pulse::start(self.fence.clone(), self.lease.is_some());
         self.pulse = Some(pulse.map_err(Error::io("start a thread for", &self.dir))?);
-        let (path, mut store) = self.open_store()?;
-        let generations = store::generations(&RealDisk::for_reading(path.clone()))
-            .map_err(Error::io("list", &path))?;
-        let (mut loaded, mut damage) = (None, Vec::new());
-        for &generation in generations.iter().rev() {
-            match store.restore(generation) {
-                Ok(whole) => {
-                    loaded = Some(whole);
-                    break;
-                }
-                Err(Unusable::Damaged(cause)) => damage.push((generation, cause)),
-                Err(Unusable::Io(error)) => {
-                    return Err(Error::io("read a checkpoint in", &path)(error));
-                }
-                Err(Unusable::Newer(version)) => {
-                    let path = path.join(Name::Manifest(generation).to_string());
-                    return Err(Error::NewerFormat { path, version });
-                }
-            }
-        }
-        if loaded.is_none() && !damage.is_empty() {
-            let causes: Vec<String> =
-                damage.iter().map(|(n, cause)| format!("{n}: {cause}")).collect();
-            return Err(Error::Damaged { dir: path, causes: causes.join("; ") });
-        }
-        let damaged = damage.iter().map(|(generation, cause)| {
-            format!("checkpoint {generation} is damaged, so an older one is used: {cause}")
-        });
-        let unfenced = (!self.fence().reaches(&path)).then(|| {
-            format!(
-                "{path:?} is on a full disk, or another than its run's folder, so it is not safe from \
-                 this run if that is presumed dead and goes on"
-            )
-        });
-        let warnings = damaged.chain(unfenced).map(Event::Fallback).collect();
-        Ok(Restored { folder: self, store, loaded, warnings })
+        Ok(())
     }
 
-    fn open_store(&self) -> Result<(PathBuf, Store), Error> {
-        let path = self.dir.join(CHECKPOINTS);
-        let disk = RealDisk { dir: path.clone(), fence: self.fence().clone() };
-        let store = create_durably(&path)
-            .and_then(|()| Store::open(Arc::new(disk)))
-            .map_err(Error::io("open", &path))?;
-        Ok((path, store))
+    pub(crate) fn store_path(&self) -> PathBuf {
+        self.dir.join(CHECKPOINTS)
+    }
+
+    pub(crate) fn open_store(&self, path: &Path) -> Result<Store, Error> {
+        let disk = RealDisk { dir: path.to_owned(), fence: self.fence.clone() };
+        let store = create_durably(path).and_then(|()| Store::open(Arc::new(disk)));
+        store.map_err(Error::io("open", path))
+    }
+
+    /// The stores that there are, of however many ranks.
+    fn stores(&self) -> impl Iterator<Item = PathBuf> {
+        let ranks = fs::read_dir(self.dir.join(RANKS)).into_iter().flatten().flatten();
+        let others = ranks.map(|entry| entry.path().join(CHECKPOINTS));
+        [self.store_path()].into_iter().chain(others).filter(|path| path.exists())
     }
 }
 
-/// A locked folder with its newest whole checkpoint in memory, ready for
-/// [`Checkpointer::start`](crate::Checkpointer::start).
-pub struct Restored {
-    pub(crate) folder: Folder,
-    pub(crate) store: Store,
-    pub(crate) loaded: Option<Loaded>,
-    pub(crate) warnings: Vec<Event>,
-}
-
-impl Restored {
-    /// The checkpoint that the program will resume from, or `None` if it starts afresh.
-    pub fn checkpoint(&self) -> Option<Summary> {
-        self.loaded.as_ref().map(|loaded| Summary::of(&loaded.manifest))
-    }
+/// The folder of a rank, within that of its `run`.
+pub(crate) fn rank_dir(run: &Path, rank: u32) -> PathBuf {
+    if rank == 0 { run.to_owned() } else { run.join(RANKS).join(rank.to_string()) }
 }
 
 /// Creates a folder and its missing parents, so that a power cut does not take them away again.

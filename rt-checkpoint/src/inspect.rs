@@ -7,8 +7,9 @@ use std::time::{Duration, SystemTime};
 use rt_core::Bytes;
 
 pub use crate::codec::ArrayView;
-use crate::folder::CHECKPOINTS;
+use crate::folder::{CHECKPOINTS, rank_dir};
 pub use crate::part::Kind;
+use crate::ranks::Place;
 use crate::store::disk::RealDisk;
 use crate::store::manifest::Manifest;
 use crate::store::names::Name;
@@ -34,6 +35,8 @@ pub struct Summary {
     pub size: Bytes,
     /// What it added to the folder.
     pub written: Bytes,
+    /// How many ranks saved it: 1 for a single process.
+    pub ranks: u32,
     /// Its states, channels and files.
     pub parts: Vec<Part>,
 }
@@ -46,13 +49,17 @@ pub struct Part {
     pub kind: Kind,
     /// The name or path that the program gave.
     pub name: String,
+    /// The rank that saved it.
+    pub rank: u32,
     /// Its encoded size.
     pub size: Bytes,
 }
 
 impl Summary {
     pub(crate) fn of(manifest: &Manifest) -> Self {
+        let place = Place::of(&manifest.notes);
         let part = |part: &store::manifest::Part| Part {
+            rank: place.rank,
             kind: part.label.kind,
             name: part.label.name.clone(),
             size: part.size(),
@@ -65,8 +72,14 @@ impl Summary {
             notes: manifest.notes.clone(),
             size: manifest.size(),
             written: manifest.written(),
+            ranks: place.count,
             parts: manifest.parts.iter().map(part).collect(),
         }
+    }
+
+    fn add(&mut self, other: Self) {
+        (self.size, self.written) = (self.size + other.size, self.written + other.written);
+        self.parts.extend(other.parts);
     }
 }
 
@@ -80,11 +93,46 @@ pub struct Generation {
     pub summary: Option<Summary>,
     /// What is wrong with it. `None` means that every chunk matched its checksum.
     pub damage: Option<String>,
+    /// The ranks that have not committed their parts. No run resumes from it unless there is none.
+    pub lacking: Vec<u32>,
 }
 
 /// Reads and checks every generation in a run's folder, or in a folder of checkpoints that was set
 /// aside or copied. The newest comes last. The run may be going on meanwhile.
+///
+/// The parts of several ranks are taken together.
 pub fn verify(dir: &Path) -> Result<Vec<Generation>, Error> {
+    let mut all = verify_store(dir)?;
+    let ranks =
+        |it: &Generation| it.summary.as_ref().filter(|it| leads(it)).map_or(1, |it| it.ranks);
+    let count = all.iter().map(ranks).max().unwrap_or(1);
+    for damage in all.iter_mut().filter(|_| count > 1).filter_map(|it| it.damage.as_mut()) {
+        damage.insert_str(0, "rank 0: ");
+    }
+    for rank in 1..count {
+        let dir = rank_dir(dir, rank);
+        let mut theirs = if dir.exists() { verify_store(&dir)? } else { Vec::new() };
+        for generation in &mut all {
+            let Some(part) = theirs.iter_mut().find(|it| it.number == generation.number) else {
+                generation.lacking.push(rank);
+                continue;
+            };
+            let damage = part.damage.take().map(|cause| format!("rank {rank}: {cause}"));
+            generation.damage = generation.damage.take().or(damage);
+            if let Some((whole, part)) = generation.summary.as_mut().zip(part.summary.take()) {
+                whole.add(part);
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// Whether it is rank 0's. The folder of another rank is looked at by itself.
+fn leads(summary: &Summary) -> bool {
+    Place::of(&summary.notes).rank == 0
+}
+
+fn verify_store(dir: &Path) -> Result<Vec<Generation>, Error> {
     let disk = store_in(dir);
     let list = || store::generations(&disk).map_err(Error::io("list", &disk.dir));
     // All are opened first, so that a running job cannot remove them while they are read.
@@ -110,7 +158,7 @@ pub fn verify(dir: &Path) -> Result<Vec<Generation>, Error> {
             Err(Unusable::Damaged(cause)) => Some(cause),
             Err(other) => return Err(unusable(&disk.dir, number, other)),
         };
-        Ok(Generation { number, summary, damage })
+        Ok(Generation { number, summary, damage, lacking: Vec::new() })
     };
     numbers.into_iter().zip(opened).map(check).collect()
 }
@@ -130,6 +178,13 @@ impl Image {
             .and_then(|manifest| Ok((Packs::open(&disk, &manifest)?, manifest)))
             .map_err(|cause| unusable(&disk.dir, generation, cause))?;
         Ok(Self { dir: disk.dir, manifest, packs })
+    }
+
+    /// The other ranks' shares of the generation, one at a time. `dir` is as for [`Self::open`].
+    pub fn of_other_ranks(&self, dir: &Path) -> impl Iterator<Item = Result<Self, Error>> {
+        let summary = self.summary();
+        let count = if leads(&summary) { summary.ranks } else { 1 };
+        (1..count).map(move |rank| Self::open(&rank_dir(dir, rank), summary.generation))
     }
 
     /// What it says about itself.

@@ -48,10 +48,18 @@ impl<T: Serialize> Saver<T> {
     /// [`Stopped`] if the job must stop. Pass it up with `?`.
     #[inline(always)]
     pub fn safepoint(&mut self, state: &T) -> Result<(), Stopped> {
-        if self.alarm.is_raised() { self.gate.arrive(self.seat, state) } else { Ok(()) }
+        if self.alarm.is_raised() { self.gate.step(self.seat, state) } else { Ok(()) }
     }
 
-    /// Takes a checkpoint now, waits until it is durable, and gives its generation.
+    /// A safe point that other ranks need not pass too.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn local_safepoint(&mut self, state: &T) -> Result<(), Stopped> {
+        if self.alarm.has_business() { self.gate.arrive(self.seat, state) } else { Ok(()) }
+    }
+
+    /// Takes a checkpoint now, waits until it is durable, and gives its generation. In a program of
+    /// several ranks, all must call it at the same point.
     ///
     /// # Errors
     /// [`Error::NotSaved`] with the cause, or [`Error::Stopped`].
@@ -72,7 +80,7 @@ impl<T: Serialize> Saver<T> {
     where
         T: Sync,
     {
-        self.safepoint(state)?;
+        self.local_safepoint(state)?;
         self.block(state, None, wait)
     }
 
@@ -89,7 +97,7 @@ impl<T: Serialize> Saver<T> {
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        self.gate.stop_outcome().is_some()
+        self.gate.is_stopped()
     }
 
     /// Ends this saver, and keeps a copy of `state` in every later checkpoint, so that a restart

@@ -98,6 +98,12 @@ impl Status {
                     // Those of a finished run are removed.
                     checkpoint: self.checkpoint.filter(|_| self.state != State::Finished),
                     ..Self::default()
+                };
+                let small = |name| whole(name).and_then(|number| u32::try_from(number).ok());
+                self.ranks = small("ranks").filter(|&ranks| ranks > 1);
+                self.rank = self.ranks.and(small("rank"));
+                if let Some(dir) = self.dir.clone().filter(|_| self.rank > Some(0)) {
+                    self.place(dir.as_ref());
                 }
             }
             "set_aside" => self.checkpoint = None,

@@ -30,6 +30,10 @@ pub struct Status {
     pub user: Option<u32>,
     /// The id of its first process.
     pub process: Option<u32>,
+    /// Its number, if it is one of several ranks. Rank 0 has the run's folder, and stands for all.
+    pub rank: Option<u32>,
+    /// How many ranks there are then.
+    pub ranks: Option<u32>,
     /// When the figures were read.
     pub time: Option<Time>,
     /// Whether they are from the logs, and not from the job itself.
@@ -274,7 +278,9 @@ impl Status {
     /// Sets `dir`, and the name that follows from it.
     pub fn place(&mut self, dir: &Path) {
         let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
-        self.name = dir.file_name().unwrap_or(dir.as_os_str()).to_string_lossy().into_owned();
+        // A rank's folder is `ranks/N` in its run's.
+        let run = dir.ancestors().nth(2).filter(|_| self.rank > Some(0)).unwrap_or(&dir);
+        self.name = run.file_name().unwrap_or(run.as_os_str()).to_string_lossy().into_owned();
         self.dir = Some(dir.to_string_lossy().into_owned());
     }
 

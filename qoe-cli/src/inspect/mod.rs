@@ -42,13 +42,17 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     if args.json { output::json(&report) } else { output::text(&table::render(&report)) }?;
 
     let damaged = generations.iter().filter(|generation| generation.damage.is_some());
-    let which =
-        match &damaged.map(|generation| generation.number.to_string()).collect::<Vec<String>>()[..]
-        {
-            [] => return Ok(ExitCode::SUCCESS),
-            [one] => format!("checkpoint {one} is"),
-            several => format!("checkpoints {} are", several.join(", ")),
-        };
+    let which = match &damaged
+        .map(|generation| generation.number.to_string())
+        .collect::<Vec<String>>()[..]
+    {
+        [] if newest_whole.is_some() => return Ok(ExitCode::SUCCESS),
+        [] => {
+            return Err(Failure::other("some rank lacks its part, so no run can go on from this"));
+        }
+        [one] => format!("checkpoint {one} is"),
+        several => format!("checkpoints {} are", several.join(", ")),
+    };
     let consequence = if report.export.is_none() && args.export.is_some() {
         ", so nothing is exported"
     } else {

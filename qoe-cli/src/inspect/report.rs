@@ -19,6 +19,7 @@ pub(super) struct Checkpoint {
     pub(super) generation: u64,
     pub(super) whole: bool,
     pub(super) damage: Option<String>,
+    pub(super) lacking_ranks: Vec<u32>,
     /// Absent if the manifest is what is damaged.
     #[serde(flatten)]
     pub(super) details: Option<Details>,
@@ -36,6 +37,7 @@ pub(super) struct Details {
     pub(super) total: Option<u64>,
     pub(super) bytes: u64,
     pub(super) written_bytes: u64,
+    pub(super) ranks: u32,
     pub(super) parts: Vec<Part>,
 }
 
@@ -43,6 +45,7 @@ pub(super) struct Details {
 pub(super) struct Part {
     pub(super) kind: &'static str,
     pub(super) name: String,
+    pub(super) rank: u32,
     pub(super) bytes: u64,
 }
 
@@ -70,7 +73,8 @@ impl Checkpoint {
     pub(super) fn of(generation: &Generation) -> Self {
         Self {
             generation: generation.number,
-            whole: generation.damage.is_none(),
+            whole: generation.damage.is_none() && generation.lacking.is_empty(),
+            lacking_ranks: generation.lacking.clone(),
             damage: generation.damage.clone(),
             details: generation.summary.as_ref().map(Details::of),
         }
@@ -87,6 +91,7 @@ impl Details {
                 _ => "part",
             },
             name: part.name.clone(),
+            rank: part.rank,
             bytes: part.size.get(),
         });
         let progress: Option<Totals> = note(summary, "progress");
@@ -101,6 +106,7 @@ impl Details {
             total: note(summary, "total"),
             bytes: summary.size.get(),
             written_bytes: summary.written.get(),
+            ranks: summary.ranks,
             parts: parts.collect(),
         }
     }

@@ -14,11 +14,15 @@ pub(super) fn render(report: &Report) -> String {
     let shown =
         shown.and_then(|checkpoint| Some((checkpoint.generation, checkpoint.details.as_ref()?)));
     let damage = report.checkpoints.iter().filter_map(|checkpoint| {
-        Some(format!(
-            "checkpoint {}: {}\n",
-            checkpoint.generation,
-            printable(checkpoint.damage.as_ref()?)
-        ))
+        let lack = match checkpoint.lacking_ranks[..] {
+            [] => None,
+            [one] => Some(format!("rank {one} has not saved its part")),
+            [first, ref more @ ..] => {
+                Some(format!("rank {first} and {} more have not saved their parts", more.len()))
+            }
+        };
+        let fault = checkpoint.damage.as_deref().map(printable).or(lack)?;
+        Some(format!("checkpoint {}: {fault}\n", checkpoint.generation))
     });
     let sections = [
         shown.and_then(|(_, details)| problem(details.problem.as_ref()?)),
@@ -73,7 +77,8 @@ fn checkpoints(all: &[Checkpoint]) -> String {
         });
         let mut row = vec![checkpoint.generation.to_string()];
         row.extend(details.unwrap_or_else(|| ["-"; 7].map(str::to_owned)));
-        row.push(if checkpoint.whole { "whole" } else { "DAMAGED" }.to_owned());
+        let fault = if checkpoint.damage.is_some() { "DAMAGED" } else { "incomplete" };
+        row.push(if checkpoint.whole { "whole" } else { fault }.to_owned());
         row
     };
     columns(
@@ -95,7 +100,12 @@ fn progress(details: &Details) -> String {
 
 fn parts(generation: u64, details: &Details) -> String {
     let rows = details.parts.iter().map(|part| {
-        vec![format!("  {}", part.kind), part.name.clone(), Bytes::new(part.bytes).to_string()]
+        let rank = if details.ranks > 1 { format!("rank {} ", part.rank) } else { String::new() };
+        vec![
+            format!("  {rank}{}", part.kind),
+            part.name.clone(),
+            Bytes::new(part.bytes).to_string(),
+        ]
     });
     format!("checkpoint {generation} holds:\n{}", list(rows, &[2]))
 }

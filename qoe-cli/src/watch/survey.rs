@@ -71,7 +71,12 @@ fn silent(address: Address, why: &Error) -> Status {
 }
 
 fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
-    answers.sort_by(|(_, a), (_, b)| (&a.name, &a.dir).cmp(&(&b.name, &b.dir)));
+    answers
+        .sort_by(|(_, a), (_, b)| (&a.name, run_of(a), a.rank).cmp(&(&b.name, run_of(b), b.rank)));
+    // The lowest rank on this machine stands for its run.
+    answers.dedup_by(|(_, next), (_, first)| {
+        next.rank > Some(0) && first.rank.is_some() && run_of(next) == run_of(first)
+    });
     let key = |address: &Address, status: &Status| {
         let process = status.process.map(|id| id.to_string());
         (address.user, status.dir.clone().or(process))
@@ -102,6 +107,10 @@ fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
         head.into_iter().chain(family)
     });
     rows.collect()
+}
+
+fn run_of(status: &Status) -> Option<&Path> {
+    Path::new(status.dir.as_ref()?).ancestors().nth(if status.rank > Some(0) { 2 } else { 0 })
 }
 
 /// A job knows its figures best, and its supervisor what it was given and why.

@@ -202,6 +202,12 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         ("state", joined([Some(state(status).to_owned()), exit, ran, age])),
         ("why", status.message.clone()),
         ("jobs", (status.kind == Kind::Supervisor).then(|| census(&status.jobs))),
+        (
+            "ranks",
+            status.ranks.zip(status.rank).map(|(ranks, rank)| {
+                format!("{ranks}; progress, cpu and memory are those of rank {rank}")
+            }),
+        ),
         ("progress", joined([share.or(progress(status)), rate_of(status), left])),
         (
             "cpu",

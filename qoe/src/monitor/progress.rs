@@ -38,7 +38,9 @@ impl Progress {
         {
             runtime.heaps.look_again();
         }
-        journal.screen.progress(elapsed, &report);
+        if journal.rank == 0 {
+            journal.screen.progress(elapsed, &report);
+        }
         *runtime.report.lock() = report;
         if elapsed >= self.next_sample {
             self.record_sample(runtime, elapsed);

@@ -69,6 +69,12 @@ impl Stopping {
         let reason = runtime.checkpointer.alarm().stop_reason();
         if matches!(reason, Some(Reason::Limit | Reason::Rule)) && runtime.stop().is_none() {
             self.tell(runtime, "but the program ended before its next safe point");
+        } else if reason == Some(Reason::Limit)
+            && runtime.ties.journal.rank > 0
+            && runtime.checkpointer.stopped_by().is_none()
+        {
+            // Rank 0, which tells of the stop, does not know the figures.
+            self.tell(runtime, "so all ranks stop");
         }
     }
 

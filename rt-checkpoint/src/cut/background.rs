@@ -1,7 +1,7 @@
 //! The checkpointer's own thread: it keeps the time, finishes snapshots, and leads a cut when every
 //! saver is blocked.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::lead::unlocked;
 use super::roster::Phase;
@@ -24,6 +24,15 @@ impl Gate {
                 self.finish(&mut roster, pending);
                 continue;
             }
+            if std::mem::take(&mut roster.must_sweep) {
+                let _ = unlocked(&mut roster, || {
+                    self.snapshots.sweep();
+                    Ok(())
+                });
+                roster.writing = None;
+                self.changed.notify_all();
+                continue;
+            }
             if roster.phase == Phase::Closed {
                 return;
             }
@@ -37,6 +46,7 @@ impl Gate {
                 self.keep_time(&mut roster);
             }
             self.advance(&mut roster);
+            self.await_meeting(&mut roster);
             if let Some(gathering) =
                 roster.gathering().filter(|gathering| gathering.first_parked.is_none())
             {
@@ -46,7 +56,7 @@ impl Gate {
                     self.tell_of_wait(&mut roster);
                 }
             }
-            if roster.pending.is_none() && roster.phase != Phase::Closed {
+            if roster.pending.is_none() && !roster.must_sweep && roster.phase != Phase::Closed {
                 let idle = roster.phase == Phase::Idle && roster.wanted.is_none();
                 let left =
                     roster.schedule.time_left(roster.config.every, self.now()).filter(|_| idle);
@@ -79,6 +89,10 @@ impl Gate {
                 Ok(())
             });
         }
+        if self.party.as_ref().is_some_and(|party| !party.leads()) {
+            // Rank 0 keeps the time for all, or a late clock would ask for a second cut.
+            return due.iter().for_each(|_| roster.schedule.restart(self.now()));
+        }
         // A cut that began meanwhile serves in its place.
         roster.wanted = roster.wanted.or(due.filter(|_| roster.cut == cut));
     }
@@ -89,6 +103,20 @@ impl Gate {
             roster.schedule.interval(roster.config.every).unwrap_or(Duration::from_secs(600));
         let interval = if self.alarm.stop_reason().is_some() { Duration::ZERO } else { interval };
         roster.config.wait_for_threads.max(interval)
+    }
+
+    fn await_meeting(&self, roster: &mut Locked<'_>) {
+        let is_asked = roster.wanted.or(self.alarm.stop_reason()).is_some();
+        if !is_asked || !roster.is_in_step() || roster.phase != Phase::Idle {
+            return;
+        }
+        let patience = self.usual_wait(roster);
+        let (since, told) = roster.unmet.get_or_insert((Instant::now(), false));
+        if since.elapsed() > patience && !std::mem::replace(told, true) {
+            let text = "a checkpoint is waiting for all ranks to call `safepoint`, each on the thread \
+                        that started the job";
+            self.report(roster, &Event::Fallback(text.to_owned()));
+        }
     }
 
     fn tell_of_wait(&self, roster: &mut Locked<'_>) {
@@ -102,7 +130,7 @@ impl Gate {
     fn finish(&self, roster: &mut Locked<'_>, pending: Pending) {
         let outcome = unlocked(roster, || self.snapshots.finish(pending));
         let Some((cut, reason)) = roster.writing else { return };
-        let superseded = roster.seats.is_empty() || self.alarm.stop_reason().is_some();
+        let superseded = roster.seats.is_empty() || self.stop_reason(roster).is_some();
         match outcome {
             Ok(Finished { generation, cost }) => {
                 roster.schedule.learn_cost(cost);

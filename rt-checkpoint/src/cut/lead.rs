@@ -23,7 +23,10 @@ impl Gate {
                 "the saver of {name:?} was dropped while other savers, channels or files were in use; \
                  end it with `finish` to keep its last state, or with `discard`"
             );
-            return self.fail_cut(roster, cause, self.alarm.stop_reason().is_some());
+            return self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
+        }
+        if let Some(cause) = roster.apart.clone() {
+            return self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
         }
         let paused = gathering.first_parked.unwrap_or_else(std::time::Instant::now);
         roster.phase = Phase::Capturing;
@@ -32,11 +35,12 @@ impl Gate {
             self.snapshots.cancel();
             self.changed.wait_while(roster, |roster| roster.writing.is_some());
         }
-        let stop = self.alarm.stop_reason();
+        let stop = self.stop_reason(roster);
         let order = Order {
             reason: stop.unwrap_or(gathering.reason),
             stopping: stop.is_some(),
             redo: std::mem::take(&mut roster.redo),
+            generation: roster.agreed.map(|agreed| agreed.generation),
             config: roster.config,
         };
         let reason = order.reason;
@@ -71,7 +75,7 @@ impl Gate {
             quoted(&roster.missing()),
             roster.config.wait_for_threads,
         );
-        self.fail_cut(roster, cause, self.alarm.stop_reason().is_some());
+        self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
     }
 
     fn fail_cut(&self, roster: &mut Locked<'_>, cause: String, stopping: bool) {
@@ -85,6 +89,7 @@ impl Gate {
     }
 
     pub(super) fn stop(&self, roster: &mut Locked<'_>, outcome: Result<u64, String>) {
+        roster.settled = (roster.cut, outcome.clone());
         self.end_cut(roster, Phase::Stopped(outcome));
         MutexGuard::unlocked(roster, || {
             let waits: Vec<_> =

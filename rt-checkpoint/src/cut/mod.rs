@@ -1,11 +1,13 @@
 //! Stops all savers at one instant, and lets them go on: [`Gate`].
 //!
 //! This file has the savers' side. The last thread to park leads the snapshot (`lead`), and a
-//! background thread keeps the time and finishes what was begun (`background`).
+//! background thread keeps the time and finishes what was begun (`background`). Between ranks, a
+//! cut is agreed on first (`meeting`).
 
 mod background;
 mod lead;
 mod lent;
+mod meeting;
 mod roster;
 
 use std::sync::Arc;
@@ -17,9 +19,11 @@ use rt_core::operator::unaccounted;
 
 pub(crate) use self::lent::Cut;
 use self::lent::Lent;
+pub(crate) use self::meeting::Party;
 use self::roster::{Gathering, Phase, Roster, Seat, Status};
 pub(crate) use self::roster::{SeatId, Until};
 use crate::error::Failure;
+use crate::lease::LOST;
 use crate::part::{Label, Rehearsal, State};
 use crate::registry::Registry;
 use crate::snapshot::Snapshots;
@@ -51,6 +55,7 @@ pub(crate) struct Gate {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) snapshots: Snapshots,
     pub(crate) registry: Mutex<Registry>,
+    party: Option<Party>,
     roster: Mutex<Roster>,
     changed: Condvar,
     waits: Mutex<Vec<std::sync::Weak<dyn Wait>>>,
@@ -63,13 +68,17 @@ impl Gate {
         host: Arc<dyn Host>,
         snapshots: Snapshots,
         registry: Registry,
+        party: Option<Party>,
     ) -> Self {
+        let alarm = Alarm::new();
+        party.iter().for_each(|_| alarm.set_counting());
         Self {
-            alarm: Alarm::new(),
+            alarm,
             host,
             snapshots,
             registry: Mutex::new(registry),
-            roster: Mutex::new(Roster::new(config)),
+            roster: Mutex::new(Roster::new(config, party.is_some())),
+            party,
             changed: Condvar::new(),
             waits: Mutex::default(),
             origin: Instant::now(),
@@ -87,10 +96,27 @@ impl Gate {
     }
 
     pub(crate) fn stop_outcome(&self) -> Option<Result<u64, String>> {
-        match &self.roster.lock().phase {
+        let roster = self.roster.lock();
+        match &roster.phase {
+            // A rank that has lost the folder may wait for the others in vain.
+            Phase::Stopped(_) if roster.is_stopping() => {
+                self.snapshots.fence.was_lost().then(|| Err(LOST.to_owned()))
+            }
             Phase::Stopped(outcome) => Some(outcome.clone()),
             _ => None,
         }
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        running(&self.roster.lock()).is_err()
+    }
+
+    pub(crate) fn is_in_step(&self) -> bool {
+        self.roster.lock().is_in_step()
+    }
+
+    pub(crate) fn stopped_by(&self) -> Option<(u32, Reason)> {
+        self.roster.lock().stopped_by
     }
 
     pub(crate) fn wake_on_stop(&self, wait: std::sync::Weak<dyn Wait>) {
@@ -126,7 +152,16 @@ impl Gate {
         self.changed.notify_all();
     }
 
-    /// The slow path of a safe point.
+    /// The slow path of a safe point that all ranks pass.
+    #[cold]
+    pub(crate) fn step(&self, id: SeatId, state: &dyn State) -> Result<(), Stopped> {
+        if let Some(party) = self.party.as_ref().filter(|party| party.step()) {
+            self.meet(party, (id, state), false)?;
+        }
+        if self.alarm.has_business() { self.arrive(id, state) } else { Ok(()) }
+    }
+
+    /// The slow path of any safe point.
     #[cold]
     pub(crate) fn arrive(&self, id: SeatId, state: &dyn State) -> Result<(), Stopped> {
         if self.alarm.wants_pause() {
@@ -144,6 +179,9 @@ impl Gate {
 
     /// Asks for a checkpoint, and takes part in cuts until that one is durable or has failed.
     pub(crate) fn checkpoint(&self, id: SeatId, state: &dyn State) -> Result<u64, Error> {
+        if let Some(party) = &self.party {
+            return self.checkpoint_as_one(party, (id, state));
+        }
         let mut roster = self.roster.lock();
         // This thread has been running, so a cut that is being gathered is not made yet.
         let ticket = roster.cut + u64::from(roster.gathering().is_none());
@@ -235,24 +273,30 @@ impl Gate {
         if roster.seats.is_empty() && roster.gathering().is_some() {
             self.end_cut(roster, Phase::Idle);
         }
-        if roster.phase != Phase::Idle || roster.seats.is_empty() {
+        if roster.phase != Phase::Idle || roster.seats.is_empty() || roster.is_in_step() {
             return;
         }
         let save = roster.wanted.filter(|_| roster.writing.is_none());
         if let Some(reason) = self.alarm.stop_reason().or(save) {
-            roster.wanted = None;
-            roster.cut += 1;
-            roster.phase = Phase::Gathering(Gathering {
-                reason,
-                asked: Instant::now(),
-                first_parked: None,
-                told: false,
-            });
-            self.alarm.set_gathering(true);
-            if roster.seats.len() > 1 {
-                self.changed.notify_all();
-            }
+            self.gather(roster, reason);
         }
+    }
+
+    fn gather(&self, roster: &mut Roster, reason: Reason) {
+        roster.wanted = None;
+        roster.cut += 1;
+        let gathering =
+            Gathering { reason, asked: Instant::now(), first_parked: None, told: false };
+        roster.phase = Phase::Gathering(gathering);
+        self.alarm.set_gathering(true);
+        if roster.seats.len() > 1 {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Why the present cut is a stop, if it is one. No rank stops alone.
+    fn stop_reason(&self, roster: &Roster) -> Option<Reason> {
+        if roster.is_in_step() { roster.agreed?.stop } else { self.alarm.stop_reason() }
     }
 
     fn end_cut(&self, roster: &mut Roster, next: Phase) {

@@ -75,6 +75,13 @@ pub(super) struct Gathering {
     pub(super) told: bool,
 }
 
+/// A cut that all ranks make.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Agreed {
+    pub(super) generation: u64,
+    pub(super) stop: Option<Reason>,
+}
+
 pub(super) struct Roster {
     pub(super) config: Config,
     pub(super) schedule: Schedule,
@@ -96,10 +103,21 @@ pub(super) struct Roster {
     pub(super) settled: (u64, Result<u64, String>),
     /// A saver that left with no final state, while others depended on it.
     pub(super) deserter: Option<String>,
+    has_ranks: bool,
+    /// The latest cut of the ranks. That of a stop stays until all know how it went.
+    pub(super) agreed: Option<Agreed>,
+    /// Why the ranks meet no more.
+    pub(super) apart: Option<String>,
+    /// Since when a request has waited for them to meet, and whether that has been reported.
+    pub(super) unmet: Option<(Instant, bool)>,
+    /// Asks the background thread to remove what a complete generation has made needless.
+    pub(super) must_sweep: bool,
+    /// The rank that was asked to stop, if this one was not, and by what.
+    pub(super) stopped_by: Option<(u32, Reason)>,
 }
 
 impl Roster {
-    pub(super) fn new(config: Config) -> Self {
+    pub(super) fn new(config: Config, has_ranks: bool) -> Self {
         Self {
             config,
             schedule: Schedule::default(),
@@ -114,7 +132,23 @@ impl Roster {
             writing: None,
             settled: (0, Ok(0)),
             deserter: None,
+            has_ranks,
+            agreed: None,
+            apart: None,
+            unmet: None,
+            must_sweep: false,
+            stopped_by: None,
         }
+    }
+
+    /// Whether cuts are made with other ranks, and only then.
+    pub(super) fn is_in_step(&self) -> bool {
+        self.has_ranks && self.apart.is_none()
+    }
+
+    /// Whether the ranks have agreed to stop, and do not know yet how that went.
+    pub(super) fn is_stopping(&self) -> bool {
+        self.agreed.is_some_and(|agreed| agreed.stop.is_some())
     }
 
     pub(super) fn seat(&mut self, id: SeatId) -> &mut Seat {

@@ -60,8 +60,8 @@ impl Fence {
         self.0.lost.load(Ordering::Acquire)
     }
 
-    pub(crate) fn retire(&self) {
-        self.0.retired.store(true, Ordering::Release);
+    pub(crate) fn retire_if(&self, is_over: bool) {
+        self.0.retired.fetch_or(is_over, Ordering::AcqRel);
     }
 
     /// Makes `bytes` the contents of `path`, atomically and durably.

@@ -87,7 +87,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(gate) = self.fence.gate().filter(|_| !self.fence.is_lost()) {
-            self.fence.retire();
+            self.fence.retire_if(true);
             // A gate that stays is like that of a killed run.
             let _ = remove_gate(gate);
         }

@@ -75,10 +75,12 @@ impl History {
     }
 }
 
-/// Why a forked child might hang.
+/// Why a forked child might hang, or do harm.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Hazard {
     ForeignAllocator,
+    /// A network card writes to memory that was registered with it, and knows nothing of copy-on-write.
+    Mpi,
     BusyThread(String),
 }
 
@@ -151,6 +153,7 @@ pub(crate) fn choose(wanted: Mode, history: &History, now: &Conditions) -> Choic
         Some(Hazard::ForeignAllocator) => {
             Some("a child could hang in a foreign allocator".to_owned())
         }
+        Some(Hazard::Mpi) => Some("a fork is not safe under MPI".to_owned()),
         Some(Hazard::BusyThread(name)) => {
             Some(format!("the thread {name:?} is busy, and may hold a lock that a child needs"))
         }
@@ -234,7 +237,9 @@ mod tests {
     #[test]
     fn auto_is_wary_where_a_child_could_hang_and_a_set_mode_is_obeyed() {
         let sparse = after_a_copy(ARRAY, 80, Bytes::mib(10));
-        for hazard in [Hazard::ForeignAllocator, Hazard::BusyThread("rayon".to_owned())] {
+        for hazard in
+            [Hazard::ForeignAllocator, Hazard::Mpi, Hazard::BusyThread("rayon".to_owned())]
+        {
             let now = Conditions { hazard: Some(hazard), ..with_room(4096) };
             assert_eq!(auto(&sparse, &now), Mode::Copy);
             assert_eq!(choose(Mode::Fork, &sparse, &now).mode, Mode::Fork);

@@ -1,5 +1,6 @@
 //! The half of a save that runs beside the program: writing, checking, committing and learning.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -115,8 +116,29 @@ impl Snapshots {
         let (reason, pause, durable_after) =
             (order.reason, pending.pause, pending.cut_at.elapsed());
         let saved = Saved { generation, reason, mode, why, size, written, pause, durable_after };
-        self.host.report(&Event::Saved(saved));
+        match order.generation {
+            Some(_) => *self.unconfirmed.lock() = Some((saved, pending.cut_at)),
+            None => self.host.report(&Event::Saved(saved)),
+        }
         Ok(Finished { generation, cost })
+    }
+
+    /// The size of the part that this rank has last committed, and how much of it was written.
+    pub(crate) fn unconfirmed(&self) -> Option<(Bytes, Bytes)> {
+        self.unconfirmed.lock().as_ref().map(|(saved, _)| (saved.size, saved.written))
+    }
+
+    /// Every rank has committed its part. The figures are those of the whole.
+    pub(crate) fn confirm(&self, keep: NonZeroUsize, size: Bytes, written: Bytes) {
+        let Some((saved, cut_at)) = self.unconfirmed.lock().take() else { return };
+        self.store.lock().confirm(keep);
+        let durable_after = cut_at.elapsed();
+        self.host.report(&Event::Saved(Saved { size, written, durable_after, ..saved }));
+    }
+
+    pub(crate) fn abandon(&self, generation: u64) {
+        *self.unconfirmed.lock() = None;
+        self.store.lock().abandon(generation);
     }
 
     fn deliver(&self, draft: &Draft, staged: &Staged) -> Result<(), Failure> {

@@ -24,7 +24,7 @@ use rt_core::Bytes;
 use rt_host::RewriteProbe;
 
 use self::child::Child;
-use self::choice::{Choice, History};
+use self::choice::{Choice, Hazard, History};
 use self::copy::Buffers;
 pub(crate) use self::finish::Finished;
 pub(crate) use self::fork::InChild;
@@ -34,7 +34,7 @@ use crate::part::{Captured, Label, Rehearsal};
 use crate::registry::Extras;
 use crate::store::write::{Draft, Overseer, Step, Written};
 use crate::store::{Occasion, Store};
-use crate::{Config, Fence, Host, Mode, Reason};
+use crate::{Config, Fence, Host, Mode, Reason, Saved};
 
 /// How old a survey may be when a fork relies on it. The child is watched in any case.
 const SURVEY_LIFE: Duration = Duration::from_secs(2);
@@ -48,6 +48,8 @@ pub(crate) struct Order {
     pub(crate) stopping: bool,
     /// Whether the last save failed in a way that a serial one may not.
     pub(crate) redo: bool,
+    /// The number that the ranks have agreed on, if there are several.
+    pub(crate) generation: Option<u64>,
     pub(crate) config: Config,
 }
 
@@ -89,13 +91,19 @@ pub(crate) struct Snapshots {
     buffers: Arc<Buffers>,
     /// Ends the background half of the present save.
     cancel: Arc<AtomicBool>,
-    foreign_allocator: bool,
+    /// What stands against a fork for as long as the process lives.
+    hazard: Option<Hazard>,
+    /// This rank's part of a generation, and the time of its cut, until all ranks have theirs.
+    unconfirmed: Mutex<Option<(Saved, Instant)>>,
     told_of_page_cache: AtomicBool,
     told_of_split_pages: AtomicBool,
 }
 
 impl Snapshots {
     pub(crate) fn new(store: Store, fence: Fence, host: Arc<dyn Host>) -> Self {
+        let is_mpi = store.place.is_some() || surroundings::has_mpi();
+        let foreign =
+            || (!surroundings::allocator_survives_fork()).then_some(Hazard::ForeignAllocator);
         Self {
             host,
             store: Mutex::new(store),
@@ -108,7 +116,8 @@ impl Snapshots {
             rehearsing: AtomicU64::new(0),
             buffers: Arc::default(),
             cancel: Arc::default(),
-            foreign_allocator: !surroundings::allocator_survives_fork(),
+            hazard: is_mpi.then_some(Hazard::Mpi).or_else(foreign),
+            unconfirmed: Mutex::default(),
             told_of_page_cache: AtomicBool::new(false),
             told_of_split_pages: AtomicBool::new(false),
         }
@@ -167,7 +176,7 @@ impl Snapshots {
     fn choose(&self, mode: Mode, history: &History, survey: &Survey) -> Choice {
         let mut conditions = survey.conditions();
         conditions.resident = conditions.resident.saturating_sub(self.buffers.held());
-        conditions.hazard = self.foreign_allocator.then_some(choice::Hazard::ForeignAllocator);
+        conditions.hazard = self.hazard.clone();
         choice::choose(mode, history, &conditions)
     }
 }

@@ -65,6 +65,12 @@ fn program_threads() -> Option<impl Iterator<Item = rt_host::Thread>> {
     Some(rt_host::threads()?.into_iter().filter(|thread| !thread.is_of_qoe()))
 }
 
+/// Whether the program has loaded an MPI library, even if it has not told us of its ranks.
+pub(crate) fn has_mpi() -> bool {
+    // SAFETY: the name is a C string, and the address is not used.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Init".as_ptr()) }.is_null()
+}
+
 /// Whether the program allocates from glibc, which hands its locks over at a fork.
 ///
 /// No API names the global allocator, so this sees whether glibc notices an allocation.

@@ -29,6 +29,7 @@ impl Snapshots {
         let cut_at = Instant::now();
         self.cancel.store(false, Ordering::Relaxed);
         let (created, notes) = (SystemTime::now(), self.host.notes());
+        order.generation.inspect(|generation| self.store.lock().skip_to(generation - 1));
         let mut draft = self.store.lock().draft(order.config.compress);
         draft.scratch = self.open_scratch(&order);
         let Choice { mut mode, mut why } = self.decide(cut, &order);

@@ -29,6 +29,7 @@ use self::reuse::Known;
 use self::write::{Draft, Written};
 use crate::error::Failure;
 use crate::part::{Captured, Label};
+use crate::ranks::Place;
 use crate::{Mode, Notes, Reason};
 
 /// What a manifest says about the occasion of its checkpoint.
@@ -103,6 +104,8 @@ struct Kept {
     manifest: Arc<Manifest>,
     /// Whether this process wrote or checked its chunks. Only then may they be reused.
     trusted: bool,
+    /// Whether every rank is known to have it.
+    complete: bool,
 }
 
 pub(crate) struct Store {
@@ -112,6 +115,8 @@ pub(crate) struct Store {
     /// The highest number that any file has had.
     latest: u64,
     token: u32,
+    /// Its place among the stores of several ranks.
+    pub(crate) place: Option<Place>,
     /// Worked out after a commit, so that the next pause does not pay for it.
     reusable: Arc<Known>,
 }
@@ -121,7 +126,16 @@ impl Store {
     pub(crate) fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
         let latest = names(&*disk)?.into_iter().map(Name::generation).max().unwrap_or(0);
         let token = RandomState::new().hash_one(std::process::id()) as u32;
-        Ok(Self { disk, kept: Vec::new(), latest, token, reusable: Arc::default() })
+        Ok(Self { disk, kept: Vec::new(), latest, token, place: None, reusable: Arc::default() })
+    }
+
+    pub(crate) fn latest(&self) -> u64 {
+        self.latest
+    }
+
+    /// Leaves the numbers up to `latest` unused.
+    pub(crate) fn skip_to(&mut self, latest: u64) {
+        self.latest = self.latest.max(latest);
     }
 
     /// Loads `generation`, and from then on keeps it and the older ones.
@@ -137,8 +151,8 @@ impl Store {
             .into_iter()
             .filter(|&older| older < generation)
             .filter_map(|older| read_manifest(&*self.disk, older).ok())
-            .map(|older| Kept { manifest: Arc::new(older), trusted: false })
-            .chain([Kept { manifest: Arc::clone(&manifest), trusted: true }])
+            .map(|older| Kept { manifest: Arc::new(older), trusted: false, complete: true })
+            .chain([Kept { manifest: Arc::clone(&manifest), trusted: true, complete: true }])
             .collect();
         Ok(Loaded { manifest, packs, parts })
     }
@@ -172,6 +186,10 @@ impl Store {
             packs: BTreeMap::new(),
             parts: written.parts,
         };
+        if let Some(place) = self.place {
+            let follows = self.kept.iter().any(|kept| kept.complete);
+            Place { follows, ..place }.add_to(&mut manifest.notes);
+        }
         let mut lens: BTreeMap<PackId, u64> =
             self.kept.iter().flat_map(|kept| kept.manifest.packs.clone()).collect();
         lens.insert(draft.pack, written.pack_len);
@@ -200,6 +218,8 @@ impl Store {
     }
 
     /// Makes a generation the newest. Follow it with [`Self::sweep`], whether or not it succeeds.
+    ///
+    /// One of several ranks has only a part of it, and keeps the older ones until [`Self::confirm`].
     pub(crate) fn commit(
         &mut self,
         draft: &Draft,
@@ -216,7 +236,22 @@ impl Store {
         // Until this sync, a power cut can undo the rename.
         self.disk.sync_names()?;
 
-        self.kept.push(Kept { manifest: Arc::new(manifest), trusted: true });
+        self.kept.push(Kept { manifest: Arc::new(manifest), trusted: true, complete: false });
+        if self.place.is_none() {
+            self.confirm(keep);
+        }
+        Ok(())
+    }
+
+    /// Gives up a generation that some rank has failed to save.
+    pub(crate) fn abandon(&mut self, generation: u64) {
+        self.kept.retain(|kept| kept.manifest.generation != generation);
+    }
+
+    /// Takes the newest generation to be complete, so that older ones can go.
+    pub(crate) fn confirm(&mut self, keep: NonZeroUsize) {
+        self.kept.last_mut().into_iter().for_each(|newest| newest.complete = true);
+        self.kept.retain(|kept| kept.complete);
         self.kept.drain(..self.kept.len().saturating_sub(keep.get()));
         self.reusable = Arc::new(match self.kept.as_slice() {
             [only] if keep.get() == 1 => reuse::reusable(&only.manifest, None, self.latest),
@@ -225,7 +260,6 @@ impl Store {
             }
             _ => Known::new(),
         });
-        Ok(())
     }
 
     /// Removes old and damaged generations, what failed saves left, and packs that nothing uses.

@@ -1,0 +1,258 @@
+//! Makes the cuts of several ranks at one step: [`Party`].
+//!
+//! At certain safe points, the same on all, the ranks *meet*: each says what it has been asked for and
+//! how its last save is doing, in one collective sum. Nothing else starts a cut, so a request that
+//! reaches one rank, or each at another step, is served by all at the next meeting.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
+use rt_core::Bytes;
+use rt_core::operator::unaccounted;
+
+use super::roster::{Agreed, Phase};
+use super::{Gate, Locked, SeatId, running, thread_id};
+use crate::part::State;
+use crate::ranks::ballot::{Ballot, Share, Tally};
+use crate::ranks::pace::next_stride;
+use crate::{Error, Event, Ranks, Reason, Stopped};
+
+pub(crate) struct Party {
+    ranks: Ranks,
+    /// The thread whose safe points count. It alone touches the fields below.
+    home: i32,
+    passed: AtomicU64,
+    /// The safe point of the next meeting.
+    next: AtomicU64,
+    minutes: Mutex<Minutes>,
+}
+
+struct Minutes {
+    /// The safe point and the time of the last meeting.
+    last: (u64, Instant),
+    /// The highest generation that any rank has had.
+    generation: u64,
+    /// This rank's cut for that generation, until all know its fate.
+    open: Option<u64>,
+    /// The last generation whose fate is known, and why it failed if it did.
+    closed: (u64, Option<String>),
+}
+
+impl Party {
+    /// `generation` is the highest number that any rank has used.
+    pub(crate) fn new(ranks: Ranks, generation: u64) -> Self {
+        let minutes =
+            Minutes { last: (0, Instant::now()), generation, open: None, closed: (0, None) };
+        Self { ranks, home: thread_id(), passed: 0.into(), next: 1.into(), minutes: minutes.into() }
+    }
+
+    pub(super) fn leads(&self) -> bool {
+        self.ranks.rank() == 0
+    }
+
+    /// Counts a safe point, and says whether the ranks meet at it.
+    pub(super) fn step(&self) -> bool {
+        thread_id() == self.home && {
+            let passed = self.passed.load(Relaxed) + 1;
+            self.passed.store(passed, Relaxed);
+            passed >= self.next.load(Relaxed)
+        }
+    }
+
+    fn poll(&self, ballot: &Ballot) -> Tally {
+        let mut words = ballot.words();
+        self.ranks.sum(&mut words);
+        ballot.tally(&words, self.ranks.count())
+    }
+
+    /// Why the first rank that failed did so, if any did. It is collective.
+    fn first_failure(&self, own: Option<&str>) -> Option<String> {
+        unaccounted(|| self.ranks.first_text(own).map(|first| self.ranks.blame(first)))
+    }
+}
+
+impl Gate {
+    /// Waits until every rank has done its work. One that is still at it learns that it is alone.
+    pub(crate) fn adjourn(&self) {
+        let Some(party) = &self.party else { return };
+        self.snapshots.cancel();
+        self.changed.wait_while(&mut self.roster.lock(), |roster| roster.writing.is_some());
+        // Once all have ended, rank 0 may take the gate away.
+        self.snapshots.fence.retire_if(!party.leads());
+        let ballot = Ballot { has_ended: true, ..Ballot::default() };
+        while party.poll(&ballot).ended < party.ranks.count().into() {}
+    }
+
+    /// Meets the other ranks, and takes part in the cut that they agree on, if they do.
+    pub(super) fn meet(
+        &self,
+        party: &Party,
+        (id, state): (SeatId, &dyn State),
+        is_call: bool,
+    ) -> Result<(), Stopped> {
+        let (minutes, roster) = (&mut *party.minutes.lock(), &mut self.roster.lock());
+        running(roster)?;
+        if !roster.is_in_step() || roster.phase == Phase::Closed {
+            return Ok(());
+        }
+        self.advance(roster);
+        let step = party.passed.load(Relaxed);
+        let (before, then) = std::mem::replace(&mut minutes.last, (step, Instant::now()));
+        let ballot = Ballot {
+            at: (step, is_call),
+            has_ended: false,
+            stride: if party.leads() { next_stride(step - before, then.elapsed()) } else { 0 },
+            share: minutes.open.map_or(Share::default(), |cut| self.share(roster, cut)),
+            save: roster.wanted,
+            stop: self.alarm.stop_reason(),
+        };
+        let tally = MutexGuard::unlocked(roster, || party.poll(&ballot));
+        roster.unmet = None;
+        party.next.store(step + tally.stride, Relaxed);
+        if !tally.is_in_step {
+            self.part_ways(party, roster, &tally);
+            return running(roster);
+        }
+        if tally.whole != Share::Writing && self.settle(party, minutes, roster, tally.whole) {
+            (roster.must_sweep, roster.writing) = (true, Some((roster.cut, Reason::Call)));
+            self.changed.notify_all();
+        }
+        running(roster)?;
+        let Some(reason) = tally.stop.or(tally.save.filter(|_| minutes.open.is_none())) else {
+            return Ok(());
+        };
+        if tally.stop.is_some() {
+            self.spread_stop(party, roster, reason);
+        }
+        minutes.generation += 1;
+        roster.agreed = Some(Agreed { generation: minutes.generation, stop: tally.stop });
+        self.gather(roster, reason);
+        minutes.open = Some(roster.cut);
+        self.park(roster, id, state);
+        if tally.stop.is_some() {
+            self.end_stop(party, minutes, roster);
+        }
+        running(roster)
+    }
+
+    /// [`Self::checkpoint`], where every rank calls it at the same point.
+    pub(super) fn checkpoint_as_one(
+        &self,
+        party: &Party,
+        seat: (SeatId, &dyn State),
+    ) -> Result<u64, Error> {
+        let not_saved = |cause: String| Err(Error::NotSaved { cause });
+        if thread_id() != party.home {
+            return not_saved(
+                "only the thread that started the job can wait for other ranks".into(),
+            );
+        }
+        let ticket = party.minutes.lock().generation + 1;
+        loop {
+            let (generation, closed) = {
+                let minutes = party.minutes.lock();
+                (minutes.generation, minutes.closed.clone())
+            };
+            let mut roster = self.roster.lock();
+            if let Some(cause) = &roster.apart {
+                return not_saved(cause.clone());
+            } else if roster.phase == Phase::Closed {
+                return not_saved("the checkpointer is closed".to_owned());
+            } else if closed.0 >= ticket {
+                return closed.1.map_or(Ok(closed.0), not_saved);
+            }
+            self.changed.wait_while(&mut roster, |roster| roster.writing.is_some());
+            if generation < ticket {
+                roster.wanted = Some(Reason::Call);
+            }
+            drop(roster);
+            party.step();
+            self.meet(party, seat, true)?;
+        }
+    }
+
+    fn share(&self, roster: &Locked<'_>, cut: u64) -> Share {
+        match (&roster.settled, self.snapshots.unconfirmed()) {
+            _ if roster.writing.is_some() => Share::Writing,
+            ((settled, Ok(_)), Some((size, written))) if *settled == cut => {
+                Share::Saved(size.get(), written.get())
+            }
+            _ => Share::Failed,
+        }
+    }
+
+    /// Records the fate of the open generation, and says whether there was one.
+    fn settle(
+        &self,
+        party: &Party,
+        minutes: &mut Minutes,
+        roster: &mut Locked<'_>,
+        whole: Share,
+    ) -> bool {
+        let Some(cut) = minutes.open.take() else { return false };
+        let own = match (&roster.settled, self.share(roster, cut)) {
+            (_, Share::Saved(..)) => None,
+            ((settled, Err(cause)), _) if *settled == cut => Some(cause.clone()),
+            _ => Some("its save is to be done again".to_owned()),
+        };
+        let (generation, keep, stops) =
+            (minutes.generation, roster.config.keep, roster.is_stopping());
+        let failure = MutexGuard::unlocked(roster, || {
+            unaccounted(|| {
+                if let Share::Saved(size, written) = whole {
+                    self.snapshots.confirm(keep, Bytes::new(size), Bytes::new(written));
+                    return None;
+                }
+                self.snapshots.abandon(generation);
+                let failure = party.first_failure(own.as_deref());
+                // Rank 0 speaks for the whole, unless it has told of a failure of its own.
+                let news = failure.clone().filter(|_| party.leads() && own.is_none() && !stops);
+                news.inspect(|cause| self.host.report(&Event::Failed(cause.clone())));
+                failure
+            })
+        });
+        minutes.closed = (generation, failure);
+        true
+    }
+
+    /// Has the ranks that were not asked to stop know who was.
+    fn spread_stop(&self, party: &Party, roster: &mut Locked<'_>, reason: Reason) {
+        let is_asked = self.alarm.stop_reason() == Some(reason);
+        let asked = MutexGuard::unlocked(roster, || party.ranks.first(is_asked.then_some(&[])));
+        roster.stopped_by = asked.filter(|_| !is_asked).map(|(rank, _)| (rank, reason));
+        self.alarm.stop(reason);
+    }
+
+    /// No rank says that a stop is saved before all have saved it.
+    fn end_stop(&self, party: &Party, minutes: &mut Minutes, roster: &mut Locked<'_>) {
+        // A gathering that was given up has not waited for the save before it.
+        self.changed.wait_while(roster, |roster| roster.writing.is_some());
+        let ballot = Ballot { share: self.share(roster, roster.cut), ..Ballot::default() };
+        let tally = MutexGuard::unlocked(roster, || party.poll(&ballot));
+        self.settle(party, minutes, roster, tally.whole);
+        MutexGuard::unlocked(roster, || {
+            unaccounted(|| self.snapshots.sweep());
+            // After this, rank 0 may take the gate away.
+            self.snapshots.fence.retire_if(!party.leads());
+            party.poll(&ballot);
+        });
+        let (generation, failure) = minutes.closed.clone();
+        (roster.phase, roster.agreed) = (Phase::Stopped(failure.map_or(Ok(generation), Err)), None);
+    }
+
+    fn part_ways(&self, party: &Party, roster: &mut Locked<'_>, tally: &Tally) {
+        let cause = match tally.ended {
+            0 => {
+                "the ranks are out of step; each must call `safepoint` and `checkpoint` equally often"
+            }
+            _ => "a rank has ended before the others; each must call `safepoint` equally often",
+        };
+        party.next.store(u64::MAX, Relaxed);
+        (roster.apart, roster.agreed) = (Some(cause.to_owned()), None);
+        self.report(
+            roster,
+            &Event::Fallback(format!("no more checkpoints are saved, because {cause}")),
+        );
+    }
+}

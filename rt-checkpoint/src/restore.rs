@@ -1,0 +1,153 @@
+//! Finds and loads the newest generation that is whole on every rank: [`Restored`].
+//!
+//! Each step is collective, and a single process is one rank that agrees with itself.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+
+use crate::inspect::Summary;
+use crate::ranks::Place;
+use crate::store::disk::RealDisk;
+use crate::store::names::Name;
+use crate::store::{self, Loaded, Store, Unusable};
+use crate::{Error, Event, Folder, Ranks};
+
+/// A locked folder with its newest whole checkpoint in memory, ready for
+/// [`Checkpointer::start`](crate::Checkpointer::start).
+pub struct Restored {
+    pub(crate) folder: Folder,
+    pub(crate) store: Store,
+    pub(crate) loaded: Option<Loaded>,
+    pub(crate) warnings: Vec<Event>,
+    /// Whether newer generations were passed over. They stay until there is a new one.
+    pub(crate) passed_over: bool,
+}
+
+impl Restored {
+    /// The checkpoint that the program will resume from, or `None` if it starts afresh.
+    pub fn checkpoint(&self) -> Option<Summary> {
+        self.loaded.as_ref().map(|loaded| Summary::of(&loaded.manifest))
+    }
+}
+
+/// The generations that are newer than the one to use.
+#[derive(Default)]
+struct Passed {
+    damaged: Vec<(u64, String)>,
+    /// The newest that some rank lacks, and one such rank.
+    incomplete: Option<(u64, u32)>,
+}
+
+impl Folder {
+    /// Loads the newest generation that is whole, if the folder has any generation at all. After
+    /// [`Self::share`] it is collective, and gives each rank its part of the same generation.
+    ///
+    /// # Errors
+    /// [`Error::Damaged`] if none is whole, [`Error::NewerFormat`] if a later release wrote one, and
+    /// [`Error::RankCount`] if another number of ranks did.
+    pub fn restore(mut self) -> Result<Restored, Error> {
+        let (ranks, path) = (self.ranks.clone(), self.store_path());
+        let disk = RealDisk::for_reading(path.clone());
+        let place_of = |&generation: &u64| {
+            store::read_manifest(&disk, generation).ok().map(|manifest| Place::of(&manifest.notes))
+        };
+        let opened = self.start_pulse().and_then(|()| self.open_store(&path)).and_then(|store| {
+            let generations = store::generations(&disk).map_err(Error::io("list", &path))?;
+            match generations.iter().rev().filter(|_| ranks.rank() == 0).find_map(place_of) {
+                Some(Place { count: saved, .. }) if saved != ranks.count() => {
+                    Err(Error::RankCount { dir: self.path().to_owned(), saved, now: ranks.count() })
+                }
+                _ => Ok((store, generations)),
+            }
+        });
+        let (mut store, generations) = ranks.agree(opened)?;
+        if ranks.count() > 1 {
+            // No number may stand for one cut on this rank and for another on the next.
+            let latest = ranks.gather(store.latest()).into_iter().max().unwrap_or(0);
+            let run = ranks.gather(u64::from(RandomState::new().hash_one(()) as u32))[0] as u32;
+            store.skip_to(latest);
+            store.place =
+                Some(Place { rank: ranks.rank(), count: ranks.count(), run, follows: false });
+        }
+
+        let (loaded, passed) = load_newest(&ranks, &mut store, &generations, &path)?;
+        let mut causes =
+            Vec::from_iter(passed.damaged.iter().map(|(n, why)| format!("{n}: {why}")));
+        if let (None, Some((generation, rank))) = (&loaded, passed.incomplete) {
+            // A kill during the very first save leaves the same, and then nothing is lost.
+            let follows = generations.iter().any(|n| place_of(n).is_none_or(|place| place.follows));
+            if ranks.gather(follows.into()).contains(&1) {
+                causes.push(format!("{generation}: rank {rank} has no part of it"));
+            }
+        }
+        if loaded.is_none() && !causes.is_empty() {
+            return Err(Error::Damaged { dir: path, causes: causes.join("; ") });
+        }
+
+        let damaged = passed.damaged.iter().map(|(generation, cause)| {
+            format!("checkpoint {generation} is damaged, so an older one is used: {cause}")
+        });
+        let incomplete = passed.incomplete.map(|(generation, rank)| {
+            format!(
+                "checkpoint {generation} is not used, because rank {rank} has not saved its part"
+            )
+        });
+        let unfenced = (!self.fence().reaches(&path)).then(|| {
+            format!(
+                "{path:?} is on a full disk, or another than its run's folder, so it is not safe from \
+                 this run if that is presumed dead and goes on"
+            )
+        });
+        let warnings = damaged.chain(incomplete).chain(unfenced).filter(|_| ranks.rank() == 0);
+        Ok(Restored {
+            warnings: warnings.map(Event::Fallback).collect(),
+            passed_over: !passed.damaged.is_empty() || passed.incomplete.is_some(),
+            folder: self,
+            store,
+            loaded,
+        })
+    }
+}
+
+/// `own` are this rank's generations, oldest first.
+fn load_newest(
+    ranks: &Ranks,
+    store: &mut Store,
+    mut own: &[u64],
+    path: &Path,
+) -> Result<(Option<Loaded>, Passed), Error> {
+    let mut passed = Passed::default();
+    loop {
+        let newest = ranks.gather(own.last().copied().unwrap_or(0));
+        let generation = newest.iter().copied().max().unwrap_or(0);
+        if generation == 0 {
+            return Ok((None, passed));
+        }
+        own = &own[..own.partition_point(|&older| older < generation)];
+        if let Some(rank) = newest.iter().position(|&theirs| theirs != generation) {
+            passed.incomplete.get_or_insert((generation, rank as u32));
+            continue;
+        }
+        let loaded = ranks.agree(match store.restore(generation) {
+            Ok(loaded) => Ok(Ok(loaded)),
+            Err(Unusable::Damaged(cause)) => Ok(Err(cause)),
+            Err(Unusable::Io(error)) => Err(Error::io("read a checkpoint in", path)(error)),
+            Err(Unusable::Newer(version)) => {
+                let path = path.join(Name::Manifest(generation).to_string());
+                Err(Error::NewerFormat { path, version })
+            }
+        })?;
+        let place = loaded.as_ref().ok().map(|loaded| Place::of(&loaded.manifest.notes));
+        // Zero stands for a part that cannot be read.
+        let runs = ranks.gather(place.map_or(0, |place| u64::from(place.run) + 1));
+        let is_foreign = place.is_some_and(|place| {
+            (place.rank, place.count) != (ranks.rank(), ranks.count())
+                || ![0, u64::from(place.run) + 1].contains(&runs[0])
+        });
+        let damage = loaded.as_ref().err().map(String::as_str);
+        match ranks.first_text(damage.or(is_foreign.then_some("it is of another rank or run"))) {
+            Some(first) => passed.damaged.push((generation, ranks.blame(first))),
+            None => return Ok((loaded.ok(), passed)),
+        }
+    }
+}
