@@ -84,10 +84,10 @@ pub fn examine(dir: &Path) -> Vec<Finding> {
         ),
         finding(
             "locks",
-            "one run in a folder",
+            "seeing at once that a run lives",
             with_a_file(dir, lock),
-            "Two runs in one folder go unnoticed. Mount Lustre with `flock` and NFS without \
-             `nolock`, or set QOE_DIR to another folder.",
+            "Checkpoints stay safe, but other nodes judge a run by its logs and heartbeat. Mount \
+             Lustre with `flock` and NFS without `nolock`.",
         ),
         finding(
             "membarrier",

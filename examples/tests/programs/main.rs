@@ -7,6 +7,8 @@
 //! | `QOE_TEST_SEED` | the seed of the moments at which they come |
 
 mod align;
+#[path = "../../../.ci/cluster.rs"]
+mod cluster;
 mod grid;
 mod heaps;
 mod job;
@@ -14,6 +16,8 @@ mod matrix;
 mod ordeal;
 mod pipeline;
 mod policies;
+#[cfg(feature = "mpi")]
+mod ranks;
 
 use std::env;
 use std::io::{self, Write};

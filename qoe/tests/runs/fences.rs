@@ -66,10 +66,10 @@ fn silence_for_a_minute(lab: &Lab) {
 }
 
 /// All that a successor relies on.
-fn contents(lab: &Lab) -> Vec<(PathBuf, Vec<u8>)> {
-    let others = ["run/run.json", "run/events.jsonl"].map(|name| lab.path(name));
-    let files = lab.stored("manifest").into_iter().chain(others);
-    files.map(|path| (path.clone(), fs::read(path).unwrap_or_default())).collect()
+fn contents(lab: &Lab) -> (Vec<(PathBuf, Vec<u8>)>, [usize; 2]) {
+    let files = lab.stored("manifest").into_iter().chain([lab.path("run/run.json")]);
+    let files = files.map(|path| (path.clone(), fs::read(path).unwrap_or_default()));
+    (files.collect(), ["checkpoint", "ended"].map(|kind| lab.events(kind).len()))
 }
 
 fn a_restarted_job_takes_over_from_its_frozen_ghost_which_then_changes_nothing() {

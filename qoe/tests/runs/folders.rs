@@ -169,6 +169,20 @@ fn a_second_run_is_refused_and_a_killed_one_leaves_no_lock() {
     assert_eq!(lab.subject(worker).finish().exited(0).first_step().to_string(), saved);
 }
 
+fn the_tasks_of_a_farm_are_no_ranks_and_need_a_folder_each() {
+    let lab = Lab::new();
+    let task = |index: &str, dir: &str| {
+        let launch = lab.subject(worker).env("SLURM_NTASKS", "2").env("SLURM_PROCID", index);
+        launch.env("SLURM_STEP_NUM_TASKS", "2").env("QOE_DIR", dir)
+    };
+    let mut first = task("0", "run-0").working();
+    task("1", "run-0").finish().exited(1).said("$SLURM_PROCID").said("Job::ranks");
+    stop(task("1", "run-1"));
+    assert!(resumes(task("1", "run-1")));
+    first.ask("save").parse::<u64>().unwrap();
+    first.finish().exited(0).never_said("rank");
+}
+
 fn a_child_does_not_take_over_the_folder() {
     for (variable, dir) in [("ALONE", "run"), ("THREAD", "run"), ("ALONE", "")] {
         let lab = Lab::new();
@@ -215,6 +229,7 @@ cases! {
         after_a_finished_run_the_next_starts_afresh_unless_it_is_a_restart,
         a_different_binary_resumes_with_a_warning,
         a_second_run_is_refused_and_a_killed_one_leaves_no_lock,
+        the_tasks_of_a_farm_are_no_ranks_and_need_a_folder_each,
         a_child_does_not_take_over_the_folder,
         the_folder_stays_for_a_second_job_and_in_another_working_directory,
         a_folder_that_cannot_be_used_is_an_error_with_a_remedy,

@@ -3,6 +3,7 @@
 mod files;
 mod forks;
 mod modes;
+mod ranks;
 mod restoring;
 mod support;
 mod threads;

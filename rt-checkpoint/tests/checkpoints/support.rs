@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rt_checkpoint::{Checkpointer, Config, Event, Every, Folder, Host, Mode, Saved};
+use rt_checkpoint::{Checkpointer, Config, Event, Every, Folder, Host, Mode, Restored, Saved};
 use rt_core::{Bytes, Fraction};
 
 pub(crate) const MODES: [Mode; 3] = [Mode::Fork, Mode::Copy, Mode::Serial];
@@ -51,8 +51,11 @@ impl Run {
     }
 
     pub(crate) fn with(dir: impl AsRef<Path>, config: Config) -> Self {
+        Self::from(Folder::lock(dir).unwrap().restore().unwrap(), config)
+    }
+
+    pub(crate) fn from(restored: Restored, config: Config) -> Self {
         let host = Arc::<Observer>::default();
-        let restored = Folder::lock(dir).unwrap().restore().unwrap();
         Self {
             checkpointer: Checkpointer::start(restored, config, Arc::clone(&host) as _).unwrap(),
             host,

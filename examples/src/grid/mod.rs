@@ -4,7 +4,11 @@
 //! The rows of one colour can then be relaxed in any order, or at once, with the same result. All red
 //! cells are stored before all black ones, which makes the inner loop one over adjacent numbers.
 
+mod band;
+
 use rayon::prelude::*;
+
+pub use self::band::{Band, Side};
 
 const OMEGA: f64 = 1.25;
 
@@ -37,7 +41,7 @@ impl Grid {
     /// Sets the starting values: noise between 0 and 1, the same every time.
     pub fn fill(self, cells: &mut [f64]) {
         for (index, cell) in (0_u64..).zip(cells) {
-            *cell = (mix(mix(index)) >> 32) as f64 / f64::from(u32::MAX);
+            *cell = noise(index);
         }
     }
 
@@ -64,15 +68,19 @@ impl Grid {
     }
 
     fn relax(self, colour: usize, index: usize, row: &mut [f64], other: &[f64]) {
-        if !(1..=self.size).contains(&index) {
-            return;
+        if (1..=self.size).contains(&index) {
+            self.relax_between(colour, index, row, &other[(index - 1) * self.width..]);
         }
+    }
+
+    /// `other` is the other colour, from the row above on.
+    fn relax_between(self, colour: usize, index: usize, row: &mut [f64], other: &[f64]) {
         // In a row of even columns, the first cell is the border's.
         let odd = (index + colour) % 2;
         let (first, count) = (1 - odd, (self.size + odd) / 2);
         let beside = |index: usize, first: usize| &other[index * self.width + first..][..count];
-        let (up, down) = (beside(index - 1, first), beside(index + 1, first));
-        let (left, right) = (beside(index, 0), beside(index, 1));
+        let (up, down) = (beside(0, first), beside(2, first));
+        let (left, right) = (beside(1, 0), beside(1, 1));
         let row = &mut row[first..][..count];
         for k in 0..count {
             row[k] = OMEGA / 4.0 * (up[k] + down[k] + left[k] + right[k]) + (1.0 - OMEGA) * row[k];
@@ -82,7 +90,15 @@ impl Grid {
 
 /// A number that changes with any bit of any cell.
 pub fn checksum(cells: &[f64]) -> u64 {
-    cells.iter().fold(0, |sum, cell| mix(sum ^ cell.to_bits()))
+    stir(0, cells)
+}
+
+fn stir(so_far: u64, cells: &[f64]) -> u64 {
+    cells.iter().fold(so_far, |sum, cell| mix(sum ^ cell.to_bits()))
+}
+
+fn noise(index: u64) -> f64 {
+    (mix(mix(index)) >> 32) as f64 / f64::from(u32::MAX)
 }
 
 fn mix(bits: u64) -> u64 {
