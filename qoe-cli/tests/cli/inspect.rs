@@ -101,6 +101,26 @@ fn assert_fails(outcome: &Outcome, status: i32, message: &str) {
 }
 
 #[test]
+fn the_parts_of_ranks_are_taken_together() {
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../rt-checkpoint/tests/samples/v1-ranks");
+    let out = Scratch(tempfile::tempdir().unwrap());
+    let table = qoe(&["inspect", sample, "--export", &out.path("")]);
+    assert_eq!(table.status, Some(0));
+    assert!(table.stdout.contains("incomplete\n\ncheckpoint 2: rank 2 has not saved its part"));
+    assert_eq!(out.list(""), ["rank0.step.json", "rank1.step.json", "rank2.step.json"]);
+    assert_eq!(fs::read_to_string(out.path("rank1.step.json")).unwrap().trim(), "1");
+
+    let report: Value = serde_json::from_str(&qoe(&["inspect", sample, "--json"]).stdout).unwrap();
+    let fields = |at: usize| {
+        json!(
+            ["whole", "lacking_ranks", "ranks", "bytes"].map(|key| &report["checkpoints"][at][key])
+        )
+    };
+    assert_eq!([fields(0), fields(1)], [json!([true, [], 3, 30]), json!([false, [2], 3, 20])]);
+    assert_fails(&qoe(&["inspect", sample, "--generation", "2"]), 1, "lacks its part");
+}
+
+#[test]
 fn whole_checkpoints_are_listed() {
     let scratch = Scratch::new("main");
     let table = scratch.inspect(&[]);
@@ -118,7 +138,7 @@ fn whole_checkpoints_are_listed() {
     assert_eq!(json!(fields), json!([2, true, null, "serial", 9999.0, 10_000]));
     assert_eq!(
         newest["parts"],
-        json!([{ "kind": "state", "name": "main", "bytes": newest["bytes"] }])
+        json!([{ "kind": "state", "name": "main", "rank": 0, "bytes": newest["bytes"] }])
     );
 }
 
