@@ -1,6 +1,7 @@
 //! What qoe costs a program that is not being killed: an idle safe point, a whole `sor`, and `sor`
 //! with four checkpoints. The last takes ten minutes.
 
+mod ranks;
 mod subject;
 
 use std::hint::black_box;
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
     }
     let mut suite = Suite::from_args();
     idle_safepoint(&mut suite);
+    ranks::idle_safepoint(&mut suite);
     whole_program(&mut suite);
     for size in [3000, 3600, 4200] {
         four_checkpoints(&mut suite, size);
