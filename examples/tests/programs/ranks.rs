@@ -18,6 +18,9 @@ const SOR_MPI: &str = env!("CARGO_BIN_EXE_sor-mpi");
 const PATIENCE: Duration = Duration::from_secs(180);
 
 const SRUN: &[&str] = &["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2"];
+/// This can also kill a rank that is about to exit with 75, and so change the status.
+const SRUN_KILLING: &[&str] =
+    &["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2", "--kill-on-bad-exit"];
 const MPIEXEC: &[&str] = &["mpiexec", "-launcher", "fork", "-n", "2"];
 
 struct Lab {
@@ -63,10 +66,10 @@ impl Lab {
         let mut command = self.cluster.command(launcher[0]);
         command.args(&launcher[1..]).arg(SOR_MPI).args(&self.problem).stdin(Stdio::null());
         command.envs([("QOE_DIR", "run"), ("QOE_POLICY", "policy.yaml")]);
-        // The nodes share a kernel, so MPI would try to reach across by shared memory.
-        command.env("UCX_TLS", "tcp,self");
-        command.stdout(File::create(file("stdout")).unwrap());
-        let child = command.stderr(File::create(file("stderr")).unwrap()).spawn().unwrap();
+        let id = starts[0];
+        command.stdout(File::create(file(&format!("stdout-{id}"))).unwrap());
+        let child =
+            command.stderr(File::create(file(&format!("stderr-{id}"))).unwrap()).spawn().unwrap();
         Attempt { lab: self, child, starts, since: Instant::now() }
     }
 
@@ -145,15 +148,14 @@ impl Attempt<'_> {
         }
     }
 
-    /// Kills `victim`, and then the other rank, as a launcher or the time limit would.
-    fn kill(self, victim: u32) -> Ended {
-        self.signal(victim, SIGKILL);
-        self.signal(1 - victim, SIGKILL);
+    fn end_with(self, victim: u32, signal: Signal) -> Ended {
+        self.signal(victim, signal);
         self.wait()
     }
 
     fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.lab.cluster.dir().join(name)).unwrap()
+        fs::read_to_string(self.lab.cluster.dir().join(format!("{name}-{}", self.starts[0])))
+            .unwrap()
     }
 
     fn wait(mut self) -> Ended {
@@ -165,15 +167,14 @@ impl Attempt<'_> {
 #[test]
 fn a_rank_is_killed_in_a_save_and_another_is_stopped_and_the_checksum_is_that_of_sor() {
     let Some(mut lab) = Lab::new("301", "1000000000") else { return };
-    let mut first = lab.start(SRUN, "keep: 1, mode: serial");
+    let mut first = lab.start(SRUN_KILLING, "keep: 1, mode: serial");
     assert!(first.await_checkpoints(1), "{}", first.read("stderr"));
     let torn = first.catch_in_a_save(1);
-    first.kill(1);
+    first.end_with(1, SIGKILL);
 
     let mut second = lab.start(SRUN, "keep: 1, mode: serial");
     assert!(second.await_checkpoints(1), "{}", second.read("stderr"));
-    second.signal(1, SIGTERM);
-    let (status, _, stderr) = second.wait();
+    let (status, _, stderr) = second.end_with(1, SIGTERM);
     assert_eq!((status, stderr.matches("resumed").count()), (Some(75), 1), "{stderr}");
     for told in [
         format!("checkpoint {torn} is not used, because rank 1 has not saved its part"),
@@ -200,6 +201,33 @@ fn a_rank_is_killed_in_a_save_and_another_is_stopped_and_the_checksum_is_that_of
 }
 
 #[test]
+#[ignore = "the ghosts take a quarter of a minute to end"]
+fn soak_the_frozen_ranks_of_an_earlier_attempt_are_fenced_off_and_end() {
+    let Some(lab) = Lab::new("301", "1000000000") else { return };
+    let attempt = |restarts| [&["env", "QOE_JOB_ID=7", restarts], MPIEXEC].concat();
+    let mut ghosts = lab.start(&attempt("QOE_RESTART_COUNT=0"), "keep: 1");
+    assert!(ghosts.await_checkpoints(1));
+    let signal = |ghosts: &Attempt<'_>, signal| (0..2).for_each(|rank| ghosts.signal(rank, signal));
+    signal(&ghosts, SIGSTOP);
+    let mut heirs = lab.start(&attempt("QOE_RESTART_COUNT=1"), "keep: 1");
+    assert!(heirs.await_checkpoints(1));
+    assert_eq!(heirs.end_with(0, SIGTERM).0, Some(75));
+
+    let saved =
+        || [0, 1].map(|rank| (lab.newest(rank, "manifest"), lab.events(rank, "ended").len()));
+    let before = saved();
+    signal(&ghosts, SIGCONT);
+    let (status, _, stderr) = ghosts.wait();
+    assert!(![Some(0), Some(75)].contains(&status) && stderr.contains("another run"), "{stderr}");
+    assert_eq!(saved(), before);
+    let mut next = lab.start(MPIEXEC, "keep: 1");
+    assert!(next.await_checkpoints(1));
+    assert!(
+        next.end_with(1, SIGTERM).2.contains(&format!("resumed from checkpoint {}", before[0].0))
+    );
+}
+
+#[test]
 #[ignore = "it takes minutes"]
 fn soak_random_kills_and_stops_of_either_rank() {
     let Some(lab) = Lab::new("700", "1500") else { return };
@@ -210,16 +238,17 @@ fn soak_random_kills_and_stops_of_either_rank() {
     while blows < number("QOE_TEST_KILLS", 30) || !is_fresh {
         let mode = ["auto", "serial", "copy", "fork"][random.usize(..4)];
         let more = ["keep: 1", "keep: 2", &scratch][random.usize(..3)];
-        let mut attempt = lab.start(SRUN, &format!("mode: {mode}, {more}"));
+        let kills = random.u8(..4) > 0;
+        let launcher = if kills { SRUN_KILLING } else { SRUN };
+        let mut attempt = lab.start(launcher, &format!("mode: {mode}, {more}"));
         let (victim, strikes) = (random.u32(..2), blows < number("QOE_TEST_KILLS", 30));
         let ended = if strikes && attempt.await_checkpoints(random.usize(1..3)) {
             sleep(Duration::from_micros(random.u64(..30_000)));
             blows += 1;
-            if random.u8(..4) > 0 {
-                attempt.kill(victim)
+            if kills {
+                attempt.end_with(victim, SIGKILL)
             } else {
-                attempt.signal(victim, SIGTERM);
-                let ended = attempt.wait();
+                let ended = attempt.end_with(victim, SIGTERM);
                 assert!(ended.0 == Some(75) || ended.1.contains("checksum"), "{ended:?}");
                 ended
             }
