@@ -13,7 +13,7 @@ use super::needs::{ByKind, Kind, mib, scaled};
 const SATED: [(f64, usize); 3] = [(0.45, 2), (0.75, 5), (0.9, HISTORY)];
 /// One that uses this share for so many windows is held back by the limit.
 const HUNGRY: (f64, usize) = (0.95, 3);
-const HISTORY: usize = 16;
+pub(super) const HISTORY: usize = 16;
 /// What a sated job keeps above its use, so that a rise can be seen.
 const HEADROOM: f64 = 1.07;
 /// The memory outside the heaps is the median of so many samples. A heap's size and the resident
@@ -85,6 +85,13 @@ impl Gauge {
         self.start = Some(Start { elapsed: sample.elapsed, cpu_time: sample.cpu_time, heap });
         self.heap_range = (heap, heap);
         since.is_some()
+    }
+
+    /// The CPU that it wanted in the last window, unless its limit may have held it back.
+    pub(super) fn cpu_wanted(&self) -> Option<u64> {
+        let &(share, enough) = self.history.cpu.first()?;
+        let is_free = self.want.cpu.is_some() && share < HUNGRY.0 || share < SATED[0].0;
+        is_free.then(|| scaled(enough.saturating_sub(1), 1.0 / HEADROOM))
     }
 
     fn judge_cpu(&mut self, used: f64, limit: u64) {

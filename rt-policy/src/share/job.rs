@@ -5,7 +5,8 @@ use std::time::Duration;
 use rt_core::{Bytes, Fraction, Moment};
 use serde::{Deserialize, Serialize};
 
-use super::gauge::Gauge;
+use super::gauge::{Gauge, HISTORY};
+use super::headroom::Usage;
 use super::learner::Learner;
 use super::market::Trader;
 use super::needs::{ByKind, Kind, UNBOUNDED, cores, hundredths, mib, scaled};
@@ -117,6 +118,12 @@ pub(super) struct Job {
     pub(super) learner: Learner,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) attempt: Attempt,
+    /// What it has used since it was submitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) usage: Usage,
+    /// What its command used the last time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) earlier: Usage,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -142,6 +149,8 @@ impl Job {
             tries: Tries::default(),
             learner: Learner::default(),
             attempt: Attempt::default(),
+            usage: Usage::default(),
+            earlier: Usage::default(),
         }
     }
 
@@ -216,9 +225,11 @@ impl Job {
     }
 
     /// What it asks of a machine with `capacity`, in hundredths of a core: its maximum, or as much
-    /// of that as it uses.
+    /// of that as it uses or, until that is known, as it used the last time.
     pub(super) fn tenant(&self, capacity: u64) -> Tenant {
-        let want = self.attempt.gauge.want.cpu.unwrap_or(UNBOUNDED);
+        let gauge = &self.attempt.gauge;
+        let earlier = || self.earlier.cpu.expected().filter(|_| gauge.windows < HISTORY as u64);
+        let want = gauge.want.cpu.or_else(earlier).unwrap_or(UNBOUNDED);
         let most = self.needs.cpu.max.map_or(0, |_| self.cpu_max().min(want).min(capacity));
         let power = most.max(self.cpu_min()) as f64;
         Tenant { least: self.cpu_min() as f64, ..Tenant::new(power, self.needs.class) }
@@ -245,6 +256,13 @@ impl Job {
         let earlier = if self.attempt.gauge.windows < 10 { self.memory_seen } else { 0 };
         let needed = scaled(self.memory_needed().max(earlier), headroom).min(self.memory_max());
         needed.max(mib(self.needs.memory.min))
+    }
+
+    /// The memory that its last run makes likely, with headroom for how that varied. It is never
+    /// more than its peak times `headroom`.
+    pub(super) fn memory_expected(&self, headroom: f64) -> u64 {
+        let most = scaled(self.memory_seen, headroom).min(self.memory_max());
+        self.earlier.memory.expected().map_or(0, |expected| expected.min(most))
     }
 
     /// The limit for heaps that it has not made yet.

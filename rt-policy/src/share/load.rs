@@ -28,12 +28,15 @@ pub(super) struct Load {
     least_cpu: f64,
     asked_cpu: f64,
     memory: i64,
+    /// The part of that which is kept only because jobs' use has varied before.
+    headroom: i64,
 }
 
 impl Load {
     /// The load of those of `jobs` that stay, on `room` out of a `budget`.
     pub(super) fn new(jobs: &[Job], room: Room, budget: Room, bound: Option<Fraction>) -> Self {
-        let empty = Self { room, bound, budget, least_cpu: 0.0, asked_cpu: 0.0, memory: 0 };
+        let empty =
+            Self { room, bound, budget, least_cpu: 0.0, asked_cpu: 0.0, memory: 0, headroom: 0 };
         jobs.iter().fold(empty, |load, job| match job.state {
             State::Admitted | State::Running => load.plus(job, 1, 1),
             State::Frozen => load.plus(job, 0, 1),
@@ -47,7 +50,10 @@ impl Load {
         self.least_cpu += f64::from(cpu) * if is_strict { tenant.smallest() } else { tenant.least };
         self.asked_cpu += f64::from(cpu) * tenant.power;
         let claim = job.memory_claim(if is_strict { HEADROOM } else { 1.0 });
-        self.memory += i64::from(memory) * claim.min(self.budget.memory) as i64;
+        let expected = if is_strict { job.memory_expected(HEADROOM).max(claim) } else { claim };
+        let [claim, expected] = [claim, expected].map(|it| it.min(self.budget.memory) as i64);
+        self.memory += i64::from(memory) * expected;
+        self.headroom += i64::from(memory) * (expected - claim);
         self
     }
 
@@ -96,7 +102,15 @@ impl Load {
         };
         let (room, budget) = (self.room, self.budget);
         match shortage {
-            Shortage::Memory => more_than(words::memory(room.memory), room.memory == budget.memory),
+            Shortage::Memory => {
+                let is_headroom = self.memory - self.headroom <= room.memory as i64;
+                let why = if is_headroom {
+                    ", with headroom for how their use varied before"
+                } else {
+                    ""
+                };
+                more_than(words::memory(room.memory), room.memory == budget.memory) + why
+            }
             Shortage::Cpu => more_than(words::cpu(room.cpu), room.cpu == budget.cpu),
             Shortage::Degradation => format!(
                 "the jobs would get over {} less CPU than they ask for",

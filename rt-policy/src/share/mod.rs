@@ -24,6 +24,7 @@ mod calendar;
 mod curve;
 mod file;
 mod gauge;
+pub mod headroom;
 mod job;
 mod learner;
 mod load;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arbiter::Version;
 use super::curve::{Comparison, Curve};
+use super::headroom::Usage;
 use super::job::Job;
 use super::needs::Kind;
 
@@ -23,6 +24,8 @@ pub struct Profile {
     memory_mib: u64,
     save_cost: Option<Duration>,
     is_linked: bool,
+    #[serde(default)]
+    usage: Usage,
 }
 
 impl Profile {
@@ -43,7 +46,10 @@ impl Profile {
 
     pub(super) fn of(job: &Job) -> Self {
         let kept = |kind| Curve(job.learner.curves[kind].0.clone());
+        // A run that was cut short says less than the one before it.
+        let is_telling = job.usage.memory.windows >= job.earlier.memory.windows / 2;
         Self {
+            usage: if is_telling && job.usage.memory.windows > 0 { job.usage } else { job.earlier },
             version: Version,
             cpu: kept(Kind::Cpu),
             heap: kept(Kind::Heap),
@@ -69,5 +75,6 @@ impl Profile {
         job.memory_seen = self.memory_mib.min(super::needs::UNBOUNDED);
         job.save_cost = self.save_cost.map(|cost| cost.min(Duration::from_hours(1)));
         job.is_linked |= self.is_linked;
+        job.earlier = self.usage;
     }
 }

@@ -3,7 +3,7 @@
 use rt_policy::share::JobState::{
     Cancelled, Finished, Frozen, Queued, Running, Stopping, Suspended,
 };
-use rt_policy::share::{Action, Notice};
+use rt_policy::share::{Action, Notice, Profile};
 
 use crate::world::{Phase, Program, World};
 
@@ -149,4 +149,63 @@ fn what_could_never_run_is_refused() {
     world.arbiter.amend("a", |needs| *needs = half).unwrap();
     world.step();
     assert_eq!(world.cpu("a"), 0.5);
+}
+
+/// Adds a job with what an earlier run of it has shown, as that was stored.
+fn add_again(world: &mut World, earlier: &World, name: &str, keys: &str) {
+    let stored = serde_json::to_string(&earlier.arbiter.profile(name).unwrap()).unwrap();
+    let profile: Profile = serde_json::from_str(&stored).unwrap();
+    let arbiter = world.arbiter.clone();
+    world.add(name, keys, earlier.jobs[name].program.clone());
+    world.arbiter = arbiter;
+    world.arbiter.submit(world.now(), name, world.needs(keys), Some(profile)).unwrap();
+}
+
+#[test]
+fn a_job_whose_memory_has_swung_keeps_its_headroom_while_it_uses_little() {
+    let mut earlier = World::new("memory: 4GiB");
+    earlier.add("swings", "", holding(0.0));
+    for mib in [1500.0, 2500.0, 1500.0, 2500.0, 500.0] {
+        earlier.program("swings").rigid = mib;
+        earlier.run(20.0);
+    }
+    // The mean of 1,700 MiB and twice 748 are more than the peak and a tenth, which is 2,750.
+    let newcomer = |is_known: bool, keys: &str| {
+        let mut world = World::new("memory: 4GiB");
+        match is_known {
+            true => add_again(&mut world, &earlier, "swings", ""),
+            false => world.add("swings", "", holding(500.0)),
+        }
+        world.run(30.0);
+        world.add("new", keys, holding(100.0));
+        world.run(3.0);
+        world.standing("new")
+    };
+    assert_eq!(newcomer(false, "memory: 2GiB").state, Running);
+    assert_eq!(newcomer(true, "memory: 1300MiB").state, Running);
+    let held = newcomer(true, "memory: 1400MiB");
+    assert_eq!(held.state, Queued);
+    assert!(
+        held.reason.ends_with("4 GiB, with headroom for how their use varied before"),
+        "{held:?}"
+    );
+}
+
+#[test]
+fn a_job_that_was_seen_before_asks_for_its_mean_cpu_and_two_deviations() {
+    const KEYS: &str = "cpu: { max: 4 cores }";
+    let state = |phases: Vec<Phase>| {
+        let mut earlier = World::new("cpu: 4 cores");
+        earlier.add("again", KEYS, Program { phases, period: 40.0, ..holding(20.0) });
+        earlier.run(160.0);
+        let mut world = World::new("cpu: 4 cores, max_degradation: 0%");
+        world.add("busy", "cpu: { max: 2 cores }", Phase::COMPUTE);
+        world.run(3.0);
+        add_again(&mut world, &earlier, "again", KEYS);
+        world.step();
+        world.standing("again").state
+    };
+    assert_eq!(state(vec![Phase::using(1.2)]), Running);
+    assert_eq!(state(vec![Phase::using(1.7), Phase::using(0.7)]), Queued, "the same mean");
+    assert_eq!(state(vec![Phase::COMPUTE]), Queued);
 }

@@ -108,6 +108,7 @@ impl Arbiter {
             let size = (
                 job.needs.class as u8,
                 (job.cpu_min(), job.cpu_max(), job.memory_claim(1.0)),
+                (job.earlier.cpu.expected(), job.earlier.memory.expected()),
                 job.state == State::Frozen,
             );
             if why.is_some() && job.needs.class > Class::Low && !hopeless.contains(&size) {

@@ -34,6 +34,7 @@ impl Arbiter {
                         let sample = sample.sane();
                         job.count(now, &sample, self.budget.cpu);
                         if job.state == State::Running && job.learn(&sample, self.window) {
+                            job.tally(self.budget.cpu);
                             orders.extend(job.mind_deadline(now, self.budget.cpu));
                         }
                     }
@@ -103,6 +104,13 @@ impl Job {
             self.memory_seen = self.memory_seen.max(self.memory_needed());
         }
         has_ended
+    }
+
+    /// Counts the window that has ended. A job that its quota held back wanted all that it may have.
+    fn tally(&mut self, capacity: u64) {
+        let cpu = self.attempt.gauge.cpu_wanted().unwrap_or(self.cpu_max().min(capacity));
+        self.usage.cpu.count(cpu);
+        self.usage.memory.count(self.memory_needed());
     }
 
     /// Works out the CPU that ends its work in time, and warns once if no amount would.
