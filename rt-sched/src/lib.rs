@@ -5,6 +5,8 @@
 #[cfg(feature = "plan")]
 mod batch;
 #[cfg(feature = "plan")]
+pub mod colocate;
+#[cfg(feature = "plan")]
 pub mod engine;
 #[cfg(feature = "plan")]
 pub mod input;
@@ -17,11 +19,15 @@ pub mod model;
 #[cfg(feature = "plan")]
 pub mod offload;
 #[cfg(feature = "plan")]
+pub mod pack;
+#[cfg(feature = "plan")]
 mod queue;
 #[cfg(feature = "plan")]
 pub mod rent;
 #[cfg(feature = "plan")]
 pub mod replay;
+#[cfg(feature = "plan")]
+pub mod reserve;
 #[cfg(feature = "plan")]
 mod scheduler;
 

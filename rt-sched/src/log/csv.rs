@@ -54,6 +54,8 @@ struct Reader<'table> {
     latest: Option<Column>,
     immediate: Option<Column>,
     preemptable: Option<Column>,
+    urgent: Option<Column>,
+    profile: Option<Column>,
     /// The columns of an image's name and size.
     image: Option<(Column, Column)>,
     images: HashMap<&'table str, u32>,
@@ -77,6 +79,8 @@ impl<'table> Reader<'table> {
             latest: table.column(&["latest start"])?,
             immediate: table.column(&["immediate"])?,
             preemptable: table.column(&["preemptable", "preemptible"])?,
+            urgent: table.column(&["urgent"])?,
+            profile: table.column(&["profile"])?,
             image: match table.column(&["image"])? {
                 Some(name) => Some((name, table.require(&["image size"])?)),
                 None => None,
@@ -129,6 +133,8 @@ impl<'table> Reader<'table> {
         (terms.start, terms.deadline, terms.image) = (start, deadline, self.image(row)?);
         terms.price = row.optional(self.price, input::Row::number)?.unwrap_or(0.0);
         terms.preemptable = row.optional(self.preemptable, yes_or_no)?.unwrap_or(true);
+        terms.class = row.optional(self.urgent, yes_or_no)?.map_or(0, u32::from);
+        terms.kind = row.optional(self.profile, profile)?.unwrap_or(0);
         Ok(Entry {
             submit,
             work: row.time(self.runtime)?.into(),
@@ -159,6 +165,17 @@ impl<'table> Reader<'table> {
             _ => Ok(Some(image)),
         }
     }
+}
+
+/// The kind of a job, as [`Defaults`](crate::reserve::Defaults) takes it.
+fn profile(row: input::Row, column: Column) -> Result<u32, InputError> {
+    let mut kinds = (1..).zip(["constant", "falling", "rising"]);
+    let (kind, _) =
+        kinds.find(|it| it.1.eq_ignore_ascii_case(row.text(column))).ok_or_else(|| {
+            let cause = format!("{} is no profile", quoted(row.text(column)));
+            row.error(cause, "write `constant`, `falling` or `rising`")
+        })?;
+    Ok(kind)
 }
 
 fn yes_or_no(row: input::Row, column: Column) -> Result<bool, InputError> {

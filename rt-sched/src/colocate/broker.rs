@@ -1,0 +1,252 @@
+//! The broker of Joo and others (2015) as a strategy of the engine: jobs with deadlines arrive one
+//! by one, and share virtual machines that are rented by the hour.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rt_core::Bytes;
+use rt_policy::share::headroom::Spread;
+use serde::Serialize;
+
+use super::load::{Demand, Load, choose};
+use super::{Machine, Method, Track, track};
+use crate::engine::{Fault, Sim, Status, Strategy, simulate};
+use crate::input::InputError;
+use crate::model::{Host, HostId, Job, JobId, Resources, Slot, Span, Time};
+use crate::rent::{Catalogue, Resource};
+
+/// What is paid for at a time.
+const UNIT: Span = Span::secs(3600);
+/// Set in the token of a timer for the end of a machine's paid time. Any other is for a job.
+const PAID_UP: u64 = 1 << 32;
+
+/// What can be rented, and how jobs come.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Market {
+    /// The cheapest first, each with its price for an hour.
+    types: Vec<(Machine, f64)>,
+    /// The mean time between arrivals, which are a Poisson process.
+    pub gap: Duration,
+    /// A job's deadline allows this share of its length more.
+    pub slack: f64,
+    /// The seed of the arrivals.
+    pub seed: u64,
+}
+
+/// What renting came to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Bill {
+    /// The rent.
+    pub cost: f64,
+    /// The machines that were rented.
+    pub machines: usize,
+    /// The share of the jobs that were late, were on a machine that ran out of memory, or fit no type.
+    pub violations: f64,
+    /// The jobs that fit no type.
+    pub rejected: usize,
+}
+
+impl Market {
+    /// The types of a `catalogue` of cores and perhaps memory, of which `idle_memory` is in use with
+    /// no job. A job comes every 15 s, with a slack of a tenth.
+    pub fn new(catalogue: &Catalogue, idle_memory: Bytes) -> Self {
+        let machine = |size: &[u64]| {
+            Machine::new(size[0] as f64 / Resource::CORE, size.get(1).map(|it| Bytes::new(*it)))
+        };
+        let mut types: Vec<_> = catalogue
+            .types()
+            .iter()
+            .map(|it| (machine(&it.size).with_idle_memory(idle_memory), it.price))
+            .collect();
+        types.sort_by(|a, b| a.1.total_cmp(&b.1));
+        Self { types, gap: Duration::from_secs(15), slack: 0.1, seed: 1 }
+    }
+
+    /// Runs the second half of each of `tracks` as a job, of which `method` knows the first half.
+    pub fn rent(&self, tracks: &[Track], method: Method) -> Result<Bill, InputError> {
+        track::check(tracks)?;
+        let (mut rng, mut submit) = (fastrand::Rng::with_seed(self.seed), Time::ZERO);
+        let job = |track: &Track| {
+            submit = submit + Span::from_secs_f64(-(1.0 - rng.f64()).ln() * self.gap.as_secs_f64());
+            let work = Span::from(track.step) * track.second_half().len() as u64;
+            let deadline = submit + Span::from_secs_f64(work.as_secs() * (1.0 + self.slack));
+            Job::new(submit, work, Resources::ZERO)
+                .with_terms(|terms| terms.deadline = Some(deadline))
+        };
+        let jobs: Vec<Job> = tracks.iter().map(job).collect();
+        let tasks = tracks.iter().map(|track| Task::new(track, self.slack)).collect();
+        let mut broker = Broker { market: self, method, tasks, vms: BTreeMap::new(), cost: 0.0 };
+        let outcome = simulate(&[], &jobs, &mut broker)
+            .map_err(|fault| InputError::new(fault, "report this as a fault of qoe"))?;
+        let is_violated = |job: &usize| {
+            let record = &outcome.records[*job];
+            let is_late = jobs[*job].terms().deadline.is_some_and(|it| record.end > it);
+            record.status == Status::Refused || is_late || broker.tasks[*job].lacked_memory
+        };
+        Ok(Bill {
+            cost: broker.cost,
+            machines: broker.tasks.iter().filter_map(|it| it.host).max().map_or(0, |last| last + 1),
+            violations: (0..jobs.len()).filter(is_violated).count() as f64 / jobs.len() as f64,
+            rejected: broker.tasks.iter().filter(|it| it.host.is_none()).count(),
+        })
+    }
+}
+
+struct Task<'a> {
+    track: &'a Track,
+    demand: Demand,
+    host: Option<HostId>,
+    /// The sample of its track that it has come to, and when it should come to the next.
+    sample: usize,
+    next: Time,
+    speed: f64,
+    lacked_memory: bool,
+}
+
+impl<'a> Task<'a> {
+    fn new(track: &'a Track, slack: f64) -> Self {
+        // What counts of CPU is the work over the time until the deadline, not the use at full speed.
+        let mut demand = Demand::of(track, track.first_half());
+        let Spread { mean, deviation } = demand.spreads[0];
+        demand.spreads[0] =
+            Spread { mean: mean / (1.0 + slack), deviation: deviation / (1.0 + slack) };
+        let sample = track.second_half().start;
+        Self {
+            track,
+            demand,
+            host: None,
+            sample,
+            next: Time::NEVER,
+            speed: 0.0,
+            lacked_memory: false,
+        }
+    }
+
+    /// Its claim on a machine that is short of CPU. One that looked idle must not starve.
+    fn weight(&self) -> f64 {
+        self.demand.spreads[0].mean.max(1e-3)
+    }
+}
+
+struct Vm {
+    machine: Machine,
+    price: f64,
+    jobs: Vec<JobId>,
+    load: Load,
+}
+
+struct Broker<'a> {
+    market: &'a Market,
+    method: Method,
+    tasks: Vec<Task<'a>>,
+    /// Those that are rented now, in the order in which they were.
+    vms: BTreeMap<HostId, Vm>,
+    cost: f64,
+}
+
+impl Broker<'_> {
+    /// Whether a machine of this size is fit for `job` at all.
+    fn suits(&self, machine: Machine, job: JobId) -> bool {
+        let test = if self.method == Method::Alone { Method::Means } else { self.method };
+        Load::idle(machine).admits(&self.tasks[job].demand, test)
+    }
+
+    fn pay(&mut self, sim: &mut Sim, host: HostId) {
+        self.cost += self.vms[&host].price;
+        sim.wake(sim.now() + UNIT, PAID_UP | host as u64);
+    }
+
+    /// Divides the CPU of `host` by weight among its jobs, none of which takes more than it wants.
+    fn divide(&mut self, sim: &mut Sim, host: HostId) -> Result<(), Fault> {
+        let (vm, tasks) = (&self.vms[&host], &mut self.tasks);
+        let mut jobs = vm.jobs.clone();
+        let wants = |task: &Task| task.track.at(task.sample);
+        let greed = |job: &JobId| wants(&tasks[*job])[0] / tasks[*job].weight();
+        jobs.sort_by(|a, b| greed(a).total_cmp(&greed(b)));
+        let memory: f64 = jobs.iter().map(|job| wants(&tasks[*job])[1]).sum();
+        let mut weights: f64 = jobs.iter().map(|job| tasks[*job].weight()).sum();
+        let mut cores = vm.machine.size[0];
+        for job in jobs {
+            let task = &mut tasks[job];
+            let (wanted, share) = (wants(task)[0], cores * task.weight() / weights);
+            (cores, weights) = (cores - wanted.min(share), weights - task.weight());
+            task.lacked_memory |=
+                vm.machine.idle_memory + memory > vm.machine.size[1] * (1.0 + 1e-9);
+            let speed = if wanted > share * (1.0 + 1e-9) { share / wanted } else { 1.0 };
+            if speed != task.speed || task.next == Time::NEVER {
+                sim.set_speed(job, speed)?;
+                let samples = task.sample + 1 - task.track.second_half().start;
+                let left = Span::from(task.track.step) * samples as u64 - sim.done(job);
+                (task.speed, task.next) =
+                    (speed, sim.now() + Span::from_secs_f64(left.as_secs() / speed));
+                sim.wake(task.next, job as u64);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Strategy for Broker<'_> {
+    fn arrived(&mut self, sim: &mut Sim, job: JobId) -> Result<(), Fault> {
+        let demand = self.tasks[job].demand;
+        let rented = self
+            .vms
+            .iter()
+            .filter(|(_, vm)| self.method != Method::Alone || self.suits(vm.machine, job));
+        let host = match choose(rented.map(|(host, vm)| (*host, &vm.load, &demand)), self.method) {
+            Some(host) => host,
+            None => {
+                let suitable =
+                    self.market.types.iter().find(|it| it.0.size[0] > 0.0 && self.suits(it.0, job));
+                let Some(&(machine, price)) = suitable else { return sim.refuse(job) };
+                // Overload is what is being measured, so the engine is not to prevent it.
+                let host = sim.add_host(Host::new(Resources::ZERO));
+                self.vms.insert(
+                    host,
+                    Vm { machine, price, jobs: Vec::new(), load: Load::idle(machine) },
+                );
+                self.pay(sim, host);
+                host
+            }
+        };
+        self.vms.entry(host).and_modify(|vm| {
+            vm.jobs.push(job);
+            vm.load.add(&demand);
+        });
+        self.tasks[job].host = Some(host);
+        sim.start_on(job, host)?;
+        self.divide(sim, host)
+    }
+
+    fn ended(&mut self, sim: &mut Sim, job: JobId, slots: &[Slot]) -> Result<(), Fault> {
+        self.vms.entry(slots[0].host).and_modify(|vm| {
+            vm.jobs.retain(|other| *other != job);
+            vm.load = Load::idle(vm.machine);
+            vm.jobs.iter().for_each(|other| vm.load.add(&self.tasks[*other].demand));
+        });
+        self.divide(sim, slots[0].host)
+    }
+
+    fn woken(&mut self, sim: &mut Sim, token: u64) -> Result<(), Fault> {
+        let index = token as u32 as usize;
+        if token & PAID_UP != 0 {
+            if self.vms[&index].jobs.is_empty() {
+                self.vms.remove(&index);
+                return sim.remove_host(index);
+            }
+            self.pay(sim, index);
+            return Ok(());
+        }
+        let task = &mut self.tasks[index];
+        let is_due = task.next == sim.now() && task.sample + 1 < task.track.cpu.len();
+        match task.host.filter(|_| is_due && sim.status(index) == Status::Running) {
+            Some(host) => {
+                (task.sample, task.next) = (task.sample + 1, Time::NEVER);
+                self.divide(sim, host)
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Which jobs can share a machine safely, given how their use varies.
+//!
+//! A [`Track`] is what a job used over time. [`Colocation`] puts jobs on machines by a [`Method`],
+//! and checks the method on use that it has not seen.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use rt_sched::colocate::{Colocation, Machine, Method, Track};
+//!
+//! let swinging = Track::new("a", Duration::from_secs(60), vec![1.0, 3.0, 1.0, 3.0], Vec::new());
+//! let jobs = [swinging.clone(), swinging];
+//! let colocation = Colocation::new(&jobs, Machine::new(4.0, None))?;
+//! assert_eq!(colocation.place(Method::Means), [0, 0]);
+//! assert_eq!(colocation.check(Method::Means).cpu_overload, 0.5);
+//! assert_eq!(colocation.place(Method::Balance(2.0)), [0, 1]);
+//! # Ok::<(), rt_sched::input::InputError>(())
+//! ```
+
+mod broker;
+mod load;
+mod normal;
+#[cfg(test)]
+mod tests;
+mod track;
+
+use rt_core::Fraction;
+use serde::Serialize;
+
+pub use self::broker::{Bill, Market};
+use self::load::{Demand, Load};
+pub use self::track::Track;
+use crate::input::{InputError, quoted};
+
+/// The most jobs. Each is tried on every machine.
+const MOST_JOBS: usize = 20_000;
+/// The most instants at which a machine's load is looked at.
+const MOST_INSTANTS: usize = 20_000;
+
+/// A way to decide which jobs share a machine. Jobs are placed in their order, and never moved.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Method {
+    /// SRSV: a machine for each job.
+    Alone,
+    /// MRSV: the first machine on which the means fit.
+    Means,
+    /// VBS: of the machines on which the means fit with so many deviations added, the one whose CPU
+    /// and memory are then most evenly used (Joo and others, 2015).
+    Balance(f64),
+    /// The same test, and the fullest machine that passes it.
+    BestFit(f64),
+    /// The first machine on which each resource is short with no more than this probability, if
+    /// jobs are independent and their sum is normal. At zero, every job has its peak.
+    Risk(Fraction),
+}
+
+/// The size of a machine.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Machine {
+    /// Cores, and bytes or infinity.
+    size: [f64; 2],
+    idle_memory: f64,
+}
+
+impl Machine {
+    /// A machine with `cores`, whose `memory` counts if it is given.
+    pub fn new(cores: f64, memory: Option<rt_core::Bytes>) -> Self {
+        Self { size: [cores, memory.map_or(f64::INFINITY, |it| it.get() as f64)], idle_memory: 0.0 }
+    }
+
+    /// The same, where so much `memory` is in use with no job.
+    pub fn with_idle_memory(self, memory: rt_core::Bytes) -> Self {
+        Self { idle_memory: memory.get() as f64, ..self }
+    }
+}
+
+/// How a method that knew the first half of each track did on the second.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// The machines that it used.
+    pub machines: usize,
+    /// The share of the time in which a machine's jobs wanted more CPU than it has, on average.
+    pub cpu_overload: f64,
+    /// The same for memory.
+    pub memory_overload: f64,
+    /// The greatest such share, of any machine and resource.
+    pub worst_overload: f64,
+}
+
+/// Jobs that are to run at the same time, on machines of one size.
+#[derive(Clone, Copy, Debug)]
+pub struct Colocation<'a> {
+    tracks: &'a [Track],
+    machine: Machine,
+}
+
+impl<'a> Colocation<'a> {
+    /// Fails if a track is too short to halve, or if a job's mean use is more than a machine has.
+    pub fn new(tracks: &'a [Track], machine: Machine) -> Result<Self, InputError> {
+        track::check(tracks)?;
+        for track in tracks {
+            let demand = Demand::of(track, track.all());
+            if !Load::idle(machine).admits(&demand, Method::Means) {
+                let [cores, bytes] = demand.spreads.map(|it| it.mean);
+                let (name, bytes) = (quoted(&track.name), rt_core::Bytes::new(bytes as u64));
+                let cause = format!(
+                    "{name} fits no machine: on average it uses {cores:.2} cores and {bytes}"
+                );
+                return Err(InputError::new(cause, "give a larger machine, or leave the job out"));
+            }
+        }
+        Ok(Self { tracks, machine })
+    }
+
+    /// The machine of each job, from 0, by all that is known of it. A job that fails the method's
+    /// test even alone has a machine to itself.
+    pub fn place(&self, method: Method) -> Vec<usize> {
+        self.place_by(method, Track::all)
+    }
+
+    fn place_by(&self, method: Method, known: fn(&Track) -> std::ops::Range<usize>) -> Vec<usize> {
+        let mut loads: Vec<Load> = Vec::new();
+        let place = |track: &Track| {
+            let demand = Demand::of(track, known(track));
+            let candidates = loads.iter().enumerate().map(|(at, load)| (at, load, &demand));
+            let machine = load::choose(candidates, method).unwrap_or_else(|| {
+                loads.push(Load::idle(self.machine));
+                loads.len() - 1
+            });
+            loads[machine].add(&demand);
+            machine
+        };
+        self.tracks.iter().map(place).collect()
+    }
+
+    /// Places the jobs by the first half of each track, and then plays the second halves together.
+    /// On a machine, the shorter ones repeat until the longest has ended.
+    pub fn check(&self, method: Method) -> Check {
+        let places = self.place_by(method, Track::first_half);
+        let mut machines = vec![Vec::new(); places.iter().max().map_or(0, |last| last + 1)];
+        places.iter().zip(self.tracks).for_each(|(at, track)| machines[*at].push(track));
+        let overloads: Vec<[f64; 2]> = machines.iter().map(|it| self.overload(it)).collect();
+        let mean =
+            |at: usize| overloads.iter().map(|it| it[at]).sum::<f64>() / machines.len() as f64;
+        Check {
+            machines: machines.len(),
+            cpu_overload: mean(0),
+            memory_overload: mean(1),
+            worst_overload: overloads.iter().flatten().copied().fold(0.0, f64::max),
+        }
+    }
+
+    fn overload(&self, tracks: &[&Track]) -> [f64; 2] {
+        let seconds = |track: &&Track| track.step.as_secs_f64();
+        let finest = tracks.iter().map(seconds).fold(f64::INFINITY, f64::min);
+        let length =
+            tracks.iter().map(|it| seconds(it) * it.second_half().len() as f64).fold(0.0, f64::max);
+        let instants = ((length / finest).round() as usize).min(MOST_INSTANTS);
+        let mut over = [0; 2];
+        for instant in 0..instants {
+            let at = (instant as f64 + 0.5) * length / instants as f64;
+            let mut sums = [0.0, self.machine.idle_memory];
+            for track in tracks {
+                let half = track.second_half();
+                let used = track.at(half.start + (at / seconds(track)) as usize % half.len());
+                sums = [sums[0] + used[0], sums[1] + used[1]];
+            }
+            for resource in 0..2 {
+                over[resource] +=
+                    usize::from(sums[resource] > self.machine.size[resource] * (1.0 + 1e-9));
+            }
+        }
+        over.map(|count| count as f64 / instants as f64)
+    }
+}
