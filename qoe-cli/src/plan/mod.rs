@@ -1,11 +1,16 @@
 //! `qoe plan`: answers about machines and schedulers, before anything is changed or rented.
 
 mod cluster;
+mod colocate;
 mod offload;
+mod pack;
 mod rent;
 mod replay;
+mod reserve;
 mod results;
 mod size;
+mod tracks;
+mod words;
 
 use std::process::ExitCode;
 
@@ -25,6 +30,12 @@ enum Question {
     Replay(replay::Args),
     /// How small a cluster meets this waiting time?
     Size(size::Args),
+    /// How few machines hold these jobs?
+    Pack(pack::Args),
+    /// How much should be kept for long or urgent jobs?
+    Reserve(reserve::Args),
+    /// Which jobs can share a machine safely, given how their use varies?
+    Colocate(colocate::Args),
     /// Which instance types should I rent for this demand?
     Rent(rent::Args),
     /// Which stages should leave my workstation, and with how many cores?
@@ -35,6 +46,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     match &args.question {
         Question::Replay(args) => replay::run(args),
         Question::Size(args) => size::run(args),
+        Question::Pack(args) => pack::run(args),
+        Question::Reserve(args) => reserve::run(args),
+        Question::Colocate(args) => colocate::run(args),
         Question::Rent(args) => rent::run(args),
         Question::Offload(args) => offload::run(args),
     }

@@ -7,6 +7,7 @@ mod lab;
 mod limits;
 mod linked;
 mod ordeals;
+mod packing;
 mod plan_choices;
 mod profile;
 mod replay;

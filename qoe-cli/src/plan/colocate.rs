@@ -1,0 +1,252 @@
+//! `qoe plan colocate`: which jobs can share a machine safely.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rt_core::{Bytes, Fraction};
+use rt_policy::amount;
+use rt_policy::share::headroom::DEVIATIONS;
+use rt_sched::colocate::{self, Check, Colocation, Machine, Market, Track};
+use rt_sched::input::{Usage, quoted, read_usage};
+use rt_sched::rent::{Catalogue, Resource};
+use serde::Serialize;
+use serde_json::json;
+
+use super::words::{self, counted, listed, name_of};
+use super::{non_negative, tracks};
+use crate::failure::Failure;
+use crate::output::{self, columns};
+
+/// The most machines that the text lists.
+const MOST_LISTED: usize = 40;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folders of runs, or traces of use: a file, a folder or a tar archive
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The cores of a machine
+    #[arg(long, value_name = "N", value_parser = words::cores, required_unless_present = "catalogue")]
+    cores: Option<f64>,
+    /// The memory of a machine [default: memory does not count]
+    #[arg(long, value_name = "SIZE", value_parser = amount::size)]
+    memory: Option<Bytes>,
+    /// The memory that a machine uses with no job
+    #[arg(long, value_name = "SIZE", value_parser = amount::size)]
+    idle_memory: Option<Bytes>,
+    /// The method whose groups of jobs are listed
+    #[arg(long, ignore_case = true, default_value = "balance")]
+    method: Method,
+    /// The standard deviations that are added to each job's mean use
+    #[arg(long, value_name = "N", default_value_t = DEVIATIONS, value_parser = non_negative)]
+    headroom: f64,
+    /// The share of the time in which a resource may be short, for the method `risk`
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = risk)]
+    risk: Fraction,
+    /// A job that must have what it wants for more of the time, such as db=100%
+    #[arg(long, value_name = "JOB=PERCENT", value_parser = promise)]
+    promise: Vec<(String, Fraction)>,
+    /// The cores that 100% is in a trace
+    #[arg(long, value_name = "N", default_value_t = 1.0, value_parser = words::cores)]
+    trace_cores: f64,
+    /// The memory that 100% is in a trace
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = amount::size)]
+    trace_memory: Bytes,
+    /// Let the jobs arrive one by one, on machines that are rented from this CSV file of types
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["cores", "memory", "method"])]
+    catalogue: Option<PathBuf>,
+    /// The mean time between arrivals [default: 15s]
+    #[arg(long, value_name = "TIME", conflicts_with = "cores", value_parser = amount::time)]
+    gap: Option<Duration>,
+    /// The share of its length by which a job may be late [default: 10%]
+    #[arg(long, value_name = "PERCENT", conflicts_with = "cores", value_parser = words::slack)]
+    slack: Option<f64>,
+    /// The seed of the arrivals [default: 1]
+    #[arg(long, value_name = "N", conflicts_with = "cores")]
+    seed: Option<u64>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+enum Method {
+    /// SRSV: a machine for each job
+    Alone,
+    /// MRSV: first fit on mean use
+    Means,
+    /// VBS: mean use with headroom, on the machine that is then most evenly used
+    Balance,
+    /// Mean use with headroom, on the fullest machine
+    BestFit,
+    /// First fit, while the chance of a shortage stays within --risk
+    Risk,
+    /// First fit on peak use
+    Peaks,
+}
+
+fn risk(text: &str) -> Result<Fraction, String> {
+    let risk = amount::percentage(text).map_err(|error| error.to_string())?;
+    (risk.get() <= 0.5)
+        .then_some(risk)
+        .ok_or_else(|| "write a risk of at most 50%, such as 1%".into())
+}
+
+fn promise(text: &str) -> Result<(String, Fraction), String> {
+    let (name, share) = text.rsplit_once('=').ok_or("write a job and a share, as in db=99.9%")?;
+    Ok((name.to_owned(), amount::percentage(share).map_err(|error| error.to_string())?))
+}
+
+impl Args {
+    fn method(&self, method: Method) -> colocate::Method {
+        match method {
+            Method::Alone => colocate::Method::Alone,
+            Method::Means => colocate::Method::Means,
+            Method::Balance => colocate::Method::Balance(self.headroom),
+            Method::BestFit => colocate::Method::BestFit(self.headroom),
+            Method::Risk => colocate::Method::Risk(self.risk),
+            Method::Peaks => colocate::Method::Risk(Fraction::default()),
+        }
+    }
+
+    fn tracks(&self) -> Result<Vec<Track>, Failure> {
+        let scale =
+            |shares: Vec<f64>, whole: f64| shares.into_iter().map(|it| it * whole).collect();
+        let of_trace = |it: Usage| {
+            let memory = scale(it.memory, self.trace_memory.get() as f64);
+            Track::new(it.name, Usage::STEP, scale(it.cpu, self.trace_cores), memory)
+        };
+        let mut all = Vec::new();
+        for path in &self.paths {
+            let runs = tracks::runs_in(path);
+            if runs.is_empty() {
+                all.extend(read_usage(path)?.into_iter().map(of_trace));
+            }
+            for run in runs {
+                all.extend(tracks::of_run(&run)?);
+            }
+        }
+        for (name, promise) in &self.promise {
+            let unknown = || {
+                Failure::usage(format!("no job is called {}; --json lists the names", quoted(name)))
+            };
+            all.iter_mut().find(|it| it.name == *name).ok_or_else(unknown)?.promise = *promise;
+        }
+        Ok(all)
+    }
+}
+
+#[derive(Serialize)]
+struct Named<T> {
+    method: Method,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    promised_risk: Option<f64>,
+    #[serde(flatten)]
+    result: T,
+}
+
+fn each_method<T>(
+    args: &Args,
+    result: impl Fn(colocate::Method) -> Result<T, Failure>,
+) -> Result<Vec<Named<T>>, Failure> {
+    let named = |&method: &Method| {
+        let promised_risk = (method == Method::Risk).then_some(args.risk.get());
+        Ok(Named { method, promised_risk, result: result(args.method(method))? })
+    };
+    <Method as clap::ValueEnum>::value_variants().iter().map(named).collect()
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.2}%", 100.0 * share)
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let (tracks, idle) = (args.tracks()?, args.idle_memory.unwrap_or_default());
+    if let Some(path) = &args.catalogue {
+        let has_memory = tracks.iter().any(|track| !track.memory.is_empty());
+        let resources = &[Resource::Cores, Resource::Memory][..1 + usize::from(has_memory)];
+        return rent(args, &tracks, Market::new(&Catalogue::read(path, resources)?, idle));
+    }
+    if args.idle_memory.is_some() && args.memory.is_none() {
+        return Err(Failure::usage("--idle-memory is a part of --memory; give that too"));
+    }
+    let machine = Machine::new(args.cores.unwrap_or_default(), args.memory).with_idle_memory(idle);
+    let colocation = Colocation::new(&tracks, machine)?;
+    let checks = each_method(args, |method| Ok(colocation.check(method)))?;
+    let assignment = colocation.place(args.method(args.method));
+    let mut groups = vec![Vec::new(); assignment.iter().max().map_or(0, |last| last + 1)];
+    assignment.iter().zip(&tracks).for_each(|(at, track)| groups[*at].push(track.name.clone()));
+    if args.json {
+        let names = Vec::from_iter(tracks.iter().map(|track| &track.name));
+        let (method, machines) = (args.method, groups.len());
+        output::json(&json!({
+            "checks": checks, "method": method, "machines": machines, "assignment": assignment, "names": names,
+        }))?;
+    } else {
+        output::text(&render(args, &checks, groups))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn render(args: &Args, checks: &[Named<Check>], groups: Vec<Vec<String>>) -> String {
+    let heading = ["method", "machines", "CPU short", "memory short", "worst machine", "promised"];
+    let row = |it: &Named<Check>| {
+        let Check { machines, cpu_overload, memory_overload, worst_overload, .. } = it.result;
+        let memory = args.memory.map_or("not counted".to_owned(), |_| percent(memory_overload));
+        let promised = it.promised_risk.map(percent).unwrap_or_default();
+        vec![
+            name_of(&it.method),
+            machines.to_string(),
+            percent(cpu_overload),
+            memory,
+            percent(worst_overload),
+            promised,
+        ]
+    };
+    let rows = [heading.map(str::to_owned).to_vec()].into_iter().chain(checks.iter().map(row));
+    let mut text =
+        "Placed by the first half of each job's use, and tried on the second:\n\n".to_owned();
+    text += &columns(rows, &[1, 2, 3, 4, 5]);
+    let (count, method) = (groups.len(), name_of(&args.method));
+    text +=
+        &format!("\n\nBy all of their use, `{method}` needs {}:\n\n", counted(count, "machine"));
+    let row = |(at, names): (usize, Vec<String>)| vec![at.to_string(), listed(names.into_iter())];
+    let rows = groups.into_iter().enumerate().take(MOST_LISTED).map(row);
+    text += &columns([vec!["machine".into(), "jobs".into()]].into_iter().chain(rows), &[0]);
+    if count > MOST_LISTED {
+        text += &format!("\n... and {} more, which --json lists.", count - MOST_LISTED);
+    }
+    text
+}
+
+fn rent(args: &Args, tracks: &[Track], mut market: Market) -> Result<ExitCode, Failure> {
+    market.gap = args.gap.unwrap_or(market.gap);
+    market.slack = args.slack.unwrap_or(market.slack);
+    market.seed = args.seed.unwrap_or(market.seed);
+    let bills = each_method(args, |method| Ok(market.rent(tracks, method)?))?;
+    if bills.iter().all(|it| it.result.rejected == tracks.len()) {
+        return Err(Failure::usage("every job fits no machine of the catalogue; add larger types"));
+    }
+    if args.json {
+        output::json(&json!({ "bills": bills }))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let heading = ["method", "rent", "machines", "jobs failed", "fit no type"].map(str::to_owned);
+    let rows = bills.iter().map(|Named { method, result, .. }| {
+        let (cost, failed) = (format!("{:.2}", result.cost), percent(result.violations));
+        vec![
+            name_of(method),
+            cost,
+            result.machines.to_string(),
+            failed,
+            result.rejected.to_string(),
+        ]
+    });
+    let table = columns([heading.to_vec()].into_iter().chain(rows), &[1, 2, 3, 4]);
+    output::text(&format!(
+        "{table}\n\nA job fails if it is late, runs out of memory or fits no type."
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}
