@@ -18,6 +18,7 @@ pub mod log;
 pub mod model;
 #[cfg(feature = "plan")]
 pub mod offload;
+pub mod placement;
 #[cfg(feature = "plan")]
 pub mod pack;
 #[cfg(feature = "plan")]

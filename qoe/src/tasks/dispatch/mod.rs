@@ -1,0 +1,259 @@
+//! The master's side of one map: [`Dispatch`] hands out batches and takes in what comes back.
+//!
+//! `staffing` has the part that starts, watches and replaces workers.
+
+mod staffing;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rt_core::Moment;
+use rt_policy::TasksPolicy;
+use rt_sched::placement::Scaler;
+
+use super::Error;
+use super::backlog::Backlog;
+use super::lane::{Lane, Phase};
+use super::pool::{HERE, Habits, Mail, Pool};
+use super::steering::{Choice, Steering};
+use super::wire::{Order, Reply};
+use crate::journal::{Event, TaskEvent};
+use crate::{Runtime, Workers};
+
+/// The longest time between two safe points.
+pub(super) const TURN: Duration = Duration::from_millis(20);
+
+/// How long a stop or a failure waits for the tasks that are running.
+const DRAIN: Duration = Duration::from_millis(500);
+
+/// The typed half of a map.
+pub(super) trait Values {
+    /// Encodes some of these inputs, from the first, and gives their number.
+    fn inputs(&self, tasks: Range<usize>) -> Result<(usize, Vec<u8>), String>;
+    /// Takes the encoded results of these tasks.
+    fn accept(&mut self, tasks: Range<usize>, results: &[u8]) -> Result<(), String>;
+}
+
+pub(super) enum Turn {
+    /// A safe point may follow.
+    Going,
+    /// Batches are on their way back, and a safe point would end the job without them.
+    Draining,
+    Over(Result<(), Error>),
+}
+
+pub(super) struct Dispatch<'a> {
+    runtime: &'a Runtime,
+    pool: &'a mut Pool,
+    task: &'static str,
+    context: Arc<Vec<u8>>,
+    backlog: Backlog,
+    habits: Habits,
+    policy: TasksPolicy,
+    cpus: Workers,
+    last_turn: Instant,
+    /// The tasks finished since then.
+    finished: usize,
+    failure: Option<Error>,
+    draining: Option<Instant>,
+}
+
+impl<'a> Dispatch<'a> {
+    pub(super) fn new(
+        runtime: &'a Runtime,
+        pool: &'a mut Pool,
+        task: &'static str,
+        context: Vec<u8>,
+        backlog: Backlog,
+    ) -> Self {
+        pool.map += 1;
+        let fresh = || Habits { steering: Steering::new(), scaler: Scaler::default() };
+        Self {
+            habits: pool.habits.remove(task).unwrap_or_else(fresh),
+            runtime,
+            pool,
+            task,
+            context: Arc::new(context),
+            backlog,
+            policy: TasksPolicy::default(),
+            cpus: runtime.workers(usize::MAX),
+            last_turn: Instant::now(),
+            finished: 0,
+            failure: None,
+            draining: None,
+        }
+    }
+
+    /// Hands out what there is room for, and waits a little for news.
+    pub(super) fn turn(&mut self, values: &mut dyn Values) -> Turn {
+        if self.draining.is_none() {
+            self.policy = *self.runtime.tasks_policy.lock();
+            self.staff();
+            self.hand_out(values);
+        }
+        let first = self.pool.inbox.recv_timeout(TURN);
+        let waiting = Vec::from_iter(self.pool.inbox.try_iter().take(self.pool.inbox.len()));
+        first.into_iter().chain(waiting).for_each(|mail| self.read(mail, values));
+
+        let is_ending = self.failure.is_some() || self.is_stopping();
+        if is_ending && self.draining.is_none() {
+            self.pool.lanes.iter().for_each(|lane| lane.tell(Order::Recall));
+            self.draining = Some(Instant::now());
+        }
+        let is_out = self.pool.count(|lane| !lane.flight.is_empty()) > 0;
+        if is_out && self.draining.is_some_and(|since| since.elapsed() < DRAIN) {
+            return Turn::Draining;
+        }
+        match self.failure.take() {
+            Some(failure) => Turn::Over(Err(failure)),
+            None if !is_out && self.backlog.waiting() == 0 => Turn::Over(Ok(())),
+            None => Turn::Going,
+        }
+    }
+
+    /// Logs who did how much.
+    pub(super) fn sum_up(&self) {
+        let busy = self.pool.lanes.iter().filter(|lane| lane.finished > 0);
+        let finished =
+            BTreeMap::from_iter(busy.map(|lane| (lane.node.name.as_str(), lane.finished)));
+        let (tasks, nodes) = (finished.values().sum::<usize>(), finished.len());
+        let reason =
+            format!("this run has finished {} on {}", count(tasks, "task"), count(nodes, "node"));
+        self.record(TaskEvent { finished, ..self.event("done", &reason) });
+    }
+
+    /// This machine is filled first. Suspects come here only when no worker can be had, since the
+    /// task that ends a worker would end the master.
+    fn hand_out(&mut self, values: &dyn Values) {
+        let takes_suspects = self.pool.count(|lane| lane.has_worker() && lane.failures == 0) == 0;
+        while let Some(weight) = self.backlog.next_weight(takes_suspects)
+            && self.pool.lanes[HERE].has_room(weight, &self.backlog)
+            && self.failure.is_none()
+        {
+            self.launch(HERE, takes_suspects, values);
+        }
+        while let Some(weight) = self.backlog.next_weight(true)
+            && self.pool.lanes[HERE].phase == Phase::Ready
+            && self.failure.is_none()
+        {
+            let (now, lanes) = (self.now(), &self.pool.lanes);
+            let among = Vec::from_iter(
+                (HERE + 1..lanes.len()).filter(|&at| lanes[at].has_room(weight, &self.backlog)),
+            );
+            match self.habits.steering.choose(now, &among) {
+                Choice::Worker(at) => self.launch(at, true, values),
+                Choice::Ask => return among.iter().for_each(|&at| lanes[at].tell(Order::Ask)),
+                Choice::Wait => return,
+            }
+        }
+    }
+
+    fn launch(&mut self, at: usize, with_suspects: bool, values: &dyn Values) {
+        let Some(mut batch) = self.backlog.take(with_suspects, self.threads()) else { return };
+        let first = batch.tasks.start;
+        match values.inputs(batch.tasks.clone()) {
+            Ok((count, inputs)) => {
+                self.backlog.trim(&mut batch, count);
+                self.habits.steering.launched(self.now());
+                self.pool.lanes[at].flight.push(batch);
+                self.pool.lanes[at].send(Order::Run { first }, Arc::new(inputs));
+            }
+            Err(cause) => self.fail(first, format!("it cannot be sent: {cause}")),
+        }
+    }
+
+    fn read(&mut self, Mail { lane: at, life, news }: Mail, values: &mut dyn Values) {
+        let (now, present, lane) = (self.now(), self.pool.map, &mut self.pool.lanes[at]);
+        match news {
+            _ if life != lane.life => {}
+            Err(cause) => self.lose(at, &cause),
+            Ok((Reply::Hello { build, cores }, _)) => self.greet(at, build, cores),
+            Ok((
+                Reply::Begun { map, .. } | Reply::Done { map, .. } | Reply::Status { map, .. },
+                _,
+            )) if map != present => {}
+            Ok((Reply::Begun { failure, .. }, _)) => self.seat(at, failure),
+            Ok((Reply::Status { is_asked, status, .. }, _)) => {
+                lane.status = status;
+                if at != HERE && lane.phase == Phase::Ready {
+                    self.habits.steering.hear(now, at, &status, is_asked);
+                }
+                self.mind_the_timeout(at);
+            }
+            Ok((Reply::Done { first, count, work, failure, .. }, results)) => {
+                let Some(held) = lane.flight.iter().position(|batch| batch.tasks.start == first)
+                else {
+                    return;
+                };
+                self.backlog.settle(lane.flight.swap_remove(held), count, work);
+                self.habits
+                    .steering
+                    .returned((at != HERE).then_some(at), (count > 0).then_some(work));
+                lane.finished += count;
+                self.finished += count;
+                let failure = failure.map(|cause| format!("on {}, {cause}", lane.node.name));
+                if count > 0
+                    && let Err(cause) = values.accept(first..first + count, &results)
+                {
+                    self.fail(
+                        first,
+                        format!("the results that start with it cannot be read back: {cause}"),
+                    );
+                }
+                failure.into_iter().for_each(|cause| self.fail(first + count, cause));
+            }
+        }
+    }
+
+    fn fail(&mut self, index: usize, cause: String) {
+        self.failure.get_or_insert(Error::Failed { task: self.task, index, cause });
+    }
+
+    fn threads(&self) -> usize {
+        self.pool.lanes.iter().map(Lane::threads).sum::<usize>().max(1)
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.runtime.checkpointer.alarm().stop_reason().is_some()
+    }
+
+    fn now(&self) -> Moment {
+        Moment::ORIGIN + self.pool.origin.elapsed()
+    }
+
+    fn event<'e>(&self, action: &'static str, reason: &'e str) -> TaskEvent<'e> {
+        TaskEvent {
+            task: self.task,
+            action,
+            reason,
+            node: None,
+            roi: None,
+            finished: BTreeMap::new(),
+        }
+    }
+
+    fn record(&self, event: TaskEvent<'_>) {
+        self.runtime.ties.journal.record(&Event::Tasks(event));
+    }
+}
+
+impl Drop for Dispatch<'_> {
+    fn drop(&mut self) {
+        for lane in &mut self.pool.lanes {
+            lane.tell(Order::End);
+            lane.flight.clear();
+            (lane.tuning, lane.status, lane.finished) = Default::default();
+            if lane.phase != Phase::Unheard {
+                lane.phase = Phase::Idle;
+            }
+        }
+        let blank = Habits { steering: Steering::new(), scaler: Scaler::default() };
+        self.pool.habits.insert(self.task, std::mem::replace(&mut self.habits, blank));
+    }
+}
+
+fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}

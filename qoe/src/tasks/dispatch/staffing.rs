@@ -1,0 +1,253 @@
+//! Starts workers while they pay, watches them, and deals with their loss.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rt_policy::RoiPolicy;
+use rt_sched::placement::Stretch;
+use rt_sched::placement::roi::{Form, Rule};
+
+use super::{Dispatch, count};
+use crate::journal::TaskEvent;
+use crate::tasks::Error;
+use crate::tasks::gauge::LONGEST_GAP;
+use crate::tasks::lane::{End, Lane, Phase, TRIES};
+use crate::tasks::pool::HERE;
+use crate::tasks::wire::{Order, Tuning};
+
+/// The longest time between two statuses of a node.
+const HEARTBEAT: Duration = Duration::from_millis(250);
+
+/// Each `srun` is a request to the controller, so no more than this many are under way.
+const STARTS_AT_ONCE: usize = 16;
+
+impl Dispatch<'_> {
+    pub(super) fn staff(&mut self) {
+        let passed =
+            std::mem::replace(&mut self.last_turn, Instant::now()).elapsed().min(LONGEST_GAP);
+        let most = self.policy.workers.unwrap_or(usize::MAX);
+        if self.pool.lanes.len() > 1 {
+            self.pool.reap();
+            self.watch(passed, most);
+            self.grow(passed, most);
+            self.start_workers(most);
+        }
+        self.tune();
+    }
+
+    /// Tells each node of this map, and of changes in what it may use and how often it reports.
+    fn tune(&mut self) {
+        if self.pool.count(Lane::has_worker) > 0 {
+            let threads = self.threads();
+            if let Some(reason) = self.habits.steering.review(&self.policy, threads) {
+                self.record(self.event("placement", &reason));
+            }
+        }
+        // A long period is a whole number of heartbeats.
+        let period = self.habits.steering.period().unwrap_or(HEARTBEAT);
+        let status_every = period.div_f64(period.div_duration_f64(HEARTBEAT).ceil());
+        self.pool.lanes[HERE].cores = self.cpus.count();
+        for lane in self.pool.lanes.iter_mut().filter(|lane| lane.phase != Phase::Unheard) {
+            let threads =
+                lane.cores.min(lane.node.cpus).min(self.policy.threads.unwrap_or(usize::MAX));
+            let tuning = Tuning { threads: threads.max(1), status_every };
+            if lane.tuning.replace(tuning) != Some(tuning) {
+                lane.tell(Order::Tune(tuning));
+            }
+            if lane.phase == Phase::Idle {
+                lane.phase = Phase::Loading;
+                let begin = Order::Begin { map: self.pool.map, task: self.task.to_owned() };
+                lane.send(begin, Arc::clone(&self.context));
+            }
+        }
+        if self.pool.lanes.len() == 1 {
+            // No worker can ever ask for it.
+            self.context = Arc::default();
+        }
+    }
+
+    /// Ends the workers that are silent, or more than the policy allows.
+    fn watch(&mut self, passed: Duration, most: usize) {
+        let mut workers = 0;
+        for at in HERE + 1..self.pool.lanes.len() {
+            let lane = &mut self.pool.lanes[at];
+            let End::Worker(link) = &lane.end else { continue };
+            lane.silence =
+                if link.take_sign_of_life() { Duration::ZERO } else { lane.silence + passed };
+            workers += 1;
+            lane.is_retiring = workers > most;
+            if lane.silence > self.policy.lost_after {
+                let time = humantime::format_duration(self.policy.lost_after);
+                self.lose(at, &format!("it has been silent for {time}"));
+            } else if lane.is_retiring && lane.flight.is_empty() {
+                self.pool.end_worker(at, true);
+                self.tell_of(at, "retire", &format!("the policy allows {}", count(most, "worker")));
+            }
+        }
+    }
+
+    /// Decides how many workers are worth having.
+    fn grow(&mut self, passed: Duration, most: usize) {
+        let (finished, lanes) = (std::mem::take(&mut self.finished), &self.pool.lanes);
+        let most = most.min(self.pool.count(|lane| lane.has_worker() || lane.is_spare()));
+        if !self.has_tasks_to_spill() {
+            return;
+        }
+        let Some(roi) = self.policy.roi else {
+            if std::mem::replace(&mut self.pool.granted, most) < most {
+                self.record(self.event("grow", "tasks are waiting, and `roi` is off"));
+            }
+            return;
+        };
+        // Progress is measured only while all that was granted is at work.
+        let ready = self.pool.count(|lane| lane.phase == Phase::Ready);
+        if ready <= self.pool.granted.min(most) {
+            return;
+        }
+        let mut stretch = Stretch::default();
+        (stretch.time, stretch.nodes, stretch.threads) = (passed, ready, self.threads());
+        stretch.finished = finished as u64;
+        stretch.cpu = passed.mul_f64(lanes.iter().map(|lane| lane.status.cores_in_use).sum());
+        let Some(growth) = self.habits.scaler.observe(stretch, &rule(roi), roi.window) else {
+            return;
+        };
+        let spare = most.saturating_sub(self.pool.granted);
+        if spare == 0 {
+            return;
+        }
+        self.pool.granted += growth.nodes.min(spare);
+        let action = if growth.nodes > 0 { "grow" } else { "hold" };
+        self.record(TaskEvent { roi: growth.roi, ..self.event(action, &growth.reason) });
+        if growth.nodes == 0 {
+            self.runtime.ties.journal.warn(format_args!(
+                "{} of the job left idle: {}; `tasks.roi` in the policy decides this",
+                count(spare, "node"),
+                growth.reason
+            ));
+        }
+    }
+
+    /// Whether tasks wait that this machine's CPUs cannot take.
+    fn has_tasks_to_spill(&self) -> bool {
+        let here = &self.pool.lanes[HERE];
+        here.phase == Phase::Ready
+            && (self.backlog.waiting() > here.threads().saturating_sub(here.flight.len())
+                || self.backlog.has_suspects())
+    }
+
+    fn start_workers(&mut self, most: usize) {
+        let is_coming = |lane: &&Lane| lane.has_worker() && lane.phase != Phase::Ready;
+        while self.has_tasks_to_spill()
+            && self.pool.count(Lane::has_worker) < self.pool.granted.min(most)
+            && let coming = self.pool.lanes.iter().filter(is_coming)
+            && coming.clone().count() < STARTS_AT_ONCE
+            && coming.map(|lane| lane.node.cpus).sum::<usize>() < self.backlog.waiting()
+            && let Some(at) = self.pool.next_node()
+        {
+            match self.pool.start_worker(at) {
+                Ok(()) => {
+                    let waiting = count(self.backlog.waiting(), "task");
+                    self.tell_of(at, "start", &format!("{waiting} in the queue"));
+                }
+                Err(error) => self.lose(at, &format!("cannot run srun: {error}")),
+            }
+        }
+    }
+
+    pub(super) fn greet(&mut self, at: usize, build: Option<String>, cores: usize) {
+        if build != *self.pool.build {
+            self.pool.lanes[at].failures = TRIES;
+            return self
+                .lose(at, "the program there is another build; do not replace it while it runs");
+        }
+        let lane = &mut self.pool.lanes[at];
+        (lane.phase, lane.cores) = (Phase::Idle, cores);
+    }
+
+    /// A node has read the context, or cannot.
+    pub(super) fn seat(&mut self, at: usize, failure: Option<String>) {
+        match failure {
+            Some(cause) if at == HERE => {
+                self.failure = Some(Error::Refused { task: self.task, cause })
+            }
+            Some(cause) => self.lose(at, &cause),
+            None => {
+                let (now, lane) = (self.now(), &mut self.pool.lanes[at]);
+                (lane.phase, lane.failures) = (Phase::Ready, 0);
+                if at != HERE {
+                    self.habits.steering.seat(now, at, lane.threads());
+                    lane.tell(Order::Ask);
+                }
+            }
+        }
+    }
+
+    pub(super) fn mind_the_timeout(&mut self, at: usize) {
+        let lane = &self.pool.lanes[at];
+        if let Some(((index, age), timeout)) = lane.status.oldest.zip(self.policy.timeout)
+            && age > timeout
+            && lane.flight.iter().any(|batch| batch.tasks.contains(&index))
+        {
+            let late = format!(
+                "has run for over {}, the policy's `tasks.timeout`",
+                humantime::format_duration(timeout)
+            );
+            match at {
+                // A thread cannot be killed.
+                HERE => self.fail(index, format!("on {}, it {late}", lane.node.name)),
+                _ => self.lose(at, &format!("input {index} {late}")),
+            }
+        }
+    }
+
+    pub(super) fn lose(&mut self, at: usize, cause: &str) {
+        let lane = &mut self.pool.lanes[at];
+        let (flight, was_ready) = (std::mem::take(&mut lane.flight), lane.phase == Phase::Ready);
+        if !was_ready {
+            (lane.failures, lane.failed) = (lane.failures + 1, Some(Instant::now()));
+        }
+        let (node, is_given_up) = (lane.node.name.clone(), lane.failures >= TRIES);
+        let tasks = flight.iter().map(|batch| batch.tasks.len()).sum();
+        self.pool.end_worker(at, false);
+        let guilty = self.backlog.lose(flight);
+        // Slurm signals every step of a job that it ends.
+        if self.is_stopping() {
+            return;
+        }
+        if let Some(guilty) = guilty {
+            let lost = count(guilty.losses as usize, "worker");
+            let cause = format!(
+                "{lost} were lost with it, and the last, on {node}, had no other task: {cause}; run that input by itself to see why"
+            );
+            self.fail(guilty.tasks.start, cause);
+        }
+        let (action, reason) = match (was_ready, is_given_up) {
+            (true, _) => (
+                "lost",
+                format!("a worker was lost with {} to run again: {cause}", count(tasks, "task")),
+            ),
+            (false, false) => ("lost", format!("a worker did not start: {cause}")),
+            (false, true) => {
+                ("give_up", format!("no worker starts, so tasks do without this node: {cause}"))
+            }
+        };
+        self.tell_of(at, action, &reason);
+        self.runtime.ties.journal.warn(format_args!("on {node}, {reason}"));
+    }
+
+    fn tell_of(&self, at: usize, action: &'static str, reason: &str) {
+        let node = self.pool.lanes[at].node.name.as_str();
+        self.record(TaskEvent {
+            node: Some(node),
+            ..self.event(action, &format!("on {node}, {reason}"))
+        });
+    }
+}
+
+fn rule(policy: RoiPolicy) -> Rule {
+    let mut rule = Rule::default();
+    rule.form = if policy.is_gross { Form::Gross } else { Form::Net };
+    rule.threshold = policy.threshold.get();
+    rule.min_change = policy.min_change.map(rt_core::Fraction::get);
+    rule
+}

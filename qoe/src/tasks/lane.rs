@@ -1,0 +1,128 @@
+//! What the master knows of one node: [`Lane`].
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::allocation::Node;
+use super::backlog::{Backlog, Batch};
+use super::engine::Engine;
+use super::link::Link;
+use super::wire::{Order, Status, Tuning};
+
+/// A node is given up when this many workers in a row were lost there before they took a task.
+pub(super) const TRIES: u32 = 3;
+
+pub(super) enum End {
+    Here(Engine),
+    Worker(Link),
+    Vacant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// Nothing has been heard from a worker, if there is one.
+    Unheard,
+    /// It has not been told of the present map.
+    Idle,
+    /// It has been sent the context.
+    Loading,
+    Ready,
+}
+
+pub(super) struct Lane {
+    pub(super) node: Node,
+    pub(super) end: End,
+    /// Counts the node's workers, so that the last words of one are not taken for the next one's.
+    pub(super) life: u64,
+    pub(super) phase: Phase,
+    /// The CPUs that it finds it has.
+    pub(super) cores: usize,
+    /// What it was last told in this map.
+    pub(super) tuning: Option<Tuning>,
+    pub(super) flight: Vec<Batch>,
+    pub(super) status: Status,
+    pub(super) silence: Duration,
+    /// The workers in a row that failed to get ready, and when the last did.
+    pub(super) failures: u32,
+    pub(super) failed: Option<Instant>,
+    /// Whether it is to take no more tasks.
+    pub(super) is_retiring: bool,
+    /// The tasks of this map that it has finished.
+    pub(super) finished: usize,
+}
+
+impl Lane {
+    pub(super) fn new(node: Node, end: End) -> Self {
+        Self {
+            phase: if matches!(end, End::Here(_)) { Phase::Idle } else { Phase::Unheard },
+            node,
+            end,
+            life: 0,
+            cores: 1,
+            tuning: None,
+            flight: Vec::new(),
+            status: Status::default(),
+            silence: Duration::ZERO,
+            failures: 0,
+            failed: None,
+            is_retiring: false,
+            finished: 0,
+        }
+    }
+
+    pub(super) fn send(&self, order: Order, payload: Arc<Vec<u8>>) {
+        match &self.end {
+            End::Here(engine) => engine.obey(order, payload),
+            End::Worker(link) => link.send(order, payload),
+            End::Vacant => {}
+        }
+    }
+
+    pub(super) fn tell(&self, order: Order) {
+        self.send(order, Arc::default());
+    }
+
+    pub(super) fn has_worker(&self) -> bool {
+        matches!(self.end, End::Worker(_))
+    }
+
+    /// Whether a worker could be started here, now or later.
+    pub(super) fn is_spare(&self) -> bool {
+        matches!(self.end, End::Vacant) && self.failures < TRIES
+    }
+
+    /// The threads that run tasks of the present map.
+    pub(super) fn threads(&self) -> usize {
+        self.tuning.filter(|_| self.phase == Phase::Ready).map_or(0, |tuning| tuning.threads)
+    }
+
+    /// Whether it can take a batch of this weight.
+    pub(super) fn has_room(&self, weight: usize, backlog: &Backlog) -> bool {
+        let depth = match self.end {
+            // A suspect is to have little company, whether that is running or queued.
+            _ if weight > 1 || self.flight.iter().any(|batch| batch.weight() > 1) => 1,
+            End::Here(_) => self.depth(backlog).min(2),
+            _ => self.depth(backlog),
+        };
+        let held =
+            self.flight.iter().fold(weight, |held, batch| held.saturating_add(batch.weight()));
+        let fits = self.flight.is_empty() || held <= self.threads() * depth;
+        self.phase == Phase::Ready && !self.is_retiring && fits
+    }
+
+    fn depth(&self, backlog: &Backlog) -> usize {
+        backlog.depth(self.status.oldest.map_or(Duration::ZERO, |(_, age)| age))
+    }
+
+    /// Forgets the worker, and gives its link.
+    pub(super) fn vacate(&mut self) -> Option<Link> {
+        let Self { life, failures, failed, finished, .. } = *self;
+        let vacant = Self::new(self.node.clone(), End::Vacant);
+        match std::mem::replace(self, Self { life: life + 1, failures, failed, finished, ..vacant })
+            .end
+        {
+            End::Worker(link) => Some(link),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! A named function, and what it is with its types erased: [`Task`], [`Function`].
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rt_checkpoint::value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::wire::{self, MAX_VALUE};
+use super::worker;
+use crate::environment;
+
+/// What this process has [served](serve), by name.
+static SERVED: Mutex<BTreeMap<&str, Arc<Function>>> = Mutex::new(BTreeMap::new());
+
+/// A function from a shared context `C` and an input `I` to a result `R`, with the name by which
+/// workers and checkpoints know it.
+pub struct Task<C, I, R> {
+    function: Arc<Function>,
+    types: PhantomData<fn(&C, I) -> R>,
+}
+
+impl<C, I, R> Task<C, I, R>
+where
+    C: DeserializeOwned + Send + Sync + 'static,
+    I: DeserializeOwned + 'static,
+    R: Serialize + 'static,
+{
+    /// Names `function`. It may be run more than once for an input, and on any node.
+    pub fn new(name: &'static str, function: fn(&C, I) -> R) -> Self {
+        let bind = move |context: &[u8]| {
+            let context = unless_it_panics(|| value::from_bytes(context))
+                .flatten()
+                .map_err(|cause| format!("the context cannot be read back: {cause}"))?;
+            Ok(Arc::new(WithContext { context, function }) as Arc<dyn Runner>)
+        };
+        Self { function: Arc::new(Function { name, bind: Box::new(bind) }), types: PhantomData }
+    }
+}
+
+impl<C, I, R> Task<C, I, R> {
+    pub(super) fn name(&self) -> &'static str {
+        self.function.name
+    }
+
+    pub(super) fn is_served(&self) -> bool {
+        served(self.name()).is_some_and(|served| Arc::ptr_eq(&served, &self.function))
+    }
+}
+
+impl<C, I, R> std::fmt::Debug for Task<C, I, R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Task").field(&self.name()).finish()
+    }
+}
+
+/// A [`Task`] of any types.
+#[expect(private_bounds, reason = "only `Task` can be one")]
+pub trait AnyTask: Erased {}
+
+trait Erased {
+    fn function(&self) -> &Arc<Function>;
+}
+
+impl<C, I, R> AnyTask for Task<C, I, R> {}
+
+impl<C, I, R> Erased for Task<C, I, R> {
+    fn function(&self) -> &Arc<Function> {
+        &self.function
+    }
+}
+
+/// Makes all of the program's tasks known. Call it first in `main`, before the arguments are read.
+///
+/// A worker is this same program. There the call runs tasks until the master is gone, and never
+/// returns. Anywhere else it returns at once.
+///
+/// # Panics
+/// If two tasks have the same name.
+pub fn serve(tasks: &[&dyn AnyTask]) {
+    let mut named = BTreeMap::new();
+    for function in tasks.iter().map(|task| task.function()) {
+        let is_new = named.insert(function.name, Arc::clone(function)).is_none();
+        assert!(is_new, "two tasks are named {:?}; give each its own name", function.name);
+    }
+    SERVED.lock().extend(named);
+    if environment::is_task_worker() {
+        worker::work();
+    }
+}
+
+pub(super) fn served(name: &str) -> Option<Arc<Function>> {
+    SERVED.lock().get(name).cloned()
+}
+
+type Bind = dyn Fn(&[u8]) -> Result<Arc<dyn Runner>, String> + Send + Sync;
+
+pub(super) struct Function {
+    name: &'static str,
+    /// Takes an encoded context.
+    pub(super) bind: Box<Bind>,
+}
+
+/// The encoded results of the first `count` tasks of a batch.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) count: usize,
+    pub(super) results: Vec<u8>,
+    /// Why the next task has no result, unless it just was not run.
+    pub(super) failure: Option<String>,
+}
+
+impl Outcome {
+    pub(super) fn failed(cause: String) -> Self {
+        Self { failure: Some(cause), ..Self::default() }
+    }
+}
+
+/// A function with its context.
+pub(super) trait Runner: Send + Sync {
+    /// Runs encoded inputs for as long as `begin`, which is given the position of each, allows.
+    fn run(&self, inputs: &[u8], begin: &mut dyn FnMut(usize) -> bool) -> Outcome;
+}
+
+struct WithContext<C, I, R> {
+    context: C,
+    function: fn(&C, I) -> R,
+}
+
+impl<C: Send + Sync, I: DeserializeOwned, R: Serialize> Runner for WithContext<C, I, R> {
+    fn run(&self, inputs: &[u8], begin: &mut dyn FnMut(usize) -> bool) -> Outcome {
+        let run = || {
+            let inputs: Vec<I> = value::from_bytes(inputs).map_err(|cause| {
+                format!("the inputs that start with it cannot be read back: {cause}")
+            })?;
+            let mut results = Vec::with_capacity(inputs.len());
+            let ran = unless_it_panics(|| {
+                for (_, input) in inputs.into_iter().enumerate().take_while(|(at, _)| begin(*at)) {
+                    results.push((self.function)(&self.context, input));
+                }
+            });
+            let (count, bytes) = wire::encode_some(&results, MAX_VALUE).map_err(|cause| {
+                format!("the results that start with it cannot be sent: {cause}")
+            })?;
+            let failure = ran.err().filter(|_| count == results.len());
+            Ok(Outcome { count, results: bytes, failure })
+        };
+        unless_it_panics(run).flatten().unwrap_or_else(Outcome::failed)
+    }
+}
+
+fn unless_it_panics<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let describe = |panic: Box<dyn Any + Send>| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+        format!("it panicked with {:?}", &text[..text.floor_char_boundary(1000)])
+    };
+    catch_unwind(AssertUnwindSafe(work)).map_err(describe)
+}
