@@ -15,6 +15,7 @@ pub mod cgroup;
 mod file_size;
 mod files;
 mod free_memory;
+mod load;
 mod membership;
 mod process;
 mod rewrite;
@@ -22,6 +23,7 @@ mod rewrite;
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use free_memory::free_memory;
+pub use load::{CoreTimes, LoadAverage, core_times, load_average};
 pub use process::{
     Descriptors, Thread, Usage, descriptors, is_ancestor, start_time, threads, usage,
 };
