@@ -152,6 +152,18 @@ impl Checkpointer {
         *self.gate.snapshots.scratch.lock() = dir;
     }
 
+    /// The settings in force.
+    #[doc(hidden)]
+    pub fn config(&self) -> Config {
+        self.gate.config()
+    }
+
+    /// The names of the restored parts that the program has not asked for.
+    #[doc(hidden)]
+    pub fn unclaimed(&self) -> Vec<String> {
+        self.gate.registry.lock().unclaimed().map(|label| label.name.clone()).collect()
+    }
+
     /// Whether a save is under way. It holds a few descriptors and threads while it is.
     pub fn is_saving(&self) -> bool {
         self.gate.is_saving()

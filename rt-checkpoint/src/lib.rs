@@ -44,6 +44,8 @@ mod schedule;
 mod snapshot;
 mod store;
 mod threads;
+#[doc(hidden)]
+pub mod value;
 
 pub use alarm::Alarm;
 pub use array::{Array, Element};

@@ -118,6 +118,10 @@ impl Registry {
         Ok(())
     }
 
+    pub(crate) fn unclaimed(&self) -> impl Iterator<Item = &Label> {
+        self.unclaimed.keys()
+    }
+
     pub(crate) fn keep_finished(&mut self, part: Captured, rehearsal: Rehearsal) {
         self.finished.push((Arc::new(part), rehearsal));
     }

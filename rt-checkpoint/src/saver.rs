@@ -127,6 +127,31 @@ impl<T: Serialize> Saver<T> {
     pub fn discard(mut self) {
         self.leaving = Leaving::InOrder;
     }
+
+    /// Like [`Self::discard`], and lets this run use the name again.
+    #[doc(hidden)]
+    pub fn release(self) {
+        let (gate, label) = (Arc::clone(&self.gate), Arc::clone(&self.label));
+        self.discard();
+        // With no claim, nothing is read, and so nothing can fail.
+        _ = gate.registry.lock().give_back(&label, None);
+    }
+
+    /// Like [`Self::blocking`] without its first safe point, at which another saver that this thread
+    /// holds would be waited for in vain.
+    #[doc(hidden)]
+    pub fn standing_by<R>(&mut self, state: &T, wait: impl FnOnce() -> R) -> Result<R, Stopped>
+    where
+        T: Sync,
+    {
+        self.block(state, None, wait)
+    }
+
+    /// The name of the state.
+    #[doc(hidden)]
+    pub fn name(&self) -> &str {
+        &self.label.name
+    }
 }
 
 impl<T> Drop for Saver<T> {

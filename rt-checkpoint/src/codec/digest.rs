@@ -1,12 +1,13 @@
 //! A hash of a value that does not depend on the order of its maps and sequences. Serde writes a
 //! set as a sequence, so the two cannot be told apart.
 
+use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::error::{Fault, Step};
+use super::error::{Error, Fault, Step};
 use super::format::{ElementType, LARGE_ARRAY, Tag};
 use super::reader::Reader;
-use super::ser::{Done, Heading, Output};
+use super::ser::{self, Done, Heading, Output};
 use super::tally::{Place, Tally};
 
 /// Takes the parts of a value, either from the serializer or from a [`Reader`].
@@ -16,6 +17,15 @@ pub(super) struct Digest<'a> {
     outer: Vec<Frame>,
     /// Told of each value, when a difference has to be found.
     tally: Option<&'a mut Tally>,
+    /// Whether the order of sequences, and the elements of large arrays, count after all.
+    is_strict: bool,
+}
+
+/// A hash of all of `value` but the order of its maps.
+pub(crate) fn fingerprint<T: Serialize + ?Sized>(value: &T) -> Result<u64, Error> {
+    let (digest, outcome) = ser::serialize(value, Digest { is_strict: true, ..Digest::new(None) });
+    outcome?;
+    Ok(digest.finish())
 }
 
 struct Frame {
@@ -52,7 +62,7 @@ impl<'a> Digest<'a> {
             contents: None,
             next,
         };
-        Self { frame, outer: Vec::new(), tally }
+        Self { frame, outer: Vec::new(), tally, is_strict: false }
     }
 
     pub(super) fn finish(self) -> u64 {
@@ -170,7 +180,7 @@ impl<'a> Digest<'a> {
         let frame = &mut self.frame;
         frame.count += 1;
         match (frame.tag, frame.key.take()) {
-            (Tag::Seq, _) => frame.hash = frame.hash.wrapping_add(hash),
+            (Tag::Seq, _) if !self.is_strict => frame.hash = frame.hash.wrapping_add(hash),
             (Tag::Map, None) => frame.key = Some(hash),
             (Tag::Map, Some(key)) => frame.hash = frame.hash.wrapping_add(mix(key, hash)),
             _ => frame.hash = mix(frame.hash, hash),
@@ -223,7 +233,7 @@ impl Output for Digest<'_> {
     }
 
     fn array(&mut self, element: ElementType, bytes: &[u8]) -> Done {
-        let compared = if bytes.len() < LARGE_ARRAY { bytes } else { &[] };
+        let compared = if bytes.len() < LARGE_ARRAY || self.is_strict { bytes } else { &[] };
         self.array_of_size(element, bytes.len(), compared);
         Ok(())
     }

@@ -26,6 +26,7 @@ use std::io;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use digest::fingerprint;
 pub(crate) use error::Error;
 pub(crate) use format::{ElementType, LARGE_ARRAY, Tag};
 pub use json::ArrayView;

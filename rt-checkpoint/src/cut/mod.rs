@@ -90,6 +90,10 @@ impl Gate {
         self.changed.notify_all();
     }
 
+    pub(crate) fn config(&self) -> Config {
+        self.roster.lock().config
+    }
+
     pub(crate) fn is_saving(&self) -> bool {
         let roster = self.roster.lock();
         roster.phase == Phase::Capturing || roster.writing.is_some()
