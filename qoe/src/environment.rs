@@ -11,6 +11,9 @@ use crate::exit::{Exit, Status};
 
 const DIR: &str = "QOE_DIR";
 
+/// The one argument of a process that a master of tasks starts as its worker.
+pub(crate) const TASK_WORKER: &str = "--qoe-task-worker";
+
 /// The value that was taken out of the environment, for a later job of this process.
 static HIDDEN_DIR: Mutex<Option<OsString>> = Mutex::new(None);
 
@@ -40,6 +43,10 @@ pub(crate) struct Environment {
 
 impl Environment {
     pub(crate) fn read() -> Result<Self, Exit> {
+        if is_task_worker() {
+            let message = "this process is a worker, and must not run the job; call `qoe::tasks::serve` first in `main`";
+            return Err(Exit::new(Status::Usage, message));
+        }
         let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
         let text = |name: &str| set(name).map(|value| value.to_string_lossy().trim().to_owned());
         let resume = match text("QOE_RESUME").map(|value| value.to_lowercase()).as_deref() {
@@ -84,6 +91,10 @@ impl Environment {
     pub(crate) fn program(&self) -> String {
         self.program.to_string_lossy().into_owned()
     }
+}
+
+pub(crate) fn is_task_worker() -> bool {
+    env::args_os().skip(1).eq([TASK_WORKER])
 }
 
 /// Keeps the program's children from learning of its folder, where that can be done safely. Where it

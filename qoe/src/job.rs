@@ -184,6 +184,10 @@ impl Job {
                 report: Mutex::default(),
                 stopping_rule: Mutex::default(),
                 stopping_command: Mutex::default(),
+                tasks_policy: Mutex::default(),
+                has_mapped: AtomicBool::new(false),
+                #[cfg(feature = "tasks")]
+                maps: Default::default(),
                 checkpointer,
                 ties,
                 dir,

@@ -72,6 +72,8 @@ pub(crate) enum Event<'a> {
         unlogged: u64,
     },
     Heap(Resized<'a>),
+    #[cfg(feature = "tasks")]
+    Tasks(TaskEvent<'a>),
     PolicyReloaded,
     Set {
         settings: &'a [String],
@@ -86,6 +88,22 @@ pub(crate) enum Event<'a> {
         status: u8,
         message: Option<&'a str>,
     },
+}
+
+/// A decision about the workers of a map, or its end.
+#[cfg(feature = "tasks")]
+#[derive(Serialize)]
+pub(crate) struct TaskEvent<'a> {
+    pub(crate) task: &'static str,
+    pub(crate) action: &'static str,
+    pub(crate) reason: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) node: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) roi: Option<f64>,
+    /// The tasks that each node has finished.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) finished: BTreeMap<&'a str, usize>,
 }
 
 /// A line of `samples.jsonl`: raw counters, from which a reader derives what it needs.

@@ -36,6 +36,7 @@
 //! | save and resume several MPI ranks as one | [`Job::ranks`] |
 //! | count work | [`#[progress]`](macro@progress), [`progress`](mod@progress) |
 //! | run as many threads as there is CPU for | [`Runtime::workers`] |
+//! | map a function over many inputs, on several nodes | `tasks`, with the feature of that name |
 //! | trade memory for time | [`heap`] |
 //! | limit and watch resources | [`Domain`], [`Allocator`], [`domain`], [`thread`], [`fs`], [`net`] |
 //!
@@ -69,6 +70,8 @@ mod stderr;
 #[doc(hidden)]
 pub mod supervisor;
 mod suspension;
+#[cfg(feature = "tasks")]
+pub mod tasks;
 mod workers;
 
 pub use job::{Job, run};

@@ -49,6 +49,14 @@ impl Ties {
     }
 }
 
+#[cfg(feature = "tasks")]
+impl Ties {
+    /// The fingerprint of this executable.
+    pub(crate) fn build(&self) -> Option<String> {
+        read(&self.fixed, BUILD).ok()?
+    }
+}
+
 impl Host for Ties {
     fn report(&self, event: &rt_checkpoint::Event) {
         match event {

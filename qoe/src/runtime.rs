@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use rt_checkpoint::{
     Barrier, Checkpointer, Error, Input, Migrations, Output, Reason, Receiver, Saver, Sender,
 };
+use rt_policy::TasksPolicy;
 use rt_progress::Report;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -36,6 +38,10 @@ pub struct Runtime {
     /// Why the first request for a stop came through the control socket.
     pub(crate) stopping_command: Mutex<Option<String>>,
     pub(crate) after_a_limit: bool,
+    pub(crate) tasks_policy: Mutex<TasksPolicy>,
+    pub(crate) has_mapped: AtomicBool,
+    #[cfg(feature = "tasks")]
+    pub(crate) maps: crate::tasks::Maps,
 }
 
 impl Runtime {

@@ -26,6 +26,7 @@ mod resource;
 mod rules;
 #[cfg(feature = "share")]
 pub mod share;
+mod tasks;
 mod terms;
 mod units;
 mod yields;
@@ -40,6 +41,7 @@ pub use layers::{Ceilings, Layers};
 pub use policy::Policy;
 pub use progress::ProgressPolicy;
 pub use rules::{Action, Decision, Reading, Rule, RuleEngine};
+pub use tasks::{RoiPolicy, TaskPlacement, TasksPolicy};
 pub use terms::{Mean, OnLimit, Terms};
 pub use units::{Rate, Unit, amount};
 pub use yields::{Estimate, Verdict, Yield};

@@ -9,8 +9,8 @@ use crate::cpu::CpuPolicy;
 use crate::error::{Fault, Parsed};
 use crate::file::{self, Fields, Key, Node, Printed, Shape};
 use crate::heap::{self, HeapPolicy};
-use crate::{CheckpointPolicy, PolicyError, ProgressPolicy, Rule, Terms};
-use crate::{checkpoint, domains, progress, resource, rules};
+use crate::{CheckpointPolicy, PolicyError, ProgressPolicy, Rule, TasksPolicy, Terms};
+use crate::{checkpoint, domains, progress, resource, rules, tasks};
 
 pub(crate) const KEYS: &[Key] = &[
     Key::new("resources", Shape::Map(resource::KEYS), "Limits on the built-in resources."),
@@ -18,6 +18,7 @@ pub(crate) const KEYS: &[Key] = &[
     Key::new("checkpoint", Shape::Map(checkpoint::KEYS), "When and how checkpoints are made."),
     Key::new("heap", Shape::Map(heap::section::KEYS), "How the program's heaps are sized."),
     Key::new("progress", Shape::Map(progress::KEYS), "How progress is measured."),
+    Key::new("tasks", Shape::Map(tasks::KEYS), "Where the program's tasks run."),
     Key::new(
         "rules",
         Shape::List(&Shape::Map(rules::KEYS)),
@@ -54,6 +55,8 @@ pub struct Policy {
     pub heap: Option<HeapPolicy>,
     /// How progress is measured.
     pub progress: ProgressPolicy,
+    /// Where tasks run, if the file says. Otherwise [`TasksPolicy::default`] applies.
+    pub tasks: Option<TasksPolicy>,
     /// The rules, for a [`RuleEngine`](crate::RuleEngine).
     pub rules: Vec<Rule>,
 }
@@ -105,6 +108,7 @@ impl Policy {
             checkpoint: fields.section("checkpoint", CheckpointPolicy::read)?,
             heap: fields.section("heap", |node| HeapPolicy::read(node).map(Some))?,
             progress: fields.section("progress", ProgressPolicy::read)?,
+            tasks: fields.section("tasks", |node| TasksPolicy::read(node).map(Some))?,
             rules: Vec::new(),
         };
         policy.rules = fields.section("rules", |node| rules::read(node, &policy))?;
@@ -118,6 +122,7 @@ impl Policy {
             ("checkpoint", Some(self.checkpoint.print())),
             ("heap", self.heap.as_ref().map(HeapPolicy::print)),
             ("progress", Some(self.progress.print())),
+            ("tasks", self.tasks.as_ref().map(TasksPolicy::print)),
             ("rules", Printed::List(self.rules.iter().map(Rule::print).collect()).unless_empty()),
         ])
     }

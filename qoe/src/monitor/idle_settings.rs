@@ -1,6 +1,7 @@
 //! Warns of settings in the policy that the program gives nothing to act on: [`IdleSettings`].
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rt_core::{Resource, operator};
@@ -72,6 +73,9 @@ fn find(runtime: &Runtime, policy: &Policy, rules: &Rules) -> Vec<String> {
     found.extend(blind.map(|(rule, cause)| format!("the rule on \"{rule}\" cannot fire: {cause}")));
     if matches!(policy.checkpoint.every, Every::Work(_)) && runtime.ties.total.lock().is_none() {
         found.push("the policy asks for checkpoints by share of the work, but the program has set no total".to_owned());
+    }
+    if policy.tasks.is_some() && !runtime.has_mapped.load(Relaxed) {
+        found.push("the policy has a section `tasks`, but the program has mapped none".to_owned());
     }
     found
 }

@@ -221,6 +221,7 @@ impl<'a> Monitor<'a> {
         }
         self.runtime.sampler.lock().watch(&policy);
         self.runtime.heaps.configure(&policy);
+        *self.runtime.tasks_policy.lock() = policy.tasks.unwrap_or_default();
         self.progress.configure(&policy.progress);
         self.governor.configure(&policy.cpu);
         self.rules.replace(&policy.rules);

@@ -102,8 +102,10 @@ fn cpus_per_node(list: &str) -> Option<Vec<usize>> {
         let (cpus, times) =
             item.strip_suffix(')').map_or(Some((item, "1")), |it| it.split_once("(x"))?;
         let times = times.parse().ok().filter(|&times| times <= MAX_NODES - counts.len())?;
-        counts
-            .extend(std::iter::repeat_n(cpus.parse().ok().filter(|&cpus| cpus > 0_usize)?, times));
+        counts.extend(std::iter::repeat_n(
+            cpus.parse::<usize>().ok().filter(|&cpus| cpus > 0)?,
+            times,
+        ));
     }
     Some(counts)
 }

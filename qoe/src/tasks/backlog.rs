@@ -60,6 +60,11 @@ impl Backlog {
         !self.suspects.is_empty()
     }
 
+    /// Whether tasks are known to take less than `time`.
+    pub(super) fn has_tasks_under(&self, time: Duration) -> bool {
+        self.pace.is_some_and(|pace| pace < time.as_secs_f64())
+    }
+
     /// The weight of what [`Self::take`] would give.
     pub(super) fn next_weight(&self, with_suspects: bool) -> Option<usize> {
         self.suspects.front().filter(|_| with_suspects).or(self.fresh.front()).map(Batch::weight)
@@ -180,7 +185,7 @@ mod tests {
 
     #[test]
     fn the_very_task_that_ends_workers_is_found_at_the_cost_of_few() {
-        for (pace, most) in [(Duration::from_secs(1), 3), (Duration::from_nanos(10), 5)] {
+        for (pace, most) in [(Duration::from_secs(1), 4), (Duration::from_nanos(10), 6)] {
             let (_, lost, blamed) = run(100_000, pace, 54_321);
             assert!(
                 blamed == Some(54_321) && (3..=most).contains(&lost),

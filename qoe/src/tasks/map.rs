@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rt_checkpoint::value;
+use rt_checkpoint::{Every, value};
 use rt_progress::{Meter, Totals};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -62,8 +62,9 @@ impl Runtime {
         let (mut ledger, mut saver) = call.resume(&self.name_for(call.task, call.problem))?;
         let outcome = call.run(&mut ledger, &mut saver, true);
         // Once the saver is gone, a signal ends the job unsaved.
-        let is_wanted =
-            outcome.is_ok() && start.elapsed() >= BRIEF && self.checkpointer.is_periodic();
+        let is_wanted = outcome.is_ok()
+            && start.elapsed() >= BRIEF
+            && self.checkpointer.config().every != Every::Never;
         let saved = if is_wanted { save(&mut saver, &ledger) } else { Ok(()) };
         if self.checkpointer.stopped().is_none() {
             saver.finish(&ledger);

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{self, Receiver, Sender};
@@ -14,7 +13,6 @@ use super::engine::Engine;
 use super::lane::{End, Lane};
 use super::link::{Leaving, Link, News};
 use super::steering::Steering;
-use super::worker;
 use crate::journal::Journal;
 
 /// The position of the master's own lane.
@@ -49,7 +47,6 @@ pub(super) struct Pool {
     pub(super) origin: Instant,
     /// As it was at first. Once the file is replaced, the kernel adds " (deleted)".
     program: PathBuf,
-    pub(super) build: LazyLock<Option<String>>,
 }
 
 impl Pool {
@@ -75,7 +72,6 @@ impl Pool {
             habits: HashMap::new(),
             origin: Instant::now(),
             program: std::env::current_exe().unwrap_or_default(),
-            build: LazyLock::new(worker::build),
         })
     }
 

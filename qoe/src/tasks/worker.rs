@@ -27,8 +27,9 @@ fn obey_the_master() -> io::Result<std::convert::Infallible> {
     let _signals = Handlers::install();
     let (mut orders, mut replies) = take_the_streams()?;
     replies.write_all(GREETING)?;
+    let build = problem::fingerprint(Path::new("/proc/self/exe")).ok();
     let cores = rt_host::available_cpu().map_or(1, |cpu| cpu.get().ceil() as usize);
-    wire::write(&mut replies, &Reply::Hello { build: build(), cores }, &[])?;
+    wire::write(&mut replies, &Reply::Hello { build, cores }, &[])?;
     let replies = Mutex::new(replies);
     let engine = Engine::start(move |reply, payload| {
         wire::write(&mut *replies.lock(), &reply, &payload).unwrap_or_else(|error| leave(&error));
@@ -47,11 +48,6 @@ fn take_the_streams() -> io::Result<(BufReader<File>, BufWriter<File>)> {
     dup2_stdin(File::open("/dev/null")?)?;
     dup2_stdout(io::stderr())?;
     Ok((BufReader::new(orders.into()), BufWriter::new(replies.into())))
-}
-
-/// The fingerprint of this program.
-pub(super) fn build() -> Option<String> {
-    problem::fingerprint(Path::new("/proc/self/exe")).ok()
 }
 
 fn leave(error: &io::Error) -> ! {

@@ -19,6 +19,7 @@ mod progress;
 mod rules;
 mod signals;
 mod streams;
+mod tasks;
 
 const MODULES: &[fn() -> rig::Cases] = &[
     exits::cases,
@@ -35,6 +36,7 @@ const MODULES: &[fn() -> rig::Cases] = &[
     forks::cases,
     heaps::cases,
     signals::cases,
+    tasks::cases,
     rig::subject::cases,
 ];
 

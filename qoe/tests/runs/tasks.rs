@@ -46,7 +46,7 @@ fn step(words: &String, input: u64) -> Odd {
             "print" => println!("{input} read {:?}", std::io::stdin().read(&mut [0; 99]).ok()),
             "panic" => assert!(input != 7 || Path::new("mended").exists(), "seven"),
             "abort" if input == 7 => _ = kill(Pid::this(), SIGKILL),
-            "nap" => sleep(Duration::from_millis(5)),
+            "nap" if !Path::new("hurry").exists() => sleep(Duration::from_millis(50)),
             _ => {}
         }
     }
@@ -75,13 +75,13 @@ fn mapper() -> ExitCode {
     })
 }
 
-/// Five rounds of 20 tasks, in a loop with a state of its own.
+/// Fifty rounds of 20 tasks, in a loop with a state of its own.
 fn looper() -> ExitCode {
     let task = Task::new("step", step);
     tasks::serve(&[&task]);
     qoe::run(|rt| {
         let (mut round, mut saver) = rt.resume("main", || 0)?;
-        while round < 5 {
+        while round < 50 {
             let inputs = Vec::from_iter(20 * round..20 * (round + 1));
             let results = rt.map_within(&mut saver, &round, &task, &"nap".to_owned(), &inputs)?;
             assert_eq!(results[19].2, odd(inputs[19]).2);
@@ -133,6 +133,11 @@ fn release(lab: &Lab, nodes: &[&str]) {
     nodes.iter().for_each(|node| fs::remove_file(lab.path(format!("hold-{node}"))).unwrap());
 }
 
+/// Ends the naps, which keep a map going for as long as its test needs.
+fn hurry(lab: &Lab) {
+    fs::write(lab.path("hurry"), "").unwrap();
+}
+
 /// The input, the node and the process of each task that was begun.
 fn begun(lab: &Lab) -> Vec<(u64, String, Pid)> {
     let read = |line: &str| {
@@ -181,11 +186,12 @@ fn without_slurm_results_come_in_order_and_count_as_progress() {
 
 fn a_stop_and_a_resume_run_no_task_twice() {
     let lab = Lab::with_policy("tasks: { roi: off }");
-    let mut run = on_nodes(&lab, 1, mapper).args("600 nap").start();
+    let mut run = on_nodes(&lab, 1, mapper).args("1000 nap").start();
     worker_on(&lab, &mut run, "n1");
     run.end_with(SIGTERM).exited(75).never_said("warning");
-    right(on_nodes(&lab, 1, mapper).args("600 nap").finish()).said("resumed");
-    assert_each_ran_once(&lab, 600);
+    hurry(&lab);
+    right(on_nodes(&lab, 1, mapper).args("1000 nap").finish()).said("resumed");
+    assert_each_ran_once(&lab, 1000);
 }
 
 fn a_stop_does_not_wait_for_a_long_task_and_other_inputs_start_afresh() {
@@ -203,8 +209,9 @@ fn a_map_within_a_loop_resumes_in_its_round() {
     let mut run = lab.subject(looper).start();
     run.until("the second round", |_| (begun(&lab).len() > 25).then_some(()));
     run.end_with(SIGTERM).exited(75);
+    hurry(&lab);
     lab.subject(looper).finish().exited(0).never_said("warning");
-    assert_each_ran_once(&lab, 100);
+    assert_each_ran_once(&lab, 1000);
 }
 
 fn checkpoints_write_each_result_about_once() {
@@ -264,11 +271,11 @@ fn the_tasks_of_a_killed_a_frozen_and_a_stuck_worker_run_again() {
     ] {
         let lab = Lab::with_policy(&format!("tasks: {{ roi: off, {keys} }}"));
         hold(&lab, &["n1"]);
-        // The master's own tasks are short, and last until the worker has one.
-        let mut run = on_nodes(&lab, 1, mapper).args("400 nap").start();
+        let mut run = on_nodes(&lab, 1, mapper).args("1000 nap").start();
         let worker = worker_on(&lab, &mut run, "n1");
         kill(worker, signal).unwrap();
         run.says(cause);
+        hurry(&lab);
         release(&lab, &["n1"]);
         right(run.finish()).said("on n1, a worker was lost with");
         assert!(kill(worker, None).is_err());
@@ -321,10 +328,9 @@ fn workers_end_when_the_master_is_killed() {
 }
 
 fn a_worker_that_brings_nothing_is_the_last_and_an_edit_retires_it() {
-    let policy = |keys| format!("tasks: {{ {keys} roi: {{ threshold: 100%, window: 1s }} }}");
-    let lab = Lab::with_policy(&policy(""));
+    let lab = Lab::with_policy("tasks: { roi: { threshold: 100% } }");
     hold(&lab, &["n1"]);
-    let mut run = on_nodes(&lab, 3, mapper).args("100000 nap").start();
+    let mut run = on_nodes(&lab, 3, mapper).args("5000 nap").start();
     run.says("2 nodes of the job left idle: tasks per second went from");
     assert!(actions(&lab, "hold")[0]["roi"].as_f64().unwrap() < 1.0);
     assert_eq!([actions(&lab, "grow").len(), actions(&lab, "start").len()], [1, 1]);
@@ -337,8 +343,8 @@ fn a_worker_that_brings_nothing_is_the_last_and_an_edit_retires_it() {
 }
 
 fn workers_are_added_while_they_pay() {
-    let lab = Lab::with_policy("tasks: { roi: { threshold: 0%, form: gross, window: 100ms } }");
-    let mut run = on_nodes(&lab, 2, mapper).args("100000 nap").start();
+    let lab = Lab::with_policy("tasks: { roi: { threshold: 0%, form: gross } }");
+    let mut run = on_nodes(&lab, 2, mapper).args("5000 nap").start();
     worker_on(&lab, &mut run, "n2");
     run.end_with(SIGTERM).exited(75);
     let returns = Vec::from_iter(actions(&lab, "grow").iter().map(|event| event["roi"].is_f64()));

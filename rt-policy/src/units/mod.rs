@@ -80,7 +80,7 @@ impl Unit {
 
 const COUNT_REMEDY: &str = "this is counted, so write a whole number with no unit, such as `15`";
 
-fn parse_count(text: &str) -> Parsed<u64> {
+pub(crate) fn parse_count(text: &str) -> Parsed<u64> {
     let (number, rest) = Number::split(text, COUNT_REMEDY)?;
     if !rest.is_empty() || !number.is_whole() {
         return Err(Fault::new(format!("{} is not a whole number", quoted(text)), COUNT_REMEDY));

@@ -8,6 +8,7 @@ mod layers;
 mod refusals;
 mod resolving;
 mod round_trip;
+mod tasks;
 mod units;
 
 use rt_policy::{Policy, PolicyError};

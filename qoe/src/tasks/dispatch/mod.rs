@@ -25,8 +25,10 @@ use crate::{Runtime, Workers};
 /// The longest time between two safe points.
 pub(super) const TURN: Duration = Duration::from_millis(20);
 
-/// How long a stop or a failure waits for the tasks that are running.
-const DRAIN: Duration = Duration::from_millis(500);
+/// How long a stop or a failure waits for results that are on their way, and for running tasks
+/// that can be expected to end.
+const TRANSIT: Duration = Duration::from_millis(200);
+const DRAIN: Duration = Duration::from_secs(2);
 
 /// The typed half of a map.
 pub(super) trait Values {
@@ -57,6 +59,7 @@ pub(super) struct Dispatch<'a> {
     /// The tasks finished since then.
     finished: usize,
     failure: Option<Error>,
+    /// Once no more is handed out: until when batches are waited for.
     draining: Option<Instant>,
 }
 
@@ -100,10 +103,13 @@ impl<'a> Dispatch<'a> {
         let is_ending = self.failure.is_some() || self.is_stopping();
         if is_ending && self.draining.is_none() {
             self.pool.lanes.iter().for_each(|lane| lane.tell(Order::Recall));
-            self.draining = Some(Instant::now());
+            let wait = if self.backlog.has_tasks_under(DRAIN) { DRAIN } else { TRANSIT };
+            // Other threads may be waiting at their safe points.
+            let allowed = self.runtime.checkpointer.config().wait_for_threads / 2;
+            self.draining = Some(Instant::now() + wait.min(allowed));
         }
         let is_out = self.pool.count(|lane| !lane.flight.is_empty()) > 0;
-        if is_out && self.draining.is_some_and(|since| since.elapsed() < DRAIN) {
+        if is_out && self.draining.is_some_and(|until| Instant::now() < until) {
             return Turn::Draining;
         }
         match self.failure.take() {

@@ -21,6 +21,9 @@ const HEARTBEAT: Duration = Duration::from_millis(250);
 /// Each `srun` is a request to the controller, so no more than this many are under way.
 const STARTS_AT_ONCE: usize = 16;
 
+/// However short `lost_after` is, a busy controller and a cold file system get this long.
+const TIME_TO_START: Duration = Duration::from_mins(1);
+
 impl Dispatch<'_> {
     pub(super) fn staff(&mut self) {
         let passed =
@@ -76,8 +79,10 @@ impl Dispatch<'_> {
                 if link.take_sign_of_life() { Duration::ZERO } else { lane.silence + passed };
             workers += 1;
             lane.is_retiring = workers > most;
-            if lane.silence > self.policy.lost_after {
-                let time = humantime::format_duration(self.policy.lost_after);
+            let least = if lane.phase == Phase::Unheard { TIME_TO_START } else { Duration::ZERO };
+            let patience = self.policy.lost_after.max(least);
+            if lane.silence > patience {
+                let time = humantime::format_duration(patience);
                 self.lose(at, &format!("it has been silent for {time}"));
             } else if lane.is_retiring && lane.flight.is_empty() {
                 self.pool.end_worker(at, true);
@@ -155,7 +160,7 @@ impl Dispatch<'_> {
     }
 
     pub(super) fn greet(&mut self, at: usize, build: Option<String>, cores: usize) {
-        if build != *self.pool.build {
+        if build != self.runtime.ties.build() {
             self.pool.lanes[at].failures = TRIES;
             return self
                 .lose(at, "the program there is another build; do not replace it while it runs");
