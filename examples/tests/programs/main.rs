@@ -14,6 +14,7 @@ mod heaps;
 mod job;
 mod matrix;
 mod ordeal;
+mod pairs;
 mod pipeline;
 mod policies;
 #[cfg(feature = "mpi")]
