@@ -23,7 +23,7 @@ type Echo = Task<Option<u32>, u64, u64>;
 /// It does nothing, so all its time is dispatch. But in the process that the context names, the
 /// first task waits while the file `hold` exists, which leaves all the others to the worker.
 fn echo(master: &Option<u32>, input: u64) -> u64 {
-    while *master == Some(std::process::id()) && fs::exists("hold").unwrap() {
+    while master.is_some_and(|id| id == std::process::id()) && fs::exists("hold").unwrap() {
         std::thread::sleep(Duration::from_millis(1));
     }
     input
@@ -111,19 +111,17 @@ fn on_this_machine(suite: &mut Suite, program: &str, count: u64) {
     suite.report(Row::median(format!("{case}: peak memory"), &ours.map(|run| run.1)));
 }
 
-/// Both contenders run in one allocation. Ours pays for starting its worker within the time.
+/// Both contenders are timed from within a job of two nodes. Ours pays for starting its worker within the time.
 fn on_another_node(suite: &mut Suite, program: &str, cluster: &Cluster) {
     /// Each takes long, and as long as any other.
-    const SRUNS: u32 = 20;
+    const SRUNS: u32 = 10;
 
     fs::write(cluster.dir().join("policy.yaml"), "tasks: { threads: 1, roi: off }").unwrap();
-    cluster.run(&["salloc", "--nodes=2", "--ntasks-per-node=2", "--no-shell"]);
-    let job = format!("--jobid={}", cluster.run(&["squeue", "--noheader", "--format=%i"]));
     let on_first = || {
-        let mut srun = cluster.command("srun");
-        srun.args([&job, "--nodes=1", "--ntasks=1", "--nodelist=n1"])
-            .env("QOE_POLICY", "policy.yaml");
-        srun
+        let mut job = cluster.command("salloc");
+        job.args(["--nodes=2", "--ntasks-per-node=2"]).env("QOE_POLICY", "policy.yaml");
+        job.args(["srun", "--nodes=1", "--ntasks=1", "--nodelist=n1"]);
+        job
     };
     let one_each = format!(
         "start=$(date +%s%N); for _ in $(seq {SRUNS}); do srun --overlap -N1 -n1 -w n2 true || exit; done
