@@ -70,9 +70,7 @@ impl Environment {
             resume,
             job: text(&format!("{system}_JOB_ID")),
             restarts: restarts.unwrap_or(0),
-            is_one_of_several: ["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
-                .into_iter()
-                .any(|name| text(name).is_some_and(|count| count != "1")),
+            is_one_of_several: is_one_of_several(),
             array_index: text("SLURM_ARRAY_TASK_ID").map(|index| index.replace('/', "_")),
             program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),
             arguments: arguments.collect(),
@@ -91,6 +89,12 @@ impl Environment {
     pub(crate) fn program(&self) -> String {
         self.program.to_string_lossy().into_owned()
     }
+}
+
+pub(crate) fn is_one_of_several() -> bool {
+    ["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
+        .into_iter()
+        .any(|name| env::var(name).is_ok_and(|count| !["", "1"].contains(&count.trim())))
 }
 
 pub(crate) fn is_task_worker() -> bool {

@@ -18,9 +18,9 @@ pub mod log;
 pub mod model;
 #[cfg(feature = "plan")]
 pub mod offload;
-pub mod placement;
 #[cfg(feature = "plan")]
 pub mod pack;
+pub mod placement;
 #[cfg(feature = "plan")]
 mod queue;
 #[cfg(feature = "plan")]

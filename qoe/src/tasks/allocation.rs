@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::environment::TASK_WORKER;
+use crate::environment::{TASK_WORKER, is_one_of_several};
 
 /// More than any cluster has.
 const MAX_NODES: usize = 1 << 20;
@@ -60,8 +60,8 @@ impl Allocation {
         let (Some(_), Some(list)) = (set("SLURM_JOB_ID"), set("SLURM_JOB_NODELIST")) else {
             return Ok(Self::alone());
         };
-        if set("SLURM_STEP_NUM_TASKS").is_some_and(|ranks| ranks != "1") {
-            return Err("the program is one of several ranks, which have those nodes; start it without `srun -n`".to_owned());
+        if is_one_of_several() {
+            return Err("the program is one of several ranks, which have those nodes; start it once, without `srun -n` or mpiexec".to_owned());
         }
         let counts = set("SLURM_JOB_CPUS_PER_NODE").unwrap_or_default();
         let names = if list.contains([',', '[']) { expand(&list)? } else { list };

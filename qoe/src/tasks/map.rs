@@ -162,6 +162,10 @@ impl<'a, C: Serialize, I: Serialize> Call<'a, C, I> {
     ) -> Result<Self, Error> {
         let refuse = |cause| Error::Refused { task: task.name(), cause };
         runtime.has_mapped.store(true, Relaxed);
+        // Ranks save and stop only at steps that all of them make, and a map has none.
+        if runtime.checkpointer.is_in_step() {
+            return Err(refuse("ranks that checkpoint together cannot save within a map; use `Job::ranks` or tasks, and not both".to_owned()));
+        }
         if !task.is_served() {
             return Err(refuse(
                 "workers would not know it; pass it to `qoe::tasks::serve`, first in `main`"
