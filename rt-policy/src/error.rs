@@ -21,16 +21,19 @@ impl Place {
 
 /// A fault, before the file that holds it is known.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
+#[doc(hidden)]
+pub struct Fault {
     cause: String,
     remedy: String,
     place: Option<Place>,
 }
 
-pub(crate) type Parsed<T> = Result<T, Fault>;
+#[doc(hidden)]
+pub type Parsed<T> = Result<T, Fault>;
 
 impl Fault {
-    pub(crate) fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+    /// Says what is wrong, and what to do about it.
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into(), place: None }
     }
 
@@ -45,7 +48,6 @@ impl Fault {
     }
 
     /// Makes a fault of reading a policy speak of the `kind` of file that was read instead.
-    #[cfg(feature = "share")]
     pub(crate) fn of_a(self, kind: &str) -> Self {
         let reword = |text: String| text.replace(" policy", &format!(" {kind}"));
         Self { cause: reword(self.cause), remedy: reword(self.remedy), ..self }
@@ -68,7 +70,8 @@ impl Fault {
 }
 
 /// The user's `text` in backticks, cut short if it is long.
-pub(crate) fn quoted(text: &str) -> String {
+#[doc(hidden)]
+pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(CONTEXT) {
         Some((end, _)) => format!("`{}...`", &text[..end]),
         None => format!("`{text}`"),

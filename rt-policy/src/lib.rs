@@ -17,7 +17,8 @@ mod checkpoint;
 mod cpu;
 mod domains;
 mod error;
-mod file;
+#[doc(hidden)]
+pub mod file;
 mod heap;
 mod layers;
 mod policy;

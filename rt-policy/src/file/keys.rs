@@ -5,8 +5,8 @@ use crate::error::{Fault, Parsed, quoted};
 
 /// One key of a mapping.
 #[derive(Clone, Copy)]
-pub(crate) struct Key {
-    pub(crate) name: &'static str,
+pub struct Key {
+    pub name: &'static str,
     #[cfg_attr(not(feature = "schema"), expect(dead_code))]
     pub(super) shape: Shape,
     /// What an editor shows for it.
@@ -17,8 +17,7 @@ pub(crate) struct Key {
 
 /// What a key holds.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "schema"), expect(dead_code))]
-pub(crate) enum Shape {
+pub enum Shape {
     /// Text, such as this example.
     Text(&'static str),
     /// A whole number, from this one up.
@@ -34,30 +33,29 @@ pub(crate) enum Shape {
     /// Names of the user's choice, each with these keys. The label names the kind in the schema.
     Named(&'static str, fn() -> &'static [Key]),
     /// Names of the user's choice, each with such a value.
-    #[cfg_attr(all(feature = "schema", not(feature = "share")), expect(dead_code))]
     Values(&'static Shape),
     List(&'static Shape),
     AnyOf(&'static [Shape]),
 }
 
 impl Key {
-    pub(crate) const fn new(name: &'static str, shape: Shape, about: &'static str) -> Self {
+    pub const fn new(name: &'static str, shape: Shape, about: &'static str) -> Self {
         Self { name, shape, about, required: false }
     }
 
-    pub(crate) const fn required(self) -> Self {
+    pub const fn required(self) -> Self {
         Self { required: true, ..self }
     }
 }
 
 /// A mapping whose keys are all known, and whose required keys are all there.
-pub(crate) struct Fields<'a> {
+pub struct Fields<'a> {
     entries: &'a [Entry],
 }
 
 impl<'a> Fields<'a> {
     /// Checks `node` against `keys`. Messages call the mapping `owner`.
-    pub(crate) fn new(node: &'a Node, owner: &str, keys: &[Key]) -> Parsed<Self> {
+    pub fn new(node: &'a Node, owner: &str, keys: &[Key]) -> Parsed<Self> {
         let known = || listed(keys.iter().map(|key| key.name));
         let Some(entries) = node.entries() else {
             let remedy = format!("write `key: value`, where the key is {}", known());
@@ -88,12 +86,12 @@ impl<'a> Fields<'a> {
         }
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&'a Entry> {
+    pub fn get(&self, name: &str) -> Option<&'a Entry> {
         self.entries.iter().find(|entry| entry.key == name)
     }
 
     /// The entry of a key that the table marks as required.
-    pub(crate) fn required(&self, name: &str) -> &'a Entry {
+    pub fn required(&self, name: &str) -> &'a Entry {
         self.get(name).expect("`Fields::new` refuses a mapping without a required key")
     }
 
@@ -116,7 +114,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Refuses the key `name` unless `has_effect`, for which it `needs` another setting.
-    pub(crate) fn only_if(&self, name: &str, has_effect: bool, needs: &str) -> Parsed<()> {
+    pub fn only_if(&self, name: &str, has_effect: bool, needs: &str) -> Parsed<()> {
         match self.get(name) {
             Some(entry) if !has_effect => Err(entry.blame(Fault::new(
                 format!("`{name}` has no effect without {needs}"),
@@ -128,7 +126,7 @@ impl<'a> Fields<'a> {
 }
 
 /// The meaning of `text` among `words`, in any letter case. Messages call it a `kind`.
-pub(crate) fn choose<T: Clone>(text: &str, kind: &str, words: &[(&str, T)]) -> Parsed<T> {
+pub fn choose<T: Clone>(text: &str, kind: &str, words: &[(&str, T)]) -> Parsed<T> {
     let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
     found.map(|(_, meaning)| meaning.clone()).ok_or_else(|| {
         let names = || words.iter().map(|(word, _)| *word);

@@ -9,7 +9,7 @@ use serde_saphyr::{Location, Spanned};
 use crate::error::{Fault, Parsed, Place, quoted};
 
 #[derive(Debug)]
-pub(crate) struct Node {
+pub struct Node {
     value: Value,
     place: Option<Place>,
     /// Its bytes in the file.
@@ -19,10 +19,10 @@ pub(crate) struct Node {
 
 /// A key of a mapping, and its value.
 #[derive(Debug)]
-pub(crate) struct Entry {
-    pub(crate) key: String,
+pub struct Entry {
+    pub key: String,
     place: Option<Place>,
-    pub(crate) node: Node,
+    pub node: Node,
 }
 
 /// Scalars stay text, because only the key says what `2` or `no` means.
@@ -36,12 +36,12 @@ enum Value {
 
 impl Node {
     /// Places `fault` at this value.
-    pub(crate) fn blame(&self, fault: Fault) -> Fault {
+    pub fn blame(&self, fault: Fault) -> Fault {
         fault.at(self.place)
     }
 
     /// The text of a scalar, without the space around it.
-    pub(crate) fn text(&self) -> Option<&str> {
+    pub fn text(&self) -> Option<&str> {
         match &self.value {
             Value::Text(text) => Some(text.trim()),
             _ => None,
@@ -65,7 +65,7 @@ impl Node {
     }
 
     /// The entries of a mapping. A key with nothing under it has none.
-    pub(crate) fn entries(&self) -> Option<&[Entry]> {
+    pub fn entries(&self) -> Option<&[Entry]> {
         match &self.value {
             Value::Map(entries) => Some(entries),
             Value::Empty => Some(&[]),
@@ -74,7 +74,7 @@ impl Node {
     }
 
     /// The items of a list. A key with nothing under it has none.
-    pub(crate) fn items(&self) -> Option<&[Node]> {
+    pub fn items(&self) -> Option<&[Node]> {
         match &self.value {
             Value::List(items) => Some(items),
             Value::Empty => Some(&[]),
@@ -83,7 +83,7 @@ impl Node {
     }
 
     /// The fault of finding this value where `owner` takes something else.
-    pub(crate) fn mismatch(&self, owner: &str, takes: &str, remedy: impl Into<String>) -> Fault {
+    pub fn mismatch(&self, owner: &str, takes: &str, remedy: impl Into<String>) -> Fault {
         let found = match &self.value {
             Value::Empty => "nothing".to_owned(),
             Value::Text(text) => quoted(text),
@@ -96,7 +96,7 @@ impl Node {
 
 impl Entry {
     /// Places `fault` at the key.
-    pub(crate) fn blame(&self, fault: Fault) -> Fault {
+    pub fn blame(&self, fault: Fault) -> Fault {
         fault.at(self.place)
     }
 

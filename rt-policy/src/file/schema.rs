@@ -10,7 +10,7 @@ use super::keys::{Key, Shape};
 type Definitions = BTreeMap<&'static str, Schema>;
 
 /// The schema, in draft 7 because editors support that best, of a file with `keys`.
-pub(crate) fn json_schema(title: &str, keys: &[Key]) -> String {
+pub fn json_schema(title: &str, keys: &[Key]) -> String {
     let mut definitions = Definitions::new();
     let mut root = mapping(keys, &mut definitions);
     root.insert("$schema".into(), schemars::consts::meta_schemas::DRAFT07.into());

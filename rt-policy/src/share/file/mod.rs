@@ -22,7 +22,7 @@ use super::{Budget, Refusal};
 use crate::error::{Fault, Parsed, quoted};
 use crate::file::{self, Fields, Key, Node, Printed, Shape};
 use crate::units::{parse_fraction, parse_period, print_percent, print_time};
-use crate::{Policy, PolicyError, policy};
+use crate::{Policy, PolicyError};
 
 /// The most that the defaults may come to, repeated for every job.
 const MAX_REPEATED_BYTES: usize = 64 << 20;
@@ -127,23 +127,12 @@ impl JobsFile {
         source: impl Read,
         surroundings: &dyn Surroundings,
     ) -> Result<Self, PolicyError> {
-        let text =
-            policy::read_text(source).map_err(|it| it.of_a("jobs file").in_file(file, ""))?;
-        let root = file::load(&text).map_err(|fault| fault.of_a("jobs file"));
-        let read = root.and_then(|root| Self::resolve(&root, &text, surroundings));
-        read.map_err(|fault| fault.in_file(file, &text))
+        file::read("jobs file", file, source, |root, text| Self::resolve(root, text, surroundings))
     }
 
     /// Whether `bytes` are meant as a jobs file and not as a policy: whether they have one of its sections.
     pub fn is_meant(bytes: &[u8]) -> bool {
-        let is_section = |name: &str| KEYS.iter().any(|key| key.name.eq_ignore_ascii_case(name));
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let has_section = |root: Node| {
-            root.entries().is_some_and(|entries| entries.iter().any(|it| is_section(&it.key)))
-        };
-        let has_line =
-            || text.lines().filter_map(|it| it.split_once(':')).any(|it| is_section(it.0));
-        has_line() || file::load(&text).is_ok_and(has_section)
+        file::has_section(bytes, &Vec::from_iter(KEYS.iter().map(|key| key.name)))
     }
 
     /// A JSON Schema of the file, for editors. It checks keys and types, but not units.
