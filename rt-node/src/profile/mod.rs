@@ -8,11 +8,13 @@ mod record;
 mod trial;
 
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rt_core::Cores;
 use rt_host::cgroup::{Cgroups, Control};
+use rt_policy::share::Slowdown;
 use rt_policy::{HeapRule, Policy};
 
 pub use self::analysis::{Analysis, Row, Setting};
@@ -155,6 +157,14 @@ impl Profiler {
 
 fn path_of(command: &str) -> PathBuf {
     Path::new(".qoe/profiles").join(format!("{command}.json"))
+}
+
+/// How the program slows down, by the profile that is kept at `path`.
+///
+/// # Errors
+/// If that cannot be read, or is no profile.
+pub fn slowdown(path: &Path) -> io::Result<Slowdown> {
+    Record::load(path)?.slowdown().ok_or_else(|| io::Error::other("its baseline has no runs"))
 }
 
 /// The CPU limit and the time of each run that a profile of `command` in `dir` has made.

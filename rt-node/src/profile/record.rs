@@ -1,17 +1,20 @@
 //! The profile that is kept: [`Record`].
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use rt_policy::share::Slowdown;
 use serde::{Deserialize, Serialize};
 
 use super::{Profiler, Setting};
 use crate::Error;
 
 const VERSION: u32 = 1;
+/// A profile of a thousand repeats has about 1.5 MiB.
+const MOST_BYTES: u64 = 64 << 20;
 
 /// It holds raw runs, so that more can be added.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -82,23 +85,48 @@ impl Record {
     }
 
     pub(super) fn read(path: &Path) -> Result<Option<Self>, Error> {
-        let refuse = |cause: &dyn std::fmt::Display| {
-            let help = "--fresh replaces it";
-            Error::Profile(format!("cannot use the kept profile {path:?}: {cause}\n  help: {help}"))
-        };
-        let text = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            text => text.map_err(|error| refuse(&error))?,
-        };
-        let value: serde_json::Value = serde_json::from_slice(&text).map_err(|it| refuse(&it))?;
+        match Self::load(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            loaded => loaded.map(Some).map_err(|cause| {
+                let help = "--fresh replaces it";
+                Error::Profile(format!(
+                    "cannot use the kept profile {path:?}: {cause}\n  help: {help}"
+                ))
+            }),
+        }
+    }
+
+    pub(super) fn load(path: &Path) -> io::Result<Self> {
+        let file = BufReader::new(fs::File::open(path)?.take(MOST_BYTES));
+        let value: serde_json::Value = serde_json::from_reader(file)?;
         if value["version"] != VERSION {
-            return Err(refuse(&format_args!("it has format version {}", value["version"])));
+            return Err(io::Error::other(format!("it has format version {}", value["version"])));
         }
-        let record = Self::deserialize(value).map_err(|error| refuse(&error))?;
+        let record = Self::deserialize(value)?;
         match record.series.first().map(|first| &first.setting) {
-            Some(Setting::Baseline) => Ok(Some(record)),
-            _ => Err(refuse(&"it has no baseline")),
+            Some(Setting::Baseline) => Ok(record),
+            _ => Err(io::Error::other("it has no baseline")),
         }
+    }
+
+    /// Each setting's mean use and speed, as shares of the baseline's. `None` if that has no runs.
+    pub(super) fn slowdown(&self) -> Option<Slowdown> {
+        let mean = |series: &Series, of: fn(&Run) -> f64| {
+            series.runs.iter().map(of).sum::<f64>() / series.runs.len() as f64
+        };
+        let time = |series| mean(series, |run| run.elapsed_s);
+        let heap = |series| mean(series, |run| run.heap_peak_bytes.unwrap_or_default() as f64);
+        let baseline = self.series.first().filter(|baseline| time(baseline) > 0.0)?;
+        let (mut cpu, mut memory) = (Vec::new(), Vec::new());
+        for series in &self.series {
+            let speed = time(baseline) / time(series);
+            match series.setting {
+                Setting::Baseline => {}
+                Setting::Cpu { share, .. } => cpu.push((share, speed)),
+                Setting::Heap { .. } => memory.push((heap(series) / heap(baseline), speed)),
+            }
+        }
+        Some(Slowdown::measured(cpu, memory))
     }
 
     /// Replaces the file atomically.
@@ -122,6 +150,17 @@ pub(super) mod tests {
     pub(in crate::profile) fn sample() -> Record {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/profile-v1.json");
         Record::read(path.as_ref()).unwrap().unwrap()
+    }
+
+    #[test]
+    fn a_slowdown_has_the_measured_speeds() {
+        let slowdown = sample().slowdown().unwrap();
+        let speeds = [slowdown.with_cpu(0.5), slowdown.with_cpu(0.25), slowdown.with_memory(0.6)];
+        for (speed, time) in speeds.into_iter().zip([180.0, 360.0, 100.0]) {
+            assert!((100.0 / speed - time).abs() < 1e-6, "{speeds:?}");
+        }
+        let (share, speed) = slowdown.memory_levels()[0];
+        assert!((share * 350.0 - 54.0).abs() < 1e-6 && (100.0 / speed - 144.0).abs() < 1e-6);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use rt_core::Fraction;
 use serde::{Deserialize, Serialize};
 
 /// Where each range of degradation but the first begins.
-const STEPS: [f64; 4] = [0.2, 0.4, 0.6, 0.8];
+pub const STEPS: [f64; 4] = [0.2, 0.4, 0.6, 0.8];
 
 /// A degradation that is computed may fall short of a step by rounding.
 const ROUNDING: f64 = 1e-9;
@@ -37,12 +37,7 @@ impl Class {
 
     /// The share of its price that what is left after `degradation` is still worth.
     pub fn utility(self, degradation: Fraction) -> f64 {
-        let by_range = match self {
-            Self::High => [1.0, 0.8, 0.6, 0.2, 0.0],
-            Self::Medium => [1.0, 1.0, 0.8, 0.6, 0.4],
-            Self::Low => [1.0, 1.0, 0.9, 0.8, 0.6],
-        };
-        by_range[range(degradation)]
+        Utility::of(self).at(degradation)
     }
 
     /// What its progress counts for. Jobs that gain alike share in this proportion.
@@ -52,6 +47,41 @@ impl Class {
             Self::Medium => 2.0,
             Self::Low => 1.0,
         }
+    }
+}
+
+/// What power is worth to a client in each range of degradation, as a share of its price.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Utility([f64; 5]);
+
+impl Utility {
+    /// `None` unless the first range is worth the whole price, and none more than the one before.
+    pub fn new(by_range: [Fraction; 5]) -> Option<Self> {
+        let by_range = by_range.map(Fraction::get);
+        (by_range[0] == 1.0 && by_range.is_sorted_by(|a, b| a >= b)).then_some(Self(by_range))
+    }
+
+    /// The thesis's table for `class`.
+    pub fn of(class: Class) -> Self {
+        Self(match class {
+            Class::High => [1.0, 0.8, 0.6, 0.2, 0.0],
+            Class::Medium => [1.0, 1.0, 0.8, 0.6, 0.4],
+            Class::Low => [1.0, 1.0, 0.9, 0.8, 0.6],
+        })
+    }
+
+    /// The worth in each range, from the least degraded.
+    pub fn by_range(self) -> [f64; 5] {
+        self.0
+    }
+
+    fn at(self, degradation: Fraction) -> f64 {
+        self.0[range(degradation)]
+    }
+
+    /// As [`cost`], by this table.
+    pub fn cost(self, price: f64, degradation: Fraction) -> f64 {
+        price * (1.0 - degradation.get()) * self.at(degradation)
     }
 }
 
@@ -68,7 +98,7 @@ fn range(degradation: Fraction) -> usize {
 /// assert!((hourly - 1.024).abs() < 1e-9);
 /// ```
 pub fn cost(price: f64, class: Class, degradation: Fraction) -> f64 {
-    price * (1.0 - degradation.get()) * class.utility(degradation)
+    Utility::of(class).cost(price, degradation)
 }
 
 /// A job, as far as shrinking is concerned.
