@@ -30,7 +30,11 @@ pub mod replay;
 #[cfg(feature = "plan")]
 pub mod reserve;
 #[cfg(feature = "plan")]
+pub mod scenario;
+#[cfg(feature = "plan")]
 mod scheduler;
+#[cfg(feature = "plan")]
+mod utility;
 
 #[cfg(feature = "plan")]
 pub use scheduler::Scheduler;
