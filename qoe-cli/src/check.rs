@@ -1,4 +1,4 @@
-//! `qoe check`: validates a policy or a jobs file, and prints it resolved.
+//! `qoe check`: validates a policy, a jobs file or a scenario, and prints what it comes to.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -7,16 +7,17 @@ use std::process::ExitCode;
 
 use rt_policy::share::JobsFile;
 use rt_policy::{HeapRule, Policy};
+use rt_sched::scenario::Scenario;
 
 use crate::failure::Failure;
-use crate::output;
+use crate::{output, plan};
 
-/// Enough for either reader to see that a file is too large.
+/// Enough for any reader to see that a file is too large.
 const MOST_BYTES: u64 = 2 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The policy or the jobs file
+    /// The policy, the jobs file or the scenario
     #[arg(required_unless_present = "schema")]
     file: Option<PathBuf>,
     /// Print JSON instead of YAML
@@ -32,12 +33,16 @@ pub(crate) struct Args {
 enum Kind {
     Policy,
     Jobs,
+    Scenario,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     match (&args.file, args.schema) {
         (Some(path), _) => check(path, args.json)?,
         (None, Some(Kind::Jobs)) => output::text(&JobsFile::json_schema())?,
+        (None, Some(Kind::Scenario)) => {
+            output::text(&rt_policy::file::json_schema("qoe scenario", Scenario::KEYS))?;
+        }
         (None, _) => output::text(&Policy::json_schema())?,
     }
     Ok(ExitCode::SUCCESS)
@@ -52,6 +57,9 @@ fn check(path: &Path, as_json: bool) -> Result<(), Failure> {
             ))
         },
     )?;
+    if Scenario::is_meant(&bytes) {
+        return plan::run::outline(&plan::run::read(path, &bytes[..])?, as_json);
+    }
     if JobsFile::is_meant(&bytes) {
         let jobs = rt_node::jobs_file::read(path, &bytes[..]).map_err(Failure::usage)?;
         return if as_json { output::json(&jobs) } else { output::text(&jobs.to_string()) };

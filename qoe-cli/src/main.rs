@@ -30,7 +30,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Validate a policy or a jobs file, and print it with its defaults filled in
+    /// Validate a policy, a jobs file or a scenario, and print what it comes to
     Check(check::Args),
     /// Run any program under a policy, and pass on its exit status
     Run(run::Args),

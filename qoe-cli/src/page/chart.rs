@@ -37,6 +37,8 @@ pub(crate) enum Scale {
     Share,
     /// An amount per second that is shown per minute or hour, if it is small.
     Rate,
+    /// Seconds that are shown as minutes, hours or days, if they are many.
+    Seconds,
     /// The rungs of a ladder, each of which gets a line.
     Rungs,
 }
@@ -83,6 +85,9 @@ impl Scale {
             Self::Bytes => 1024_f64.powf(most.log(1024.0).floor().max(0.0)),
             Self::Rate if most < 1.0 / 60.0 => 1.0 / 3600.0,
             Self::Rate if most < 1.0 => 1.0 / 60.0,
+            Self::Seconds => {
+                [86_400.0, 3600.0, 60.0].into_iter().find(|unit| most > 2.5 * unit).unwrap_or(1.0)
+            }
             Self::Plain | Self::Rate => 1.0,
         };
         let step = round_step(most / unit / 5.0) * unit;

@@ -4,11 +4,14 @@ mod cluster;
 mod colocate;
 mod offload;
 mod pack;
+mod prices;
 mod rent;
 mod replay;
 mod reserve;
 mod results;
+pub(crate) mod run;
 mod size;
+mod sweep;
 mod tracks;
 mod words;
 
@@ -36,6 +39,10 @@ enum Question {
     Reserve(reserve::Args),
     /// Which jobs can share a machine safely, given how their use varies?
     Colocate(colocate::Args),
+    /// How do the schedulers compare on the hosts, prices and requests of this scenario?
+    Run(run::Args),
+    /// What does each type cost in each class as it is degraded?
+    Prices(prices::Args),
     /// Which instance types should I rent for this demand?
     Rent(rent::Args),
     /// Which stages should leave my workstation, and with how many cores?
@@ -49,6 +56,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         Question::Pack(args) => pack::run(args),
         Question::Reserve(args) => reserve::run(args),
         Question::Colocate(args) => colocate::run(args),
+        Question::Run(args) => run::run(args),
+        Question::Prices(args) => prices::run(args),
         Question::Rent(args) => rent::run(args),
         Question::Offload(args) => offload::run(args),
     }

@@ -13,6 +13,7 @@ mod profile;
 mod replay;
 mod report;
 mod run;
+mod scenario;
 mod schema;
 mod share;
 mod signals;

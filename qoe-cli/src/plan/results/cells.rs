@@ -46,7 +46,7 @@ const FIGURES: [Figure; 20] = [
     ("revenue", "revenue", amount, Shown::Always),
 ];
 
-pub(super) fn time(seconds: f64) -> String {
+pub(crate) fn time(seconds: f64) -> String {
     words::time(seconds.round())
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn amount(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
@@ -82,10 +82,17 @@ fn fields(rows: &[Row]) -> (Vec<&str>, BTreeSet<&str>, Vec<Value>) {
     (labels.chain(["scheduler"]).collect(), own.collect(), values.collect())
 }
 
+/// Whether a scheduler has several results.
+pub(super) fn is_sweep(rows: &[Row]) -> bool {
+    rows.iter().skip(1).any(|row| row.summary.scheduler == rows[0].summary.scheduler)
+}
+
 /// A table with its headings, and how many of its columns are words and not figures.
 pub(super) fn for_people(rows: &[Row]) -> (Vec<Vec<String>>, usize) {
     let (mut labels, own, values) = fields(rows);
     let has_room = rows.len() <= SIDE_BY_SIDE;
+    // A sweep is long, so its columns are only the main figures that change in it.
+    let is_sweep = !has_room && is_sweep(rows);
     if has_room {
         labels.rotate_right(1);
     }
@@ -98,16 +105,24 @@ pub(super) fn for_people(rows: &[Row]) -> (Vec<Vec<String>>, usize) {
     let is_shown = |(field, .., shown): &Figure| match shown {
         Shown::Always => true,
         Shown::WithRoom => has_room,
-        Shown::UnlessZero => values.iter().any(|row| row[field].as_f64() != Some(0.0)),
+        Shown::UnlessZero => !is_sweep && values.iter().any(|row| row[field].as_f64() != Some(0.0)),
         Shown::Never => false,
     };
     let mut lines =
         Vec::from_iter(labels.iter().map(|&name| line(name.to_owned(), &|row| plain(&row[name]))));
     let common = FIGURES.into_iter().filter(is_shown);
     lines.extend(common.map(|(field, heading, show, _)| figure(field, heading.to_owned(), show)));
-    lines.extend(own.into_iter().map(|field| figure(field, field.replace('_', " "), amount)));
+    let is_main = |field: &&str| field.starts_with("refused_") || field.starts_with("mean_");
+    let own = own.into_iter().filter(|field| !is_sweep || is_main(field));
+    lines.extend(own.map(|field| figure(field, field.replace('_', " "), amount)));
     if has_room {
         return (lines, 1);
+    }
+    if is_sweep {
+        let figures = lines.split_off(labels.len());
+        let varies = |line: &Vec<String>| line[2..].iter().any(|cell| *cell != line[1]);
+        let is_any_varied = figures.iter().any(varies);
+        lines.extend(figures.into_iter().filter(|line| varies(line) || !is_any_varied));
     }
     let turned =
         (0..=rows.len()).map(|index| lines.iter().map(|line| line[index].clone()).collect());

@@ -10,6 +10,7 @@ use rt_sched::engine::Summary;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
+pub(crate) use self::cells::{amount, percent, time};
 pub(crate) use self::page::{line, wait_chart};
 use crate::failure::Failure;
 use crate::output::{self, columns, printable};

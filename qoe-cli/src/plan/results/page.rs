@@ -25,13 +25,16 @@ pub(super) fn render(results: &Results) -> String {
         Vec::from_iter(cells[0].iter().enumerate().map(|(n, it)| (it.as_str(), class(n))));
     let notes =
         String::from_iter(results.notes.iter().map(|note| format!("<li>{}</li>", escape(note))));
-    let shown = &results.rows[..results.rows.len().min(MOST_LINES)];
-    let cut = (shown.len() < results.rows.len()).then(|| format!("the first {MOST_LINES} results"));
+    // A long sweep has plots of its own, and its first results stand for nothing.
+    let is_long = results.rows.len() > MOST_LINES && cells::is_sweep(&results.rows);
+    let rows = if is_long { &[] } else { &results.rows[..] };
+    let shown = &rows[..rows.len().min(MOST_LINES)];
+    let cut = (shown.len() < rows.len()).then(|| format!("the first {MOST_LINES} results"));
     let sections = [
         section("Results", None, &table(headings, cells[1..].iter().map(|row| ("", row)))),
         section("Notes", None, &if notes.is_empty() { notes } else { format!("<ul>{notes}</ul>") }),
         results.plots.clone(),
-        section("At a glance", None, &bars(&results.rows)),
+        section("At a glance", None, &bars(rows)),
         section("Who waits, and when", cut, &(waits(shown) + &load(shown))),
     ];
     let title = escape(&results.title);
@@ -94,7 +97,8 @@ pub(crate) fn line(
         let to = axis.place(at);
         Span { from: last.replace(to).unwrap_or(to), to, value, is_first: false }
     };
-    let colour = format!("c{}", index % MOST_LINES);
+    let pattern = ["", " dashed", " dotted"][index / MOST_LINES % 3];
+    let colour = format!("c{}{pattern}", index % MOST_LINES);
     Series { name, colour, stroke: Stroke::Line, spans: points.map(span).collect() }
 }
 
