@@ -12,6 +12,7 @@ mod profile;
 mod run;
 mod scope;
 mod share;
+mod submit;
 mod watch;
 
 use std::process::ExitCode;
@@ -66,6 +67,13 @@ enum Command {
         /// The job's name, for whoever lists processes
         name: String,
     },
+    /// Run a command or a jobs file on Slurm, through time limits, preemption and lost nodes
+    Submit(submit::Args),
+    /// Have a Slurm job save, and go on on another node
+    Migrate(watch::migrate::Args),
+    /// Be the batch process of one job of `qoe submit`
+    #[command(hide = true)]
+    Attend(submit::attend::Args),
     /// Say what this machine can enforce, and how to get the rest
     Doctor(doctor::Args),
     /// Print a script that completes these commands in a shell
@@ -73,7 +81,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let own = <submit::Args as clap::Args>::augment_args(clap::Command::new("submit"));
+    let (words, for_sbatch) = match submit::words::split(std::env::args_os(), &own) {
+        Ok(parts) => parts,
+        Err(cause) => return Failure::usage(cause).report(),
+    };
+    let outcome = match Cli::parse_from(words).command {
         Command::Check(args) => check::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Run(args) => run::run(args),
@@ -91,6 +104,9 @@ fn main() -> ExitCode {
         Command::Drain(args) => share::drain::run(&args),
         Command::Plan(args) => plan::run(&args),
         Command::Keep { .. } => share::keep(),
+        Command::Submit(args) => submit::run(&args, for_sbatch),
+        Command::Migrate(args) => watch::migrate::run(&args),
+        Command::Attend(args) => submit::attend::run(args),
         Command::Doctor(args) => doctor::run(&args),
     };
     outcome.unwrap_or_else(Failure::report)

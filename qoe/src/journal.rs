@@ -28,6 +28,8 @@ pub(crate) enum Event<'a> {
     Started {
         process: u32,
         host: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        slurm_job: Option<String>,
         program: String,
         problem: &'a Problem,
         policy: Option<String>,

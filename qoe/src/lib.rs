@@ -65,6 +65,7 @@ mod runtime;
 mod scratch;
 mod screen;
 mod signals;
+mod slurm;
 mod startup;
 mod stderr;
 #[doc(hidden)]

@@ -9,8 +9,8 @@ use rt_core::operator::{self, Overrun, Terms};
 use rt_core::{Bytes, Domain, HistoryMean, OnLimit, Rate, Resource, Unit};
 use rt_policy::{CheckpointMode, CheckpointPolicy, Policy};
 
-use crate::grace;
 use crate::heap::Reprieve;
+use crate::{grace, slurm};
 
 /// Makes the policy's terms the operator's, in the place of any earlier ones.
 pub(crate) fn enforce(policy: &Policy) {
@@ -102,11 +102,12 @@ impl Crossing {
             _ => amount.to_string(),
         };
         let name = domain.name();
-        Some(match show(used) == show(limit) {
-            true => {
-                format!("{name} reached its limit of {}, with {} in use", show(limit), show(used))
-            }
-            false => format!("{name} is at {}, over its limit of {}", show(used), show(limit)),
+        let origin = slurm::describe_memory_limit(limit).filter(|_| is_memory(name));
+        let (is_at, used) = (show(used) == show(limit), show(used));
+        let limit = show(limit) + &origin.unwrap_or_default();
+        Some(match is_at {
+            true => format!("{name} reached its limit of {limit}, with {used} in use"),
+            false => format!("{name} is at {used}, over its limit of {limit}"),
         })
     }
 }

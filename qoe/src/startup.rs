@@ -87,6 +87,7 @@ fn enter(folder: &Folder, env: &Environment, problem: &Problem, ranks: &Ranks, j
     journal.record(&Event::Started {
         process: std::process::id(),
         host: rt_control::host(),
+        slurm_job: rt_control::SlurmJob::own_id(),
         program: env.program(),
         problem,
         policy: env.policy.as_ref().map(|path| path.to_string_lossy().into_owned()),

@@ -13,6 +13,7 @@ pub use crate::log_file::LogFile;
 pub use crate::monitor::ceilings;
 pub use crate::policy_file::PolicyFile;
 pub use crate::screen::{Screen, count, rate, roughly, share};
+pub use crate::slurm::CANNOT_MIGRATE;
 
 /// The variable that names a supervisor's abstract socket. To connect says "this process follows the
 /// policy itself", and the supervisor hangs up once it has stepped back. Before that it may send a

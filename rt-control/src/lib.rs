@@ -26,6 +26,7 @@ mod error;
 mod folder;
 mod gauge;
 pub mod logs;
+mod mailbox;
 mod protocol;
 mod server;
 mod status;
@@ -39,9 +40,11 @@ pub use client::Client;
 pub use error::Error;
 pub use folder::read_status;
 pub use gauge::CpuGauge;
+pub use mailbox::{Letter, Mailbox};
 pub use protocol::Request;
 pub use server::{Closer, Server};
 pub use status::{
-    Account, Allocation, Checkpoint, DomainUse, Kind, Note, Reservation, State, Status, host,
+    Account, Allocation, Checkpoint, DomainUse, Kind, Note, Reservation, SlurmJob, State, Status,
+    host,
 };
 pub use time::Time;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Checkpoint, Error, Kind, Note, State, Status, Time};
+use crate::{Checkpoint, Error, Kind, Note, SlurmJob, State, Status, Time};
 
 const VERSION: u32 = 1;
 
@@ -94,6 +94,7 @@ impl Status {
                     kind: Kind::deserialize(&event.fields["kind"]).unwrap_or_default(),
                     program: owned("program"),
                     host: owned("host"),
+                    slurm: owned("slurm_job").map(SlurmJob::new),
                     process: whole("process").and_then(|id| id.try_into().ok()),
                     // Those of a finished run are removed.
                     checkpoint: self.checkpoint.filter(|_| self.state != State::Finished),

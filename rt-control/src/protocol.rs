@@ -61,6 +61,15 @@ fn line(message: &impl Serialize) -> Vec<u8> {
 }
 
 impl Request {
+    /// The name of the [custom](Self::Custom) request that [`Self::migrate`] makes.
+    pub const MIGRATE: &str = "migrate";
+
+    /// A move of a Slurm job, `to` that node or to any other. A rule gives its reason as `why`.
+    pub fn migrate(to: Option<String>, why: Option<String>) -> Self {
+        let body = serde_json::json!({ "to": to, "why": why });
+        Self::Custom { name: Self::MIGRATE.to_owned(), body }
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         line(&Versioned { version: VERSION, body: self })
     }

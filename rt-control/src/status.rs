@@ -96,6 +96,9 @@ pub struct Status {
     /// What a supervisor has set aside, now or for later.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reservations: Vec<Reservation>,
+    /// The Slurm job that it is, or is a part of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<SlurmJob>,
     /// A supervisor's jobs.
     pub jobs: Vec<Status>,
 }
@@ -122,7 +125,7 @@ pub enum Kind {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
-    /// It waits for a supervisor to start it.
+    /// It waits for a supervisor, or Slurm, to start it.
     Queued,
     /// It runs.
     #[default]
@@ -195,6 +198,39 @@ pub struct Account {
     pub gib_hours: f64,
     /// Its cost, where a core of the high class costs 1 an hour.
     pub cost: f64,
+}
+
+/// A run's place in Slurm. Only `id` is known of a job that `qoe submit` has not started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SlurmJob {
+    /// Its id, as in `8812` or, for a task of an array, `8812_3`.
+    pub id: String,
+    /// Its state in Slurm's words, while the controller knows it.
+    pub state: Option<String>,
+    /// How often it has been requeued.
+    pub restarts: Option<u32>,
+    /// Its nodes, as in `n[1-2]`.
+    pub nodes: Option<String>,
+    /// When it reaches its time limit.
+    pub ends: Option<Time>,
+}
+
+impl SlurmJob {
+    /// The job `id`, of which no more is known.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), ..Self::default() }
+    }
+
+    /// The id of the job that this process is a part of.
+    pub fn own_id() -> Option<String> {
+        let read = |name| std::env::var(format!("SLURM_{name}")).ok().filter(|it| !it.is_empty());
+        match read("ARRAY_JOB_ID").zip(read("ARRAY_TASK_ID")) {
+            Some((array, index)) => Some(format!("{array}_{index}")),
+            None => read("JOB_ID"),
+        }
+    }
 }
 
 /// CPU and memory that a supervisor's jobs leave free for a time.

@@ -10,6 +10,7 @@
 //! }
 //! ```
 
+mod allocation;
 mod capacity;
 pub mod cgroup;
 mod file_size;
@@ -20,6 +21,7 @@ mod membership;
 mod process;
 mod rewrite;
 
+pub use allocation::{SlurmAllocation, slurm_allocation};
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use free_memory::free_memory;

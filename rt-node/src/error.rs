@@ -29,6 +29,9 @@ pub enum Error {
     /// A supervisor cannot take its folder over, as the text says.
     #[error("{0}")]
     Share(String),
+    /// Slurm has refused or has not answered, as the text says.
+    #[error("{0}")]
+    Slurm(String),
     /// The signal of this number ended a profile.
     #[error("the profile was interrupted, and nothing is written")]
     Interrupted(i32),

@@ -18,6 +18,8 @@ pub enum Event {
         kind: Kind,
         process: u32,
         host: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        slurm_job: Option<String>,
         program: String,
         problem: serde_json::Value,
         policy: Option<String>,

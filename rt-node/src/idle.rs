@@ -6,8 +6,8 @@ use rt_policy::{Action, CheckpointPolicy, OnLimit, Policy};
 pub(crate) const MEMORY: &str = "memory";
 pub(crate) const CPU_TIME: &str = "cpu_time";
 
-pub(crate) fn settings(policy: &Policy) -> Vec<String> {
-    let mut found = Vec::new();
+pub(crate) fn settings(policy: &Policy, can_migrate: bool) -> Vec<String> {
+    let (mut found, mut cannot_move) = (Vec::new(), false);
     let mut idle = |what: String, why: &str| {
         found.push(format!("{what} has no effect on a program that does not link qoe: {why}"));
     };
@@ -40,11 +40,14 @@ pub(crate) fn settings(policy: &Policy) -> Vec<String> {
             continue;
         }
         for action in rule.actions() {
-            if !matches!(action, Action::Log | Action::Stop | Action::Suspend(_)) {
-                let why = "from outside, a rule can only log, suspend and stop";
+            if *action == Action::Migrate {
+                cannot_move |= !can_migrate;
+            } else if !matches!(action, Action::Log | Action::Stop | Action::Suspend(_)) {
+                let why = "from outside, a rule can only log, suspend, stop and migrate";
                 idle(format!("`{action}` in the rule on \"{rule}\""), why);
             }
         }
     }
+    found.extend(cannot_move.then(|| qoe::supervisor::CANNOT_MIGRATE.to_owned()));
     found
 }

@@ -55,11 +55,14 @@ pub fn zone() -> TimeZone {
 }
 
 /// The budget where a file names none: all the CPU that this process may use, and 90% of the free
-/// memory. What cannot be read counts as one core and 1 GiB.
+/// memory, within what Slurm has allocated. What cannot be read counts as one core and 1 GiB.
 pub fn machine() -> Amounts {
+    let allocated = rt_host::slurm_allocation();
+    let cpu = rt_host::available_cpu().or(Cores::new(1.0)).unwrap_or_default();
+    let memory = [rt_host::free_memory(), allocated.memory].into_iter().flatten().min();
     Amounts {
-        cpu: rt_host::available_cpu().or(Cores::new(1.0)).unwrap_or_default(),
-        memory: rt_host::free_memory().map_or(Bytes::mib(1024), |free| free.scale(0.9)),
+        cpu: allocated.cpu.filter(|allocated| *allocated < cpu).unwrap_or(cpu),
+        memory: memory.map_or(Bytes::mib(1024), |free| free.scale(0.9)),
     }
 }
 

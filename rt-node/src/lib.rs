@@ -37,6 +37,7 @@ mod pattern;
 pub mod profile;
 mod relay;
 pub mod share;
+pub mod slurm;
 mod steering;
 mod sys;
 mod tail;

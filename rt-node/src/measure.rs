@@ -71,11 +71,14 @@ pub(crate) fn processes(first: u32, cgroup: Option<&Cgroup>) -> BTreeSet<u32> {
     }
     let (mut all, mut unvisited) = (BTreeSet::from([first]), vec![first]);
     while let Some(parent) = unvisited.pop() {
-        let threads = open(parent).and_then(|parent| parent.tasks().ok()).into_iter().flatten();
-        let children = threads.flatten().flat_map(|thread| thread.children().unwrap_or_default());
-        unvisited.extend(children.filter(|&child| all.insert(child)));
+        unvisited.extend(children(parent).filter(|&child| all.insert(child)));
     }
     all
+}
+
+pub(crate) fn children(parent: u32) -> impl Iterator<Item = u32> {
+    let threads = open(parent).and_then(|parent| parent.tasks().ok()).into_iter().flatten();
+    threads.flatten().flat_map(|thread| thread.children().unwrap_or_default())
 }
 
 /// Whether `id` is one of the job's [`processes`].

@@ -68,8 +68,7 @@ impl Relay {
 
     /// Ticks `job` until it has ended, and gives each update to `show`.
     pub fn attend(&mut self, mut job: Job, mut show: impl FnMut(Update)) -> Ending {
-        // It starts after the job, so whatever it collects has reached the job too.
-        self.witness = Witness::start();
+        self.watch_the_group();
         loop {
             self.relay(&mut job);
             show(job.tick());
@@ -87,6 +86,11 @@ impl Relay {
         let (ending, last) = job.finish();
         show(last);
         ending
+    }
+
+    /// Call it after the job has started, so that whatever the witness collects has reached the job too.
+    pub(crate) fn watch_the_group(&mut self) {
+        self.witness = Witness::start();
     }
 
     /// The signals that have come since the last look, for a caller that has no job to pass them to.

@@ -47,6 +47,8 @@ pub(crate) struct Sample {
 #[derive(Default)]
 pub(crate) struct Steering {
     pub(crate) policy: Policy,
+    /// Whether someone acts on the event of the action `migrate`.
+    pub(crate) can_migrate: bool,
     /// The total that the user has given.
     total: Option<f64>,
     rules: RuleEngine,
@@ -120,6 +122,7 @@ impl Steering {
             let Decision { action, reason, repeated, .. } = decision;
             match action {
                 Action::Log => {}
+                Action::Migrate if self.can_migrate => {}
                 Action::Stop => orders.stop = true,
                 Action::Suspend(time) => orders.suspend = orders.suspend.max(Some(time)),
                 _ => continue,

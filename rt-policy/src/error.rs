@@ -37,11 +37,6 @@ impl Fault {
         Self { cause: cause.into(), remedy: remedy.into(), place: None }
     }
 
-    /// For a part of the policy format that has no mechanism behind it.
-    pub(crate) fn unenforceable(what: &str) -> Self {
-        Self::new(format!("this version of qoe cannot enforce `{what}`"), "remove it")
-    }
-
     /// Adds `another` thing that the user may write to the remedy.
     pub(crate) fn or(self, another: &str) -> Self {
         Self { remedy: format!("{} (or write {another})", self.remedy), ..self }

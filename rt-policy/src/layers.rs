@@ -48,6 +48,8 @@ pub struct Layers {
     set: BTreeMap<String, Limit>,
     /// The supervisor's.
     pub ceilings: Ceilings,
+    /// A batch system's, on CPU and memory. They do not move, so a balloon goes on beneath them.
+    pub allocated: Ceilings,
 }
 
 impl Layers {
@@ -141,11 +143,17 @@ impl Layers {
     /// What is wanted, under the ceilings.
     pub fn in_force(&self) -> Policy {
         let mut policy = self.wanted();
+        if let Some(ceiling) = self.allocated.cpu
+            && policy.cpu.most().is_none_or(|most| most > ceiling)
+        {
+            set_cpu(&mut policy, Some(ceiling));
+        }
         if let Some(ceiling) = self.ceilings.cpu {
             let lower = policy.cpu.most().filter(|most| *most < ceiling);
             (policy.cpu.limit, policy.cpu.balloon) = (lower.or(Some(ceiling)), None);
         }
-        if let Some(ceiling) = self.ceilings.memory.map(Bytes::get) {
+        let memory = [self.ceilings.memory, self.allocated.memory];
+        if let Some(ceiling) = memory.into_iter().flatten().map(Bytes::get).min() {
             let lower = limit_of(&policy, "memory").map_or(ceiling, |limit| limit.min(ceiling));
             set_domain(&mut policy, "memory", Unit::Bytes, Some(lower));
         }

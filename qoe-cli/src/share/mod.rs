@@ -69,7 +69,7 @@ pub(crate) fn keep() -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn default_dir(file: &Path) -> PathBuf {
+pub(crate) fn default_dir(file: &Path) -> PathBuf {
     let is_stored = file.is_file() && !file.starts_with("/dev");
     let beside = file.parent().filter(|_| is_stored).unwrap_or(Path::new(""));
     beside.join(".qoe").join(file.file_stem().filter(|_| is_stored).unwrap_or("jobs".as_ref()))

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use rt_control::{Error, Kind, Request, State, Status, Time};
+use rt_node::slurm;
 
 use super::target::Target;
 use super::{PATIENCE, parse_time, printable_lines, words};
@@ -18,19 +19,20 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const NOTICE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub(crate) struct Args {
     /// A run's folder, or a running job's name
     #[arg(value_hint = clap::ValueHint::DirPath)]
-    run: PathBuf,
+    pub(super) run: PathBuf,
     /// Ask, and return at once
     #[arg(long)]
-    no_wait: bool,
+    pub(super) no_wait: bool,
     /// Fail if it has not happened in this time, such as 30s or 5min; the request stands
     #[arg(long, value_name = "TIME", conflicts_with = "no_wait", value_parser = parse_time)]
     timeout: Option<Duration>,
     /// Print the job's status afterwards, as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 #[derive(clap::Args)]
@@ -47,10 +49,12 @@ pub(crate) struct SetArgs {
     json: bool,
 }
 
-/// Sends the request that `make` gives to the job, or to its supervisor if it has no socket.
+/// Sends the request that `make` gives to the job, or to what runs it if it has no socket here.
 fn send(target: &mut Target, make: impl Fn(Option<String>) -> Request) -> Result<Status, Error> {
     if let Some(client) = &mut target.client {
         return client.ask(&make(None), PATIENCE);
+    } else if slurm::is_attended(&target.status) {
+        return slurm::ask(&target.status, &make(None));
     }
     let (mut supervisor, name) = target.supervisor()?.ok_or(Error::Gone)?;
     let reply = supervisor.ask(&make(Some(name.clone())), PATIENCE)?;
@@ -64,7 +68,7 @@ fn row_of(supervisor: Status, name: &str) -> Option<Status> {
     supervisor.jobs.into_iter().find(|job| job.name == name)
 }
 
-fn explain(target: &Target, error: Error) -> Failure {
+pub(super) fn explain(target: &Target, error: Error) -> Failure {
     match error {
         Error::Gone if target.client.is_none() => target.out_of_reach(),
         _ => {
@@ -73,7 +77,7 @@ fn explain(target: &Target, error: Error) -> Failure {
     }
 }
 
-fn report(status: &Status, as_json: bool, line: &str) -> Result<ExitCode, Failure> {
+pub(super) fn report(status: &Status, as_json: bool, line: &str) -> Result<ExitCode, Failure> {
     match as_json {
         true => output::json(status)?,
         false => output::text(&printable(&format!("{}: {line}", status.name)))?,
@@ -86,7 +90,7 @@ fn tell(line: &str) {
 }
 
 /// Calls `look` until it gives something.
-fn wait<T>(
+pub(super) fn wait<T>(
     args: &Args,
     what: &str,
     mut look: impl FnMut() -> Result<Option<T>, Failure>,
@@ -125,7 +129,9 @@ pub(crate) fn checkpoint(args: &Args) -> Result<ExitCode, Failure> {
                 Ok(Some(new))
             }
             (_, Some(failure)) if failure.time >= asked => fail(&failure.text),
-            _ if status.state.has_ended() => fail("the job has ended before its next checkpoint"),
+            _ if status.state.has_ended() || status.state == State::Queued => {
+                fail("the job has ended before its next checkpoint")
+            }
             _ => Ok(None),
         }
     })?;
@@ -135,6 +141,9 @@ pub(crate) fn checkpoint(args: &Args) -> Result<ExitCode, Failure> {
 
 pub(crate) fn stop(args: &Args) -> Result<ExitCode, Failure> {
     let mut target = Target::find(&args.run)?;
+    if slurm::is_attended(&target.status) {
+        return stop_on_slurm(args, target);
+    }
     let before = target.status.clone();
     let stop = |job| Request::Stop { job, why: None };
     // A supervisor would start the job again, were it not the one to stop it.
@@ -184,6 +193,32 @@ pub(crate) fn stop(args: &Args) -> Result<ExitCode, Failure> {
         return Err(Failure::other(printable(&format!("{}: {line}", ended.name))));
     }
     report(&ended, args.json, line)
+}
+
+/// Its attendant would requeue a job that it had not stopped itself.
+fn stop_on_slurm(args: &Args, mut target: Target) -> Result<ExitCode, Failure> {
+    let before = target.status.clone();
+    slurm::stop(&before)?;
+    if args.no_wait {
+        return report(&before, args.json, "a stop is asked for");
+    }
+    wait(args, "the job to save and end", || {
+        target.refresh().map_err(|error| explain(&target, error))?;
+        Ok(target.status.state.has_ended().then_some(()))
+    })?;
+    let ended = &target.status;
+    let is_unsaved = |it: &Status| matches!(it.state, State::Failed | State::Killed);
+    let (line, has_failed) = match &ended.jobs[..] {
+        [] => (ended.message.clone().unwrap_or(ended.state.name().to_owned()), is_unsaved(ended)),
+        tasks => {
+            let unsaved = |tasks: &[Status]| tasks.iter().filter(|it| is_unsaved(it)).count();
+            (words::census(tasks), unsaved(tasks) > unsaved(&before.jobs))
+        }
+    };
+    if has_failed {
+        return Err(Failure::other(printable(&format!("{}: {line}", ended.name))));
+    }
+    report(ended, args.json, &line)
 }
 
 pub(crate) fn set(args: &SetArgs) -> Result<ExitCode, Failure> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod act;
 mod metrics;
+pub(crate) mod migrate;
 pub(crate) mod report;
 pub(crate) mod status;
 mod survey;
@@ -24,7 +25,7 @@ impl From<rt_control::Error> for Failure {
     }
 }
 
-fn parse_time(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string())
 }
 

@@ -16,7 +16,7 @@ const REMARK: usize = 70;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A run's folder, or a running job's name [default: all your jobs on this machine]
+    /// A run's folder, or a running job's name [default: all your jobs on this machine and on Slurm]
     #[arg(value_hint = clap::ValueHint::DirPath)]
     run: Option<PathBuf>,
     /// Print JSON

@@ -1,6 +1,6 @@
-//! Asks all the jobs of this machine at once: [`survey`].
+//! Asks all the jobs of this machine at once, and adds the user's on Slurm: [`survey`].
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
@@ -24,7 +24,23 @@ pub(super) struct Found {
 }
 
 /// Every job and supervisor by name, with each supervisor followed by its jobs in its own order.
+/// Those on Slurm come last, and an array keeps its tasks within it.
 pub(super) fn survey(patience: Duration) -> Result<Vec<Found>, Failure> {
+    let (mut all, submitted) = (survey_here(patience)?, rt_node::slurm::list());
+    let each = submitted.iter().flat_map(|status| status.jobs.iter().chain([status]));
+    let dirs = HashSet::<&String>::from_iter(each.filter_map(|status| status.dir.as_ref()));
+    // On its own node a job has answered too. A supervisor has more to say than its folder.
+    let is_twice = |it: &Found| it.status.dir.as_ref().is_some_and(|dir| dirs.contains(dir));
+    all.retain(|it| it.supervisor.is_some() || it.status.kind == Kind::Supervisor || !is_twice(it));
+    all.extend(submitted.into_iter().map(|status| Found {
+        status,
+        address: None,
+        supervisor: None,
+    }));
+    Ok(all)
+}
+
+fn survey_here(patience: Duration) -> Result<Vec<Found>, Failure> {
     let addresses = rt_control::listening().map_err(|error| {
         Failure::other(format!("cannot list the jobs in /proc/net/unix: {error}"))
     })?;
@@ -129,7 +145,8 @@ fn merge(row: Status, answer: Option<Status>) -> Status {
 
 /// The folders and sockets of the supervisors that run.
 pub(crate) fn supervisors() -> Result<Vec<(String, Address)>, Failure> {
-    let all = survey(super::PATIENCE)?.into_iter().filter(|it| it.status.kind == Kind::Supervisor);
+    let all =
+        survey_here(super::PATIENCE)?.into_iter().filter(|it| it.status.kind == Kind::Supervisor);
     Ok(all.filter_map(|found| found.status.dir.zip(found.address)).collect())
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rt_control::{Address, Client, Error, Request, State, Status};
+use rt_node::slurm;
 
 use super::PATIENCE;
 use super::survey::{Found, survey};
@@ -21,7 +22,7 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// `run` is a run's folder, a running job's name or program, or a name in `.qoe`.
+    /// `run` is a run's folder, a running job's name, program or id in Slurm, or a name in `.qoe`.
     pub(super) fn find(run: &Path) -> Result<Self, Failure> {
         match Self::of_folder(run) {
             Err(Error::NoRun(_)) => {}
@@ -29,9 +30,13 @@ impl Target {
         }
         let name = run.to_string_lossy();
         let all = if name.contains('/') { Vec::new() } else { survey(PATIENCE)? };
+        let each = all.iter().flat_map(|it| [&it.status].into_iter().chain(&it.status.jobs));
+        let has_id = |it: &&Status| it.slurm.as_ref().is_some_and(|job| job.id == name);
+        let by_id = each.filter(|it| slurm::is_attended(it)).find(has_id);
         let by_name = Vec::from_iter(all.iter().filter(|it| it.status.name == name));
         if by_name.is_empty() {
-            match Self::of_folder(&Path::new(".qoe").join(run)) {
+            let dir = by_id.and_then(|it| it.dir.as_ref()).map(PathBuf::from);
+            match Self::of_folder(&dir.unwrap_or_else(|| Path::new(".qoe").join(run))) {
                 Err(Error::NoRun(_)) => {}
                 found => return Ok(found?),
             }
@@ -53,6 +58,18 @@ impl Target {
     }
 
     pub(super) fn of_folder(dir: &Path) -> Result<Self, Error> {
+        let own = Self::by_itself(dir);
+        let said = match &own {
+            Ok(target) => Some(&target.status),
+            Err(Error::NoRun(_)) => None,
+            Err(_) => return own,
+        };
+        let Some(status) = slurm::look(dir, said) else { return own };
+        Ok(Self { status, client: own.ok().and_then(|own| own.client), listed_by: None })
+    }
+
+    /// What the run says, through its socket or its logs.
+    fn by_itself(dir: &Path) -> Result<Self, Error> {
         let asked = Client::of_folder(dir).and_then(|client| {
             let ask = |mut client: Client| Ok((client.ask(&Request::Status, PATIENCE)?, client));
             client.map(ask).transpose()
@@ -77,6 +94,9 @@ impl Target {
     }
 
     fn of_found(found: &Found) -> Result<Self, Failure> {
+        if let Some(dir) = found.status.dir.as_ref().filter(|_| slurm::is_attended(&found.status)) {
+            return Ok(Self::of_folder(dir.as_ref())?);
+        }
         let answers = found.address.filter(|_| found.status.state != State::Silent);
         let mut client = answers.and_then(|address| Client::connect(&address).ok());
         let mut status = found.status.clone();
@@ -109,6 +129,8 @@ impl Target {
 
     /// Looks again: through the socket while there is one, and then in the folder.
     pub(super) fn refresh(&mut self) -> Result<(), Error> {
+        // The program knows nothing of requeues.
+        self.client.take_if(|_| slurm::is_attended(&self.status));
         match self.client.as_mut().map(|client| client.ask(&Request::Status, PATIENCE)) {
             Some(Ok(status)) => self.status = status,
             Some(Err(Error::Silent)) => {}

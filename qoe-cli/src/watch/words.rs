@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use qoe::supervisor::{count, rate, roughly};
-use rt_control::{DomainUse, Kind, Note, State, Status, Time};
+use rt_control::{DomainUse, Kind, Note, SlurmJob, State, Status, Time};
 use rt_core::{Bytes, Fraction};
 
 pub(super) const UNKNOWN: &str = "-";
@@ -153,6 +153,19 @@ fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     Some(Vec::from_iter(parts.into_iter().flatten()).join(", ")).filter(|text| !text.is_empty())
 }
 
+/// As in "job 8812, on n7, requeued once, 2h 5min to its time limit".
+fn in_slurm(job: &SlurmJob, now: Time) -> Option<String> {
+    joined([
+        Some(format!("job {}", job.id)),
+        job.nodes.as_ref().map(|nodes| format!("on {nodes}")),
+        job.restarts.filter(|count| *count > 0).map(|count| match count {
+            1 => "requeued once".to_owned(),
+            _ => format!("requeued {count} times"),
+        }),
+        job.ends.map(|ends| format!("{} to its time limit", time(ends.since(now).as_secs_f64()))),
+    ])
+}
+
 /// All that is known of one job, as labels with their text.
 pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
     let dated = |note: &Option<Note>| {
@@ -227,6 +240,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
     let after = [
         ("set", joined(status.settings.iter().cloned().map(Some))),
         ("allocation", allocation),
+        ("slurm", status.slurm.as_ref().and_then(|job| in_slurm(job, now))),
         ("account", account),
         ("checkpoint", checkpoint),
         ("decision", dated(&status.decision)),

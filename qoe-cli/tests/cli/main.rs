@@ -1,6 +1,8 @@
 //! The `qoe` command, run as a user runs it.
 
 mod check;
+#[path = "../../../.ci/cluster.rs"]
+mod cluster;
 mod doctor;
 mod inspect;
 mod lab;
@@ -17,6 +19,7 @@ mod scenario;
 mod schema;
 mod share;
 mod signals;
+mod slurm;
 mod watch;
 
 use std::process::Command;

@@ -53,9 +53,8 @@ fn the_schema_and_the_parser_agree_on_the_keys() {
     for (path, keys) in &found {
         for key in &every_key {
             let file = file_with(path, key);
-            let is_refused = Policy::parse("probe", &file).is_err_and(|error| {
-                error.cause().contains("unknown key") || error.cause().contains("cannot enforce")
-            });
+            let is_refused = Policy::parse("probe", &file)
+                .is_err_and(|error| error.cause().contains("unknown key"));
             assert_eq!(keys.contains(*key), !is_refused, "{file}");
         }
     }

@@ -11,7 +11,7 @@ use rt_progress::Totals;
 use super::Monitor;
 use crate::governor::process_time;
 use crate::journal::Event;
-use crate::suspension;
+use crate::{slurm, suspension};
 
 /// A status stays cheap in a program with thousands of domains.
 const LISTED_DOMAINS: usize = 100;
@@ -156,8 +156,8 @@ impl Monitor<'_> {
         runtime.heaps.describe(&mut status);
         status.domains = domains();
         status.settings = self.layers.settings();
-        (status.allocation, status.supervisor) =
-            (self.allotted.allocation, self.allotted.supervisor.clone());
+        status.allocation = self.allotted.allocation.or_else(slurm::allocation);
+        status.supervisor.clone_from(&self.allotted.supervisor);
         status
     }
 }

@@ -62,7 +62,9 @@ fn find(runtime: &Runtime, policy: &Policy, rules: &Rules) -> Vec<String> {
         }
     }
     for action in policy.rules.iter().flat_map(|rule| rule.actions()) {
-        if let Action::Call(name) = action
+        if *action == Action::Migrate && rt_control::Mailbox::inherited().is_none() {
+            found.push(crate::slurm::CANNOT_MIGRATE.to_owned());
+        } else if let Action::Call(name) = action
             && !runtime.callbacks.has(name)
         {
             found.push(format!("a rule calls {name:?}, which the program has not registered"));

@@ -32,7 +32,7 @@ use crate::exit::{Exit, Status};
 use crate::governor::{Governor, process_time};
 use crate::journal::Event;
 use crate::policy_file::PolicyFile;
-use crate::{Runtime, grace, limits, suspension};
+use crate::{Runtime, grace, limits, slurm, suspension};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -90,9 +90,10 @@ impl<'a> Monitor<'a> {
         // The program may ask for its progress before the first tick.
         runtime.report.lock().done = rt_progress::Totals::now().work();
         unaccounted(|| {
-            (monitor.layers, monitor.wanted) = (Layers::new(policy.clone()), policy.clone());
+            (monitor.layers, monitor.wanted) = (Layers::new(policy.clone()), policy);
+            monitor.layers.allocated = slurm::ceilings();
             monitor.idle_settings.restart();
-            monitor.apply(policy);
+            monitor.apply(monitor.layers.in_force());
             if let Some(allotment @ Request::Allot { .. }) = allotment
                 && let Err(cause) = monitor.answer(allotment)
             {

@@ -8,7 +8,7 @@ use rt_policy::{Action, Decision, Reading, Rule, RuleEngine};
 
 use crate::journal::Event;
 use crate::limits::in_policy_units;
-use crate::{Runtime, suspension};
+use crate::{Runtime, slurm, suspension};
 
 #[derive(Default)]
 pub(super) struct Rules {
@@ -63,6 +63,7 @@ fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
             runtime.stopping_rule.lock().get_or_insert(reason);
             alarm.stop(Reason::Rule);
         }
+        Action::Migrate => slurm::migrate(reason, journal),
         Action::ShrinkHeap => runtime.heaps.shrink(),
         Action::Suspend(time) => suspension::begin(time, alarm),
         Action::Call(name) => runtime.callbacks.call(&name, reason),

@@ -102,7 +102,7 @@ impl Job {
         self.news.push(Event::Ended {
             status: ending.status,
             message,
-            stopped: self.stop.is_some(),
+            stopped: self.stop.is_some() || self.stopped_because.is_some(),
         });
         (ending, self.update(elapsed, None))
     }

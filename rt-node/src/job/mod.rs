@@ -1,5 +1,6 @@
 //! A running job: [`Job`].
 
+mod batch;
 mod control;
 mod ending;
 mod kept;
@@ -54,6 +55,10 @@ pub struct Update {
 /// at once.
 pub struct Job {
     first: Child,
+    /// The file name of its program.
+    program: String,
+    /// If it is a Slurm job of ours.
+    batch: Option<batch::Batch>,
     start: Instant,
     /// When the first process was seen to have ended.
     end: Option<Duration>,
@@ -79,6 +84,7 @@ pub struct Job {
     /// Limits that could not be set, which matter only if the program turns out not to be linked.
     unenforced: Vec<String>,
     is_settled: bool,
+    settling: Duration,
     next_look: Duration,
     next_poll: Duration,
     next_sample: Duration,
@@ -119,11 +125,14 @@ impl Job {
                 kind: Kind::Unlinked,
                 process: first.id(),
                 host: rt_control::host(),
-                program,
+                slurm_job: rt_control::SlurmJob::own_id(),
+                program: program.clone(),
                 problem,
                 policy,
             }],
             first,
+            program,
+            batch: None,
             start,
             end: None,
             limits,
@@ -141,6 +150,7 @@ impl Job {
             logbook,
             unenforced,
             is_settled: false,
+            settling: SETTLING,
             next_look: TICK / 2,
             next_poll: Duration::ZERO,
             next_sample: Duration::ZERO,
@@ -187,7 +197,9 @@ impl Job {
         let was_running = self.linked.is_running();
         let (first, cgroup) = (self.first.id(), self.limits.cgroup());
         let alive = self.end.is_none().then_some(first);
-        let waiting = self.linked.answer(alive, |id| measure::belongs(id, first, cgroup));
+        let is_rank = |id| self.batch.as_ref().is_some_and(|batch| batch.owns(id));
+        let waiting =
+            self.linked.answer(alive, |id| measure::belongs(id, first, cgroup) || is_rank(id));
         waiting.iter().for_each(|call| self.greet(call));
         match (was_running, self.linked.is_running()) {
             (false, true) => {
@@ -245,7 +257,7 @@ impl Job {
 
     fn tell_of_idle_settings(&mut self) {
         let mut idle = std::mem::take(&mut self.unenforced);
-        idle.extend(idle::settings(&self.steering.policy));
+        idle.extend(idle::settings(&self.steering.policy, self.steering.can_migrate));
         idle.extend(self.steering.idle_settings(self.output.is_some()));
         self.warn(idle);
     }
@@ -261,10 +273,10 @@ impl Job {
         self.gauge.tick(now, || self.counters.cpu_time);
         let orders = self.steering.judge(now, &self.counters, &mut self.news);
         self.obey(&orders, now);
-        if self.linked.was_seen || now < SETTLING && self.output.is_none() {
+        if self.linked.was_seen || now < self.settling && self.output.is_none() {
             return None;
         }
-        self.track(now, now >= SETTLING);
+        self.track(now, now >= self.settling);
         if self.steering.has_balloon()
             && let Some(available) = self.limits.available(&self.steering.policy)
         {

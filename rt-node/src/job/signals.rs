@@ -48,10 +48,21 @@ impl Job {
         // Before the signal, since a process that it ends disowns its children.
         let all = self.processes();
         if self.limits.cgroup().is_none() {
-            self.followers = all.iter().copied().filter_map(measure::open).collect();
+            let known = all.iter().copied().chain(self.others());
+            self.followers =
+                BTreeSet::from_iter(known).into_iter().filter_map(measure::open).collect();
         }
         addressed.insert(self.first.id());
-        send(signal, addressed.iter().copied().filter(|id| !has_it(id)));
+        let launchers = self.batch.is_some().then(|| self.launchers());
+        if let Some((batch, found)) = self.batch.as_mut().zip(launchers) {
+            // Once a script has ended, its launchers are no longer found beneath it.
+            batch.launchers.sheltered.extend(found.sheltered);
+            batch.launchers.has_steps |= found.has_steps;
+        }
+        let sheltered = self.batch.iter().flat_map(|batch| &batch.launchers.sheltered);
+        let sheltered = BTreeSet::from_iter(sheltered.copied());
+        send(signal, (&addressed - &sheltered).into_iter().filter(|id| !has_it(id)));
+        addressed.extend(sheltered);
         addressed.extend(all.into_iter().filter(has_it));
         self.stop = Some((signal, addressed));
 

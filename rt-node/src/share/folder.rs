@@ -20,7 +20,7 @@ struct Stored<T> {
 
 /// Whether a file must survive a power cut.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Durability {
+pub(crate) enum Durability {
     Synced,
     Cached,
 }
@@ -71,7 +71,7 @@ pub(super) fn encode(content: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 /// `None` if there is no such file.
-pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
     let parse = |bytes: Vec<u8>| -> io::Result<T> {
         match serde_json::from_slice::<Stored<serde::de::IgnoredAny>>(&bytes)?.version {
             VERSION => Ok(serde_json::from_slice::<Stored<T>>(&bytes)?.content),
@@ -85,7 +85,7 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error>
 }
 
 /// Replaces the file atomically. Only its owner may read it, since an environment holds secrets.
-pub(super) fn write(path: &Path, content: &impl Serialize, need: Durability) -> Result<(), Error> {
+pub(crate) fn write(path: &Path, content: &impl Serialize, need: Durability) -> Result<(), Error> {
     let replace = || -> io::Result<()> {
         let temporary = path.with_added_extension("new");
         let mut options = File::options();

@@ -4,7 +4,7 @@
 //! stored before its keeper starts, and a keeper records it before the job starts. So whenever a
 //! supervisor is killed, the next can tell of each job whether it has not begun, runs, or has ended.
 
-mod folder;
+pub(crate) mod folder;
 mod intake;
 mod journal;
 mod keeper;

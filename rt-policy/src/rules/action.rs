@@ -8,15 +8,13 @@ use crate::error::{Fault, Parsed};
 use crate::file::{Entry, Fields, Key, Node, Printed, Shape, choose, word_for};
 use crate::units::{parse_period, print_time};
 
-const WORDS: [(&str, Action); 4] = [
+const WORDS: [(&str, Action); 5] = [
     ("log", Action::Log),
     ("checkpoint", Action::Checkpoint),
     ("stop", Action::Stop),
     ("shrink_heap", Action::ShrinkHeap),
+    ("migrate", Action::Migrate),
 ];
-
-/// Actions of the format that this version has no mechanism for.
-const UNENFORCEABLE: [&str; 1] = ["migrate"];
 
 /// The actions that take a value.
 const KEYS: &[Key] = &[
@@ -43,6 +41,8 @@ pub enum Action {
     Stop,
     /// Halve each of the program's heaps.
     ShrinkHeap,
+    /// Checkpoint, and go on on another node.
+    Migrate,
     /// Pause the job for this time.
     Suspend(Duration),
     /// Run the callback that the program registered under this name.
@@ -73,11 +73,7 @@ pub(super) fn read(entry: &Entry) -> Parsed<Vec<Action>> {
 
 impl Action {
     fn read(node: &Node) -> Parsed<Self> {
-        let word = node.text().or_else(|| Some(&node.entries()?.first()?.key)).unwrap_or_default();
-        if let Some(name) = UNENFORCEABLE.iter().find(|name| name.eq_ignore_ascii_case(word)) {
-            return Err(node.blame(Fault::unenforceable(name)));
-        }
-        if node.text().is_some() {
+        if let Some(word) = node.text() {
             return Self::from_word(word).map_err(|fault| node.blame(fault));
         }
         let fields = Fields::new(node, "an action", KEYS)?;

@@ -86,3 +86,18 @@ fn a_bad_setting_is_named_and_changes_nothing() {
     }
     assert_eq!(layers.settings(), ["cpu=50%"]);
 }
+
+#[test]
+fn an_allocation_lowers_limits_and_leaves_the_balloon_beneath_it() {
+    let within = |yaml| {
+        let mut layers = layers(yaml, "");
+        layers.allocated =
+            Ceilings { cpu: Cores::new(2.0), memory: Some(Bytes::mib(100)), heap: None };
+        layers.in_force()
+    };
+    let all = "resources: { cpu: { limit: 2 cores }, memory: { limit: 100MiB } }";
+    let less = "resources: { cpu: { limit: 50% }, memory: { limit: 10MiB } }";
+    assert_eq!((within(""), within(less)), (policy(all), policy(less)));
+    let ballooned = within("resources: { cpu: { limit: 8 cores, balloon: { max_slowdown: 5% } } }");
+    assert_eq!((ballooned.cpu.most(), ballooned.cpu.balloon.is_some()), (Cores::new(2.0), true));
+}

@@ -55,9 +55,10 @@ fn slips_of_yaml_are_named() {
 }
 
 #[test]
-fn what_has_no_mechanism_is_not_called_unknown() {
+fn migrate_takes_no_node() {
     let text = rule("resource: cpu, above: 1%", "{ migrate: n2 }");
-    assert_eq!(refusal(&text, &[]).cause(), "this version of qoe cannot enforce `migrate`");
+    assert!(refusal(&text, &[]).cause().contains("`migrate`"));
+    rt_policy::Policy::parse("p", &text.replace("{ migrate: n2 }", "migrate")).unwrap();
 }
 
 #[test]

@@ -32,7 +32,7 @@ const GLANCE: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Show only these runs, which may have ended or be on other hosts [default: all your jobs on
-    /// this machine]
+    /// this machine and on Slurm]
     #[arg(value_name = "RUN", value_hint = clap::ValueHint::DirPath)]
     runs: Vec<PathBuf>,
     /// The time between looks

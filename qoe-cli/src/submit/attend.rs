@@ -1,0 +1,38 @@
+//! `qoe attend`: the one line of a batch script that does anything.
+//!
+//! A job may wait in the queue while qoe is upgraded, so these options are only ever added to.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rt_node::slurm::Attendant;
+
+use crate::failure::Failure;
+use crate::watch::parse_time;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[arg(long)]
+    dir: PathBuf,
+    #[arg(long)]
+    policy: Option<PathBuf>,
+    #[arg(long)]
+    policy_text: Option<String>,
+    #[arg(long)]
+    progress: Option<String>,
+    #[arg(long)]
+    tries: u32,
+    #[arg(long, value_parser = parse_time)]
+    margin: Option<Duration>,
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
+    let mut it = Attendant::new(args.dir, args.command);
+    (it.policy, it.policy_text, it.progress) = (args.policy, args.policy_text, args.progress);
+    (it.tries, it.margin) = (args.tries, args.margin);
+    Ok(ExitCode::from(it.run()?))
+}

@@ -1,0 +1,232 @@
+//! `qoe submit`: runs a command, or the jobs of a file, on Slurm.
+
+pub(crate) mod attend;
+pub(crate) mod words;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use rt_node::slurm::{Options, Submission};
+use rt_node::{Launch, Pattern, jobs_file};
+use rt_policy::share::{Budget, Class, JobsFile};
+use serde::Serialize;
+
+use crate::failure::Failure;
+use crate::output::{self, printable};
+use crate::run::or_variable;
+use crate::watch::parse_time;
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "qoe submit [OPTIONS] [SBATCH OPTIONS] -- COMMAND...\n       \
+                      qoe submit [OPTIONS] [SBATCH OPTIONS] JOBS.yaml",
+    after_help = "Any other option is passed on to sbatch, as in --time=4:00:00, -p long, -n 8 or --array=0-9."
+)]
+pub(crate) struct Args {
+    /// A jobs file, as for `qoe share`; each job becomes a Slurm job
+    #[arg(value_name = "JOBS.yaml", conflicts_with_all = ["policy", "progress", "tries"])]
+    file: Vec<PathBuf>,
+    /// The policy file [default: QOE_POLICY, or no limits but the allocation's]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The run's folder, which every node must see; for a jobs file, the one that holds `jobs`
+    /// [default: QOE_DIR, or a folder in .qoe]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Read progress from lines of output that match, as for `qoe run`
+    #[arg(long, value_name = "REGEX")]
+    progress: Option<String>,
+    /// Give it up after so many tries in a row that gain nothing [default: 3]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    tries: Option<u32>,
+    /// Stop it this long before its time limit, such as 5min [default: from what a save is seen to take]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    margin: Option<Duration>,
+    /// Submit also the file's jobs that have finished before
+    #[arg(long, conflicts_with = "command")]
+    fresh: bool,
+    /// Print the batch script, and submit nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// The program and its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    name: String,
+    dir: String,
+    /// `submitted`, `in_queue`, `finished` or `dry_run`.
+    outcome: &'static str,
+    job: Option<String>,
+    script: Option<String>,
+}
+
+fn tell(text: &str) {
+    text.lines()
+        .filter(|it| !it.is_empty())
+        .for_each(|it| _ = writeln!(io::stderr(), "{}", printable(it)));
+}
+
+fn warn(message: &str) {
+    tell(&format!("qoe: warning: {}", printable(message)));
+}
+
+fn of_command(args: &Args, options: Options) -> Result<Submission, Failure> {
+    let dir = or_variable(args.dir.clone(), "QOE_DIR");
+    let mut submission = Submission::of_command(args.command.clone(), dir.as_deref(), options)?;
+    let attendant = &mut submission.attendant;
+    // A fault is found now, and not after a day in the queue.
+    if let Some(policy) = or_variable(args.policy.clone(), "QOE_POLICY") {
+        Launch::new(Command::new(&args.command[0])).policy(&policy)?;
+        attendant.policy = Some(std::path::absolute(policy).map_err(Failure::other)?);
+    }
+    args.progress.as_deref().map(str::parse::<Pattern>).transpose()?;
+    attendant.progress.clone_from(&args.progress);
+    attendant.tries = args.tries.unwrap_or(attendant.tries);
+    Ok(submission)
+}
+
+fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Submission>, Failure> {
+    if let Some(option) = ["wait", "chdir"].into_iter().find(|option| options.has(option)) {
+        return Err(Failure::usage(format!(
+            "--{option} is for one command, and not for a jobs file\n  help: leave it out"
+        )));
+    }
+    let mut file = jobs_file::load(path).map_err(|error| {
+        let is_program =
+            |it: std::fs::Metadata| it.is_file() && it.permissions().mode() & 0o111 != 0;
+        let is_yaml = path.extension().is_some_and(|it| it == "yaml" || it == "yml");
+        if !is_yaml && path.metadata().map_or(true, is_program) {
+            no_dashes(path)
+        } else {
+            Failure::usage(error)
+        }
+    })?;
+    idle_settings(&file).for_each(warn);
+    // Slurm starts a user's jobs of one priority in the order in which they came.
+    file.jobs.sort_by_key(|job| job.needs.class != Class::High);
+    let dir = args.dir.clone().unwrap_or_else(|| crate::share::default_dir(path));
+    file.jobs.iter().map(|job| Ok(Submission::of_job(job, &dir, options.clone())?)).collect()
+}
+
+fn idle_settings(file: &JobsFile) -> impl Iterator<Item = &'static str> {
+    let has_deadline = file.jobs.iter().any(|job| job.deadline.is_some());
+    let all = [
+        (file.jobs.is_empty(), "the file has no job"),
+        (file.budget != Budget::default(), "`budget` has no effect, since Slurm decides what runs"),
+        (!file.reservations.is_empty(), "`reservations` has no effect, since Slurm has its own"),
+        (has_deadline, "`deadline` has no effect, since a job keeps what Slurm has given it"),
+    ];
+    all.into_iter().filter(|(holds, _)| *holds).map(|(_, message)| message)
+}
+
+fn no_dashes(word: &Path) -> Failure {
+    Failure::usage(format!(
+        "{word:?} is no jobs file\n  help: put `--` before a program, as in `qoe submit --time=60 -- ./solver`"
+    ))
+}
+
+pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
+    let is_parsable = options.has("parsable");
+    let mut all = match (&args.file[..], &args.command[..]) {
+        ([], [_, ..]) => vec![of_command(args, options)?],
+        ([file], []) => of_file(file, args, &options)?,
+        ([], []) => {
+            return Err(Failure::usage(
+                "there is nothing to submit\n  help: name a jobs file, or a command after `--`",
+            ));
+        }
+        ([first, ..], []) => return Err(no_dashes(first)),
+        ([stray, ..], _) => {
+            return Err(Failure::usage(format!(
+                "{stray:?} stands before `--`, and is no option's value\n  help: give a jobs file or a \
+                 command, and write an optional value with `=`, as in --nice=10"
+            )));
+        }
+    };
+    let qoe = std::env::current_exe()
+        .map_err(|error| Failure::other(format!("cannot tell where `qoe` is: {error}")))?;
+    let (mut reports, mut status) = (Vec::new(), Ok(0));
+    for submission in &mut all {
+        submission.attendant.margin = args.margin;
+        let name = submission.name();
+        submission.warnings().iter().for_each(|warning| warn(&format!("{name}: {warning}")));
+        match submit(submission, args, &qoe) {
+            Ok((report, code)) => {
+                if !args.json {
+                    describe(&report, is_parsable).as_deref().map_or(Ok(()), output::text)?;
+                }
+                reports.push(report);
+                status = Ok(code);
+            }
+            // The same command submits the rest.
+            Err(failure) => {
+                status = Err(failure);
+                break;
+            }
+        }
+    }
+    match &reports[..] {
+        _ if !args.json => {}
+        _ if args.command.is_empty() => output::json(&reports)?,
+        reports => reports.iter().try_for_each(output::json)?,
+    }
+    status.map(ExitCode::from)
+}
+
+fn submit(submission: &Submission, args: &Args, qoe: &Path) -> Result<(Report, u8), Failure> {
+    let (name, dir) = (submission.name(), &submission.attendant.dir);
+    let report = |outcome, job, script| Report {
+        name: name.clone(),
+        dir: dir.to_string_lossy().into_owned(),
+        outcome,
+        job,
+        script,
+    };
+    let is_of_file = args.command.is_empty();
+    if args.dry_run {
+        return Ok((report("dry_run", None, Some(submission.script(qoe))), 0));
+    }
+    match submission.rival()? {
+        Some(job) if is_of_file => return Ok((report("in_queue", Some(job), None), 0)),
+        Some(job) => {
+            return Err(Failure::other(format!(
+                "job {job} is in the queue, and has the folder {dir:?}\n  help: stop that one with \
+                 `qoe stop {job}`, or give this one a --dir of its own"
+            )));
+        }
+        None if is_of_file && !args.fresh && submission.has_finished() => {
+            return Ok((report("finished", None, None), 0));
+        }
+        None => {}
+    }
+    let accepted = submission.submit(qoe)?;
+    tell(&accepted.remarks);
+    let outcome = if accepted.job.is_some() { "submitted" } else { "dry_run" };
+    Ok((report(outcome, accepted.job, None), accepted.status))
+}
+
+fn describe(
+    Report { name, dir, outcome, job, script }: &Report,
+    is_parsable: bool,
+) -> Option<String> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let dir = Path::new(dir).strip_prefix(here).unwrap_or(dir.as_ref()).display();
+    let line = match (*outcome, job) {
+        ("dry_run", _) => return script.clone(),
+        _ if is_parsable => return job.clone(),
+        ("submitted", Some(job)) => format!("submitted as job {job}, with the folder {dir}"),
+        (_, Some(job)) => format!("is in the queue already, as job {job}"),
+        (_, None) => "has finished before; --fresh runs it again".to_owned(),
+    };
+    Some(printable(&format!("{name}: {line}")))
+}

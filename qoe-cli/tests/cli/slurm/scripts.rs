@@ -1,0 +1,65 @@
+//! The batch script, and what `qoe submit` refuses. These need no Slurm.
+
+use crate::lab::Lab;
+
+/// A script of this form may be waiting in a queue, so a later `qoe attend` must take it too.
+#[test]
+fn a_dry_run_prints_the_whole_script_and_makes_nothing() {
+    let lab = Lab::new();
+    lab.write("p.yaml", "");
+    let line = "submit -n 2 --policy p.yaml --dry-run -t5 --dir d --margin 2min --progress ^(.) \
+                --comment mine -- srun prog --dry-run $x";
+    let outcome = lab.run(&Vec::from_iter(line.split(' ')));
+    let here = lab.path("").canonicalize().unwrap();
+    let script = outcome.stdout.replace(here.to_str().unwrap(), "/here");
+    let qoe = std::fs::canonicalize(env!("CARGO_BIN_EXE_qoe")).unwrap();
+    let expected = "#!/bin/bash\n#SBATCH --ntasks=2\n#SBATCH --time=5\n#SBATCH --comment=\"qoe:/here/d mine\"\n\
+        #SBATCH --requeue\n#SBATCH --job-name=srun\n#SBATCH --open-mode=append\n#SBATCH --signal=B:URG@300\n\
+        cd /here || exit\nexec qoe attend --dir=/here/d --policy=/here/p.yaml --progress='^(.)' --tries=3 \
+        --margin=120s -- srun prog --dry-run '$x'\n";
+    assert_eq!(script.replace(qoe.to_str().unwrap(), "qoe"), expected);
+    assert!(!lab.path("d").exists());
+}
+
+#[test]
+fn a_mistake_is_refused_before_it_waits_in_a_queue() {
+    let lab = Lab::new();
+    lab.write("bad.yaml", "resources: { memry: {} }");
+    lab.write(
+        "jobs.yaml",
+        "budget: { cpu: 2 cores }\njobs: [{ name: a, command: 'true', class: low }]",
+    );
+    for (line, cause) in [
+        ("", "nothing to submit"),
+        ("./solver", "put `--` before a program"),
+        ("./solver input.dat", "put `--` before a program"),
+        ("--nice 5 -- true", "--nice=10"),
+        ("--policy bad.yaml -- true", "memry"),
+        ("--progress ( -- true", "unclosed group"),
+        ("--array 5-1 -- true", "no part of an array"),
+        ("--signal USR1@60 -- true", "--margin"),
+        ("--wait jobs.yaml", "for one command"),
+        ("bad.yaml", "resources"),
+    ] {
+        let words = ["submit", "--dry-run"].into_iter().chain(line.split_whitespace());
+        let outcome = lab.run(&Vec::from_iter(words));
+        assert_eq!(outcome.status, Some(2), "{line}");
+        assert!(outcome.stderr.contains(cause), "{line}: {}", outcome.stderr);
+    }
+    let outcome = lab.run(&["submit", "jobs.yaml", "--dry-run"]);
+    assert!(
+        outcome.stderr.contains("`budget` has no effect") && outcome.stdout.contains("--nice=100")
+    );
+}
+
+#[test]
+fn only_a_submitted_job_can_migrate_and_the_others_say_so() {
+    let lab = Lab::new();
+    lab.write("p.yaml", "rules: [{ when: { resource: memory, above: 1KiB }, do: migrate }]");
+    let run = lab.start(&["run", "--policy=p.yaml", "--dir=d", "sh", "-c", crate::linked::SUBJECT]);
+    lab.wait_for("err", "only a job that `qoe submit` has started can move");
+    let refused = lab.outsider(&["migrate", "d"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("`qoe submit` has not started it"));
+    lab.write("end", "");
+    assert_eq!(run.finish().status, Some(0));
+}

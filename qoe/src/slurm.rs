@@ -1,0 +1,47 @@
+//! What a linked program does because it is in a Slurm job.
+
+use rt_control::{Allocation, Mailbox, Request};
+use rt_core::{Bytes, Cores};
+use rt_policy::Ceilings;
+
+use crate::journal::Journal;
+use crate::signals::shielded;
+
+/// At its own limit a program saves and stops, and at Slurm's it is killed. So its own comes first.
+const MEMORY_SHARE: f64 = 0.95;
+
+/// Why the action `migrate` has no effect where there is no [`Mailbox`].
+pub const CANNOT_MIGRATE: &str =
+    "a rule asks for `migrate`, but only a job that `qoe submit` has started can move";
+
+/// The limits that follow from the allocation.
+pub(crate) fn ceilings() -> Ceilings {
+    let allocated = rt_host::slurm_allocation();
+    let memory = allocated.memory.map(|memory| memory.scale(MEMORY_SHARE));
+    Ceilings { cpu: allocated.cpu, memory, heap: None }
+}
+
+/// The allocation as a status shows it, if there is one.
+pub(crate) fn allocation() -> Option<Allocation> {
+    let allocated = rt_host::slurm_allocation();
+    Some(Allocation {
+        cpu_cores: Some(allocated.cpu.map(Cores::get)?),
+        memory_bytes: allocated.memory.map(Bytes::get),
+        heap_bytes: None,
+    })
+}
+
+/// Explains a limit on memory that is in no policy.
+pub(crate) fn describe_memory_limit(limit: u64) -> Option<String> {
+    let allocated = rt_host::slurm_allocation().memory?;
+    (allocated.scale(MEMORY_SHARE).get() == limit)
+        .then(|| format!(" ({:.0}% of the {allocated} from Slurm)", MEMORY_SHARE * 100.0))
+}
+
+/// Asks for a move. The job's attendant stops the program if there is another node to go to.
+pub(crate) fn migrate(reason: String, journal: &Journal) {
+    let Some(mailbox) = Mailbox::inherited() else { return journal.warn(CANNOT_MIGRATE) };
+    if let Err(error) = shielded(|| mailbox.send(&Request::migrate(None, Some(reason)))) {
+        journal.warn(format_args!("cannot ask for a move in {:?}: {error}", mailbox.path()));
+    }
+}

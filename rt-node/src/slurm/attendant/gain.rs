@@ -1,0 +1,124 @@
+//! What a try has gained, from the run's logs: [`Gain`].
+
+use std::path::Path;
+
+use rt_control::logs::{self, Event};
+use rt_control::{Status, Time};
+
+/// A program that starts from its beginning each time gets about as far, give or take.
+const NOISE: f64 = 1.02;
+
+/// What the events of one try add up to.
+#[derive(Default)]
+pub(super) struct Gain {
+    /// The last linked program of the try, as its events alone tell it.
+    pub(super) program: Option<Status>,
+    has_finished_a_step: bool,
+    /// The work that the last program went on from, and why it has saved since.
+    from: f64,
+    saves: Vec<String>,
+    /// Whether the events are now those of the script around the programs.
+    is_outside: bool,
+}
+
+impl Gain {
+    pub(super) fn since(dir: &Path, start: Time) -> Self {
+        let mut gain = Self::default();
+        // A folder without logs has gained nothing.
+        _ = logs::events(dir, |event| {
+            if event.time.seconds() + 0.001 >= start.seconds() {
+                gain.take(&event);
+            }
+        });
+        gain
+    }
+
+    fn take(&mut self, event: &Event) {
+        match event.kind() {
+            "started" if event.text("kind") == Some("unlinked") => self.is_outside = true,
+            "started" => {
+                (self.program, self.from) = (Some(Status::default()), 0.0);
+                (self.saves, self.is_outside) = (Vec::new(), false);
+            }
+            // Only a supervisor writes this field.
+            "ended" if event.fields["stopped"].is_boolean() => self.is_outside = true,
+            _ if self.is_outside => {}
+            "resumed" => self.from = event.number("done").unwrap_or(0.0),
+            "checkpoint" => {
+                let reason = event.text("reason").unwrap_or_default().to_owned();
+                self.saves.retain(|known| *known != reason);
+                self.saves.push(reason);
+            }
+            // One that an earlier try has finished says so in a message.
+            "ended" if event.number("status") == Some(0.0) && event.text("message").is_none() => {
+                self.has_finished_a_step = true;
+            }
+            _ => {}
+        }
+        if let Some(program) = self.program.as_mut().filter(|_| !self.is_outside) {
+            program.absorb(event);
+        }
+    }
+
+    /// Whether the next try starts further on than this one did. `last` has the figures of the last
+    /// sample. `best` is the most that a pattern has seen done, and is brought up to date.
+    pub(super) fn is_any(&self, last: &Status, best: &mut f64) -> bool {
+        let done = last.done.unwrap_or(0.0);
+        let Some(program) = &self.program else {
+            let is_further = last.unit.as_deref() == Some("output") && done > *best * NOISE;
+            *best = if is_further { done } else { *best };
+            return is_further;
+        };
+        // A program that starts over its limit makes one step, saves and fails, and would for ever.
+        let is_futile = |reason: &String| reason == "limit" && program.exit_status == Some(1);
+        // A program may have no meter, and a killed one no sample as late as its checkpoint.
+        let is_metered = (self.from > 0.0 || last.total.is_some()) && program.exit_status.is_some();
+        let has_saved = !self.saves.iter().all(is_futile);
+        self.has_finished_a_step || has_saved && (!is_metered || done > self.from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn gains(events: &[&Value], done: f64) -> bool {
+        let (mut gain, mut last) = (Gain::default(), Status::default());
+        events.iter().for_each(|event| gain.take(&Event::now(event)));
+        last.done = Some(done);
+        gain.is_any(&last, &mut 0.0)
+    }
+
+    #[test]
+    fn only_saved_work_or_a_finished_step_is_a_gain() {
+        let (started, resumed) =
+            (json!({"event": "started"}), json!({"event": "resumed", "done": 5}));
+        let [timed, forced] =
+            ["time", "limit"].map(|it| json!({"event": "checkpoint", "reason": it}));
+        let [finished, stopped, failed] =
+            [0, 75, 1].map(|it| json!({"event": "ended", "status": it}));
+        let skipped = json!({"event": "ended", "status": 0, "message": "finished before"});
+        assert!(gains(&[&started, &resumed, &timed, &stopped], 6.0));
+        assert!(!gains(&[&started, &resumed, &timed, &stopped], 5.0));
+        assert!(!gains(&[&started, &resumed], 9.0));
+        assert!(gains(&[&started, &resumed, &timed], 5.0));
+        assert!(gains(&[&started, &timed, &stopped], 0.0));
+        assert!(gains(&[&started, &resumed, &forced, &stopped], 6.0));
+        assert!(!gains(&[&started, &resumed, &forced, &failed], 6.0));
+        assert!(gains(&[&started, &finished, &started, &failed], 0.0));
+        assert!(!gains(&[&started, &skipped, &started, &failed], 0.0));
+    }
+
+    #[test]
+    fn a_pattern_must_see_more_than_in_any_try_before() {
+        let (mut last, mut best) = (Status::default(), 0.0);
+        let seen = [("cpu_s", 900.0), ("output", 100.0), ("output", 101.0), ("output", 200.0)];
+        let gains = seen.map(|(unit, done)| {
+            (last.unit, last.done) = (Some(unit.to_owned()), Some(done));
+            Gain::default().is_any(&last, &mut best)
+        });
+        assert_eq!(gains, [false, true, false, true]);
+    }
+}

@@ -1,0 +1,49 @@
+//! Finds the programs in a job that start its ranks, most of which must not be sent SIGTERM.
+//!
+//! | launcher | on SIGTERM | so its ranks are reached |
+//! |---|---|---|
+//! | `srun` | kills them | through Slurm, which signals each task |
+//! | Open MPI's `mpirun` | passes it on, and kills them a second later | directly, those on this node |
+//! | MPICH's and Intel's `mpiexec` | passes it on, and waits | through it |
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::measure;
+
+/// What a job's processes are, from its first one down.
+#[derive(Default)]
+pub(crate) struct Launchers {
+    /// The processes that get no signal from us.
+    pub(crate) sheltered: BTreeSet<u32>,
+    /// Whether the job runs `srun` itself, and not through `mpiexec` or a linked program.
+    pub(crate) has_steps: bool,
+}
+
+fn is_open_mpi(name: &str) -> bool {
+    ["orterun", "prterun", "prte", "mpirun"].contains(&name)
+}
+
+/// Whether a command of this `program` is likely to start ranks.
+pub(crate) fn is_one(program: &str) -> bool {
+    program == "srun" || program.starts_with("mpirun") || program.starts_with("mpiexec")
+}
+
+/// `linked` are the processes on this node that link qoe.
+pub(crate) fn survey(first: u32, linked: &BTreeSet<u32>) -> Launchers {
+    let (mut found, mut unvisited) = (Launchers::default(), vec![first]);
+    while let Some(id) = unvisited.pop() {
+        let binary = measure::open(id).and_then(|process| process.exe().ok()).unwrap_or_default();
+        let name = Path::file_name(&binary).unwrap_or_default().to_string_lossy();
+        let is_spared = name == "srun" || is_open_mpi(&name) && !linked.is_empty();
+        if is_spared || name == "mpiexec.hydra" {
+            let family = measure::processes(id, None).into_iter();
+            found.sheltered.extend(family.filter(|it| is_spared || *it != id));
+            found.has_steps |= name == "srun";
+        } else if !linked.contains(&id) {
+            unvisited.extend(measure::children(id));
+        }
+    }
+    found.sheltered.retain(|id| !linked.contains(id));
+    found
+}

@@ -1,0 +1,183 @@
+//! The one process of a batch script: [`Attendant`].
+//!
+//! It takes the job's [record](Record) over from the last try, runs the job through a [`Watch`], and
+//! has Slurm do what [follows](verdict::decide) from the way it ended.
+
+mod conclusion;
+mod gain;
+pub(crate) mod launchers;
+mod lookout;
+mod margin;
+mod placement;
+mod requests;
+mod verdict;
+mod watch;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs};
+
+use qoe::supervisor::Screen;
+use rt_control::{Mailbox, SlurmJob, Time};
+use rt_host::cgroup::Cgroups;
+
+use self::conclusion::Books;
+use self::gain::Gain;
+use self::lookout::Lookout;
+use self::watch::Watch;
+use super::record::{self, Phase, Record};
+use crate::{Error, Job, Launch, Relay, logbook, sys};
+
+/// How a job is run in each of its tries.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attendant {
+    /// The run's folder. A task of an array has one within it, named by its index.
+    pub dir: PathBuf,
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// The policy file.
+    pub policy: Option<PathBuf>,
+    /// A policy that has no file of its own.
+    pub policy_text: Option<String>,
+    /// The [pattern](crate::Pattern) for the progress of a program that does not link qoe.
+    pub progress: Option<String>,
+    /// After how many tries in a row that gain nothing it is given up.
+    pub tries: u32,
+    /// How long before the time limit it is stopped. `None` follows what a stop is seen to cost.
+    pub margin: Option<Duration>,
+}
+
+impl Attendant {
+    /// Each variable whose name begins so holds a `NAME=VALUE` for the job, and not for us.
+    pub(super) const ENV: &str = "QOE_ENV_";
+
+    /// With no policy, and three tries.
+    pub fn new(dir: PathBuf, command: Vec<OsString>) -> Self {
+        let (policy, policy_text, progress, margin) = Default::default();
+        Self { dir, command, policy, policy_text, progress, tries: 3, margin }
+    }
+
+    /// Runs one try, and gives the exit status for the batch script. Call it before this process
+    /// starts any thread.
+    ///
+    /// # Errors
+    /// Outside a Slurm job, and if the folder cannot be used or is another job's.
+    pub fn run(mut self) -> Result<u8, Error> {
+        let outside = "only a batch script from `qoe submit` starts an attendant";
+        let id = SlurmJob::own_id().ok_or(Error::invalid(outside))?;
+        let restarts = env::var("SLURM_RESTART_COUNT").ok().and_then(|count| count.parse().ok());
+        let restarts = restarts.unwrap_or(0);
+        if let Some((_, index)) = id.split_once('_') {
+            self.dir.push(index);
+        }
+        let (relay, lookout) = (Relay::install()?, Lookout::new(&id, restarts)?);
+        let screen = Arc::new(Screen::default());
+        let before = Record::read(&self.dir).unwrap_or_else(|error| {
+            screen.line(&format!("warning: the count of tries starts anew: {error}"));
+            None
+        });
+        let before = before.unwrap_or_default();
+        let is_again = before.job == id && before.restarts < restarts;
+        if is_again {
+            // A try that was presumed dead may still hold it.
+            _ = fs::remove_file(self.dir.join("supervisor.lock"));
+        }
+        drop(logbook::lock(&self.dir)?);
+
+        let record = Record { job: id, stop_s: before.stop_s, ..Record::default() };
+        let mut books = Books { dir: self.dir.clone(), record, screen: Arc::clone(&screen) };
+        let over = is_again.then(|| self.take_over(before, &mut books)).flatten();
+        let record = &mut books.record;
+        (record.restarts, record.started) = (restarts, Time::now());
+        record.nodes = env::var("SLURM_JOB_NODELIST").ok();
+        let status = match over {
+            Some((phase, message, status)) => books.close(phase, message, status),
+            None => match self.start(&mut books) {
+                Ok((job, mailbox)) => Watch::new(&self, books, job, relay, lookout, mailbox).run(),
+                Err(error) => {
+                    let status = match &error {
+                        Error::Invalid(_) => 2,
+                        Error::Spawn { .. } => 127,
+                        _ => 1,
+                    };
+                    books.close(Phase::Failed, Some(error.to_string().replace("\n ", ";")), status)
+                }
+            },
+        };
+        screen.flush();
+        Ok(status)
+    }
+
+    /// Carries on from the last try. Gives how the job ends, if that try has left nothing to do.
+    fn take_over(&self, before: Record, books: &mut Books) -> Option<(Phase, Option<String>, u8)> {
+        let record = &mut books.record;
+        *record = Record { phase: Phase::Running, is_requeued_in_vain: false, ..before.clone() };
+        (record.message, record.exit_status, record.ends) = (None, None, None);
+        let mut over = None;
+        if before.is_requeued_in_vain {
+            over = Some((before.phase, before.message, before.exit_status.unwrap_or(1)));
+        } else if before.phase.is_final() {
+            // The user has requeued it.
+            (record.fruitless, record.is_unwanted) = (0, false);
+        } else if before.is_unwanted {
+            over = Some((Phase::Stopped, before.message, verdict::SAVED));
+        } else if before.phase != Phase::Requeued {
+            let last = rt_control::read_status(&books.dir).unwrap_or_default();
+            let gain = Gain::since(&books.dir, before.started).is_any(&last, &mut record.best);
+            let what = match before.phase {
+                Phase::Stopping => "Slurm killed it before it had saved",
+                _ => "its node was lost, or all its processes were killed",
+            };
+            if verdict::count(record, gain, self.tries) {
+                books.tell(&format!("started again, since {what}"));
+            } else {
+                over = Some((Phase::Failed, Some(verdict::given_up(record, what)), 1));
+            }
+        }
+        books.record.is_excused = false;
+        over
+    }
+
+    fn start(&self, books: &mut Books) -> Result<(Job, Mailbox), Error> {
+        let mailbox = record::mailbox(&self.dir, &books.record.job, books.record.restarts);
+        // Before its mailbox goes, which is how a try that was presumed dead learns of this one.
+        books.store();
+        _ = mailbox.path().parent().map(fs::remove_dir_all);
+        if let Err(error) = fs::create_dir_all(mailbox.path()) {
+            books.warn(format_args!("commands from the login node cannot reach this job: {error}"));
+        }
+        let (program, arguments) =
+            self.command.split_first().ok_or(Error::invalid("no command"))?;
+        let mut command = Command::new(program);
+        command.args(arguments).env(Mailbox::VARIABLE, mailbox.path());
+        // After `--export=NONE`, `srun` would keep our variables from the ranks.
+        command.env("SLURM_EXPORT_ENV", "ALL");
+        for (name, setting) in env::vars_os() {
+            if name.as_encoded_bytes().starts_with(Self::ENV.as_bytes()) {
+                command.env_remove(name).envs(setting.to_str().and_then(|it| it.split_once('=')));
+            }
+        }
+        sys::unblock_in_child(&mut command, lookout::WARNING.into());
+
+        let mut launch = Launch::new(command).dir(&self.dir)?;
+        if let Some(text) = &self.policy_text {
+            let path = self.dir.join("policy.yaml");
+            fs::write(&path, text).map_err(Error::of(format!("write {path:?}")))?;
+            launch = launch.policy(&path)?;
+        } else if let Some(path) = &self.policy {
+            launch = launch.policy(path)?;
+        }
+        if let Some(pattern) = &self.progress {
+            launch = launch.progress(pattern.parse()?, None, Arc::clone(&books.screen));
+        }
+        // In a Slurm job there are none to be had, and this only learns the reason.
+        let cgroups = Cgroups::open(launch.controls());
+        let mut job = launch.start(&cgroups)?;
+        job.expect_ranks(&mailbox);
+        Ok((job, mailbox))
+    }
+}

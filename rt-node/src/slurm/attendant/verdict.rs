@@ -1,0 +1,212 @@
+//! Why a try ends, and what follows from that: [`Standing`], [`Cause`] and [`decide`]. Pure.
+
+use crate::slurm::queue::Row;
+use crate::slurm::record::{Phase, Record};
+
+/// Saved, and worth running again.
+pub(super) const SAVED: u8 = 75;
+
+/// What has become of a try, in the controller's eyes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Running,
+    /// It runs, and will be preempted when its grace is over.
+    Doomed,
+    /// It is in the queue again.
+    Requeued {
+        is_preempted: bool,
+    },
+    /// It is being ended, and nobody but us will requeue it.
+    TimedOut,
+    Evicted,
+    Cancelled,
+}
+
+impl Standing {
+    /// While a job's processes end, its state is COMPLETING whatever the cause.
+    pub(super) fn of(row: &Row, restarts: u32) -> Self {
+        let runs = row.is_live() && row.state != "COMPLETING";
+        match row.preempted {
+            at if row.restarts > restarts => Self::Requeued { is_preempted: at.is_some() },
+            Some(_) if runs => Self::Doomed,
+            None if runs => Self::Running,
+            // One that is cancelled during its grace ends later than it was chosen.
+            Some(at) if row.end.is_some_and(|end| end.abs_diff(at) <= 1) => Self::Evicted,
+            _ if row.reason == "TimeLimit" => Self::TimedOut,
+            _ => Self::Cancelled,
+        }
+    }
+
+    pub(super) fn cause(self) -> Option<Cause> {
+        Some(match self {
+            Self::Running => return None,
+            Self::Doomed | Self::Evicted | Self::Requeued { is_preempted: true } => {
+                Cause::Preempted
+            }
+            Self::Requeued { .. } => Cause::Requeued,
+            Self::TimedOut => Cause::TimeLimit,
+            Self::Cancelled => Cause::Unwanted("the job was cancelled".to_owned()),
+        })
+    }
+}
+
+/// Why a try is ended before its work is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    TimeLimit,
+    Preempted,
+    Requeued,
+    /// Each with its reason.
+    Moved(String),
+    Unwanted(String),
+}
+
+impl Cause {
+    /// It completes "stopped because".
+    pub(super) fn why(&self) -> &str {
+        match self {
+            Self::TimeLimit => "its time limit was near",
+            Self::Preempted => "Slurm preempted it",
+            Self::Requeued => "Slurm took it off its node",
+            Self::Moved(why) | Self::Unwanted(why) => why,
+        }
+    }
+
+    /// Whether it may cut a try short at any time, through no fault of the job's.
+    pub(super) fn excuses(&self) -> bool {
+        matches!(self, Self::Preempted | Self::Requeued | Self::Moved(_))
+    }
+}
+
+/// What a try has come to.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Outcome {
+    /// That of the job's first process, or [`SAVED`] if its last linked program has said so.
+    pub(super) status: u8,
+    pub(super) was_linked: bool,
+    /// Whether the first process is a linked program, and has said that it finished.
+    pub(super) is_vouched_for: bool,
+    pub(super) has_gained: bool,
+    /// The checkpoint that it has saved as it stopped.
+    pub(super) saved: Option<u64>,
+    /// What its last linked program said as it failed.
+    pub(super) failure: Option<String>,
+}
+
+/// Counts a try that has ended, and gives whether the job has `tries` left.
+pub(super) fn count(record: &mut Record, has_gained: bool, tries: u32) -> bool {
+    record.has_gained |= has_gained;
+    record.fruitless =
+        if has_gained { 0 } else { record.fruitless + u32::from(!record.is_excused) };
+    record.fruitless < tries
+}
+
+/// Why a job with no tries left is given up. `last` tells of its last try.
+pub(super) fn given_up(record: &Record, last: &str) -> String {
+    match record.fruitless {
+        1 => format!("given up after a try that gained nothing: {last}"),
+        tries => format!(
+            "given up after {tries} tries in a row that gained nothing; in the last, {last}"
+        ),
+    }
+}
+
+/// The job's next phase, and why.
+pub(super) fn decide(
+    record: &mut Record,
+    cause: Option<&Cause>,
+    outcome: &Outcome,
+    tries: u32,
+) -> (Phase, Option<String>) {
+    let Outcome { status, was_linked, has_gained, .. } = *outcome;
+    // Many programs exit with 0 when they are asked to end, and so do scripts whose `srun` was.
+    if status == 0 && (cause.is_none() || outcome.is_vouched_for) {
+        return (Phase::Finished, None);
+    }
+    let what = match (cause, &outcome.failure) {
+        (Some(cause), _) => cause.why().to_owned(),
+        (None, Some(failure)) => format!("it failed with status {status}: {failure}"),
+        (None, None) if status == SAVED => format!("it stopped with status {SAVED}"),
+        (None, None) => format!("it failed with status {status}"),
+    };
+    let saved = match (outcome.saved, &outcome.failure) {
+        (Some(generation), _) => format!("; checkpoint {generation} is saved"),
+        (None, Some(failure)) if cause.is_some() => format!("; {failure}"),
+        _ => String::new(),
+    };
+    record.is_excused = cause.is_some_and(Cause::excuses);
+    let has_tries = count(record, has_gained, tries);
+    let is_hopeless = matches!(status, 126 | 127) || was_linked && status == 2;
+    let (phase, message) = match cause {
+        Some(Cause::Unwanted(_)) if outcome.failure.is_some() => (Phase::Failed, saved[2..].into()),
+        Some(Cause::Unwanted(_)) => (Phase::Stopped, format!("stopped because {what}{saved}")),
+        // A program that has never worked, and says so itself, will say the same again.
+        None if is_hopeless || status != SAVED && status < 128 && !record.has_gained => {
+            (Phase::Failed, what)
+        }
+        Some(Cause::TimeLimit) if !was_linked && !has_gained && status != SAVED => (
+            Phase::Failed,
+            "given up at its time limit: it does not link qoe and has shown no gain, so another try \
+             would end the same; ask for more time, or give --progress if it saves itself"
+                .to_owned(),
+        ),
+        _ if !has_tries => (Phase::Failed, given_up(record, &(what + &saved))),
+        _ => (Phase::Requeued, format!("requeued, since {what}{saved}")),
+    };
+    (phase, Some(message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rows are those of Slurm 22.05 on each occasion.
+    #[test]
+    fn each_way_that_slurm_ends_a_job_is_told_from_the_others() {
+        for (row, standing) in [
+            ("RUNNING|0|N/A|869|0:59|n1|None", Standing::Running),
+            ("SUSPENDED|0|N/A|869|0:59|n1|None", Standing::Running),
+            ("RUNNING|0|811|821|364-23:59:58|n1|None", Standing::Doomed),
+            ("COMPLETING|1|826|NONE|UNLIMITED|n1|None", Standing::Requeued { is_preempted: true }),
+            ("COMPLETING|1|N/A|NONE|UNLIMITED|n1|None", Standing::Requeued { is_preempted: false }),
+            ("COMPLETING|0|N/A|897|INVALID|n1|TimeLimit", Standing::TimedOut),
+            ("COMPLETING|0|811|811|364-23:59:59|n1|None", Standing::Evicted),
+            ("COMPLETING|0|811|816|364-23:59:59|n1|None", Standing::Cancelled),
+            ("COMPLETING|0|N/A|858|UNLIMITED|n1|None", Standing::Cancelled),
+        ] {
+            let parsed = Row::parse(&format!("1|{row}|(null)|")).unwrap();
+            assert_eq!(Standing::of(&parsed, 0), standing, "{row}");
+        }
+    }
+
+    /// Each try is its cause, its status, and `l` for linked and `g` for gained.
+    fn life(tries: &[(Option<Cause>, u8, &str)]) -> Vec<Phase> {
+        let mut record = Record::default();
+        let judge = |(cause, status, marks): &(Option<Cause>, u8, &str)| {
+            let (was_linked, has_gained) = (marks.contains('l'), marks.contains('g'));
+            let outcome = Outcome { status: *status, was_linked, has_gained, ..Outcome::default() };
+            decide(&mut record, cause.as_ref(), &outcome, 2).0
+        };
+        tries.iter().map(judge).collect()
+    }
+
+    #[test]
+    fn a_job_goes_on_while_it_gains_and_is_given_up_when_it_does_not() {
+        use Phase::{Failed, Finished, Requeued, Stopped};
+        let [limit, preempted] = [|| Some(Cause::TimeLimit), || Some(Cause::Preempted)];
+        let idle = || (limit(), 75, "l");
+        assert_eq!(life(&[idle(), (limit(), 75, "lg"), idle(), idle()])[2..], [Requeued, Failed]);
+        assert_eq!(
+            life(&[(None, 1, "lg"), (None, 1, "l"), (None, 1, "l")])[1..],
+            [Requeued, Failed]
+        );
+        assert_eq!(life(&[(None, 137, ""), (None, 0, "")]), [Requeued, Finished]);
+        assert_eq!(life(&[(None, 75, ""), (None, 75, "")]), [Requeued, Failed]);
+        assert_eq!(life(&[(limit(), 0, "g"), (limit(), 0, "")]), [Requeued, Failed]);
+        assert_eq!(life(&[(None, 3, "")]), [Failed]);
+        assert_eq!(life(&[(None, 75, "lg"), (None, 2, "l")]), [Requeued, Failed]);
+        assert_eq!(life(&[(Some(Cause::Unwanted(String::new())), 0, "")]), [Stopped]);
+        // Preemption is neither the end of the work nor the job's fault.
+        assert_eq!(life(&vec![(preempted(), 0, ""); 5]), [Requeued; 5]);
+    }
+}

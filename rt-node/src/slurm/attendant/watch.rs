@@ -1,0 +1,255 @@
+//! One try, from its start until its processes have ended: [`Watch`].
+
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use qoe::supervisor::roughly;
+use rt_control::{Client, Mailbox, Request, Time};
+
+use super::Attendant;
+use super::conclusion::Books;
+use super::lookout::Lookout;
+use super::margin::{Cost, seconds};
+use super::verdict::{Cause, Standing};
+use crate::slurm::record::{Phase, Placement};
+use crate::slurm::tools::Call;
+use crate::{Event, Job, Relay, TICK, Update};
+
+/// How often the mailbox is emptied, and a linked program asked how it is doing.
+const ROUND: Duration = Duration::from_secs(2);
+
+/// The controller gets this long to say that a time limit has been raised.
+const LAST_WORD: Duration = Duration::from_secs(2);
+
+/// A stop that takes less fits between SIGTERM and SIGKILL on any cluster, so it needs no grace.
+const QUICK: Duration = Duration::from_secs(5);
+
+/// What a stopped job's first process has left gets at least this long to end.
+const LINGER: Duration = Duration::from_secs(30);
+
+pub(super) struct Watch<'a> {
+    pub(super) attendant: &'a Attendant,
+    pub(super) books: Books,
+    pub(super) job: Job,
+    pub(super) lookout: Lookout,
+    pub(super) mailbox: Mailbox,
+    relay: Relay,
+    pub(super) start: Instant,
+    next_round: Instant,
+    pub(super) program: Option<Client>,
+    cost: Cost,
+    /// Since when the time limit has been near.
+    near: Option<Instant>,
+    /// When the first signal came that asks us to end.
+    pub(super) signalled: Option<Instant>,
+    pub(super) cause: Option<Cause>,
+    /// When the job was told to stop, and the command that tells its steps.
+    pub(super) stopped: Option<Instant>,
+    pub(super) steps: Option<Call>,
+    pub(super) destination: Option<Placement>,
+    has_requeued: bool,
+    has_missed_the_controller: bool,
+}
+
+impl<'a> Watch<'a> {
+    pub(super) fn new(
+        attendant: &'a Attendant,
+        books: Books,
+        job: Job,
+        relay: Relay,
+        lookout: Lookout,
+        mailbox: Mailbox,
+    ) -> Self {
+        let mut cost = Cost::default();
+        cost.last_stop = seconds(books.record.stop_s.unwrap_or(0.0));
+        let (start, next_round) = (Instant::now(), Instant::now());
+        Self {
+            attendant,
+            books,
+            job,
+            lookout,
+            mailbox,
+            relay,
+            start,
+            next_round,
+            program: None,
+            cost,
+            near: None,
+            signalled: None,
+            cause: None,
+            stopped: None,
+            steps: None,
+            destination: None,
+            has_requeued: false,
+            has_missed_the_controller: false,
+        }
+    }
+
+    /// Gives the exit status for the batch script.
+    pub(super) fn run(mut self) -> u8 {
+        self.relay.watch_the_group();
+        self.note_end();
+        loop {
+            self.hear_signals();
+            let update = self.job.tick();
+            self.show(&update);
+            let patience = self.attendant.margin.unwrap_or(self.cost.need()).max(LINGER);
+            let lingers = self.stopped.is_some_and(|since| since.elapsed() < patience);
+            if self.job.has_ended() && (!lingers || self.job.others().is_empty()) {
+                return self.conclude();
+            }
+            self.hear_slurm();
+            if Instant::now() >= self.next_round {
+                self.next_round = Instant::now() + ROUND;
+                if !self.mailbox.path().exists() && self.books.is_superseded() {
+                    self.job.kill();
+                    return self.books.give_way();
+                }
+                self.serve();
+                self.measure();
+            }
+            self.mind_time_limit();
+            self.wait();
+        }
+    }
+
+    fn wait(&self) {
+        let mut sources = self.job.descriptors();
+        let ours = [self.relay.as_fd(), self.lookout.as_fd()];
+        sources.extend(ours.map(|source| PollFd::new(source, PollFlags::POLLIN)));
+        let patience =
+            if self.lookout.is_asking() { TICK } else { self.job.patience().min(TICK * 5) };
+        _ = poll(&mut sources, PollTimeout::from(patience.as_millis() as u16));
+    }
+
+    fn show(&mut self, update: &Update) {
+        self.books.show(update);
+        for event in &update.events {
+            if let Event::Rule { action, reason } = event
+                && action == Request::MIGRATE
+            {
+                _ = self.migrate(None, Some(reason));
+            }
+        }
+    }
+
+    /// The job is passed the signal at once. What it means is known once the controller has answered.
+    pub(super) fn hear_signals(&mut self) {
+        self.relay.relay(&mut self.job);
+        if self.relay.interruption().is_some() && self.signalled.is_none() {
+            self.signalled = Some(Instant::now());
+            self.stopped.get_or_insert_with(Instant::now);
+            self.lookout.ask();
+        }
+    }
+
+    pub(super) fn hear_slurm(&mut self) {
+        let standing = match self.lookout.tick() {
+            None => return,
+            Some(Ok(standing)) => standing,
+            Some(Err(cause)) => {
+                if !std::mem::replace(&mut self.has_missed_the_controller, true) {
+                    self.books.warn(format_args!("{cause}; it is asked again from time to time"));
+                }
+                return;
+            }
+        };
+        self.note_end();
+        let is_explained = self.signalled.is_some_and(|it| self.lookout.since(it).is_some());
+        match standing.cause() {
+            Some(cause) => self.stop(cause),
+            // As from `scancel --signal=TERM --batch`.
+            None if is_explained => self.stop(Cause::Unwanted("a signal asked for it".to_owned())),
+            None if self.cause.is_none() && self.lookout.take_lost_sentinel() => self.books.warn(
+                "the step that listens for preemption has ended, so the job may save only after its grace",
+            ),
+            None => {}
+        }
+        // SIGKILL is on its way, and may come before the save is over.
+        if matches!(standing, Standing::TimedOut | Standing::Evicted)
+            && !self.books.record.is_unwanted
+            && self.job.linked_program().is_some()
+            && !std::mem::replace(&mut self.has_requeued, true)
+            && let Err(cause) = self.books.requeue(standing)
+        {
+            self.books.warn(cause);
+        }
+    }
+
+    /// Records the time limit, if that has moved.
+    fn note_end(&mut self) {
+        let left = self.lookout.end.map(|(end, _)| end.saturating_duration_since(Instant::now()));
+        let ends = left.map(|left| Time::at(Time::now().seconds() + left.as_secs_f64()));
+        let seconds = |time: Option<Time>| time.map_or(0.0, Time::seconds);
+        if (seconds(ends) - seconds(self.books.record.ends)).abs() > 30.0 {
+            self.books.record.ends = ends;
+            self.books.store();
+        }
+    }
+
+    fn measure(&mut self) {
+        let Some(Ok(status)) = self.ask_program(&Request::Status) else { return };
+        let ranks = std::env::var("SLURM_NTASKS").ok().and_then(|count| count.parse().ok());
+        self.cost.observe(self.start.elapsed(), &status, ranks.unwrap_or(1));
+        if self.attendant.margin.unwrap_or(self.cost.need()) > QUICK
+            && self.stopped.is_none()
+            && !self.job.launchers().has_steps
+            && let Err(cause) = self.lookout.post_sentinel()
+        {
+            self.books
+                .warn(format_args!("the job may save only after a preemption's grace: {cause}"));
+        }
+    }
+
+    fn mind_time_limit(&mut self) {
+        let Some((end, limit)) = self.lookout.end.filter(|_| self.stopped.is_none()) else {
+            return;
+        };
+        let margin = self.attendant.margin.unwrap_or(self.cost.margin(limit));
+        let left = end.saturating_duration_since(Instant::now());
+        // A margin that is longer than the limit still lets the program start.
+        if left > margin || self.start.elapsed() < ROUND {
+            // An answer is right to a second, which must not bring on another question.
+            self.near.take_if(|_| left > margin + ROUND);
+            return;
+        }
+        let since = *self.near.get_or_insert_with(Instant::now);
+        if self.lookout.since(since).is_some() || since.elapsed() > LAST_WORD {
+            if self.cost.need() > margin && self.attendant.margin.is_none() {
+                let (need, left) = (roughly(self.cost.need()), roughly(left));
+                let warning =
+                    format!("a stop may take {need}, and {left} is left; ask for more time");
+                self.books.warn(warning);
+            }
+            self.stop(Cause::TimeLimit);
+        } else if !self.lookout.is_asking() {
+            self.lookout.ask();
+        }
+    }
+
+    /// Has the job save and end. The first cause stands, unless the user's wish comes after it.
+    pub(super) fn stop(&mut self, cause: Cause) {
+        let is_unwanted = matches!(cause, Cause::Unwanted(_));
+        if self.cause.is_some() && (!is_unwanted || self.books.record.is_unwanted) {
+            return;
+        }
+        let why = cause.why().to_owned();
+        if self.stopped.is_none() && !self.job.has_ended() {
+            // So that the program knows why. The signal also ends the script around it.
+            self.ask_program(&Request::Stop { job: None, why: Some(why.clone()) });
+            self.job.stop_because(&why, cause == Cause::TimeLimit || cause == Cause::Preempted);
+        }
+        self.job.explain_stop(&why);
+        self.stopped.get_or_insert_with(Instant::now);
+        // In any other standing, Slurm has signalled the steps itself.
+        let is_ours = !matches!(self.lookout.last, Some((_, Ok(it))) if it != Standing::Running);
+        if is_ours && self.steps.is_none() && self.job.has_steps() {
+            self.steps = Some(Call::start("scancel", &["--signal=TERM", &self.books.record.job]));
+        }
+        let record = &mut self.books.record;
+        (record.phase, record.message) = (Phase::Stopping, Some(format!("stopped because {why}")));
+        (record.is_unwanted, record.is_excused) = (is_unwanted, cause.excuses());
+        self.books.store();
+        self.cause = Some(cause);
+    }
+}

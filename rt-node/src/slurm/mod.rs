@@ -1,0 +1,28 @@
+//! Runs jobs on Slurm, so that they outlive time limits, preemption and lost nodes.
+//!
+//! | where | who | does |
+//! |---|---|---|
+//! | the login node | [`Submission`] | writes the batch script, and hands it to `sbatch` |
+//! | the job's first node | [`Attendant`] | is the batch script's one process: runs the job, stops it in time, and requeues it |
+//! | the login node | [`look`], [`list`] | tell how jobs are doing, from their folders and one cached `squeue` |
+//! | the login node | [`ask`], [`stop`] | reach the attendant through the run's folder |
+//!
+//! Only Slurm's own commands talk to the controller, and nothing needs `slurmdbd`.
+
+mod attendant;
+mod indices;
+mod options;
+mod queue;
+mod record;
+mod remote;
+mod script;
+mod submission;
+mod tools;
+mod view;
+
+pub use attendant::Attendant;
+pub(crate) use attendant::launchers;
+pub use options::Options;
+pub use remote::{ask, is_attended, stop};
+pub use submission::{Accepted, Submission};
+pub use view::{list, look};

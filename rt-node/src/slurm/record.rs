@@ -1,0 +1,120 @@
+//! What a run's folder keeps of its Slurm job: the [`Ticket`] of its submission, and the [`Record`]
+//! of its tries. Each has one writer, so neither waits for the other.
+
+use std::path::Path;
+
+use rt_control::{Mailbox, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::share::folder::{self, Durability};
+
+const TICKET: &str = "submission.json";
+const RECORD: &str = "slurm.json";
+
+/// What `qoe submit` knows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Ticket {
+    pub(super) job: String,
+    pub(super) time: Time,
+    /// The value of `--array`.
+    pub(super) array: Option<String>,
+    /// The name that the user has given.
+    pub(super) name: Option<String>,
+    pub(super) program: String,
+    /// The value of `QOE_GROUP`.
+    pub(super) group: Option<String>,
+    /// A digest of the command, its folder and its variables.
+    pub(super) work: u64,
+}
+
+/// How far the last try has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Phase {
+    #[default]
+    Running,
+    Stopping,
+    Requeued,
+    Finished,
+    Stopped,
+    Failed,
+}
+
+impl Phase {
+    pub(super) fn is_final(self) -> bool {
+        matches!(self, Self::Finished | Self::Stopped | Self::Failed)
+    }
+}
+
+/// The nodes that a job asks for and those that it refuses, as Slurm writes lists of nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Placement {
+    pub(super) required: String,
+    pub(super) excluded: String,
+}
+
+/// What the attendant knows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Record {
+    pub(super) job: String,
+    pub(super) restarts: u32,
+    pub(super) nodes: Option<String>,
+    /// When the try began, when this was written, and when the time limit comes.
+    pub(super) started: Time,
+    pub(super) time: Time,
+    pub(super) ends: Option<Time>,
+    pub(super) phase: Phase,
+    pub(super) message: Option<String>,
+    pub(super) exit_status: Option<u8>,
+    /// Whether the job is over though Slurm will start it once more.
+    pub(super) is_requeued_in_vain: bool,
+    /// Whether the user has stopped it. That outlasts a try which is cut short.
+    pub(super) is_unwanted: bool,
+    /// Whether it is not the job's fault if this try gains nothing.
+    pub(super) is_excused: bool,
+    /// Tries in a row that have gained nothing, and whether any has gained.
+    pub(super) fruitless: u32,
+    pub(super) has_gained: bool,
+    /// The most work that the pattern of an unlinked program has seen done.
+    pub(super) best: f64,
+    /// How long the last stop took.
+    pub(super) stop_s: Option<f64>,
+    /// What the user had asked for, while a move has put something else in its place.
+    pub(super) placement: Option<Placement>,
+    pub(super) is_moved_by_rule: bool,
+}
+
+impl Ticket {
+    pub(super) fn read(dir: &Path) -> Result<Option<Self>, Error> {
+        folder::read(&dir.join(TICKET))
+    }
+
+    pub(super) fn write(&self, dir: &Path) -> Result<(), Error> {
+        folder::write(&dir.join(TICKET), self, Durability::Synced)
+    }
+}
+
+impl Record {
+    pub(super) fn read(dir: &Path) -> Result<Option<Self>, Error> {
+        folder::read(&dir.join(RECORD))
+    }
+
+    pub(super) fn write(&mut self, dir: &Path) -> Result<(), Error> {
+        self.time = Time::now();
+        folder::write(&dir.join(RECORD), self, Durability::Synced)
+    }
+
+    /// Whether a later try of the same job has begun, since this one was presumed dead.
+    pub(super) fn is_superseded(&self, dir: &Path) -> bool {
+        let stored = Self::read(dir).ok().flatten();
+        stored.is_some_and(|stored| stored.job == self.job && stored.restarts > self.restarts)
+    }
+}
+
+/// Each try has its own, so that one which was presumed dead takes nothing that is meant for another.
+pub(super) fn mailbox(dir: &Path, job: &str, restarts: u32) -> Mailbox {
+    Mailbox::of(dir, &format!("{job}.{restarts}"))
+}

@@ -1,0 +1,295 @@
+//! A job on its way to `sbatch`: [`Submission`].
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{env, fs};
+
+use rt_control::{State, Time};
+use rt_policy::share::{Class, JobPolicy, JobSpec, Needs};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::queue::{self, Queue};
+use super::record::Ticket;
+use super::script::{directive, file_pattern, quote};
+use super::{Attendant, Options, indices, tools, view};
+use crate::{Error, logbook};
+
+/// The controller refuses a longer comment.
+const LONGEST_COMMENT: usize = 1024;
+
+/// The attendant times its own stop. This only has it ask again, in case the limit was shortened.
+/// SIGURG does nothing to a process that is not ready for it yet.
+const WARNING: &str = "B:URG@300";
+
+/// A job that submits another would pass these on to it, and Slurm sets them only where they apply.
+const OF_ANOTHER_JOB: [&str; 10] = [
+    "QOE_DIR",
+    "QOE_JOB_ID",
+    "QOE_POLICY",
+    "QOE_RESTART_COUNT",
+    "SLURM_ARRAY_",
+    "SLURM_CPUS_PER_TASK",
+    "SLURM_JOB_END_TIME",
+    "SLURM_MEM_PER_",
+    "SLURM_RESTART_COUNT",
+    "SLURM_STEP",
+];
+
+/// One batch job, or one array.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    /// How it is to be run.
+    pub attendant: Attendant,
+    options: Options,
+    /// Where it runs, and what is added to its environment.
+    place: PathBuf,
+    env: Vec<(String, String)>,
+    ticket: Ticket,
+    warnings: Vec<String>,
+}
+
+/// What `sbatch` has said.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Accepted {
+    /// The job's id. There is none with `--test-only`.
+    pub job: Option<String>,
+    /// What it has written to standard error.
+    pub remarks: String,
+    /// Its exit status, which with `--wait` is the job's.
+    pub status: u8,
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    let path = std::path::absolute(path).map_err(Error::of(format!("resolve {path:?}")))?;
+    Ok(path.components().collect())
+}
+
+impl Submission {
+    /// A command, to run in the working folder. Without a `dir`, the run's folder is in `.qoe`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], for an option that cannot be passed on.
+    pub fn of_command(
+        command: Vec<OsString>,
+        dir: Option<&Path>,
+        options: Options,
+    ) -> Result<Self, Error> {
+        let place = absolute(Path::new(options.value("chdir").unwrap_or(".".as_ref())))?;
+        let default = place.join(".qoe").join(logbook::name(&as_command(&command)));
+        Self::new(Attendant::new(absolute(dir.unwrap_or(&default))?, command), place, options)
+    }
+
+    /// A job of a jobs file. It has the same folder and output as under a supervisor in `dir`.
+    ///
+    /// # Errors
+    /// As for [`Self::of_command`].
+    pub fn of_job(spec: &JobSpec, dir: &Path, mut options: Options) -> Result<Self, Error> {
+        let dir = absolute(dir)?.join("jobs").join(&spec.name);
+        let Needs { cpu, memory, class, tries, .. } = spec.needs;
+        options.suggest("job-name", &spec.name, &[]);
+        let cpus = cpu.max.unwrap_or(cpu.min).get().ceil();
+        options.suggest("cpus-per-task", cpus.to_string(), &["cpus-per-gpu"]);
+        let least = Some(memory.min).filter(|least| *least > Needs::default().memory.min);
+        if let Some(memory) = memory.max.or(least) {
+            let mib = memory.get().div_ceil(1 << 20);
+            options.suggest("mem", format!("{mib}M"), &["mem-per-cpu", "mem-per-gpu"]);
+        }
+        if class == Class::Low {
+            options.suggest("nice", "100", &[]);
+        }
+        // The tasks of an array keep Slurm's files, one for each.
+        if !options.has("array") && !options.has("output") {
+            options.suggest("output", file_pattern(&dir.join("stdout")), &[]);
+            options.suggest("error", file_pattern(&dir.join("stderr")), &[]);
+        }
+        let mut attendant = Attendant::new(dir, spec.command.iter().map(Into::into).collect());
+        match &spec.policy {
+            Some(JobPolicy::File(path)) => attendant.policy = Some(path.clone()),
+            Some(JobPolicy::Inline(policy)) => attendant.policy_text = Some(policy.to_string()),
+            None => {}
+        }
+        (attendant.progress, attendant.tries) = (spec.progress.clone(), tries);
+        let mut submission = Self::new(attendant, spec.dir.clone(), options)?;
+        submission.env.clone_from(&spec.env);
+        let work = format!("{:?}", (&spec.command, &spec.dir, &spec.env));
+        submission.ticket.work = xxh3_64(work.as_bytes());
+        Ok(submission)
+    }
+
+    fn new(attendant: Attendant, place: PathBuf, mut options: Options) -> Result<Self, Error> {
+        options.refusal().map_or(Ok(()), |refusal| Err(Error::Invalid(refusal)))?;
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        variable("SBATCH_ARRAY_INX").inspect(|array| options.suggest("array", array, &[]));
+        let text = |name| options.value(name).map(|value| value.to_string_lossy().into_owned());
+        let ticket = Ticket {
+            array: text("array"),
+            name: text("job-name"),
+            program: logbook::program(&as_command(&attendant.command)),
+            group: variable("QOE_GROUP"),
+            ..Ticket::default()
+        };
+        ticket.array.as_deref().map(indices::parse).transpose().map_err(Error::Invalid)?;
+
+        let mut warnings = Vec::new();
+        let mut comment = OsString::from(queue::tag(&attendant.dir));
+        comment.extend(options.value("comment").into_iter().flat_map(|own| [" ".as_ref(), own]));
+        if comment.len() <= LONGEST_COMMENT {
+            options.remove("comment");
+            options.suggest("comment", comment, &[]);
+        } else {
+            let warning =
+                "the folder's path is too long for Slurm, so `qoe status` must be given it";
+            warnings.push(warning.to_owned());
+        }
+        if options.has("no-requeue") {
+            let warning = "with --no-requeue, the job saves at its time limit and does not go on";
+            warnings.push(warning.to_owned());
+        } else if !options.has("requeue") {
+            options.0.push(("requeue".to_owned(), None));
+        }
+        // Either would keep the job's id from us.
+        ["parsable", "quiet"].into_iter().for_each(|name| options.remove(name));
+        options.suggest("job-name", &ticket.program, &[]);
+        options.suggest("open-mode", "append", &[]);
+        options.suggest("signal", WARNING, &[]);
+        Ok(Self { attendant, options, place, env: Vec::new(), ticket, warnings })
+    }
+
+    /// What the user has called it, or else the last part of its folder.
+    pub fn name(&self) -> String {
+        let last = self.attendant.dir.file_name().unwrap_or_default().to_string_lossy();
+        self.ticket.name.clone().unwrap_or_else(|| last.into_owned())
+    }
+
+    /// What the user should know before it is submitted.
+    pub fn warnings(&self) -> Vec<String> {
+        let program = Path::new(self.attendant.command.first().map_or(OsStr::new(""), |it| it));
+        let path = self.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.into());
+        let path = path.or(env::var_os("PATH")).unwrap_or_default();
+        let is_found = match program.as_os_str().as_encoded_bytes().contains(&b'/') {
+            true => self.place.join(program).exists(),
+            false => env::split_paths(&path).any(|it| self.place.join(it).join(program).exists()),
+        };
+        let lost = (!is_found).then(|| format!("{program:?} is not found on this host"));
+        self.warnings.iter().cloned().chain(lost).collect()
+    }
+
+    /// The batch script, which starts the command `qoe` at the path `qoe`.
+    pub fn script(&self, qoe: &Path) -> String {
+        let mut lines = vec!["#!/bin/bash".to_owned()];
+        lines.extend(self.options.words().map(|word| {
+            directive(&word).unwrap_or_else(|| format!("# Give sbatch also: {}", quote(&word)))
+        }));
+        lines.push(format!("cd {} || exit", quote(&self.place)));
+        // Not as arguments, which everyone on the node can see.
+        lines.extend(self.env.iter().enumerate().map(|(index, (name, value))| {
+            format!("export {}{index}={}", Attendant::ENV, quote(format!("{name}={value}")))
+        }));
+        let Attendant { dir, command, policy, policy_text, progress, tries, margin } =
+            &self.attendant;
+        let flags = [
+            ("dir", Some(quote(dir))),
+            ("policy", policy.as_ref().map(quote)),
+            ("policy-text", policy_text.as_ref().map(quote)),
+            ("progress", progress.as_ref().map(quote)),
+            ("tries", Some(tries.to_string())),
+            ("margin", margin.as_ref().map(|margin| format!("{}s", Duration::as_secs(margin)))),
+        ];
+        let flags =
+            flags.into_iter().filter_map(|(name, value)| Some(format!(" --{name}={}", value?)));
+        let command = Vec::from_iter(command.iter().map(quote)).join(" ");
+        lines.push(format!(
+            "exec {} attend{} -- {command}\n",
+            quote(qoe),
+            String::from_iter(flags)
+        ));
+        lines.join("\n")
+    }
+
+    /// The id of a job in the queue that has this one's folder. The first call asks the controller.
+    ///
+    /// # Errors
+    /// If the controller does not answer.
+    pub fn rival(&self) -> Result<Option<String>, Error> {
+        static QUEUE: std::sync::OnceLock<std::sync::Arc<Queue>> = std::sync::OnceLock::new();
+        if !self.attendant.dir.exists() {
+            return Ok(None);
+        }
+        let before = Ticket::read(&self.attendant.dir)?.unwrap_or_default();
+        let queue = QUEUE.get_or_init(|| Queue::ask(None));
+        queue.failure.clone().map_or(Ok(()), |cause| Err(Error::Slurm(cause)))?;
+        let ours = self.ticket.array.as_deref().and_then(|array| indices::parse(array).ok());
+        let tag = Some(queue::tag(&self.attendant.dir));
+        let rival = queue.rows.values().filter(|row| {
+            let is_here = row.tag == tag || row.tag.is_none() && row.id == before.job;
+            let meets =
+                ours.as_ref().zip(row.index()).is_none_or(|(ours, its)| ours.contains(&its));
+            // One that has said its last word may still be leaving the queue.
+            is_here && meets && row.is_live() && !view::has_concluded(&self.attendant.dir, row)
+        });
+        Ok(rival.map(|row| row.id.clone()).min())
+    }
+
+    /// Whether an earlier submission of the same work has finished.
+    pub fn has_finished(&self) -> bool {
+        let before = Ticket::read(&self.attendant.dir).ok().flatten();
+        before.is_some_and(|it| (it.work, &it.array) == (self.ticket.work, &self.ticket.array))
+            && view::look_offline(&self.attendant.dir).is_some_and(|it| it.state == State::Finished)
+    }
+
+    /// Hands the [script](Self::script) to `sbatch`.
+    ///
+    /// # Errors
+    /// If the folder cannot be made, or `sbatch` refuses.
+    pub fn submit(&self, qoe: &Path) -> Result<Accepted, Error> {
+        let dir = &self.attendant.dir;
+        if !self.options.has("test-only") {
+            fs::create_dir_all(dir).map_err(Error::of(format!("make the folder {dir:?}")))?;
+        }
+        let mut command = Command::new("sbatch");
+        tools::forget(&mut command, &OF_ANOTHER_JOB);
+        // Again, since a variable such as SBATCH_PARTITION would win over the script's line.
+        command.arg("--parsable").args(self.options.words());
+        let mut unrecorded = None;
+        let mut ask = || -> io::Result<Accepted> {
+            let [mut script, mut remarks] = [tools::buffer()?, tools::buffer()?];
+            script.write_all(self.script(qoe).as_bytes()).and_then(|()| script.rewind())?;
+            command.stdin(script).stdout(Stdio::piped()).stderr(remarks.try_clone()?);
+            let (mut child, mut job) = (command.spawn()?, None);
+            // With `--wait` the id comes long before the end. A site's wrapper may print more.
+            for line in child.stdout.take().into_iter().flat_map(|it| BufReader::new(it).lines()) {
+                let id = line.ok().and_then(|line| line.split(';').next()?.parse::<u32>().ok());
+                if let Some(id) = id.filter(|_| job.is_none()).map(|id| id.to_string()) {
+                    let time = Time::now();
+                    unrecorded =
+                        Ticket { job: id.clone(), time, ..self.ticket.clone() }.write(dir).err();
+                    Queue::forget();
+                    job = Some(id);
+                }
+            }
+            let (status, mut said) = (child.wait()?.code().unwrap_or(1) as u8, Vec::new());
+            remarks.rewind().and_then(|()| remarks.read_to_end(&mut said))?;
+            Ok(Accepted { job, remarks: String::from_utf8_lossy(&said).trim_end().into(), status })
+        };
+        let help =
+            "\n  help: give this command on a login node of the cluster; --dry-run needs none";
+        let mut accepted = ask().map_err(|it| Error::Slurm(tools::absent("sbatch", &it) + help))?;
+        if accepted.job.is_none() && accepted.status != 0 {
+            // Only if it is empty.
+            _ = fs::remove_dir(dir);
+            return Err(Error::Slurm(format!("sbatch has refused the job:\n{}", accepted.remarks)));
+        }
+        accepted.remarks.extend(unrecorded.map(|error| format!("\nwarning: {error}")));
+        Ok(accepted)
+    }
+}
+
+fn as_command(words: &[OsString]) -> Command {
+    let mut command = Command::new(words.first().map_or(OsStr::new(""), |program| program));
+    command.args(words.iter().skip(1));
+    command
+}

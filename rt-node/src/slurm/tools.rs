@@ -1,0 +1,102 @@
+//! Runs Slurm's commands, none of which may hold us up for long: [`Call`].
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+/// While the controller is down, its clients try again for over a minute.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What a command has printed, or why it has failed.
+pub(super) type Answer = Result<String, String>;
+
+/// A command that is under way. Dropping it kills it.
+pub(super) struct Call {
+    name: &'static str,
+    running: io::Result<(Child, [File; 2])>,
+    start: Instant,
+}
+
+/// A file in memory, which neither fills up as a pipe does nor needs a disk.
+pub(super) fn buffer() -> io::Result<File> {
+    Ok(memfd_create("qoe", MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+/// Takes the variables whose names begin with one of `prefixes` from the command's environment.
+pub(super) fn forget(command: &mut Command, prefixes: &[&str]) {
+    for (name, _) in std::env::vars_os() {
+        if prefixes.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
+}
+
+/// Why the command `name` could not be started.
+pub(super) fn absent(name: &str, error: &io::Error) -> String {
+    format!("cannot run Slurm's `{name}`: {error}")
+}
+
+impl Call {
+    pub(super) fn start(name: &'static str, arguments: &[&str]) -> Self {
+        let start = || {
+            let mut command = Command::new(name);
+            // Users set these to filter and to format what they see.
+            forget(&mut command, &["SQUEUE_", "SCANCEL_", "SINFO_", "SCONTROL_"]);
+            let [out, err] = [buffer()?, buffer()?];
+            command.args(arguments).env("SLURM_TIME_FORMAT", "%s").stdin(Stdio::null());
+            Ok((command.stdout(out.try_clone()?).stderr(err.try_clone()?).spawn()?, [out, err]))
+        };
+        Self { name, running: start(), start: Instant::now() }
+    }
+
+    /// `None` while it runs.
+    pub(super) fn poll(&mut self) -> Option<Answer> {
+        let name = self.name;
+        let (child, [out, err]) = match &mut self.running {
+            Ok(running) => running,
+            Err(error) => return Some(Err(absent(name, error))),
+        };
+        let text = |file: &mut File| {
+            let mut bytes = Vec::new();
+            _ = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
+            String::from_utf8_lossy(&bytes).trim_end().to_owned()
+        };
+        Some(match child.try_wait() {
+            Ok(None) if self.start.elapsed() < PATIENCE => return None,
+            Ok(None) => {
+                Err(format!("Slurm's controller has not answered `{name}` in {PATIENCE:?}"))
+            }
+            Ok(Some(status)) if status.success() => Ok(text(out)),
+            Ok(Some(status)) => Err(match text(err).lines().last() {
+                Some(cause) => format!("`{name}` has failed: {cause}"),
+                None => format!("`{name}` has failed, with {status}"),
+            }),
+            Err(error) => Err(absent(name, &error)),
+        })
+    }
+
+    pub(super) fn wait(mut self) -> Answer {
+        loop {
+            if let Some(answer) = self.poll() {
+                return answer;
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if let Ok((child, _)) = &mut self.running {
+            _ = child.kill();
+            _ = child.wait();
+        }
+    }
+}
+
+pub(super) fn run(name: &'static str, arguments: &[&str]) -> Answer {
+    Call::start(name, arguments).wait()
+}

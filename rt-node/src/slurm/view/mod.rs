@@ -1,0 +1,282 @@
+//! How a submitted job is doing, as seen from the login node: [`look`] and [`list`].
+//!
+//! Three sources each know a part, and any may be behind the others: the program's logs have the
+//! figures, the attendant's record has the reasons, and only the controller knows that a job waits,
+//! or that its node has been lost.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rt_control::{Kind, Note, SlurmJob, State, Status, Time};
+
+use super::indices;
+use super::queue::{self, Queue, Row};
+use super::record::{Phase, Record, Ticket};
+
+/// A [`list`] reads many files on a shared file system. It is kept for at least this long, and for
+/// so many times as long as it took.
+const KEPT: Duration = Duration::from_secs(2);
+const KEPT_TIMES: u32 = 20;
+
+/// What the controller knows of one job.
+#[derive(Clone, Copy)]
+enum Seen<'a> {
+    Unknown,
+    Absent,
+    Listed(&'a Row),
+}
+
+/// The status of the Slurm job or array that has the folder `dir`. `own` is what the run itself says,
+/// through its socket or its logs. `None` if `qoe submit` has not started the last run there.
+pub fn look(dir: &Path, own: Option<&Status>) -> Option<Status> {
+    let dir = std::path::absolute(dir).ok()?;
+    let (ticket, record) = (ticket_of(&dir), Record::read(&dir).ok().flatten());
+    if ticket.is_none() && record.is_none() {
+        return None;
+    }
+    match ticket {
+        Some(ticket) if ticket.array.is_some() => Some(array(&dir, &ticket, &Queue::recent())),
+        ticket => single(&dir, ticket.as_ref(), record, own.cloned(), &Queue::recent()),
+    }
+}
+
+/// The same from the folder alone.
+pub(super) fn look_offline(dir: &Path) -> Option<Status> {
+    whole(dir, &Queue::default())
+}
+
+/// All of this user's jobs that are in Slurm's queue, by name, with an array's tasks as its `jobs`.
+/// With `QOE_GROUP` set, only those that were submitted with the same value.
+pub fn list() -> Vec<Status> {
+    static LAST: Mutex<Option<(Instant, Vec<Status>)>> = Mutex::new(None);
+    let mut last = LAST.lock();
+    if let Some((_, all)) = last.as_ref().filter(|(until, _)| Instant::now() < *until) {
+        return all.clone();
+    } else if !Queue::is_worth_asking() {
+        return Vec::new();
+    }
+    let (queue, start) = (Queue::recent(), Instant::now());
+    let group = std::env::var("QOE_GROUP").ok().filter(|group| !group.is_empty());
+    let is_in_group = |dir: &&PathBuf| {
+        group.is_none() || ticket_of(dir).is_some_and(|ticket| ticket.group == group)
+    };
+    let live = queue.rows.values().filter(|row| row.is_live());
+    let dirs = BTreeSet::from_iter(live.filter_map(Row::dir));
+    let statuses = dirs.iter().filter(is_in_group).filter_map(|dir| whole(dir, &queue));
+    let mut all = Vec::from_iter(statuses.filter(|status| !status.state.has_ended()));
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    *last = Some((Instant::now() + KEPT.max(start.elapsed() * KEPT_TIMES), all.clone()));
+    all
+}
+
+/// Whether the job of `row`, which was submitted with `dir`, will do no more work.
+pub(super) fn has_concluded(dir: &Path, row: &Row) -> bool {
+    let dir = row.index().map_or(dir.to_owned(), |index| dir.join(index.to_string()));
+    Record::read(&dir).ok().flatten().is_some_and(|record| {
+        (&record.job, record.restarts) == (&row.id, row.restarts) && record.phase.is_final()
+    })
+}
+
+/// That of the folder itself, or else what its array's says of this task.
+fn ticket_of(dir: &Path) -> Option<Ticket> {
+    Ticket::read(dir).ok().flatten().or_else(|| {
+        let index = dir.file_name()?.to_str()?.parse().ok()?;
+        let array = Ticket::read(dir.parent()?).ok()??;
+        indices::parse(array.array.as_ref()?).ok()?.contains(&index).then(|| task(&array, index))
+    })
+}
+
+fn task(array: &Ticket, index: u32) -> Ticket {
+    Ticket { job: format!("{}_{index}", array.job), array: None, name: None, ..array.clone() }
+}
+
+fn whole(dir: &Path, queue: &Queue) -> Option<Status> {
+    match ticket_of(dir) {
+        Some(ticket) if ticket.array.is_some() => Some(array(dir, &ticket, queue)),
+        ticket => from_folder(dir, ticket.as_ref(), queue),
+    }
+}
+
+fn from_folder(dir: &Path, ticket: Option<&Ticket>, queue: &Queue) -> Option<Status> {
+    single(dir, ticket, Record::read(dir).ok().flatten(), rt_control::read_status(dir).ok(), queue)
+}
+
+/// Earlier submissions to the same folder may have had other indices.
+fn array(dir: &Path, ticket: &Ticket, queue: &Queue) -> Status {
+    let names = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let begun = BTreeSet::from_iter(names.filter_map(|name| name.to_str()?.parse::<u32>().ok()));
+    let mut tasks = BTreeMap::from_iter(begun.iter().map(|&index| (index, None)));
+    let tag = Some(queue::tag(dir));
+    for row in queue.rows.values().filter(|row| row.is_live() && row.tag == tag) {
+        let earlier = Ticket { job: row.id.clone(), time: queue.as_of, ..task(ticket, 0) };
+        tasks.extend(row.index().map(|index| (index, Some(earlier))));
+    }
+    let newest = ticket.array.iter().flat_map(|array| indices::parse(array)).flatten();
+    tasks.extend(newest.map(|index| (index, Some(task(ticket, index)))));
+
+    let mut status = Status::default();
+    status.place(dir);
+    status.jobs = Vec::from_iter(tasks.into_iter().filter_map(|(index, ticket)| {
+        let (dir, ticket) = (dir.join(index.to_string()), ticket.as_ref());
+        match begun.contains(&index) {
+            true => from_folder(&dir, ticket, queue),
+            false => single(&dir, ticket, None, None, queue),
+        }
+    }));
+    let has = |state: &State| status.jobs.iter().any(|task| task.state == *state);
+    let is_at_work =
+        status.jobs.iter().any(|it| !it.state.has_ended() && it.state != State::Queued);
+    let by_weight = [State::Queued, State::Failed, State::Killed, State::Stopped, State::Finished];
+    status.state = by_weight.into_iter().find(has).filter(|_| !is_at_work).unwrap_or_default();
+    let finished = status.jobs.iter().filter(|task| task.state == State::Finished).count();
+    (status.done, status.total) = (Some(finished as f64), Some(status.jobs.len() as f64));
+    status.name = ticket.name.clone().unwrap_or(status.name);
+    (status.kind, status.program) = (Kind::Supervisor, Some(ticket.program.clone()));
+    status.slurm.insert(SlurmJob::new(&ticket.job)).restarts = Some(0);
+    status
+}
+
+fn single(
+    dir: &Path,
+    ticket: Option<&Ticket>,
+    record: Option<Record>,
+    own: Option<Status>,
+    queue: &Queue,
+) -> Option<Status> {
+    // A script that was given to `sbatch` by hand has no ticket, or another job's.
+    let (job, since) = match (ticket, &record) {
+        (Some(ticket), Some(it)) if it.job != ticket.job && it.started < ticket.time => {
+            (ticket.job.clone(), ticket.time)
+        }
+        (_, Some(record)) => (record.job.clone(), record.time),
+        (ticket, None) => (ticket?.job.clone(), ticket?.time),
+    };
+    let record = record.filter(|record| record.job == job);
+    let seen = match queue.rows.get(&job) {
+        Some(row) => Seen::Listed(row),
+        None if queue.as_of >= since => Seen::Absent,
+        None => Seen::Unknown,
+    };
+    let is_ours = |own: &Status| own.slurm.as_ref().is_some_and(|slurm| slurm.id == job);
+    let of_this_try = |own: &&Status| {
+        is_ours(own) && record.as_ref().is_some_and(|it| own.time >= Some(it.started))
+    };
+    let (state, message) = judge(record.as_ref(), seen, own.as_ref().filter(of_this_try));
+    if state.has_ended() && own.as_ref().is_some_and(|it| !is_ours(it) && it.time > Some(since)) {
+        // It has been run by hand since.
+        return None;
+    }
+
+    let is_current = own.as_ref().filter(of_this_try).is_some();
+    let mut status = match own {
+        // The next start removes what a finished run has left.
+        Some(own) if is_ours(&own) || own.state != State::Finished => own,
+        _ => Status::default(),
+    };
+    if status.dir.is_none() {
+        status.place(dir);
+        (status.kind, status.program) = (Kind::Unknown, ticket.map(|it| it.program.clone()));
+    }
+    if state == State::Queued || !is_current {
+        (status.process, status.host, status.elapsed_s, status.time) = (None, None, None, None);
+        (status.rate_per_s, status.eta_s, status.cpu_cores, status.cpu_s) =
+            (None, None, None, None);
+    }
+    status.name = ticket.and_then(|ticket| ticket.name.clone()).unwrap_or(status.name);
+    (status.state, status.message) = (state, message);
+    status.exit_status =
+        record.as_ref().and_then(|it| it.exit_status).filter(|_| state.has_ended());
+    if let Some(failure) = queue.failure.as_ref().filter(|_| !state.has_ended()) {
+        status.warning = Some(Note::now(format!("the state may be out of date: {failure}")));
+    }
+    let row = queue.rows.get(&job).filter(|row| !is_behind(row, record.as_ref()));
+    let slurm = status.slurm.insert(SlurmJob::new(job));
+    slurm.state = row.map(|row| row.state.clone());
+    slurm.restarts =
+        Some(row.map_or(record.as_ref().map_or(0, |it| it.restarts), |it| it.restarts));
+    if let Some(record) = record.filter(|_| !state.has_ended() && state != State::Queued) {
+        let end = row.filter(|row| row.left.is_some()).and_then(|row| row.end);
+        slurm.ends = record.ends.map(|ends| end.map_or(ends, |end| Time::at(end as f64)));
+        (slurm.nodes, slurm.restarts) = (record.nodes, Some(record.restarts));
+    }
+    Some(status)
+}
+
+/// Whether the attendant has told of something that happened after the controller was asked.
+fn is_behind(row: &Row, record: Option<&Record>) -> bool {
+    record.is_some_and(|record| {
+        let has_left = record.phase == Phase::Requeued || record.phase.is_final();
+        let is_early = row.state == "PENDING" || row.state == "RUNNING" && has_left;
+        row.restarts < record.restarts || row.restarts == record.restarts && is_early
+    })
+}
+
+/// The state, and why. `own` is what the program has said in the recorded try. Pure.
+fn judge(record: Option<&Record>, seen: Seen<'_>, own: Option<&Status>) -> (State, Option<String>) {
+    let seen = match seen {
+        Seen::Listed(row) if is_behind(row, record) => Seen::Unknown,
+        seen => seen,
+    };
+    let (phase, said) = (record.map(|it| it.phase), record.and_then(|it| it.message.clone()));
+    let is_later = |row: &Row| record.is_none_or(|record| row.restarts > record.restarts);
+    let is_revived = matches!(seen, Seen::Listed(row) if row.is_live() && is_later(row))
+        && record.is_some_and(|record| !record.is_requeued_in_vain);
+    let was_at_work = matches!(phase, Some(Phase::Running | Phase::Stopping));
+    let because = |state, why: &str| (state, Some(why.to_owned()));
+    match (phase, seen) {
+        (Some(Phase::Finished), _) if !is_revived => (State::Finished, said),
+        (Some(Phase::Stopped), _) if !is_revived => (State::Stopped, said),
+        (Some(Phase::Failed), _) if !is_revived => (State::Failed, said),
+        (_, Seen::Listed(row)) if !row.is_live() => match row.state.as_str() {
+            ended if was_at_work && !is_later(row) => because(
+                State::Killed,
+                &format!("Slurm has ended it as {ended}, before it had saved"),
+            ),
+            "CANCELLED" => because(State::Stopped, "it was cancelled while it waited"),
+            ended => because(
+                State::Failed,
+                &format!("Slurm has ended it as {ended} before it began; see its output"),
+            ),
+        },
+        (Some(Phase::Stopping), Seen::Listed(row)) if row.state == "COMPLETING" => {
+            (State::Stopping, said)
+        }
+        (_, Seen::Listed(row)) if is_later(row) => {
+            let before = match phase {
+                Some(Phase::Running) => Some("requeued, since its node was lost".to_owned()),
+                _ => said.filter(|_| phase.is_some_and(|phase| !phase.is_final())),
+            };
+            let is_pinned = record.is_some_and(|record| record.placement.is_some());
+            let now = match row.reason.as_str() {
+                _ if row.state == "RUNNING" => "Slurm is starting it".to_owned(),
+                "None" | "" => "it waits".to_owned(),
+                reason if is_pinned && reason.starts_with("ReqNodeNotAvail") => format!(
+                    "its node is down; `scontrol update job={} ReqNodeList= ExcNodeList=` frees it",
+                    row.id
+                ),
+                reason => format!("it waits ({reason})"),
+            };
+            (State::Queued, Some(Vec::from_iter(before.into_iter().chain([now])).join("; ")))
+        }
+        (_, Seen::Absent) if was_at_work => {
+            because(State::Killed, "it has left Slurm's queue, and has not said how it ended")
+        }
+        (_, Seen::Absent) => because(State::Stopped, "it has left Slurm's queue while it waited"),
+        (_, Seen::Listed(row)) if matches!(&*row.state, "SUSPENDED" | "STOPPED") => {
+            because(State::Suspended, "Slurm has suspended it")
+        }
+        (Some(Phase::Stopping), _) => (State::Stopping, said),
+        // A program that has ended may be one step of a script.
+        (Some(Phase::Running), _) => match own.filter(|own| !own.state.has_ended()) {
+            Some(own) => (own.state, own.message.clone()),
+            None => (State::Running, None),
+        },
+        _ => (State::Queued, said),
+    }
+}
+
+#[cfg(test)]
+mod tests;

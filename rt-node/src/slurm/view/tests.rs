@@ -1,0 +1,50 @@
+//! What a folder and the queue come to together, when either is behind the other.
+
+use super::*;
+
+fn state(phase: Option<Phase>, row: &str) -> State {
+    let record = phase.map(|phase| Record { phase, restarts: 1, ..Record::default() });
+    let listed = Row::parse(&format!("7|{row}|N/A|N/A|1:00|n1|None|(null)|"));
+    let unlisted = if row == "absent" { Seen::Absent } else { Seen::Unknown };
+    let mut own = Status::default();
+    // As does a program that exits with 0 when it is preempted.
+    own.state = State::Finished;
+    judge(record.as_ref(), listed.as_ref().map_or(unlisted, Seen::Listed), Some(&own)).0
+}
+
+#[test]
+fn only_the_attendant_can_say_that_a_job_has_finished() {
+    for (phase, row, shown) in [
+        (None, "PENDING|0", State::Queued),
+        (None, "unknown", State::Queued),
+        (None, "CANCELLED|0", State::Stopped),
+        (None, "COMPLETED|0", State::Failed),
+        (Some(Phase::Running), "RUNNING|1", State::Running),
+        (Some(Phase::Running), "PENDING|1", State::Running),
+        (Some(Phase::Running), "PENDING|2", State::Queued),
+        (Some(Phase::Running), "SUSPENDED|1", State::Suspended),
+        (Some(Phase::Running), "COMPLETED|1", State::Killed),
+        (Some(Phase::Running), "absent", State::Killed),
+        (Some(Phase::Stopping), "COMPLETING|2", State::Stopping),
+        (Some(Phase::Requeued), "RUNNING|1", State::Queued),
+        (Some(Phase::Requeued), "COMPLETING|2", State::Queued),
+        (Some(Phase::Requeued), "CANCELLED|2", State::Stopped),
+        (Some(Phase::Requeued), "absent", State::Stopped),
+        (Some(Phase::Finished), "RUNNING|1", State::Finished),
+        (Some(Phase::Failed), "PENDING|2", State::Queued),
+    ] {
+        assert_eq!(state(phase, row), shown, "{phase:?} and {row}");
+    }
+}
+
+#[test]
+fn a_folder_of_version_1_is_read() {
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/slurm-v1");
+    let array = look_offline(&dir).unwrap();
+    let tasks = Vec::from_iter(array.jobs.iter().map(|task| (&*task.name, task.state)));
+    assert_eq!((&*array.name, array.state), ("sweep", State::Queued));
+    assert_eq!(tasks, [("1", State::Failed), ("2", State::Queued)]);
+    let (ticket, record) = (Ticket::read(&dir), Record::read(&dir.join("1")));
+    assert_eq!((ticket.unwrap().unwrap().work, record.unwrap().unwrap().fruitless), (0, 2));
+    assert!(array.jobs[0].message.as_ref().unwrap().starts_with("given up"));
+}
