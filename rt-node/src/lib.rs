@@ -1,4 +1,4 @@
-//! Supervises jobs on this machine: any program, with all its children, under a policy.
+//! Supervises jobs, on this machine and through [Slurm](slurm): any program, with all its children, under a policy.
 //!
 //! A [`Launch`] describes a job and starts it. The [`Job`] is then ticked about ten times a second,
 //! and each tick gives an [`Update`] for the caller to show. A [`Relay`] does that for one job at a

@@ -98,6 +98,6 @@ fn an_allocation_lowers_limits_and_leaves_the_balloon_beneath_it() {
     let all = "resources: { cpu: { limit: 2 cores }, memory: { limit: 100MiB } }";
     let less = "resources: { cpu: { limit: 50% }, memory: { limit: 10MiB } }";
     assert_eq!((within(""), within(less)), (policy(all), policy(less)));
-    let ballooned = within("resources: { cpu: { limit: 8 cores, balloon: { max_slowdown: 5% } } }");
+    let ballooned = within("resources: { cpu: { limit: 8 cores, balloon: {} } }");
     assert_eq!((ballooned.cpu.most(), ballooned.cpu.balloon.is_some()), (Cores::new(2.0), true));
 }

@@ -241,8 +241,9 @@ impl<'a> Watch<'a> {
         }
         self.job.explain_stop(&why);
         self.stopped.get_or_insert_with(Instant::now);
-        // In any other standing, Slurm has signalled the steps itself.
-        let is_ours = !matches!(self.lookout.last, Some((_, Ok(it))) if it != Standing::Running);
+        // Once a job is being ended, Slurm has signalled its steps itself.
+        let runs = [Standing::Running, Standing::Doomed];
+        let is_ours = !matches!(self.lookout.last, Some((_, Ok(it))) if !runs.contains(&it));
         if is_ours && self.steps.is_none() && self.job.has_steps() {
             self.steps = Some(Call::start("scancel", &["--signal=TERM", &self.books.record.job]));
         }
