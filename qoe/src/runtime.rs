@@ -152,7 +152,9 @@ impl Runtime {
         }
         let cause = match self.checkpointer.alarm().stop_reason()? {
             Reason::Limit => self.crossing.describe(),
-            Reason::Signal => self.signals.stop_signal().map(|signal| format!("{signal} arrived")),
+            // What runs the job says why, and then signals it with the script around it.
+            Reason::Signal => (self.stopping_command.lock().clone())
+                .or_else(|| self.signals.stop_signal().map(|signal| format!("{signal} arrived"))),
             Reason::Command => self.stopping_command.lock().clone(),
             Reason::Rule => self.stopping_rule.lock().clone(),
             _ => None,

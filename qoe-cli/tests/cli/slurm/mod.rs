@@ -93,7 +93,7 @@ fn any_text_arrives_unchanged_also_in_arrays_and_jobs_files() {
     let homes = ["50%j \n", "back\\slash %j"];
     for home in homes {
         fs::create_dir(site.path(home)).unwrap();
-        let job = "{ name: one, command: 'echo $A $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE; cat $QOE_POLICY', \
+        let job = "{ name: one, command: 'echo $A $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE; cat \"$QOE_POLICY\"', \
                    env: { A: \"it's\" }, cpu: 150%, memory: 100MiB, policy: { progress: { window: 7s } } }";
         site.write(&format!("{home}/jobs.yaml"), &format!("jobs: [{job}]"));
         site.qoe(&["submit", &format!("{home}/jobs.yaml"), "--time", "5"]);

@@ -22,7 +22,7 @@ fn set_partition(site: &Site, settings: &[&str]) {
 fn sor_outlives_time_limits_preemption_a_move_and_a_lost_node() {
     let Some(site) = Site::start("") else { return };
     site.install(&Path::new(env!("CARGO_BIN_EXE_qoe")).with_file_name("sor"), "sor");
-    let sor = ["./sor", "--size", "500", "--sweeps", "60000"];
+    let sor = ["./sor", "--size", "500", "--sweeps", "40000"];
     // It cannot finish at this pace, however fast the machine.
     site.write("p.yaml", "{ resources: { cpu: { limit: 2% } }, checkpoint: { every: 5s } }");
     site.qoe(&[&["submit", "--time=1", "--policy=p.yaml", "--dir=d", "--"], &sor[..]].concat());
@@ -138,12 +138,12 @@ fn a_stop_reaches_every_rank_and_waits_for_it() {
     let rank = "trap 'sleep 7; echo saved $(hostname); exit 75' TERM; echo began; while :; do sleep 1; done";
     site.write("rank", rank);
     for (dir, line) in [
-        ("srun", "exec srun sh rank"),
-        ("script", "srun sh rank; echo went on"),
-        ("mpiexec", "exec mpiexec sh rank"),
+        ("srun", "exec srun /bin/sh rank"),
+        ("script", "srun /bin/sh rank; echo went on"),
+        ("mpiexec", "exec mpiexec /bin/sh rank"),
     ] {
         let output = format!("{dir}.out");
-        site.submit(dir, &["-N2", "-n2", "--export=NONE"], line);
+        site.submit(dir, &["-N2", "-n2", "--export=PATH"], line);
         site.wait_until("both ranks", || site.read(&output).matches("began").count() == 2);
         site.qoe(&["stop", dir]);
         let output = site.read(&output);
