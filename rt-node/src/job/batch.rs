@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
@@ -60,8 +62,19 @@ impl Job {
         self.stopped_because = Some(why.to_owned());
     }
 
+    /// The folders in which the linked programs on this node keep their logs.
+    pub(crate) fn linked_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        let open = |id| fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten().flatten();
+        let files = self.linked.ids().flat_map(open).flat_map(|it| fs::read_link(it.path()));
+        files.filter(|it| it.ends_with("events.jsonl")).filter_map(|it| Some(it.parent()?.into()))
+    }
+
     pub(crate) fn first_id(&self) -> u32 {
         self.first.id()
+    }
+
+    pub(crate) fn is_linked(&self, id: u32) -> bool {
+        self.linked.ids().any(|linked| linked == id)
     }
 
     pub(crate) fn was_linked(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What a run's folder keeps of its Slurm job: the [`Ticket`] of its submission, and the [`Record`]
 //! of its tries. Each has one writer, so neither waits for the other.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rt_control::{Mailbox, Time};
 use serde::{Deserialize, Serialize};
@@ -80,6 +80,8 @@ pub(super) struct Record {
     pub(super) has_gained: bool,
     /// The most work that the pattern of an unlinked program has seen done.
     pub(super) best: f64,
+    /// The folders of this try's linked programs that do not use the job's own.
+    pub(super) other_dirs: Vec<PathBuf>,
     /// How long the last stop took.
     pub(super) stop_s: Option<f64>,
     /// What the user had asked for, while a move has put something else in its place.

@@ -151,11 +151,41 @@ fn a_stop_reaches_every_rank_and_waits_for_it() {
         assert!(!output.contains("went on"));
     }
 
+    // The tasks of a farm have folders of their own, in which they gain.
+    let farm = format!("exec srun sh -c 'QOE_DIR=task-$SLURM_PROCID exec {SUBJECT}'");
+    let job = site.submit("farm", &["-N2", "-t1", "--margin=52s", "--tries=1"], &farm);
+    site.wait_for("farm.out", "requeued, since its time limit was near");
+    site.run(&["scancel", &job]);
+    assert!(site.read("task-1/events.jsonl").contains(r#""status":75"#));
+
     // A linked rank is no child of the batch script, and is known all the same.
     site.submit("linked", &["-t1", "--margin=52s"], &format!("exec srun {SUBJECT}"));
     site.wait_for("linked.out", "requeued, since its time limit was near; checkpoint 1 is saved");
     site.write("end", "");
     assert_eq!(site.wait_for_state("linked", "finished")["kind"], "linked");
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn two_mpi_ranks_outlive_a_time_limit_under_either_launcher() {
+    let Some(site) = Site::start("") else { return };
+    site.install(&Path::new(env!("CARGO_BIN_EXE_qoe")).with_file_name("sor-mpi"), "sor-mpi");
+    site.write("p.yaml", "resources: { cpu: { limit: 2% } }");
+    let (sor, options) = ("./sor-mpi --size 100 --sweeps 20000", ["-N2", "-t1", "--margin=50s"]);
+    let options = [&options[..], &["--policy=p.yaml"]].concat();
+    let launchers = [("srun", "srun --mpi=pmi2 --kill-on-bad-exit"), ("mpiexec", "mpiexec")];
+    for (dir, launcher) in launchers {
+        site.submit(dir, &options, &format!("exec {launcher} {sor}"));
+    }
+    for (dir, _) in launchers {
+        site.wait_for(&format!("{dir}.out"), "requeued, since its time limit was near; checkpoint");
+    }
+    site.write("p.yaml", "");
+    let undisturbed = site.run(&Vec::from_iter(sor.split(' ')));
+    for (dir, _) in launchers {
+        site.wait_for_state(dir, "finished");
+        assert!(site.read(&format!("{dir}.out")).contains(&undisturbed));
+    }
 }
 
 #[test]

@@ -139,16 +139,15 @@ impl Watch<'_> {
         let first = job.first_id();
         let (ending, last) = job.finish();
         books.show(&last);
-        let gain = Gain::since(&books.dir, books.record.started);
-        let figures = rt_control::read_status(&books.dir).unwrap_or_default();
-        let program = gain.program.clone().unwrap_or_default();
+        let (has_gained, program) = Gain::of(&books.dir, &mut books.record);
+        let (was_linked, program) = (program.is_some(), program.unwrap_or_default());
         let has_saved = program.state == State::Stopped;
         let failure = program.message.as_deref().and_then(|it| it.lines().next());
         let outcome = Outcome {
             status: if has_saved { SAVED } else { ending.status },
-            was_linked: gain.program.is_some(),
+            was_linked,
             is_vouched_for: program.state == State::Finished && program.process == Some(first),
-            has_gained: gain.is_any(&figures, &mut books.record.best),
+            has_gained,
             saved: program.checkpoint.filter(|_| has_saved).map(|newest| newest.generation),
             failure: failure.filter(|_| program.state == State::Failed).map(str::to_owned),
         };

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use rt_control::logs::{self, Event};
-use rt_control::{Status, Time};
+use rt_control::{State, Status, Time};
+
+use crate::slurm::record::Record;
 
 /// A program that starts from its beginning each time gets about as far, give or take.
 const NOISE: f64 = 1.02;
@@ -12,7 +14,7 @@ const NOISE: f64 = 1.02;
 #[derive(Default)]
 pub(super) struct Gain {
     /// The last linked program of the try, as its events alone tell it.
-    pub(super) program: Option<Status>,
+    program: Option<Status>,
     has_finished_a_step: bool,
     /// The work that the last program went on from, and why it has saved since.
     from: f64,
@@ -22,7 +24,19 @@ pub(super) struct Gain {
 }
 
 impl Gain {
-    pub(super) fn since(dir: &Path, start: Time) -> Self {
+    /// Whether the try of `record` has gained, and the linked program that speaks for it. Of several
+    /// with folders of their own, that is one with work left.
+    pub(super) fn of(dir: &Path, record: &mut Record) -> (bool, Option<Status>) {
+        let (mut has_gained, mut programs) = (false, Vec::new());
+        for dir in record.other_dirs.iter().map(|dir| dir.as_path()).chain([dir]) {
+            let (gain, last) = (Self::since(dir, record.started), rt_control::read_status(dir));
+            has_gained |= gain.is_any(&last.unwrap_or_default(), &mut record.best);
+            programs.extend(gain.program);
+        }
+        (has_gained, programs.into_iter().max_by_key(|it| it.state == State::Stopped))
+    }
+
+    fn since(dir: &Path, start: Time) -> Self {
         let mut gain = Self::default();
         // A folder without logs has gained nothing.
         _ = logs::events(dir, |event| {
@@ -62,7 +76,7 @@ impl Gain {
 
     /// Whether the next try starts further on than this one did. `last` has the figures of the last
     /// sample. `best` is the most that a pattern has seen done, and is brought up to date.
-    pub(super) fn is_any(&self, last: &Status, best: &mut f64) -> bool {
+    fn is_any(&self, last: &Status, best: &mut f64) -> bool {
         let done = last.done.unwrap_or(0.0);
         let Some(program) = &self.program else {
             let is_further = last.unit.as_deref() == Some("output") && done > *best * NOISE;

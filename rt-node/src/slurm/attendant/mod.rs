@@ -126,8 +126,7 @@ impl Attendant {
         } else if before.is_unwanted {
             over = Some((Phase::Stopped, before.message, verdict::SAVED));
         } else if before.phase != Phase::Requeued {
-            let last = rt_control::read_status(&books.dir).unwrap_or_default();
-            let gain = Gain::since(&books.dir, before.started).is_any(&last, &mut record.best);
+            let (gain, _) = Gain::of(&books.dir, record);
             let what = match before.phase {
                 Phase::Stopping => "Slurm killed it before it had saved",
                 _ => "its node was lost, or all its processes were killed",
@@ -138,7 +137,7 @@ impl Attendant {
                 over = Some((Phase::Failed, Some(verdict::given_up(record, what)), 1));
             }
         }
-        books.record.is_excused = false;
+        (books.record.is_excused, books.record.other_dirs) = (false, Vec::new());
         over
     }
 

@@ -36,20 +36,21 @@ impl Watch<'_> {
     /// `None` if no linked program runs on this node.
     pub(super) fn ask_program(&mut self, request: &Request) -> Option<Result<Status, String>> {
         self.job.linked_program()?;
+        let connect = || {
+            let others = self.books.record.other_dirs.iter().rev().take(4);
+            let mut dirs = [&self.books.dir].into_iter().chain(others);
+            dirs.find_map(|dir| Client::of_folder(dir).transpose()).unwrap_or(Err(Error::Silent))
+        };
+        // The connection may be to an earlier program of a script.
+        let process = self.program.as_ref().and_then(Client::process);
+        self.program.take_if(|_| !process.is_some_and(|id| self.job.is_linked(id)));
         let mut ask = || {
-            let client = self.program.take().map_or_else(
-                || Client::of_folder(&self.books.dir)?.ok_or(Error::Silent),
-                Ok::<_, Error>,
-            );
-            let mut client = client?;
+            let mut client = self.program.take().map_or_else(connect, Ok)?;
             let reply = client.ask(request, PATIENCE);
             self.program = Some(client).filter(|_| matches!(reply, Ok(_) | Err(Error::Refused(_))));
             reply
         };
-        // The connection may have been to an earlier program of a script.
-        let reply =
-            ask().or_else(|error| if matches!(error, Error::Gone) { ask() } else { Err(error) });
-        Some(reply.map_err(|error| error.to_string()))
+        Some(ask().map_err(|error| error.to_string()))
     }
 
     /// Stops the job, if it can go on `to` that node or on another. `rule` is the reason of one that asks.

@@ -1,5 +1,7 @@
 //! One try, from its start until its processes have ended: [`Watch`].
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -26,6 +28,9 @@ const QUICK: Duration = Duration::from_secs(5);
 
 /// What a stopped job's first process has left gets at least this long to end.
 const LINGER: Duration = Duration::from_secs(30);
+
+/// So many of those that were seen last tell whether a try has gained.
+const OTHER_DIRS: usize = 1024;
 
 pub(super) struct Watch<'a> {
     pub(super) attendant: &'a Attendant,
@@ -187,10 +192,29 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// A script may give its programs folders of their own, as for a farm of tasks.
+    fn note_other_dirs(&mut self) {
+        let (own, known) = (self.books.dir.canonicalize(), &self.books.record.other_dirs);
+        let is_other = |dir: &PathBuf| {
+            let is_own =
+                own.as_ref().is_ok_and(|own| dir == own || dir.starts_with(own.join("ranks")));
+            !is_own && !known.contains(dir) && dir.to_str().is_some()
+        };
+        let found = BTreeSet::from_iter(self.job.linked_dirs().filter(is_other));
+        if !found.is_empty() {
+            let all = &mut self.books.record.other_dirs;
+            all.extend(found);
+            all.drain(..all.len().saturating_sub(OTHER_DIRS));
+            self.books.store();
+        }
+    }
+
     fn measure(&mut self) {
+        if self.program.is_none() && self.job.linked_program().is_some() {
+            self.note_other_dirs();
+        }
         let Some(Ok(status)) = self.ask_program(&Request::Status) else { return };
-        let ranks = std::env::var("SLURM_NTASKS").ok().and_then(|count| count.parse().ok());
-        self.cost.observe(self.start.elapsed(), &status, ranks.unwrap_or(1));
+        self.cost.observe(self.start.elapsed(), &status, status.ranks.unwrap_or(1));
         if self.attendant.margin.unwrap_or(self.cost.need()) > QUICK
             && self.stopped.is_none()
             && !self.job.launchers().has_steps
