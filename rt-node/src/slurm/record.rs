@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rt_control::{Mailbox, Time};
+use rt_control::{Mailbox, Note, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -68,6 +68,8 @@ pub(super) struct Record {
     pub(super) ends: Option<Time>,
     pub(super) phase: Phase,
     pub(super) message: Option<String>,
+    /// How the try before this one ended.
+    pub(super) before: Option<Note>,
     pub(super) exit_status: Option<u8>,
     /// Whether the job is over though Slurm will start it once more.
     pub(super) is_requeued_in_vain: bool,

@@ -33,8 +33,12 @@ impl Books {
     }
 
     pub(super) fn show(&self, update: &Update) {
-        let told = update.events.iter().filter(|it| !matches!(it, Event::ProgressSource { .. }));
-        told.filter_map(Event::line).for_each(|line| self.screen.line(&line));
+        // No progress is shown, and the last line says why the job was stopped.
+        let is_news = |event: &&Event| {
+            !matches!(event, Event::ProgressSource { .. } | Event::Ended { stopped: true, .. })
+        };
+        let lines = update.events.iter().filter(is_news).filter_map(Event::line);
+        lines.for_each(|line| self.screen.line(&line));
     }
 
     /// Only while no program runs, since NFS can lose a line when two hosts append at once.
@@ -142,14 +146,17 @@ impl Watch<'_> {
         let (has_gained, program) = Gain::of(&books.dir, &mut books.record);
         let (was_linked, program) = (program.is_some(), program.unwrap_or_default());
         let has_saved = program.state == State::Stopped;
-        let failure = program.message.as_deref().and_then(|it| it.lines().next());
+        let said = program.message.as_deref().and_then(|it| it.lines().next());
         let outcome = Outcome {
             status: if has_saved { SAVED } else { ending.status },
             was_linked,
             is_vouched_for: program.state == State::Finished && program.process == Some(first),
             has_gained,
             saved: program.checkpoint.filter(|_| has_saved).map(|newest| newest.generation),
-            failure: failure.filter(|_| program.state == State::Failed).map(str::to_owned),
+            reason: said
+                .and_then(|it| it.strip_prefix("stopped because ")?.rsplit_once("; "))
+                .map(|it| it.0.to_owned()),
+            failure: said.filter(|_| program.state == State::Failed).map(str::to_owned),
         };
         books.record.stop_s = took.filter(|_| has_saved).or(books.record.stop_s);
         books.record.is_moved_by_rule &= destination.is_some();

@@ -21,7 +21,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use qoe::supervisor::Screen;
-use rt_control::{Mailbox, SlurmJob, Time};
+use rt_control::{Mailbox, Note, SlurmJob, Time};
 use rt_host::cgroup::Cgroups;
 
 use self::conclusion::Books;
@@ -117,6 +117,7 @@ impl Attendant {
         let record = &mut books.record;
         *record = Record { phase: Phase::Running, is_requeued_in_vain: false, ..before.clone() };
         (record.message, record.exit_status, record.ends) = (None, None, None);
+        record.before = before.message.clone().map(|text| Note { time: before.time, text });
         let mut over = None;
         if before.is_requeued_in_vain {
             over = Some((before.phase, before.message, before.exit_status.unwrap_or(1)));
@@ -132,7 +133,9 @@ impl Attendant {
                 _ => "its node was lost, or all its processes were killed",
             };
             if verdict::count(record, gain, self.tries) {
-                books.tell(&format!("started again, since {what}"));
+                let text = format!("started again, since {what}");
+                record.before = Some(Note::now(&text));
+                books.tell(&text);
             } else {
                 over = Some((Phase::Failed, Some(verdict::given_up(record, what)), 1));
             }

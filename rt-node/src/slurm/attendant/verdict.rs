@@ -89,7 +89,9 @@ pub(super) struct Outcome {
     pub(super) has_gained: bool,
     /// The checkpoint that it has saved as it stopped.
     pub(super) saved: Option<u64>,
-    /// What its last linked program said as it failed.
+    /// Why its last linked program has stopped, in its own words.
+    pub(super) reason: Option<String>,
+    /// What that said as it failed.
     pub(super) failure: Option<String>,
 }
 
@@ -126,7 +128,9 @@ pub(super) fn decide(
     let what = match (cause, &outcome.failure) {
         (Some(cause), _) => cause.why().to_owned(),
         (None, Some(failure)) => format!("it failed with status {status}: {failure}"),
-        (None, None) if status == SAVED => format!("it stopped with status {SAVED}"),
+        (None, None) if status == SAVED => {
+            outcome.reason.clone().unwrap_or(format!("it stopped with status {SAVED}"))
+        }
         (None, None) => format!("it failed with status {status}"),
     };
     let saved = match (outcome.saved, &outcome.failure) {

@@ -200,6 +200,7 @@ fn single(
     if let Some(record) = record.filter(|_| !state.has_ended() && state != State::Queued) {
         let end = row.filter(|row| row.left.is_some()).and_then(|row| row.end);
         slurm.ends = record.ends.map(|ends| end.map_or(ends, |end| Time::at(end as f64)));
+        status.decision = status.decision.take().or(record.before);
         (slurm.nodes, slurm.restarts) = (record.nodes, Some(record.restarts));
     }
     Some(status)
