@@ -118,7 +118,11 @@ fn a_job_that_gains_nothing_is_given_up_and_one_that_saves_itself_is_not() {
     let program = site.wait_for_try("late", 0)["process"].to_string();
     let attendant = std::fs::read_to_string(format!("/proc/{program}/stat")).unwrap();
     let attendant = attendant.split(' ').nth(3).unwrap();
-    kill(attendant, Signal::SIGSTOP);
+    // So does Slurm's warning, which comes within half a minute.
+    site.wait_until("the warning", || {
+        kill(attendant, Signal::SIGSTOP);
+        site.status("late")["elapsed_s"].as_f64() > Some(40.0)
+    });
 
     let why = |dir| site.wait_for_state(dir, "failed")["message"].as_str().unwrap().to_owned();
     assert!(why("idle").starts_with("given up after 2 tries in a row that gained nothing"));
