@@ -48,8 +48,7 @@ fn sor_outlives_time_limits_preemption_a_move_and_a_lost_node() {
     site.cluster.node("crash", &node);
     site.wait_for_state("d", "queued");
     site.cluster.node("start-slurmd", &node);
-    let pace = site.wait_for_try("d", 6)["rate_per_s"].clone();
-    eprintln!("steps lost at each restart: {:?}, at {pace} a second", site.steps_lost("d"));
+    site.wait_for_try("d", 6);
 
     site.write("p.yaml", "");
     site.wait_for_state("d", "finished");
@@ -59,14 +58,13 @@ fn sor_outlives_time_limits_preemption_a_move_and_a_lost_node() {
         Vec::from_iter(output.lines().filter(|it| it.starts_with("checksum: "))),
         [undisturbed]
     );
-    eprintln!("{output}");
 }
 
 #[test]
 #[ignore = "takes two minutes"]
 fn every_kind_of_preemption_is_outlived() {
     let Some(site) = Site::start("") else { return };
-    let job = site.submit("d", &["--margin=1min"], &format!("exec {SUBJECT}"));
+    site.submit("d", &["--margin=1min"], &format!("exec {SUBJECT}"));
     let kinds = [("REQUEUE", 600), ("REQUEUE", 0), ("CANCEL", 0), ("CANCEL", 600)];
     for (restarts, (mode, grace)) in (0..).zip(kinds) {
         set_partition(&site, &[&format!("PreemptMode={mode}"), &format!("GraceTime={grace}")]);
@@ -83,7 +81,7 @@ fn every_kind_of_preemption_is_outlived() {
     );
     assert_eq!(site.steps_lost("d"), [0.0; 4]);
     site.write("end", "");
-    site.wait_for_slurm(&job, "COMPLETED");
+    site.wait_for_state("d", "finished");
 }
 
 #[test]
@@ -100,6 +98,7 @@ fn a_script_that_exits_with_0_when_preempted_has_not_finished() {
     });
     site.write("end", "");
     site.wait_for_slurm(&job, "COMPLETED");
+    assert_eq!(site.read("d.out").matches("began").count(), 2);
     let runs = &site.json(&["report", "d", "--json"])["runs"];
     assert_eq!([&runs[0]["state"], &runs[1]["state"]], ["stopped", "finished"]);
 }
@@ -185,10 +184,11 @@ fn two_mpi_ranks_outlive_a_time_limit_under_either_launcher() {
         site.wait_for(&format!("{dir}.out"), "requeued, since its time limit was near; checkpoint");
     }
     site.write("p.yaml", "");
-    let undisturbed = site.run(&Vec::from_iter(sor.split(' ')));
+    let printed = site.run(&Vec::from_iter(sor.split(' ')));
+    let undisturbed = printed.lines().find(|line| line.starts_with("checksum: ")).unwrap();
     for (dir, _) in launchers {
         site.wait_for_state(dir, "finished");
-        assert!(site.read(&format!("{dir}.out")).contains(&undisturbed));
+        assert!(site.read(&format!("{dir}.out")).contains(undisturbed));
     }
 }
 

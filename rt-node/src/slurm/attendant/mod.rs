@@ -119,7 +119,8 @@ impl Attendant {
         (record.message, record.exit_status, record.ends) = (None, None, None);
         record.before = before.message.clone().map(|text| Note { time: before.time, text });
         let mut over = None;
-        if before.is_requeued_in_vain {
+        // Slurm 24.11 takes the end of a job that has ever had a grace for one more preemption.
+        if before.is_requeued_in_vain || before.phase == Phase::Finished {
             over = Some((before.phase, before.message, before.exit_status.unwrap_or(1)));
         } else if before.phase.is_final() {
             // The user has requeued it.

@@ -29,6 +29,9 @@ const QUICK: Duration = Duration::from_secs(5);
 /// What a stopped job's first process has left gets at least this long to end.
 const LINGER: Duration = Duration::from_secs(30);
 
+/// Slurm gives a job with no time limit a year.
+const UNLIMITED: Duration = Duration::from_hours(360 * 24);
+
 /// So many of those that were seen last tell whether a try has gained.
 const OTHER_DIRS: usize = 1024;
 
@@ -184,7 +187,9 @@ impl<'a> Watch<'a> {
     /// Records the time limit, if that has moved.
     fn note_end(&mut self) {
         let left = self.lookout.end.map(|(end, _)| end.saturating_duration_since(Instant::now()));
-        let ends = left.map(|left| Time::at(Time::now().seconds() + left.as_secs_f64()));
+        let ends = left
+            .filter(|left| *left < UNLIMITED)
+            .map(|left| Time::at(Time::now().seconds() + left.as_secs_f64()));
         let seconds = |time: Option<Time>| time.map_or(0.0, Time::seconds);
         if (seconds(ends) - seconds(self.books.record.ends)).abs() > 30.0 {
             self.books.record.ends = ends;

@@ -228,7 +228,7 @@ fn judge(record: Option<&Record>, seen: Seen<'_>, own: Option<&Status>) -> (Stat
     let was_at_work = matches!(phase, Some(Phase::Running | Phase::Stopping));
     let because = |state, why: &str| (state, Some(why.to_owned()));
     match (phase, seen) {
-        (Some(Phase::Finished), _) if !is_revived => (State::Finished, said),
+        (Some(Phase::Finished), _) => (State::Finished, said),
         (Some(Phase::Stopped), _) if !is_revived => (State::Stopped, said),
         (Some(Phase::Failed), _) if !is_revived => (State::Failed, said),
         (_, Seen::Listed(row)) if !row.is_live() => match row.state.as_str() {

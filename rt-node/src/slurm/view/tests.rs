@@ -31,6 +31,7 @@ fn only_the_attendant_can_say_that_a_job_has_finished() {
         (Some(Phase::Requeued), "CANCELLED|2", State::Stopped),
         (Some(Phase::Requeued), "absent", State::Stopped),
         (Some(Phase::Finished), "RUNNING|1", State::Finished),
+        (Some(Phase::Finished), "PENDING|2", State::Finished),
         (Some(Phase::Failed), "PENDING|2", State::Queued),
     ] {
         assert_eq!(state(phase, row), shown, "{phase:?} and {row}");
