@@ -85,7 +85,7 @@ impl Setup {
             let most = format!("{MOST_HOSTS} hosts and {MOST_CORES} cores");
             return Err(Fault::Limit(format!("a cluster has at most {most}; give a smaller one")));
         }
-        if cores % each != 0 {
+        if !cores.is_multiple_of(each) {
             let (down, up) = (cores / each * each, cores.next_multiple_of(each));
             let choice = if down == 0 { up.to_string() } else { format!("{down} or {up}") };
             return Err(Fault::Limit(format!(

@@ -1,5 +1,6 @@
 //! The options that `replay` and `size` share: the log, the hosts and the costs of leases.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -132,6 +133,7 @@ impl Args {
             }
             _ => Failure::usage(error),
         })?;
+        self.warn_if_slow(&log);
         let has_prices = log.jobs.iter().any(|job| job.terms().price > 0.0);
         setup.price = self.price.unwrap_or(if has_prices { 0.0 } else { 1.0 });
         (setup.cores_per_host, setup.memory_per_core) = (self.cores_per_host, self.memory_per_core);
@@ -156,6 +158,16 @@ impl Args {
         (settings.depth, settings.migrate) = (self.depth.into(), !leases.no_migration);
         (settings.max_migrations, settings.images) = (leases.max_migrations, log.images.clone());
         Ok((log, setup))
+    }
+
+    fn warn_if_slow(&self, log: &Log) {
+        let is_deep = self.scheduler.contains(&Scheduler::Conservative)
+            || self.leases.backfill.eq_ignore_ascii_case("conservative");
+        if is_deep && self.cores_per_host.is_some() && self.depth > 10 && log.jobs.len() > 10_000 {
+            let warning = "warning: on many hosts, conservative backfilling of a long queue takes \
+                           minutes or more\n  help: leave out --cores-per-host, or lower --depth";
+            _ = writeln!(io::stderr(), "{warning}");
+        }
     }
 
     /// The notes of `log`, and on each option that can have no effect.

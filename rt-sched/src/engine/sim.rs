@@ -57,8 +57,17 @@ impl Load {
     }
 
     fn cores(self) -> f64 {
-        self.cpu as f64 / Resources::CORE as f64
+        float(self.cpu) / Resources::CORE as f64
     }
+}
+
+/// The processor converts 64 bits itself, which is several times quicker.
+fn float(amount: i128) -> f64 {
+    #[inline(never)]
+    fn wide(amount: i128) -> f64 {
+        amount as f64
+    }
+    i64::try_from(amount).map_or_else(|_| wide(amount), |narrow| narrow as f64)
 }
 
 impl<'a> Sim<'a> {
@@ -170,8 +179,8 @@ impl<'a> Sim<'a> {
         self.totals.makespan += span;
         self.totals.offered += self.offered.cores() * hours;
         self.totals.held += cores * hours;
-        self.totals.memory_offered += self.offered.memory as f64 * hours;
-        self.totals.memory_held += self.held.memory as f64 * hours;
+        self.totals.memory_offered += float(self.offered.memory) * hours;
+        self.totals.memory_held += float(self.held.memory) * hours;
         self.timeline.extend(self.counted, self.now, cores, self.waiting as f64);
         self.counted = self.now;
     }

@@ -4,7 +4,7 @@ use super::booking::{Booking, together};
 use super::calendar::{Ask, Offer};
 use super::{Backfill, Leases, Preemption, TICK};
 use crate::engine::{Fault, Sim};
-use crate::model::{JobId, Resources, Span, Time};
+use crate::model::{HostId, JobId, Resources, Span, Time};
 use crate::queue::Size;
 
 impl Leases {
@@ -60,7 +60,13 @@ impl Leases {
     }
 
     /// The booking of `job` that starts soonest, if one starts by `latest`.
-    fn plan(&self, sim: &Sim, job: JobId, latest: Time) -> Option<Booking> {
+    fn plan(
+        &self,
+        sim: &Sim,
+        job: JobId,
+        latest: Time,
+        among: Option<&[HostId]>,
+    ) -> Option<Booking> {
         let (now, request, calendar) = (sim.now(), sim.job(job), &self.calendar);
         let (size, image) = (self.cluster.size(request), self.images.of(request));
         let arrival = self.images.arrival(image, false);
@@ -69,7 +75,7 @@ impl Leases {
             start + self.overheads(sim, job, together).1 + Self::remaining(sim, job)
         };
         let at_home = self.homes.get(&job).and_then(|home| {
-            let (ask, together) = (Ask { size, offer: &offer }, together(home));
+            let (ask, together) = (Ask::new(size, &offer), together(home));
             let start =
                 calendar.earliest_in(&ask, home, (now, latest), self.need(sim, job, together))?;
             let end = calendar.reach_in(&ask, home, start, done_by(start, together));
@@ -78,7 +84,7 @@ impl Leases {
         let elsewhere = || {
             let carrying = self.carrying(sim, job)?;
             let later = |it: Offer| Offer { from: it.from.max(now) + carrying, ..it };
-            let ask = Ask { size, offer: &|host| offer(host).map(later) };
+            let ask = Ask { size, offer: &|host| offer(host).map(later), among };
             // The overheads depend on the hosts, so the search allows for the worst.
             let together = self.cluster.most_together(size);
             let latest = at_home.as_ref().map_or(latest, |home| home.start - TICK);
@@ -102,8 +108,11 @@ impl Leases {
             self.take_steps(sim)?;
         }
         while let Some((place, size)) = self.queue.first().filter(|it| self.needs_promise(it.1)) {
+            if self.images.is_swamped() {
+                return Ok(());
+            }
             // Pinned images fill the disks. Nothing may pass the job while it waits for room.
-            let Some(booking) = self.plan(sim, place.1, Time::NEVER) else { return Ok(()) };
+            let Some(booking) = self.plan(sim, place.1, Time::NEVER, None) else { return Ok(()) };
             self.queue.remove(place, size);
             if booking.start > self.prepared(sim, place.1) {
                 self.is_tight = self.promised.is_empty();
@@ -129,7 +138,7 @@ impl Leases {
     /// Moves a promise to an earlier start, if there is one.
     fn bring_forward(&mut self, sim: &Sim, job: JobId) {
         let Some(old) = self.lift(job) else { return };
-        match self.plan(sim, job, old.start - TICK) {
+        match self.plan(sim, job, old.start - TICK, None) {
             Some(new) => {
                 // In this order, so that a transfer that both need keeps its turn.
                 self.book(sim, job, new);
@@ -141,19 +150,29 @@ impl Leases {
 
     fn backfill(&mut self, sim: &mut Sim) -> Result<(), Fault> {
         self.scan.begin(&self.queue, self.idle);
-        loop {
+        if self.scan.is_over() {
+            return Ok(());
+        }
+        // On a busy cluster these are few.
+        let open =
+            Vec::from_iter((0..self.calendar.hosts()).filter(|&host| sim.free(host).cpu > 0));
+        while !self.images.is_swamped() {
             let (now, calendar, idle) = (sim.now(), &self.calendar, self.idle);
             let offer = |_| Some(Offer { from: now, aside: Resources::ZERO });
             let gap = |size: Size, _| {
-                let reach = || calendar.reach(&Ask { size, offer: &offer }, now, Time::NEVER);
+                let ask = Ask { size, offer: &offer, among: Some(&open) };
+                let reach = || calendar.reach(&ask, now, Time::NEVER);
                 size.total().fits(idle).then(|| reach() - now)
             };
-            let Some((place, size)) = self.scan.next(&self.queue, gap) else { return Ok(()) };
-            if let Some(booking) = self.plan(sim, place.1, self.prepared(sim, place.1)) {
+            let Some((place, size)) = self.scan.next(&self.queue, gap) else { break };
+            let latest = self.prepared(sim, place.1);
+            if let Some(booking) = self.plan(sim, place.1, latest, (latest == now).then_some(&open))
+            {
                 self.scan.took(&mut self.queue, place, size);
                 self.book(sim, place.1, booking);
                 self.take_steps(sim)?;
             }
         }
+        Ok(())
     }
 }

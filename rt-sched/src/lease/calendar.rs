@@ -20,6 +20,14 @@ pub(super) struct Offer {
 pub(super) struct Ask<'a> {
     pub(super) size: Size,
     pub(super) offer: &'a dyn Fn(HostId) -> Option<Offer>,
+    /// The only hosts that can have room, if that is known.
+    pub(super) among: Option<&'a [HostId]>,
+}
+
+impl<'a> Ask<'a> {
+    pub(super) fn new(size: Size, offer: &'a dyn Fn(HostId) -> Option<Offer>) -> Self {
+        Self { size, offer, among: None }
+    }
 }
 
 pub(super) struct Calendar {
@@ -34,6 +42,11 @@ impl Calendar {
 
     pub(super) fn hosts(&self) -> usize {
         self.profiles.len()
+    }
+
+    fn candidates(&self, ask: &Ask) -> impl Iterator<Item = HostId> {
+        let all = 0..if ask.among.is_none() { self.hosts() } else { 0 };
+        all.chain(ask.among.into_iter().flatten().copied())
     }
 
     /// The least that `host` has free at any time to come.
@@ -82,7 +95,7 @@ impl Calendar {
         // A host is looked at again only when its room may have grown. Meanwhile the room may
         // shrink, so the sum is an upper bound, and is checked before it is believed.
         let mut due = BinaryHeap::from_iter(
-            (0..self.hosts()).filter_map(|host| Some(Reverse((opening(host, from)?, host)))),
+            self.candidates(ask).filter_map(|host| Some(Reverse((opening(host, from)?, host)))),
         );
         let (mut rooms, mut open, mut sum) = (vec![0; self.hosts()], Vec::new(), 0);
         let wanted = u64::from(ask.size.tasks);
@@ -146,8 +159,8 @@ impl Calendar {
         }
         let (demand, wanted) = (ask.size.demand(), u64::from(ask.size.tasks));
         let (mut sum, mut losses) = (0, Vec::new());
-        for (host, profile) in self.profiles.iter().enumerate() {
-            let mut room = self.room(ask, host, (start, start));
+        for host in self.candidates(ask) {
+            let (profile, mut room) = (&self.profiles[host], self.room(ask, host, (start, start)));
             let Some(offer) = (ask.offer)(host).filter(|_| room > 0) else { continue };
             sum += u64::from(room);
             for &(at, free) in profile.steps(start)[1..].iter().take_while(|(at, _)| *at < cap) {
@@ -188,7 +201,7 @@ impl Calendar {
         order: impl Fn(HostId, u32) -> K,
     ) -> Option<Vec<Slot>> {
         let rooms =
-            (0..self.hosts()).map(|host| Slot { host, tasks: self.room(ask, host, window) });
+            self.candidates(ask).map(|host| Slot { host, tasks: self.room(ask, host, window) });
         let mut slots = Vec::from_iter(rooms.filter(|slot| slot.tasks > 0));
         slots.sort_by_key(|slot| order(slot.host, slot.tasks));
         let mut left = ask.size.tasks;

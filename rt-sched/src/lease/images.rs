@@ -11,6 +11,9 @@ use super::settings::duration;
 use super::transfers::Transfers;
 use crate::model::{HostId, Job, Resources, Slot, Span, Time};
 
+/// While so many transfers wait, best-effort jobs stay in the queue, where they cost nothing.
+const LONGEST_BACKLOG: usize = 100;
+
 struct Held {
     /// When it is whole, or `None` while its transfer has not begun.
     ready: Option<Time>,
@@ -50,6 +53,10 @@ impl Images {
     pub(super) fn disk(&self, image: Option<u32>) -> Resources {
         let disk = image.filter(|_| self.is_bounded).map_or(0, |it| self.sizes[it as usize].0);
         Resources { disk, ..Resources::ZERO }
+    }
+
+    pub(super) fn is_swamped(&self) -> bool {
+        self.transfers.backlog() >= LONGEST_BACKLOG
     }
 
     pub(super) fn advance(&mut self, now: Time) {

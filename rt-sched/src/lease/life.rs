@@ -4,7 +4,7 @@ use super::booking::Step;
 use super::calendar::Ask;
 use super::{Leases, Preemption};
 use crate::engine::{Fault, Sim};
-use crate::model::{JobId, Slot};
+use crate::model::{JobId, Slot, Start};
 
 impl Leases {
     /// Takes every step that is due.
@@ -27,6 +27,7 @@ impl Leases {
     fn begin(&mut self, sim: &mut Sim, job: JobId) -> Result<(), Fault> {
         let (request, booking) = (sim.job(job), &self.bookings[&job]);
         self.promised.remove(&(request.submit, job));
+        self.ahead -= usize::from(request.terms().start != Start::BestEffort);
         self.idle -= booking.size.total();
         let is_kept = |slot: &Slot| booking.slots.contains(slot);
         let has_moved = self.homes.remove(&job).is_some_and(|home| !home.iter().all(is_kept));
@@ -38,7 +39,7 @@ impl Leases {
     fn prolong(&mut self, sim: &Sim, job: JobId) -> bool {
         let (booking, image) = (&self.bookings[&job], self.images.of(sim.job(job)));
         let offer = |host| self.images.offer(&self.calendar, image, sim.now(), host);
-        let ask = Ask { size: booking.size, offer: &offer };
+        let ask = Ask::new(booking.size, &offer);
         let end = self.calendar.reach_in(&ask, &booking.slots, booking.end, booking.done_by);
         let gains = end > booking.end;
         self.amend(job, |booking| booking.end = end);

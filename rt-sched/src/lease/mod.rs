@@ -31,6 +31,9 @@ use crate::queue::{Cluster, Place, Queue, Scan};
 /// The least that is booked, so that a job of no length still needs room.
 const TICK: Span = Span::millis(1);
 
+/// Every event costs by the number of reservations that have not begun.
+const MOST_AHEAD: usize = 20_000;
+
 /// The lease scheduler.
 pub(crate) struct Leases {
     settings: Settings,
@@ -59,6 +62,8 @@ pub(crate) struct Leases {
     has_gaps: bool,
     /// Whether there is one promise, and it cannot be earlier.
     is_tight: bool,
+    /// The reservations that are accepted and have not begun.
+    ahead: usize,
     accepted: u64,
     rejected: u64,
     migrations: u64,
@@ -90,6 +95,7 @@ impl Leases {
             homes: BTreeMap::new(),
             has_gaps: false,
             is_tight: false,
+            ahead: 0,
             accepted: 0,
             rejected: 0,
             migrations: 0,
@@ -124,8 +130,12 @@ impl Strategy for Leases {
                 return sim.refuse(job);
             }
             self.enqueue(sim, job);
+        } else if self.ahead == MOST_AHEAD {
+            return Err(Fault::Limit(format!(
+                "more than {MOST_AHEAD} reservations lie ahead at once; submit them nearer to their starts"
+            )));
         } else if can_ever && self.reserve(sim, job) {
-            self.accepted += 1;
+            (self.ahead, self.accepted) = (self.ahead + 1, self.accepted + 1);
             self.take_steps(sim)?;
         } else {
             self.rejected += 1;

@@ -35,7 +35,7 @@ pub(crate) struct Ranked {
     settings: Settings,
     cluster: Cluster,
     nodes: Vec<Node>,
-    /// The hosts that have CPU left, and those that have tasks, the best first.
+    /// The hosts that have CPU left, and those that have tasks if jobs may move; the best first.
     open: BTreeSet<(Reverse<i128>, HostId)>,
     busy: BTreeSet<(Reverse<i128>, HostId)>,
     idle: Resources,
@@ -95,7 +95,7 @@ impl Ranked {
         };
         let (is_open, is_busy, key) = (node.free.cpu > 0, node.tasks > 0, self.key(slot.host));
         self.open.extend(is_open.then_some(key));
-        self.busy.extend(is_busy.then_some(key));
+        self.busy.extend((is_busy && self.settings.max_migrations > 0).then_some(key));
     }
 
     fn fitting(&self, demand: Resources) -> impl Iterator<Item = HostId> {

@@ -19,7 +19,7 @@ struct Wish {
 
 impl Wish {
     fn with<T>(&self, search: impl FnOnce(&Ask) -> T) -> T {
-        search(&Ask { size: self.size, offer: &|host| self.offers[host] })
+        search(&Ask::new(self.size, &|host| self.offers[host]))
     }
 }
 
@@ -51,7 +51,9 @@ impl Leases {
         let Some((slots, displaced)) = self.make_way(sim, &wish, window) else { return false };
         self.book(sim, job, self.draft(sim, job, slots, window));
         self.spare(sim, displaced);
-        self.put_off_unready(sim);
+        if image.is_some() {
+            self.put_off_unready(sim);
+        }
         true
     }
 
@@ -140,7 +142,7 @@ impl Leases {
             let image = self.images.of(sim.job(job));
             let offer = |host| self.images.offer(&self.calendar, image, sim.now(), host);
             let from = self.bookings.get(&job).map_or(old.start, |cut| cut.end);
-            let ask = Ask { size: old.size, offer: &offer };
+            let ask = Ask::new(old.size, &offer);
             let is_clear = self.calendar.reach_in(&ask, &old.slots, from, old.end) == old.end;
             match (is_clear, old.has_begun()) {
                 (true, true) => self.amend(job, |booking| booking.end = old.end),

@@ -215,3 +215,12 @@ fn packing_by_migration_empties_a_host() {
     );
     assert_eq!(run(RankPack, &[VM * 2; 2], &jobs, &settings()).figures, [("busy_host_hours", 2.0)]);
 }
+
+#[test]
+fn jobs_wait_in_the_queue_while_the_repository_is_swamped() {
+    let settings = Settings { images: vec![Bytes::new(1000); 120], ..settings() };
+    let jobs = Vec::from_iter((0..120).map(|image| from(image, lease(0, 1))));
+    let outcome = run(LeaseDrain, &[VM], &jobs, &settings);
+    let starts = outcome.records.iter().map(|record| record.start().unwrap());
+    assert!(starts.eq((1..=120).map(|turn| Time::secs(10 * turn))));
+}

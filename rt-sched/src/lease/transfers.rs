@@ -30,6 +30,10 @@ impl Transfers {
         self.begin = self.begin.max(now);
     }
 
+    pub(super) fn backlog(&self) -> usize {
+        self.pending.len()
+    }
+
     /// When `image` arrives if it jumps no queue.
     pub(super) fn arrival(&self, image: u32, length: Span) -> Time {
         let before = self.pending.iter().take_while(|transfer| transfer.image != image);

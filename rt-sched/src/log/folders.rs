@@ -1,5 +1,6 @@
 //! Jobs from qoe's own run folders. A job is all the runs up to one that finished or failed.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,8 @@ const MOST_FOLDERS: usize = 1_000_000;
 
 pub(super) fn read(path: &Path, tally: &mut Tally) -> Result<(), InputError> {
     let (mut pending, mut visited, mut has_runs) = (vec![(path.to_owned(), 0)], 0, false);
+    // When a supervisor first spoke of the job in a folder. Its own folder is read before those.
+    let mut queued = HashMap::new();
     while let Some((dir, depth)) = pending.pop() {
         visited += 1;
         if visited > MOST_FOLDERS {
@@ -23,10 +26,10 @@ pub(super) fn read(path: &Path, tally: &mut Tally) -> Result<(), InputError> {
         }
         if dir.join("events.jsonl").is_file() {
             has_runs = true;
-            match jobs(&dir) {
+            match jobs(&dir, &mut queued) {
                 Ok(rows) => rows.into_iter().try_for_each(|row| tally.add(None, Ok(row)))?,
                 Err(rt_control::Error::NoRun(_)) => {
-                    tally.add(None, Ok(Row::Skip("never started")))?
+                    tally.add(None, Ok(Row::Skip("never started")))?;
                 }
                 Err(error) => tally.add(None, Err(InputError::new(error, "move that run away")))?,
             }
@@ -61,7 +64,7 @@ fn below(dir: &Path) -> std::io::Result<Vec<PathBuf>> {
 /// One start of a program. Times are seconds since 1970.
 #[derive(Default)]
 struct Run {
-    /// The first event since the run before, which is a supervisor's if the job was queued.
+    /// Before `start`, if a supervisor kept the job waiting.
     asked: f64,
     start: f64,
     end: f64,
@@ -72,21 +75,26 @@ struct Run {
     memory: u64,
 }
 
-fn jobs(dir: &Path) -> Result<Vec<Row>, rt_control::Error> {
-    let (mut runs, mut status, mut asked) = (Vec::<Run>::new(), Status::default(), None);
+fn jobs(dir: &Path, queued: &mut HashMap<PathBuf, f64>) -> Result<Vec<Row>, rt_control::Error> {
+    let (mut runs, mut status, mut asked) =
+        (Vec::<Run>::new(), Status::default(), queued.remove(dir));
     logs::events(dir, |event| {
         status.absorb(&event);
         let now = event.time.seconds();
         match (event.kind(), runs.last_mut()) {
             ("started", _) => {
                 runs.push(Run {
-                    asked: asked.take().unwrap_or(now),
+                    asked: asked.take().unwrap_or(now).min(now),
                     start: now,
                     end: now,
                     ..Run::default()
                 });
             }
-            ("decision", _) => asked = asked.or(runs.is_empty().then_some(now)),
+            ("decision", _) => {
+                if let Some(job) = event.text("job") {
+                    queued.entry(dir.join("jobs").join(job)).or_insert(now);
+                }
+            }
             ("ended", Some(run)) => (run.end, run.is_last) = (now, status.state != State::Stopped),
             (_, Some(run)) if status.state == State::Running => run.end = now,
             _ => {}

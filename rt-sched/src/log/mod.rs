@@ -177,6 +177,7 @@ fn recognise(text: &str) -> Result<Option<(usize, Lines)>, InputError> {
         _ => "this is no log of jobs that qoe knows",
     };
     let remedy = "give the Standard Workload Format, the output of `sacct --parsable2`, Slurm's job \
-                  completion file, CSV with the columns `submit`, `runtime` and `cores`, or a run's folder";
+                  completion file, CSV with the columns `submit`, `runtime` and `cores`, or a run's folder; \
+                  traces of use go in a scenario of `qoe plan run`";
     Err(InputError::new(cause, remedy))
 }

@@ -11,20 +11,36 @@ pub(super) fn is_row(line: &str) -> bool {
     fields(line).is_ok()
 }
 
-/// Nearly all fields are short and whole, and the general parser would take most of the reading.
-fn number(text: &str) -> Option<f64> {
-    let whole = text.parse::<i32>().ok().map(f64::from);
-    whole.or_else(|| text.parse().ok().filter(|value: &f64| value.is_finite()))
+/// Takes a short whole number off the front of `rest`. Nearly all fields are such, and the general
+/// parser would take a tenth of a whole replay.
+fn whole(rest: &mut &str) -> Option<f64> {
+    let (bytes, mut value) = (rest.as_bytes(), 0_i64);
+    let first = usize::from(bytes.first() == Some(&b'-'));
+    let mut end = first;
+    while let Some(digit @ b'0'..=b'9') = bytes.get(end).filter(|_| end < 15) {
+        (value, end) = (value * 10 + i64::from(digit - b'0'), end + 1);
+    }
+    (end > first && bytes.get(end).is_none_or(u8::is_ascii_whitespace)).then(|| {
+        *rest = &rest[end..];
+        (if first == 0 { value } else { -value }) as f64
+    })
 }
 
-fn fields(line: &str) -> Result<[f64; FIELDS], InputError> {
+fn fields(mut rest: &str) -> Result<[f64; FIELDS], InputError> {
     let remedy = "mend or remove the line; the Standard Workload Format has 18 numbers to a job";
-    let (mut fields, mut words) = ([0.0; FIELDS], line.split_ascii_whitespace());
+    let mut fields = [0.0; FIELDS];
     for (index, field) in fields.iter_mut().enumerate() {
+        rest = rest.trim_ascii_start();
+        if let Some(value) = whole(&mut rest) {
+            *field = value;
+            continue;
+        }
         let short = || InputError::new(format!("the line ends after field {index}"), remedy);
-        let word = words.next().ok_or_else(short)?;
+        let word = rest.split_ascii_whitespace().next().ok_or_else(short)?;
         let cause = || format!("field {}, {}, is not a number", index + 1, quoted(word));
-        *field = number(word).ok_or_else(|| InputError::new(cause(), remedy))?;
+        let value = word.parse().ok().filter(|value: &f64| value.is_finite());
+        *field = value.ok_or_else(|| InputError::new(cause(), remedy))?;
+        rest = &rest[word.len()..];
     }
     Ok(fields)
 }

@@ -38,7 +38,7 @@ impl Entry {
     fn job(self) -> Job {
         let whole = (self.cores.fract() == 0.0).then_some(self.cores as u64);
         let tasks = match (whole, self.nodes.filter(|&nodes| nodes > 0)) {
-            (Some(cores), Some(nodes)) if cores % nodes == 0 => nodes,
+            (Some(cores), Some(nodes)) if cores.is_multiple_of(nodes) => nodes,
             (Some(cores), _) => cores,
             (None, nodes) => nodes.unwrap_or(1).min(self.cores.ceil() as u64),
         };

@@ -9,7 +9,7 @@ use crate::lease::Settings;
 use crate::model::{Host, Resources, Start, Time};
 
 const SACCT: &str = include_str!("samples/sacct.txt");
-const SWF_ROW: &str = "1 50 5 60 2 -1 -1 4 600 1024 1 1 1 -1 -1 -1 -1 -1\n";
+const SWF_ROW: &str = "1 50 5 60 2 57.25 -1 4 600 1024 1 1 1 -1 -1 -1 -1 -1\n";
 
 fn parse(text: impl AsRef<[u8]>) -> Result<Log, InputError> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -160,12 +160,9 @@ fn the_runs_of_a_folder_up_to_a_finish_are_one_job() {
         "samples.jsonl",
         &[(1, r#""elapsed_s":60,"cpu_s":150,"resident_bytes":3145728"#)],
     );
-    write(
-        "jobs/b",
-        "events.jsonl",
-        &[(4, r#""event":"decision","reason":"waits""#), (6, started), (7, ended)],
-    );
-    write("", "events.jsonl", &[(0, r#""event":"started","kind":"supervisor""#), (30, ended)]);
+    write("jobs/b", "events.jsonl", &[(6, started), (7, ended)]);
+    let queued = r#""event":"decision","job":"b","reason":"queued""#;
+    write("", "events.jsonl", &[(0, r#""event":"started","kind":"supervisor""#), (4, queued)]);
     let log = read(dir.path()).unwrap();
     assert_eq!(facts(&log), [[0, 300, 300, 1, 3, 3], [240, 60, 60, 1, 1, 0]]);
     assert_eq!(skipped(&log), [("not finished", 1, 0)]);

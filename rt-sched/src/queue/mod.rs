@@ -96,6 +96,10 @@ impl Scan {
         self.0.extend(sizes.map(|(&place, &size)| Reverse((place, size))));
     }
 
+    pub(crate) fn is_over(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The next job that needs no longer than the `gap` that there is for its size.
     ///
     /// `gap` is also told the least need of that size, and gives `None` if there is no room. Gaps
