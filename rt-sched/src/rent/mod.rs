@@ -152,20 +152,22 @@ impl Catalogue {
 
     /// The covering set that costs least.
     pub fn cheapest(&self, demand: &[u64]) -> Result<Choice, RentError> {
-        let prices = self.types.iter().map(|it| it.price).collect();
-        Ok(self.cover(demand, prices)?.solve(self.nodes))
+        self.least(demand, self.types.iter().map(|it| it.price).collect())
     }
 
     /// GreedySet: the covering set with the least [`Self::fractional_machines`]. Ties go to the
     /// least surplus, then to the fewest instances, then to types that are listed later.
     pub fn greedy_set(&self, demand: &[u64]) -> Result<Choice, RentError> {
-        Ok(self.cover(demand, self.shares())?.solve(self.nodes))
+        self.least(demand, self.shares())
     }
 
     /// ExactSet: the covering set that really fits on the fewest machines, and among those the one
     /// that GreedySet prefers.
     pub fn exact_set(&self, demand: &[u64]) -> Result<Choice, RentError> {
         let greedy = self.greedy_set(demand)?;
+        if self.machines(&greedy.counts).count == self.least_machines(demand) {
+            return Ok(Choice { proved: true, ..greedy });
+        }
         let (patterns, loads) = Patterns::around(self, &greedy.counts);
         let programme = self.cover(demand, self.shares())?;
         let programme = programme.starting_from(greedy.counts).on_fewest(&patterns, loads);
@@ -212,6 +214,19 @@ impl Catalogue {
 
     fn shares(&self) -> Vec<f64> {
         self.types.iter().map(|it| self.parts_of_machine(&it.size).fold(0.0, f64::max)).collect()
+    }
+
+    fn least(&self, demand: &[u64], costs: Vec<f64>) -> Result<Choice, RentError> {
+        // In a provider's list, most types cost more than enough copies of some other.
+        let is_undercut = |index: usize| {
+            let size = &self.types[index].size;
+            self.types.iter().zip(&costs).any(|(other, cost)| {
+                size.iter().zip(&other.size).all(|(&needs, &has)| needs == 0 || has > 0)
+                    && cost * (copies_to_cover(&other.size, size) as f64) < 0.999_999 * costs[index]
+            })
+        };
+        let undercut = Vec::from_iter((0..costs.len()).filter(|&index| is_undercut(index)));
+        Ok(self.cover(demand, costs)?.without(&undercut).solve(self.nodes))
     }
 
     /// The programme that covers `demand` at the least of `costs`, with GreedySet's ties.

@@ -77,6 +77,12 @@ impl Programme {
         Self { types: counts.len(), bounds, rows, objectives, answer: counts.to_vec() }
     }
 
+    /// Leaves out `types`, unless the present answer has them.
+    pub(super) fn without(mut self, types: &[usize]) -> Self {
+        types.iter().for_each(|&index| self.bounds[index].1 = self.answer[index]);
+        self
+    }
+
     pub(super) fn starting_from(self, answer: Vec<u64>) -> Self {
         Self { answer, ..self }
     }
