@@ -17,6 +17,8 @@ use crate::store::read::Packs;
 use crate::store::{self, Unusable};
 use crate::{Error, Notes, codec};
 
+const RETRIES: usize = 3;
+
 /// What a checkpoint says about itself.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -102,6 +104,20 @@ pub struct Generation {
 ///
 /// The parts of several ranks are taken together.
 pub fn verify(dir: &Path) -> Result<Vec<Generation>, Error> {
+    let disk = store_in(dir);
+    let mut all = verify_ranks(dir)?;
+    // A running job may have removed a generation between the looks at one rank and at the next.
+    for _ in 0..RETRIES {
+        let now = store::generations(&disk).unwrap_or_default();
+        if all.iter().all(|it| it.lacking.is_empty() || now.contains(&it.number)) {
+            break;
+        }
+        all = verify_ranks(dir)?;
+    }
+    Ok(all)
+}
+
+fn verify_ranks(dir: &Path) -> Result<Vec<Generation>, Error> {
     let mut all = verify_store(dir)?;
     let ranks =
         |it: &Generation| it.summary.as_ref().filter(|it| leads(it)).map_or(1, |it| it.ranks);

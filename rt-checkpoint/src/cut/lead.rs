@@ -31,6 +31,7 @@ impl Gate {
         let paused = gathering.first_parked.unwrap_or_else(std::time::Instant::now);
         roster.phase = Phase::Capturing;
         // Only a stop is gathered while an earlier save is being written, and it supersedes that one.
+        // Ranks may also be sweeping, which is not cut short.
         if roster.writing.is_some() {
             self.snapshots.cancel();
             self.changed.wait_while(roster, |roster| roster.writing.is_some());

@@ -9,6 +9,7 @@ mod lead;
 mod lent;
 mod meeting;
 mod roster;
+mod standing;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -23,7 +24,6 @@ pub(crate) use self::meeting::Party;
 use self::roster::{Gathering, Phase, Roster, Seat, Status};
 pub(crate) use self::roster::{SeatId, Until};
 use crate::error::Failure;
-use crate::lease::LOST;
 use crate::part::{Label, Rehearsal, State};
 use crate::registry::Registry;
 use crate::snapshot::Snapshots;
@@ -92,35 +92,6 @@ impl Gate {
 
     pub(crate) fn config(&self) -> Config {
         self.roster.lock().config
-    }
-
-    pub(crate) fn is_saving(&self) -> bool {
-        let roster = self.roster.lock();
-        roster.phase == Phase::Capturing || roster.writing.is_some()
-    }
-
-    pub(crate) fn stop_outcome(&self) -> Option<Result<u64, String>> {
-        let roster = self.roster.lock();
-        match &roster.phase {
-            // A rank that has lost the folder may wait for the others in vain.
-            Phase::Stopped(_) if roster.is_stopping() => {
-                self.snapshots.fence.was_lost().then(|| Err(LOST.to_owned()))
-            }
-            Phase::Stopped(outcome) => Some(outcome.clone()),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn is_stopped(&self) -> bool {
-        running(&self.roster.lock()).is_err()
-    }
-
-    pub(crate) fn is_in_step(&self) -> bool {
-        self.roster.lock().is_in_step()
-    }
-
-    pub(crate) fn stopped_by(&self) -> Option<(u32, Reason)> {
-        self.roster.lock().stopped_by
     }
 
     pub(crate) fn wake_on_stop(&self, wait: std::sync::Weak<dyn Wait>) {
@@ -296,11 +267,6 @@ impl Gate {
         if roster.seats.len() > 1 {
             self.changed.notify_all();
         }
-    }
-
-    /// Why the present cut is a stop, if it is one. No rank stops alone.
-    fn stop_reason(&self, roster: &Roster) -> Option<Reason> {
-        if roster.is_in_step() { roster.agreed?.stop } else { self.alarm.stop_reason() }
     }
 
     fn end_cut(&self, roster: &mut Roster, next: Phase) {

@@ -100,14 +100,13 @@ fn this_process(dir: &Path, attempt: Option<(&str, u32)>) -> Owner {
     let machine = || {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
         let ids = fs::read_link("/proc/self/ns/pid").ok()?;
-        // A copy of a folder has copies of its gates, whose owners do not run there.
-        let folder = dir.metadata().ok()?.ino();
-        Some(xxh3_64(format!("{boot}{}{}{folder}", host.display(), ids.display()).as_bytes()))
+        Some(xxh3_64(format!("{boot}{}{}", host.display(), ids.display()).as_bytes()))
     };
     Owner {
         attempt: attempt.map_or(0, |(_, restarts)| restarts),
         job: attempt.map_or(0, |(job, _)| xxh3_64(job.as_bytes())),
         machine: machine().unwrap_or(token),
+        folder: dir.metadata().map_or(0, |metadata| metadata.ino()),
         process,
         started: rt_host::start_time(process).unwrap_or(0),
         token,

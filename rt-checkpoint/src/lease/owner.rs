@@ -11,8 +11,10 @@ pub(super) struct Owner {
     pub(super) attempt: u32,
     /// A hash of that job's id, or zero outside any.
     pub(super) job: u64,
-    /// A hash that is equal for processes which see the same folder and the same process ids.
+    /// A hash that is equal for processes which see the same process ids.
     pub(super) machine: u64,
+    /// The inode of the run's folder. A copy of that has copies of its gates.
+    pub(super) folder: u64,
     pub(super) process: u32,
     /// When the process started, which tells it from a later one with its id.
     pub(super) started: u64,
@@ -36,6 +38,7 @@ impl Owner {
             attempt: next(10)?.try_into().ok()?,
             job: next(16)?,
             machine: next(16)?,
+            folder: next(16)?,
             process: next(10)?.try_into().ok()?,
             started: next(10)?,
             token: next(16)?,
@@ -46,12 +49,15 @@ impl Owner {
     /// What this newcomer does about `other`. `runs` says whether that one's process is alive, were it
     /// of this machine.
     pub(super) fn judge(&self, other: &Self, runs: impl FnOnce() -> bool) -> Verdict {
-        let evict_if = |is_gone| if is_gone { Verdict::Evict } else { Verdict::Yield };
         if self.job != 0 && self.job == other.job && self.attempt != other.attempt {
             // The batch system has given the earlier attempt up, whatever is left of it.
-            evict_if(other.attempt < self.attempt)
-        } else if self.machine == other.machine {
-            evict_if(!runs())
+            if other.attempt < self.attempt { Verdict::Evict } else { Verdict::Yield }
+        } else if self.machine != other.machine {
+            Verdict::Listen
+        } else if !runs() {
+            Verdict::Evict
+        } else if self.folder == other.folder {
+            Verdict::Yield
         } else {
             Verdict::Listen
         }
@@ -60,8 +66,8 @@ impl Owner {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { attempt, job, machine, process, started, token } = self;
-        write!(f, "{attempt}-{job:x}-{machine:x}-{process}-{started}-{token:x}")
+        let Self { attempt, job, machine, folder, process, started, token } = self;
+        write!(f, "{attempt}-{job:x}-{machine:x}-{folder:x}-{process}-{started}-{token:x}")
     }
 }
 
@@ -70,13 +76,15 @@ mod tests {
     use super::*;
 
     fn owner(job: u64, attempt: u32, machine: u64) -> Owner {
-        Owner { attempt, job, machine, process: 4242, started: 77, token: 0xabc }
+        Owner { attempt, job, machine, folder: 9, process: 4242, started: 77, token: 0xabc }
     }
 
     #[test]
     fn a_stored_name_is_read_and_no_other() {
-        assert_eq!(Owner::parse("2-1f-e0-4242-77-abc"), Some(owner(0x1f, 2, 0xe0)));
-        for name in ["", ".nfs0001", "2-1f-e0-4242-77", "2-1f-e0-4242-77-abc-0", "+2-1f-e0-1-7-a"] {
+        assert_eq!(Owner::parse("2-1f-e0-9-4242-77-abc"), Some(owner(0x1f, 2, 0xe0)));
+        for name in
+            ["", ".nfs0001", "2-1f-e0-9-4242-77", "2-1f-e0-9-4242-77-abc-0", "+2-1f-e0-9-1-7-a"]
+        {
             assert_eq!(Owner::parse(name), None, "{name}");
         }
     }
@@ -91,6 +99,8 @@ mod tests {
             (owner(7, 1, 1), true, Verdict::Yield),
             (owner(8, 0, 1), true, Verdict::Yield),
             (owner(8, 5, 1), false, Verdict::Evict),
+            (Owner { folder: 8, ..owner(8, 0, 1) }, false, Verdict::Evict),
+            (Owner { folder: 8, ..owner(8, 0, 1) }, true, Verdict::Listen),
             (owner(7, 1, 2), false, Verdict::Listen),
             (owner(0, 0, 2), false, Verdict::Listen),
         ] {
