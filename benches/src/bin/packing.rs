@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use benches::{Contest, Row, Series, Suite, time};
+use benches::{Contest, Percent, Row, Series, Suite, time};
 use fastrand::Rng;
 use rt_sched::input::{Table, for_each_file};
 use rt_sched::model::{Host, Resources, Span, Time};
@@ -39,13 +39,15 @@ fn main() {
     if suite.wants("fewest machines") {
         fewest(&mut suite);
     }
-    for (case, hours) in [("Combined, all at once", 0.0), ("Combined, over 8 hours", 8.0)] {
+    for (case, hours) in [("Combined, at once", 0.0), ("Combined, in 8 h", 8.0)] {
         if suite.wants(case) {
             combined(&mut suite, case, &classes(hours));
         }
     }
-    if suite.wants("Combined, LCG") {
-        combined(&mut suite, "Combined, LCG", &grid());
+    for (case, pace) in [("Combined, LCG", 1.0), ("Combined, LCG crowded", 8.0)] {
+        if suite.wants(case) {
+            combined(&mut suite, case, &grid(pace));
+        }
     }
     suite.finish();
 }
@@ -115,11 +117,16 @@ fn classes(hours: f64) -> Workload {
     Workload::new(vec![Host::new(machine); MACHINES], requests, Favour::default()).unwrap()
 }
 
-/// Jobs from the middle of the log of the LHC Computing Grid, on machines of one core.
-fn grid() -> Workload {
+/// Jobs from the middle of the log of the LHC Computing Grid, on machines of one core. They
+/// arrive `pace` times as fast as they did.
+fn grid(pace: f64) -> Workload {
     let log = rt_sched::log::read(&data("LCG.swf.gz")).unwrap_or_else(|error| panic!("{error}"));
     let defaults = Defaults::new(Resources::cores(1), MACHINES as u32);
-    let requests = defaults.requests(&log.jobs[log.jobs.len() / 2..][..JOBS], &mut Vec::new());
+    let mut jobs = log.jobs[log.jobs.len() / 2..][..JOBS].to_vec();
+    for job in &mut jobs {
+        job.submit = Time::at(Span::from_secs_f64(job.submit.as_secs() / pace));
+    }
+    let requests = defaults.requests(&jobs, &mut Vec::new());
     let hosts = vec![Host::new(Resources::cores(1)); MACHINES];
     Workload::new(hosts, requests.unwrap(), Favour::default()).unwrap()
 }
@@ -150,5 +157,8 @@ fn combined(suite: &mut Suite, case: &str, workload: &Workload) {
             &revenue("best fit", plain),
         ));
     }
+    let report = play(plain);
+    let in_time = 100.0 * (report.favoured_in_time + report.others_in_time) as f64 / JOBS as f64;
+    suite.report(Row::figure(format!("{case}, in time under best fit"), Percent(in_time)));
     suite.report(Row::figure(format!("{case}, time of the sweep"), swept));
 }

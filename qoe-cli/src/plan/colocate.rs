@@ -209,6 +209,13 @@ fn render(args: &Args, checks: &[Named<Check>], groups: Vec<Vec<String>>) -> Str
     let mut text =
         "Placed by the first half of each job's use, and tried on the second:\n\n".to_owned();
     text += &columns(rows, &[1, 2, 3, 4, 5]);
+    let is_broken = |it: &Named<Check>| {
+        it.promised_risk
+            .is_some_and(|risk| it.result.cpu_overload.max(it.result.memory_overload) > risk)
+    };
+    if checks.iter().any(is_broken) {
+        text += "\n\n`risk` was short more often than it promised: it takes jobs to be steady and independent.";
+    }
     let (count, method) = (groups.len(), name_of(&args.method));
     text +=
         &format!("\n\nBy all of their use, `{method}` needs {}:\n\n", counted(count, "machine"));

@@ -63,7 +63,7 @@ pub(crate) struct Args {
     /// Run each job as the set of virtual machines that GreedySet or ExactSet chooses
     #[arg(long, ignore_case = true, requires = "catalogue")]
     sets: Option<Sets>,
-    /// The nodes that planning one job may take
+    /// The nodes that planning one job may take; on average it has a hundredth of them
     #[arg(long, value_name = "N", default_value_t = DEFAULT_NODES)]
     nodes: u64,
     /// Print JSON instead of a table
@@ -273,6 +273,9 @@ fn render(answer: &Answer, args: &Args) -> String {
             0 => " Keeping machines earns nothing more.".to_owned(),
             count => format!(" Keeping {count} ({}) earns most.", share(best)),
         };
+        if plain.is_some_and(|plain| plain > best.revenue * (1.0 + 1e-9)) {
+            text += " Plain best fit earns more still, so try --rule best-fit.";
+        }
         let row = |it: &Report| {
             let bar = "#".repeat((BAR * it.revenue / best.revenue).round() as usize);
             let row = [it.reserved.to_string(), share(it), format!("{:.2}", it.revenue)];

@@ -4,7 +4,7 @@ use rt_policy::amount;
 use serde::Serialize;
 
 /// The most names that one row of a table lists.
-const MOST_NAMES: usize = 8;
+const MOST_NAMES: usize = 6;
 
 /// Reads a number of cores.
 pub(super) fn cores(text: &str) -> Result<f64, &'static str> {

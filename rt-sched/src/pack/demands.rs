@@ -23,6 +23,8 @@ const RESOURCES: [&[&str]; 5] = [
     &["network", "net", "bandwidth"],
 ];
 
+/// Columns that may look like shares of a machine, and are none.
+const OTHERS: [&str; 6] = ["price", "cost", "priority", "urgent", "duration", "runtime"];
 /// The units of a core.
 const MILLIONTHS: f64 = 1e6;
 
@@ -171,8 +173,10 @@ fn resources(
     }
     let known = RESOURCES.iter().map(|names| table.column(names));
     let known: Vec<_> = known.collect::<Result<_, _>>()?;
-    let is_share =
-        |column| given.is_empty() && table.rows().all(|row| row.fraction(column).is_ok());
+    let is_share = |column| {
+        let is_other = OTHERS.iter().any(|name| name.eq_ignore_ascii_case(table.name(column)));
+        given.is_empty() && !is_other && table.rows().all(|row| row.fraction(column).is_ok())
+    };
     let resource = |&column: &Column| {
         let given = given.iter().find(|it| it.0 == column).map(|it| it.1.clone());
         let counts = given.is_some() || known.contains(&Some(column)) || is_share(column);

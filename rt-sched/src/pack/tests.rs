@@ -119,6 +119,7 @@ fn a_table_gives_shares_or_amounts_of_a_machine() {
     let machines = |text, machine| table(text, machine).unwrap().problem.search(1).assignment;
     assert_eq!(machines("cpu,io\n0.1,0.6\n0.2,0.4\n0.7,0\n0,0.1", &[]).iter().max(), Some(&1));
     assert_eq!(machines("cpu,count\n0.16666666666666667,6", &[]), [0; 6]);
+    assert_eq!(machines("cpu,price\n0.5,0.9\n0.5,0.9", &[]), [0, 0]);
     let jobs = "name,CPUs,Mem (GiB),owner\na,3,1,x\nb,1,512MiB,y\nc,1,3,z\n";
     assert_eq!(machines(jobs, &[("cores", "4"), ("memory", "3G")]), [0, 0, 1]);
     let with_row = table(&format!("{jobs}Machine,4,3,"), &[]).unwrap();

@@ -9,6 +9,9 @@ use crate::pack::Rule;
 
 /// The most jobs that one search may move, the new one included. The dissertation's had 6.
 const MOST_OPEN: usize = 6;
+/// Beyond ten whole budgets, steps take on average one part in so many of theirs. Else a long log
+/// on a crowded cluster would take hours.
+const THRIFT: u64 = 100;
 
 /// A job that has a machine and a start, and may still be given others.
 struct Planned {
@@ -28,14 +31,19 @@ pub(super) struct Book {
     planned_on: Vec<Vec<JobId>>,
     /// The steps whose answer is not proved the best.
     pub(super) unproved: u64,
+    /// The nodes that one step may take, and those that all have left.
+    nodes: u64,
+    savings: u64,
 }
 
 impl Book {
     /// A book for `hosts`, which may be only the first of the machines.
-    pub(super) fn new(hosts: &[Host]) -> Self {
+    pub(super) fn new(hosts: &[Host], nodes: u64) -> Self {
         let futures: Vec<Future> = hosts.iter().map(|host| Future::new(host.capacity)).collect();
         let planned_on = vec![Vec::new(); hosts.len()];
-        Self { fixed: futures.clone(), futures, planned: BTreeMap::new(), planned_on, unproved: 0 }
+        let (fixed, planned, savings) =
+            (futures.clone(), BTreeMap::new(), nodes.saturating_mul(10));
+        Self { fixed, futures, planned, planned_on, unproved: 0, nodes, savings }
     }
 
     /// Sets room aside for good.
@@ -80,8 +88,8 @@ impl Book {
         (job, shape): (JobId, Shape),
         (now, latest): (Time, Time),
         reserved: usize,
-        nodes: &mut u64,
     ) -> Vec<(JobId, Time)> {
+        self.savings = self.savings.saturating_add(self.nodes.div_ceil(THRIFT));
         let need = shape.peak().to_array();
         let (mut alone, mut best) = (Vec::new(), None::<(Time, f64, HostId)>);
         for host in 0..reserved {
@@ -103,7 +111,7 @@ impl Book {
         let machines = |alone: &[(Time, HostId)]| alone.iter().map(|it| it.1).collect();
         // Moving others cannot give it an earlier start than it would have without them.
         let is_best = place.is_some_and(|place| place.1 == soonest);
-        if is_best || *nodes == 0 {
+        if is_best || self.nodes == 0 {
             self.unproved += u64::from(!is_best);
             let Some(place) = place else { return Vec::new() };
             let machines = if place.1 > now { machines(&alone) } else { Vec::new() };
@@ -114,7 +122,7 @@ impl Book {
         let nowhere = (HostId::MAX, Time::NEVER);
         let new =
             Planned { shape, latest, place: place.unwrap_or(nowhere), machines: machines(&alone) };
-        self.replan((job, new), now, nodes)
+        self.replan((job, new), now)
     }
 
     /// The planned jobs that compete for `machines`, or with those that do, and whether that is all.
@@ -134,24 +142,30 @@ impl Book {
         }
     }
 
-    fn replan(&mut self, new: (JobId, Planned), now: Time, nodes: &mut u64) -> Vec<(JobId, Time)> {
+    fn replan(&mut self, new: (JobId, Planned), now: Time) -> Vec<(JobId, Time)> {
         let (rivals, are_all) = self.rivals(&new.1.machines);
         let (job, is_inserted) = (new.0, new.1.place.1 != Time::NEVER);
         let withdrawn = rivals.into_iter().filter_map(|job| Some((job, self.withdraw(job)?)));
-        let mut jobs: Vec<(JobId, Planned)> = withdrawn.chain([new]).collect();
-        jobs.sort_by_key(|(job, it)| (it.latest + it.shape.length, *job));
-        let open = |(_, it): &(JobId, Planned)| {
+        let jobs: Vec<(JobId, Planned)> = withdrawn.chain([new]).collect();
+        let with_options = |(job, it): (JobId, Planned)| {
             let start = |host: HostId| self.futures[host].earliest(&it.shape, now, it.latest);
             let mut options: Vec<_> =
-                it.machines.iter().filter_map(|h| Some((start(*h)?, *h))).collect();
+                it.machines.iter().filter_map(|host| Some((start(*host)?, *host))).collect();
             options.sort_unstable();
-            Open { shape: it.shape, latest: it.latest, options }
+            let open = Open { shape: it.shape, latest: it.latest, options };
+            ((job, it), open)
         };
-        let open: Vec<Open> = jobs.iter().map(open).collect();
-        *nodes =
-            nodes.saturating_sub(jobs.iter().map(|it| it.1.machines.len() as u64).sum::<u64>() / 4);
+        let mut jobs: Vec<_> = jobs.into_iter().map(with_options).collect();
+        // A plan that cannot be is found out soonest if the jobs with the least choice come first.
+        jobs.sort_by_key(|((job, _), it)| {
+            (it.options.len().min(MOST_OPEN), it.latest + it.shape.length, *job)
+        });
+        let (jobs, open): (Vec<(JobId, Planned)>, Vec<Open>) = jobs.into_iter().unzip();
         let known = is_inserted.then(|| jobs.iter().map(|it| it.1.place).collect());
-        let (plan, is_whole) = best_plan(now, &open, &self.futures, known, nodes);
+        let mut nodes = self.nodes.min(self.savings);
+        self.savings -= nodes;
+        let (plan, is_whole) = best_plan(now, &open, &self.futures, known, &mut nodes);
+        self.savings += nodes;
         self.unproved += u64::from(!(is_whole && are_all));
         let mut starts = Vec::new();
         for (at, (id, planned)) in jobs.into_iter().enumerate() {

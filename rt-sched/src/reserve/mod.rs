@@ -152,7 +152,7 @@ impl Workload {
         Ok(Self { hosts, requests, favour, nodes: DEFAULT_NODES, jobs, shapes, owners, pieces })
     }
 
-    /// Lets each constraint step take this many `nodes`.
+    /// Lets each constraint step take this many `nodes`, and a hundredth of that on average.
     pub fn with_budget(self, nodes: u64) -> Self {
         Self { nodes, ..self }
     }

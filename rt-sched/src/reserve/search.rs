@@ -1,6 +1,6 @@
 //! The constraint step proper: the best machines and starts for a few jobs, by branch and bound.
 //!
-//! Jobs are taken by deadline. Each is tried on each of its machines, and at each place in the order
+//! Jobs are taken in turn. Each is tried on each of its machines, and at each place in the order
 //! of starts there. A job never starts before one that is ahead of it in that order, so adding a job
 //! makes no other start earlier, and the cost of a part of a plan bounds that of the whole.
 
@@ -81,7 +81,8 @@ impl Search<'_> {
             return;
         }
         let later: u64 = jobs[job + 1..].iter().map(|it| self.wait(it.options[0].0)).sum();
-        for &(alone, machine) in &jobs[job].options {
+        // Of that many machines, the other jobs leave one alone, and no later one can beat it.
+        for &(alone, machine) in jobs[job].options.iter().take(jobs.len()) {
             if self.is_beaten(Cost(cost.0 + self.wait(alone) + later, 0.0)) {
                 break;
             }

@@ -262,3 +262,36 @@ fn a_log_is_told_what_does_not_fit_and_which_deadline_is_impossible() {
             .contains("fits no machine")
     );
 }
+
+/// The revenues of fixed sizes, first fit, best fit, Combined with so many machines, and pure search,
+/// for some `rows` of a log on ten machines of four cores.
+fn on_log(name: &str, rows: Range<usize>, reserved: usize) -> Option<[f64; 5]> {
+    let text = crate::input::read_text(&crate::input::real_input(name)?).unwrap();
+    let rows = text.lines().filter(|row| !row.starts_with(';')).take(rows.end).skip(rows.start);
+    let part = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&part, Vec::from_iter(rows).join("\n")).unwrap();
+    let (log, machine) = (crate::log::read(part.path()).unwrap(), Resources::cores(4));
+    let requests = Defaults::new(machine, 10).requests(&log.jobs, &mut Vec::new()).unwrap();
+    let workload =
+        Workload::new(vec![Host::new(machine); 10], requests, Favour::default()).unwrap();
+    let fixed = revenue(&workload.in_fixed_vms(None).unwrap(), Method::Plain(Rule::FirstFit));
+    let [first, best] = [Rule::FirstFit, Rule::BestFit].map(Method::Plain);
+    let methods = [first, best, Method::Combined(Rule::BestFit, reserved), Method::Search];
+    let [first, best, combined, search] = methods.map(|method| revenue(&workload, method));
+    Some([fixed, first, best, combined, search])
+}
+
+#[test]
+fn on_a_crowded_grid_planning_ahead_earns_more_as_the_dissertation_says() {
+    let Some([_, _, best, combined, search]) = on_log("LCG.swf.gz", 94_020..94_620, 9) else {
+        return;
+    };
+    assert!(1.1 * best < combined.min(search), "{best} {combined} {search}");
+}
+
+#[test]
+fn among_wide_jobs_reserving_earns_less_against_the_dissertation() {
+    let log = "KTH-SP2-1996-2.1-cln.swf.gz";
+    let Some([fixed, first, best, combined, _]) = on_log(log, 0..1476, 2) else { return };
+    assert!(fixed < first && first < best && combined < best, "{fixed} {first} {best} {combined}");
+}

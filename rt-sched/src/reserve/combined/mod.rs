@@ -75,7 +75,7 @@ impl<'a> Combined<'a> {
             reserved,
             favours_all: method == Method::Search,
             drift,
-            book: Book::new(&hosts[..booked]),
+            book: Book::new(&hosts[..booked], workload.nodes),
             queues: std::array::from_fn(|_| Queue::new(Vec::new())),
             places: vec![(0, 0); requests.len()],
             promised: vec![None; workload.jobs.len()],
@@ -157,14 +157,14 @@ impl<'a> Combined<'a> {
 
     /// The constraint step. Gives whether `request` has a plan.
     fn plan(&mut self, sim: &mut Sim, request: usize) -> Result<bool, Fault> {
-        let (pieces, mut nodes) = (self.workload.pieces[request].clone(), self.workload.nodes);
+        let pieces = self.workload.pieces[request].clone();
         let window = (sim.now(), self.workload.requests[request].latest());
         if pieces.len() > 1 {
             let Some((hosts, start)) = self.plan_pieces(request, window) else { return Ok(false) };
             return self.commit(sim, request, &hosts, start).map(|()| true);
         }
         let new = (pieces.start, self.workload.shapes[pieces.start]);
-        let starts = self.book.plan(new, window, self.reserved, &mut nodes);
+        let starts = self.book.plan(new, window, self.reserved);
         for &(job, start) in &starts {
             if start == sim.now() {
                 self.start_if_due(sim, job)?;
