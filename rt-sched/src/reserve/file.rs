@@ -2,7 +2,7 @@
 
 use rt_core::Fraction;
 
-use super::{Profile, Request};
+use super::{Profile, Request, count_pieces};
 use crate::input::InputError;
 use crate::model::{Job, Resources, Span, Start, Time};
 
@@ -41,7 +41,7 @@ impl Defaults {
         notes: &mut Vec<String>,
     ) -> Result<Vec<Request>, InputError> {
         let has_prices = jobs.iter().any(|job| job.terms().price > 0.0);
-        let (mut rng, mut requests) = (fastrand::Rng::with_seed(1), Vec::new());
+        let (mut rng, mut requests, mut count) = (fastrand::Rng::with_seed(1), Vec::new(), 0);
         let (mut misfits, mut hopeless, mut divided) = (Vec::new(), Vec::new(), Vec::new());
         for (index, job) in jobs.iter().enumerate() {
             let (terms, luck) = (job.terms(), rng.f64());
@@ -49,6 +49,7 @@ impl Defaults {
                 misfits.push(index);
                 continue;
             };
+            count_pieces(&mut count, pieces.len())?;
             let mut request = Request::new(job.ready(), job.work, pieces.iter().copied().sum());
             let latest = match terms.start {
                 Start::BestEffort if terms.deadline.is_some() => Time::NEVER,

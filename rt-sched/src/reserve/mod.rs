@@ -51,6 +51,16 @@ pub const DEFAULT_NODES: u64 = 10_000;
 /// The most pieces that all jobs may have together.
 const MOST_PIECES: usize = 2_000_000;
 
+/// Adds `more` to a `count` of pieces, unless that is too many.
+fn count_pieces(count: &mut usize, more: usize) -> Result<(), InputError> {
+    *count += more;
+    if *count > MOST_PIECES {
+        let cause = format!("the jobs have over {MOST_PIECES} pieces");
+        return Err(InputError::new(cause, "give a part of them, or larger machines"));
+    }
+    Ok(())
+}
+
 /// A way to schedule a [`Workload`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -126,10 +136,7 @@ impl Workload {
         if requests.is_empty() || hosts.is_empty() {
             return Err(InputError::new("there are no jobs or no machines", "give some of each"));
         }
-        if requests.iter().map(|it| it.pieces.len()).sum::<usize>() > MOST_PIECES {
-            let cause = format!("the jobs have over {MOST_PIECES} pieces");
-            return Err(InputError::new(cause, "give a part of them, or larger machines"));
-        }
+        count_pieces(&mut 0, requests.iter().map(|it| it.pieces.len()).sum())?;
         let mut sizes: Vec<Resources> = hosts.iter().map(|host| host.capacity).collect();
         sizes.dedup();
         let (mut jobs, mut shapes, mut owners, mut pieces) = (vec![], vec![], vec![], vec![]);

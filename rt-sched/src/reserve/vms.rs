@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Request, Workload};
+use super::{Request, Workload, count_pieces};
 use crate::input::InputError;
 use crate::model::Resources;
 use crate::rent::{Catalogue, Choice, RentError, Resource};
@@ -65,7 +65,7 @@ impl Request {
             let cause = format!("the jobs have over {MOST_SIZES} sizes to choose a set for");
             return Err(InputError::new(cause, "round their needs, or give a part of them"));
         }
-        let mut are_proved = true;
+        let (mut are_proved, mut pieces) = (true, 0);
         for (index, request) in requests.iter_mut().enumerate() {
             let total = request.total();
             let demand = [total.cpu.max(1).saturating_mul(FINER), total.memory];
@@ -85,6 +85,7 @@ impl Request {
                     unknown.insert((choice.counts, catalogue.price(&cheapest.counts)))
                 }
             };
+            count_pieces(&mut pieces, counts.iter().sum::<u64>() as usize)?;
             let types = catalogue.types().iter().zip(counts.iter());
             let vms = types
                 .flat_map(|(it, count)| std::iter::repeat_n(size_of(&it.size), *count as usize));
