@@ -131,7 +131,7 @@ mod tests {
     fn a_request_is_answered_once_unless_it_is_withdrawn_or_for_another_job() {
         let dir = tempfile::tempdir().unwrap();
         let [ours, other] = ["7", "8"].map(|job| Mailbox::of(dir.path(), job));
-        [&ours, &other].map(|it| fs::create_dir_all(it.path()).unwrap());
+        [&ours, &other].iter().for_each(|it| fs::create_dir_all(it.path()).unwrap());
         let stop = Request::Stop { job: None, why: None };
         let (asked, refused) = (ours.post(&Request::Status).unwrap(), ours.post(&stop).unwrap());
         drop(ours.post(&Request::Checkpoint { job: None }));

@@ -2,6 +2,7 @@
 //! that meets a target.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use rt_core::Bytes;
 
@@ -171,10 +172,10 @@ impl Setup {
 
         let mut tried = BTreeMap::new();
         let mut meets = |steps: u64| {
-            if !tried.contains_key(&(steps * step)) {
-                tried.insert(steps * step, self.run(scheduler, jobs, steps * step)?);
-            }
-            let summary = &tried[&(steps * step)];
+            let summary = &*match tried.entry(steps * step) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.run(scheduler, jobs, steps * step)?),
+            };
             match target.is_met(summary) {
                 false if steps >= ample => Err(hopeless(summary, steps * step, target)),
                 is_met => Ok(is_met),

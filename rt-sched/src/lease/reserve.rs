@@ -9,6 +9,9 @@ use crate::engine::Sim;
 use crate::model::{JobId, Slot, Span, Start, Time};
 use crate::queue::Size;
 
+/// The leases that were lifted out of the way, with the bookings that they had.
+type Victims = Vec<(JobId, Booking)>;
+
 /// What a reservation needs, with the terms of each host as they were when it came.
 struct Wish {
     size: Size,
@@ -98,7 +101,7 @@ impl Leases {
         sim: &Sim,
         wish: &Wish,
         window: (Time, Time),
-    ) -> Option<(Vec<Slot>, Vec<(JobId, Booking)>)> {
+    ) -> Option<(Vec<Slot>, Victims)> {
         let room = |leases: &Self, host| wish.with(|ask| leases.calendar.room(ask, host, window));
         let before = Vec::from_iter((0..self.calendar.hosts()).map(|host| room(self, host)));
         let mut rooms = before.clone();

@@ -109,7 +109,7 @@ fn read_into(path: &Path, mut tally: Tally) -> Result<Log, InputError> {
 /// A format with one job to a line.
 enum Lines {
     Swf,
-    Sacct(slurm::Sacct),
+    Sacct(Box<slurm::Sacct>),
     Completions(slurm::Seen),
 }
 
@@ -160,7 +160,7 @@ fn recognise(text: &str) -> Result<Option<(usize, Lines)>, InputError> {
         if slurm::is_completion(line) {
             return Ok(Some((number, Lines::Completions(slurm::Seen::default()))));
         } else if let Some(reader) = slurm::Sacct::from_header(line).map_err(at_line)? {
-            return Ok(Some((number + 1, Lines::Sacct(reader))));
+            return Ok(Some((number + 1, Lines::Sacct(Box::new(reader)))));
         } else if csv::is_header(line) {
             return Ok(None);
         } else if swf::is_row(line) || (is_swf && looks_numeric) {
