@@ -101,6 +101,8 @@ impl Lane {
         let depth = match self.end {
             // A suspect is to have little company, whether that is running or queued.
             _ if weight > 1 || self.flight.iter().any(|batch| batch.weight() > 1) => 1,
+            // The pace on other nodes says little of one that is still at its first tasks.
+            _ if self.finished == 0 => 1,
             End::Here(_) => self.depth(backlog).min(2),
             _ => self.depth(backlog),
         };

@@ -31,7 +31,7 @@ fn node() -> String {
 
 /// Notes itself in the file `begun`, does what the words of its context say, and waits while the
 /// file `hold-NODE` exists.
-#[expect(clippy::ptr_arg, reason = "a context is an owned type")]
+#[allow(clippy::ptr_arg, reason = "a context is an owned type")]
 fn step(words: &String, input: u64) -> Odd {
     let line = format!("{input} {} {}\n", node(), std::process::id());
     File::options()
