@@ -32,8 +32,8 @@ fn echo(master: &Option<u32>, input: u64) -> u64 {
 fn main() -> ExitCode {
     let task = Task::new("echo", echo);
     tasks::serve(&[&task]);
-    if let [SUBJECT, count] =
-        Vec::from_iter(env::args().skip(1)).iter().map(String::as_str).collect::<Vec<_>>()[..]
+    if let [_, flag, count] = &Vec::from_iter(env::args())[..]
+        && flag == SUBJECT
     {
         return subject(&task, count.parse().unwrap());
     }
@@ -61,8 +61,7 @@ fn subject(task: &Echo, count: u64) -> ExitCode {
         let results = std::thread::scope(|scope| {
             if master.is_some() {
                 scope.spawn(|| {
-                    // The master's thread may have one more queued.
-                    while rt_progress::Totals::now().count("tasks") + 2 < count {
+                    while rt_progress::Totals::now().count("tasks") + 1 < count {
                         std::thread::sleep(Duration::from_millis(1));
                     }
                     fs::remove_file("hold").unwrap();
