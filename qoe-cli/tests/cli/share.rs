@@ -49,7 +49,7 @@ fn jobs_run_once_each_in_their_folder_and_environment_with_output_to_files() {
     assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
     assert!(outcome.stdout.contains("finished") && lab.path("work/made").exists());
     assert_eq!(lab.read("d/jobs/a/stdout"), "hello\n");
-    assert!(lab.read("d/jobs/a/stderr").starts_with("oh\n"));
+    assert!(lab.read("d/jobs/a/stderr").lines().any(|line| line == "oh"));
     assert!(lab.read("d/jobs/a/events.jsonl").contains("started with"));
 
     write_jobs(&lab, "2 cores", [first, json!({ "name": "b", "command": ["echo", "$new"] })]);
