@@ -1,7 +1,5 @@
 //! Partial plans, and the two ways to choose among them.
 
-use std::time::Duration;
-
 use super::{Plan, Program};
 
 /// The most partial plans that are kept for one part of a program.
@@ -77,9 +75,7 @@ impl Trail {
                 Mark::Both(a, b) => open.extend([a, b]),
             }
         }
-        let time = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-        let (time, core_time) = (time(whole.seconds), time(whole.core_seconds));
-        Plan { remote, cores, time, core_time, proved: true }
+        Plan::new(remote, cores, whole.seconds, whole.core_seconds)
     }
 }
 

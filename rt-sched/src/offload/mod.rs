@@ -14,15 +14,18 @@
 //! ```
 
 mod choices;
+mod exact;
 mod file;
 mod recursion;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::time::Duration;
 
 use self::choices::{Fastest, Frontier};
 pub use self::file::Listed;
+use self::tree::Tree;
 
 /// The most stages in a program.
 pub const MOST_STAGES: usize = 1_000_000;
@@ -63,7 +66,11 @@ impl Stage {
 
     /// Its seconds on `cores` remote cores.
     fn remote_on(&self, cores: u32) -> Option<f64> {
-        Some(self.remote?.as_secs_f64() / f64::from(cores.min(self.most_cores).max(1)))
+        Some(self.remote?.as_secs_f64() / self.speed_on(cores))
+    }
+
+    fn speed_on(&self, cores: u32) -> f64 {
+        f64::from(cores.min(self.most_cores).max(1))
     }
 }
 
@@ -94,6 +101,13 @@ pub struct Plan {
     pub proved: bool,
 }
 
+impl Plan {
+    fn new(remote: Vec<bool>, cores: u32, seconds: f64, core_seconds: f64) -> Self {
+        let time = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        Self { remote, cores, time: time(seconds), core_time: time(core_seconds), proved: true }
+    }
+}
+
 /// Why there is no plan. Stages are numbered from 0.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -116,10 +130,8 @@ pub enum OffloadError {
 #[derive(Clone, Debug)]
 pub struct Program {
     stages: Vec<Stage>,
-    /// The stages by breadth: those with no caller, and then each one's own, together and in order.
+    /// The stages, each after its caller.
     order: Vec<usize>,
-    /// Where in `order` the stages called by `order[n]` begin. One more entry ends the last.
-    called_from: Vec<usize>,
 }
 
 impl Program {
@@ -130,29 +142,14 @@ impl Program {
             count if count > MOST_STAGES => return Err(OffloadError::TooManyStages),
             count => count,
         };
-        // Each caller's stages as a linked list. The workstation's own is the last.
-        let (mut first, mut next) = (vec![None; count + 1], vec![None; count]);
-        for (index, stage) in stages.iter().enumerate().rev() {
-            if stage.caller.is_some_and(|caller| caller >= count) {
-                return Err(OffloadError::NeverCalled(index));
-            }
-            next[index] = first[stage.caller.unwrap_or(count)].replace(index);
-        }
-        let called = |caller: usize| std::iter::successors(first[caller], |&it| next[it]);
-        let (mut order, mut called_from) =
-            (Vec::with_capacity(count), Vec::with_capacity(count + 1));
-        order.extend(called(count));
-        while let Some(&caller) = order.get(called_from.len()) {
-            called_from.push(order.len());
-            order.extend(called(caller));
-        }
-        called_from.push(order.len());
+        let is_in_order = stages.iter().enumerate().all(|(index, it)| it.caller < Some(index));
+        let mut order = if is_in_order { (0..count).collect() } else { Tree::of(&stages).order };
         if order.len() < count {
             order.sort_unstable();
             let lost = (0..count).find(|&index| order.get(index) != Some(&index));
             return Err(OffloadError::NeverCalled(lost.unwrap_or(0)));
         }
-        Ok(Self { stages, order, called_from })
+        Ok(Self { stages, order })
     }
 
     /// The time with every stage on the workstation.
@@ -162,6 +159,9 @@ impl Program {
 
     /// The fastest plan on `cores`. Ties go to fewer remote stages, and then to the earlier run.
     pub fn partition(&self, method: Method, cores: u32) -> Plan {
+        if method == Method::Exact {
+            return exact::fastest(self, cores.max(1));
+        }
         let mut fastest = Fastest::with_room_for(self.stages.len());
         let best = recursion::solve(self, method, cores.max(1), &mut fastest);
         fastest.trail.plan(self, best, cores.max(1))

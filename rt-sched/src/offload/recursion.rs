@@ -4,6 +4,7 @@
 //! fastest alternative, or all that are worth their price.
 
 use super::choices::Choices;
+use super::tree::Tree;
 use super::{Method, Program, Stage};
 
 /// A stage with all that it calls, given where the stage itself runs.
@@ -18,29 +19,29 @@ pub(super) fn solve<C: Choices>(
     cores: u32,
     choices: &mut C,
 ) -> C::Plans {
-    let count = program.order.len();
+    let Tree { order, called_from } = Tree::of(&program.stages);
+    let count = order.len();
     // The subtree at `order[n]` is at `count - 1 - n`.
     let mut solved: Vec<Subtree<C::Plans>> = Vec::with_capacity(count);
     let mut with_calls = |own: Subtree<C::Plans>, from: usize, to: usize, choices: &mut C| {
-        let called =
-            (from..to).map(|n| (&program.stages[program.order[n]], &solved[count - 1 - n]));
+        let called = (from..to).map(|n| (&program.stages[order[n]], &solved[count - 1 - n]));
         let whole = match method {
             Method::Exact => any_calls(own, called, choices),
             Method::MinOffload => one_run(own, called, choices),
         };
         solved.push(whole);
     };
-    for (n, &index) in program.order.iter().enumerate().rev() {
+    for (n, &index) in order.iter().enumerate().rev() {
         let stage = &program.stages[index];
         let remote = match stage.remote_on(cores) {
             Some(seconds) => choices.remote(index, seconds, seconds * f64::from(cores)),
             None => C::none(),
         };
         let own = Subtree { local: C::wait(stage.local.as_secs_f64()), remote };
-        with_calls(own, program.called_from[n], program.called_from[n + 1], choices);
+        with_calls(own, called_from[n], called_from[n + 1], choices);
     }
     let workstation = Subtree { local: C::wait(0.0), remote: C::none() };
-    with_calls(workstation, 0, program.called_from[0], choices);
+    with_calls(workstation, 0, called_from[0], choices);
     solved.pop().expect("the workstation's is the last").local
 }
 

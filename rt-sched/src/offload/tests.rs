@@ -83,7 +83,13 @@ fn every_search_agrees_with_brute_force() {
     let mut rng = fastrand::Rng::with_seed(6);
     let close = |a: Duration, b: f64| (a.as_secs_f64() - b).abs() < 1e-6;
     for (round, method) in (0..60).zip(METHODS.into_iter().cycle()) {
-        let stages = random(&mut rng, 1 + round % 7);
+        let mut stages = random(&mut rng, 1 + round % 7);
+        if round % 3 == 0 {
+            // Callers may be listed after the stages that they call.
+            let last = stages.len() - 1;
+            stages.reverse();
+            stages.iter_mut().for_each(|it| it.caller = it.caller.map(|caller| last - caller));
+        }
         let program = Program::new(stages.clone()).unwrap();
         let least = |cores: u32, budget: f64| {
             let sets = (0..1 << stages.len())
