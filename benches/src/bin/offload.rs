@@ -1,7 +1,7 @@
 //! Partitioning a program between a workstation and a server, beside the 0-1 programme.
 //!
 //! The programs are the dissertation's synthetic ones: 10 to 100 stages in a random tree, with
-//! weights from 0.01 to 1 and states from 100 to 1,000. Each contender starts from the list of
+//! weights from 0.01 to 1 and states from 100 to 1,000. Each contender is handed the list of
 //! stages, and ends with the place of each.
 
 use std::hint::black_box;
@@ -25,12 +25,12 @@ fn synthetic(rng: &mut fastrand::Rng, stages: usize) -> Vec<Stage> {
     (0..stages).map(stage).collect()
 }
 
-fn by_recursion(stages: &[Stage]) -> Vec<bool> {
-    Program::new(stages.to_vec()).expect("a tree").partition(Method::Exact, 1).remote
+fn by_recursion(stages: Vec<Stage>) -> Vec<bool> {
+    Program::new(stages).expect("a tree").partition(Method::Exact, 1).remote
 }
 
 /// Pinned stages are constants, and only a call between two free stages has a variable.
-fn by_programme(stages: &[Stage]) -> Vec<bool> {
+fn by_programme(stages: Vec<Stage>) -> Vec<bool> {
     let crossing = |stage: &Stage| (stage.input + stage.output).as_secs_f64();
     let gain = |it: &Stage| Some(it.remote?.as_secs_f64() - it.local.as_secs_f64());
     let mut costs = Vec::from_iter(stages.iter().map(gain));
@@ -73,10 +73,11 @@ fn main() {
             continue;
         }
         for stages in &programs {
-            assert_eq!(by_recursion(stages), by_programme(stages), "the answers are the same");
+            assert_eq!(by_recursion(stages.clone()), by_programme(stages.clone()), "they agree");
         }
-        let all = |solve: fn(&[Stage]) -> Vec<bool>| {
-            time(|| programs.iter().for_each(|it| drop(black_box(solve(black_box(it))))))
+        let all = |solve: fn(Vec<Stage>) -> Vec<bool>| {
+            let programs = programs.clone();
+            time(|| programs.into_iter().for_each(|it| drop(black_box(solve(black_box(it))))))
         };
         let times = Contest::new()
             .enter("the recursion", || all(by_recursion))
