@@ -185,7 +185,10 @@ fn a_rank_is_killed_in_a_save_and_another_is_stopped_and_the_checksum_is_that_of
     }
 
     let (status, _, stderr) = lab.start(&["mpiexec", "-launcher", "fork", "-n", "3"], "").wait();
-    assert_eq!((status, stderr.matches("2 rank(s), and this one has 3").count()), (Some(1), 1));
+    // The launcher may lose a message in an abort, so only the log is sure to have it.
+    let (told, ended) = ("2 rank(s), and this one has 3", lab.events(0, "ended").pop().unwrap());
+    assert!(ended["message"].as_str().unwrap().contains(told), "{ended}");
+    assert!(status == Some(1) && stderr.matches(told).count() <= 1, "{status:?}: {stderr}");
 
     // Only now is the end set, so that it could not come too early on a fast machine.
     let log = fs::read_to_string(lab.path(0, "samples.jsonl")).unwrap();

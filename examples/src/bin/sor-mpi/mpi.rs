@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 use std::process::ExitCode;
+use std::time::Duration;
 
 // These are the signatures in `mpi.c`.
 unsafe extern "C" {
@@ -43,7 +44,11 @@ impl World {
     pub(crate) fn end(self, status: ExitCode) -> ExitCode {
         match (0..=u8::MAX).find(|&code| status == code.into()) {
             Some(0 | 75) => sor_mpi_finalize(),
-            code => sor_mpi_abort(code.map_or(1, c_int::from)),
+            code => {
+                // On an abort, MPICH's `mpiexec` drops the output that it has not yet passed on.
+                std::thread::sleep(Duration::from_secs(1));
+                sor_mpi_abort(code.map_or(1, c_int::from));
+            }
         }
         status
     }
