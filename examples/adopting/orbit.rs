@@ -2,7 +2,6 @@
 //! closures and cannot be saved, so each start builds it again from the saved time and values.
 
 use std::f64::consts::TAU;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -42,7 +41,7 @@ fn main() -> ExitCode {
     qoe::run(|rt| {
         let start = || State { step: 0, time: 0.0, values: array![0.5, 0.0, 0.0, 3_f64.sqrt()] };
         let (mut state, mut saver) = rt.resume("orbit", start)?;
-        let mut output = rt.output(&args.output)?;
+        let output = rt.output(&args.output)?;
         if output.is_fresh() {
             writeln!(output, "time,x,y")?;
         }

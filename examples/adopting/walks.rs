@@ -59,9 +59,7 @@ fn main() -> ExitCode {
     qoe::Job::new().ignore_option("--threads").run(|rt| {
         let start = || State { done: 0, seeds: Pcg64::seed_from_u64(args.seed) };
         let (mut state, mut saver) = rt.resume("walks", start)?;
-        let output = rt.output(&args.output)?;
-        let mut table =
-            csv::WriterBuilder::new().has_headers(output.is_fresh()).from_writer(output);
+        let table = rt.output(&args.output)?.csv();
         let workers = rt.workers(args.threads);
         rt.set_total(args.walks);
         while state.done < args.walks {
@@ -73,8 +71,6 @@ fn main() -> ExitCode {
             for end in workers.install(|| batch.into_par_iter().map(walk).collect::<Vec<_>>())? {
                 table.serialize(end)?;
             }
-            // A checkpoint cannot see rows that are still in the writer's own buffer.
-            table.flush()?;
             saver.safepoint(&state)?;
         }
         println!("walks: {}", state.done);

@@ -64,6 +64,7 @@ impl Environment {
         let system = if text("QOE_JOB_ID").is_some() { "QOE" } else { "SLURM" };
         let restarts = text(&format!("{system}_RESTART_COUNT"));
         let restarts = restarts.and_then(|count| count.parse::<u32>().ok());
+        let arguments: Vec<OsString> = arguments.collect();
         Ok(Self {
             policy: set("QOE_POLICY").map(PathBuf::from),
             dir: set(DIR).or_else(|| HIDDEN_DIR.lock().clone()).map(PathBuf::from),
@@ -73,7 +74,7 @@ impl Environment {
             is_one_of_several: is_one_of_several(),
             array_index: text("SLURM_ARRAY_TASK_ID").map(|index| index.replace('/', "_")),
             program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),
-            arguments: arguments.collect(),
+            arguments,
         })
     }
 
@@ -84,6 +85,13 @@ impl Environment {
         name.push(format!("-{key:016x}"));
         name.extend(self.array_index.iter().map(|index| OsString::from(format!("-{index}"))));
         Path::new(".qoe").join(name)
+    }
+
+    /// Whether the program is asked about itself, which is no run of any job.
+    pub(crate) fn asks_for_help(&self) -> bool {
+        let mut options = self.arguments.iter().take_while(|argument| *argument != "--");
+        options.any(|option| option == "--help" || option == "--version")
+            || matches!(self.arguments.as_slice(), [only] if only == "-h" || only == "-V")
     }
 
     pub(crate) fn program(&self) -> String {

@@ -16,20 +16,56 @@ pub(crate) struct Exit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Status {
-    Finished = 0,
-    Failed = 1,
+    Finished,
+    Failed,
+    /// It could not have given right results, and has destroyed nothing.
+    Refused,
     /// A bad policy, or a bad value in the environment.
-    Usage = 2,
-    /// Saved, and worth running again. It is `EX_TEMPFAIL` of `sysexits.h`.
-    Saved = 75,
-    Panicked = 101,
+    Usage,
+    /// Saved, and worth running again.
+    Saved,
+    Panicked,
+    /// The program has called `exit` with this, which is not 0.
+    Own(u8),
+}
+
+impl Status {
+    pub(crate) fn code(self) -> u8 {
+        match self {
+            Self::Finished => 0,
+            Self::Failed | Self::Refused => 1,
+            Self::Usage => 2,
+            // `EX_TEMPFAIL` of `sysexits.h`.
+            Self::Saved => 75,
+            Self::Panicked => 101,
+            Self::Own(code) => code,
+        }
+    }
 }
 
 /// How the program's closure ended.
 pub(crate) enum Returned {
     Ok,
     Err(String),
+    /// It has passed on that a file is not as the checkpoint has it.
+    Changed(String),
     Panicked,
+    Exited(u8),
+}
+
+impl Returned {
+    /// The message has those of the error's sources that it does not repeat itself.
+    pub(crate) fn of_error(error: &(dyn std::error::Error + 'static)) -> Self {
+        let chain = || std::iter::successors(Some(error), |&error| error.source());
+        let text =
+            chain().skip(1).map(ToString::to_string).fold(error.to_string(), |text, source| {
+                if text.contains(&source) { text } else { format!("{text}: {source}") }
+            });
+        let is_refusal = |error: &(dyn std::error::Error + 'static)| {
+            matches!(error.downcast_ref(), Some(Error::FileChanged { .. } | Error::Refused { .. }))
+        };
+        if chain().any(is_refusal) { Self::Changed(text) } else { Self::Err(text) }
+    }
 }
 
 /// A stop that safe points have passed on to the program.
@@ -55,6 +91,10 @@ impl Exit {
                 Self { status: Status::Finished, message: None, is_common: true }
             }
             (None, Returned::Err(error)) => Self::new(Status::Failed, error),
+            (None, Returned::Changed(error)) => Self::new(Status::Refused, error),
+            (None, Returned::Exited(code)) => {
+                Self { status: Status::Own(code), message: None, is_common: false }
+            }
             (None, Returned::Panicked) => {
                 Self { status: Status::Panicked, message: None, is_common: false }
             }
@@ -64,6 +104,7 @@ impl Exit {
     pub(crate) fn of_stop(Stop { cause, saved, futile }: Stop) -> Self {
         match saved {
             Err(error @ (Error::Superseded { .. } | Error::OfRank { .. })) => error.into(),
+            Err(Error::Refused { cause }) => Self::new(Status::Refused, cause),
             Err(why) => Self::new(Status::Failed, format!("stopped because {cause}, but {why}")),
             Ok(generation) if futile => Self::new(
                 Status::Failed,

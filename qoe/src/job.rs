@@ -8,24 +8,24 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
-use parking_lot::Mutex;
 use rt_checkpoint::{Checkpointer, Ranks};
 use rt_core::operator::{self, unaccounted};
 use rt_host::shielded;
 use rt_policy::Policy;
 
+use crate::ending::Ending;
 use crate::environment::Environment;
 use crate::exit::{Exit, Returned, Status};
-use crate::heap::Heaps;
+use crate::inputs::{Ignored, Inputs};
 use crate::journal::Journal;
-use crate::limits::{self, Crossing};
-use crate::monitor::{Callbacks, Monitor, Sampler};
+use crate::monitor::Monitor;
 use crate::policy_file::PolicyFile;
-use crate::problem::{Input, Problem, defining_arguments};
+use crate::problem::{Problem, defining_arguments};
 use crate::signals::Handlers;
-use crate::startup::{self, Started};
-use crate::{Runtime, ranks, suspension};
+use crate::startup::{self, NewFolder, Started};
+use crate::{Runtime, limits, observe, outputs, ranks, suspension};
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
@@ -40,19 +40,20 @@ type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 /// | 101 | a panic, which saves nothing |
 /// | 1 | any other failure |
 ///
-/// All arguments are taken to define the problem. [`Job`] can say otherwise.
+/// The problem is the arguments, and the variables and files that the program reads before its first safe
+/// point. A checkpoint of another problem is refused. [`Job`] can add to that, and leave things out.
 pub fn run(program: impl FnOnce(&Runtime) -> Outcome) -> ExitCode {
     Job::new().run(program)
 }
 
-/// Says what defines a program's problem. That names its default folder, and a checkpoint of another
-/// problem is refused.
+/// Adds to what defines a program's problem, or leaves things out. A checkpoint of another problem is
+/// refused.
 ///
 /// ```no_run
 /// # let (size, mesh) = (1000, "wing.msh");
 /// # let _ =
-/// qoe::Job::new().parameter("size", size).input(mesh).run(|rt| {
-///     // `--threads` may now change between runs, and the size and the mesh may not.
+/// qoe::Job::new().parameter("size", size).input(mesh).ignore_option("--threads").run(|rt| {
+///     // `--threads` may change between runs. The size, the mesh and the other arguments may not.
 ///     Ok(())
 /// })
 /// # ;
@@ -64,23 +65,26 @@ pub struct Job {
     inputs: Vec<PathBuf>,
     ignored_flags: Vec<String>,
     ignored_options: Vec<String>,
+    ignores_arguments: bool,
+    ignored: Ignored,
     left_signals: Vec<i32>,
     ranks: Ranks,
 }
 
 impl Job {
-    /// A job that is defined by all its arguments.
+    /// A job that is defined by its arguments, and by what it reads.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Names a value that defines the problem. Once one is named, the arguments no longer count.
+    /// Names a value that defines the problem. It is stored and shown as it is. Parameters name the
+    /// default folder in the place of the arguments, which still count.
     pub fn parameter(mut self, name: &str, value: impl Display) -> Self {
         self.parameters.insert(name.to_owned(), value.to_string());
         self
     }
 
-    /// Names a file whose contents define the problem. It is read once at each start.
+    /// Names a file whose contents define the problem, such as one that only a child process reads.
     pub fn input(mut self, path: impl Into<PathBuf>) -> Self {
         self.inputs.push(path.into());
         self
@@ -95,6 +99,24 @@ impl Job {
     /// Leaves out an argument and its value, such as `--threads 4` or `--threads=4`.
     pub fn ignore_option(mut self, option: &str) -> Self {
         self.ignored_options.push(option.to_owned());
+        self
+    }
+
+    /// Leaves out all arguments, where the [parameters](Self::parameter) say all that they do.
+    pub fn ignore_arguments(mut self) -> Self {
+        self.ignores_arguments = true;
+        self
+    }
+
+    /// Leaves out a variable that the program reads, and that does not bear on its results.
+    pub fn ignore_variable(mut self, name: &str) -> Self {
+        self.ignored.variables.push(name.to_owned());
+        self
+    }
+
+    /// Leaves out a file that the program reads, or all in a folder. `/dev/stdin` is standard input.
+    pub fn ignore_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.ignored.files.push(path.into());
         self
     }
 
@@ -144,17 +166,20 @@ impl Job {
 
         let ranks = self.ranks.clone();
         let journal = Arc::new(Journal::new(ranks.rank()));
-        let exit = if RUNNING.swap(true, Ordering::AcqRel) {
-            Exit::new(
+        let ended = if RUNNING.swap(true, Ordering::AcqRel) {
+            Err(Exit::new(
                 Status::Usage,
                 "a job is already running in this process; share its `Runtime`",
-            )
+            ))
         } else {
-            let exit = self.supervise(program, &journal).unwrap_or_else(|exit| exit);
+            let ended =
+                self.supervise(program, &journal).inspect_err(|_| unaccounted(outputs::put_back));
             RUNNING.store(false, Ordering::Release);
-            exit
+            ended
         };
-        let status = journal.end(&exit);
+        let (exit, needless) = ended.unwrap_or_else(|exit| (exit, NewFolder::default()));
+        let status = unaccounted(|| journal.end(&exit));
+        unaccounted(|| needless.remove());
         ranks::leave(&ranks, &exit);
         ExitCode::from(status)
     }
@@ -163,118 +188,91 @@ impl Job {
         self,
         program: impl FnOnce(&Runtime) -> Outcome,
         journal: &Arc<Journal>,
-    ) -> Result<Exit, Exit> {
-        let signals = Handlers::install(&self.left_signals);
+    ) -> Result<(Exit, NewFolder), Exit> {
+        let (signals, start) = (Handlers::install(&self.left_signals), Instant::now());
+        observe::adopt();
+        if !observe::is_working() {
+            journal.warn("qoe cannot see what this executable reads, so a resume compares only the arguments and their files");
+        }
         let allotment = rt_control::handover::announce();
-        let (inputs, ranks) = (self.inputs.clone(), self.ranks.clone());
+        let ranks = self.ranks.clone();
         ranks.check().map_err(|error| Exit::new(Status::Usage, error))?;
-        let read = || {
-            let env = Environment::read()?;
-            let opened = env.policy.as_deref().map(PolicyFile::open).transpose();
-            let opened = opened.map_err(|cause| Exit::new(Status::Usage, cause))?;
-            Ok((self.problem(&env, journal)?, env, opened.unzip()))
-        };
-        let (problem, env, (file, policy)) = ranks::agree(&ranks, read())?;
+        let (env, opened, (problem, inputs)) =
+            ranks::agree(&ranks, unaccounted(|| self.read(journal)))?;
+        let (file, policy) = opened.unzip();
         let policy = policy.unwrap_or_default();
-        let (runtime, record) = unaccounted(|| {
-            let Started { dir, record, restored, ties, after_a_limit } =
-                shielded(|| startup::start(&env, &problem, &ranks, journal))?;
+        let runtime = unaccounted(|| {
+            let Started { dir, new_folder, record, restored, outputs, ties, after_a_limit } =
+                shielded(|| startup::start(&env, &problem, inputs, &ranks, journal))?;
             let config = limits::checkpoint_config(&policy.checkpoint);
-            let started = Checkpointer::start(restored, config, Arc::clone(&ties) as _)
-                .and_then(|it| inputs.iter().try_for_each(|input| it.protect(input)).map(|()| it));
+            let started =
+                Checkpointer::start(restored, config, Arc::clone(&ties) as _).and_then(|it| {
+                    self.inputs.iter().try_for_each(|input| it.protect(input)).map(|()| it)
+                });
             let checkpointer = ranks::agree(&ranks, started.map_err(Exit::from))?;
-            signals.connect(checkpointer.alarm());
-            let heaps = Heaps::new(Arc::clone(journal));
-            let runtime = Runtime {
-                cpu: Default::default(),
-                crossing: Crossing::watch(checkpointer.alarm(), Arc::clone(&heaps.reprieve)),
-                heaps,
-                sampler: Mutex::new(Sampler::default()),
-                callbacks: Callbacks::new(Arc::clone(journal)),
-                sleepers: Default::default(),
-                report: Mutex::default(),
-                stopping_rule: Mutex::default(),
-                stopping_command: Mutex::default(),
-                tasks_policy: Mutex::default(),
-                has_mapped: AtomicBool::new(false),
-                #[cfg(feature = "tasks")]
-                maps: Default::default(),
-                checkpointer,
-                ties,
-                dir,
-                signals,
-                after_a_limit,
-            };
-            Ok::<_, Exit>((runtime, record))
+            outputs.start(
+                env.resume,
+                Arc::clone(journal),
+                Arc::clone(&ties.refusal),
+                checkpointer.repetition(),
+            );
+            ranks::agree(&ranks, ties.refusal.exit().map_or(Ok(()), Err))?;
+            let runtime = Arc::new(Runtime::new(checkpointer, ties, dir, signals, after_a_limit));
+            let has_ranks = ranks.count() > 1;
+            Ending { runtime: Arc::clone(&runtime), record, new_folder, has_ranks, start }.arm();
+            Ok::<_, Exit>(runtime)
         })?;
 
         operator::allow_waits();
-        let returned =
-            Monitor::new(&runtime, policy, file, allotment).beside(|| {
-                match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
-                    Ok(Ok(())) if runtime.stop().is_some() => Returned::Ok,
-                    Ok(Ok(())) => match runtime.checkpointer.conclude() {
-                        Ok(()) => Returned::Ok,
-                        Err(error) => Returned::Err(error.to_string()),
-                    },
-                    Ok(Err(error)) => Returned::Err(with_causes(&*error)),
-                    Err(_) => Returned::Panicked,
+        let ended = Monitor::new(&runtime, policy, file, allotment).beside(|| {
+            let returned = match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
+                Ok(Ok(())) => Returned::Ok,
+                Ok(Err(error)) => Returned::of_error(&*error),
+                Err(_) => Returned::Panicked,
+            };
+            let ending = Ending::take();
+            let returned = match unaccounted(|| ending.settle(returned)) {
+                Returned::Ok
+                    if runtime.stop().is_none() && runtime.ties.refusal.message().is_none() =>
+                {
+                    runtime
+                        .checkpointer
+                        .conclude()
+                        .map_or_else(|error| Returned::of_error(&error), |()| Returned::Ok)
                 }
-            })?;
+                returned => returned,
+            };
+            (ending, returned)
+        });
+        let (ending, returned) = ended.inspect_err(|_| drop(Ending::take()))?;
         suspension::lift(runtime.checkpointer.alarm());
         limits::enforce(&Policy::default());
-
-        let stop = runtime.stop();
-        if stop.is_some() {
-            runtime.signals.linger();
-        }
-        let is_common = stop.is_some() && runtime.checkpointer.is_in_step();
-        let mut exit = Exit::of(returned, stop);
-        exit.is_common |= is_common;
-        if exit.status == Status::Finished {
-            // A save that is still under way is of no use now.
-            runtime.checkpointer.release_memory();
-        }
-        if exit.status == Status::Finished
-            && let Some(mut record) = record
-        {
-            record.finish(problem.digest());
-            if let Err(error) =
-                shielded(|| record.write(&runtime.dir, runtime.checkpointer.fence()))
-            {
-                journal.warn(format_args!(
-                    "the end of this run cannot be recorded, so the next will go on from its last checkpoint: {error}"
-                ));
-            }
-        }
-        Ok(exit)
+        let exit = unaccounted(|| ending.conclude(returned));
+        let is_needless = env.asks_for_help() && !ending.is_used();
+        Ok((exit, if is_needless { ending.new_folder } else { NewFolder::default() }))
     }
 
-    fn problem(self, env: &Environment, journal: &Journal) -> Result<Problem, Exit> {
-        let read = |path: &PathBuf| {
-            let input = Input::read(path).map_err(|error| {
+    /// Reads the environment and the policy, and finds what defines the problem.
+    fn read(
+        &self,
+        journal: &Journal,
+    ) -> Result<(Environment, Option<(PolicyFile, Policy)>, (Problem, Inputs)), Exit> {
+        let env = Environment::read()?;
+        let opened = env.policy.as_deref().map(PolicyFile::open).transpose();
+        let opened = opened.map_err(|cause| Exit::new(Status::Usage, cause))?;
+        for path in &self.inputs {
+            let facts = path.metadata().map_err(|error| {
                 Exit::new(Status::Failed, format!("cannot read the input {path:?}: {error}"))
             })?;
-            if input.contents.is_none() {
+            if !facts.is_file() {
                 journal.warn_anew(format_args!(
-                    "{path:?} is no regular file, so a change in it goes unnoticed"
+                    "{path:?} is no regular file, so only what the program reads of it before its first safe point counts"
                 ));
             }
-            Ok(input)
-        };
-        let arguments = if self.parameters.is_empty() { env.arguments.as_slice() } else { &[] };
-        Ok(Problem {
-            arguments: defining_arguments(arguments, &self.ignored_flags, &self.ignored_options),
-            inputs: self.inputs.iter().map(read).collect::<Result<_, Exit>>()?,
-            parameters: self.parameters,
-        })
+        }
+        let arguments = if self.ignores_arguments { &[] } else { env.arguments.as_slice() };
+        let arguments = defining_arguments(arguments, &self.ignored_flags, &self.ignored_options);
+        let problem = Problem::new(&arguments, self.parameters.clone(), &self.inputs);
+        Ok((env, opened, (problem, Inputs::new(&arguments, &self.inputs, self.ignored.clone()))))
     }
-}
-
-/// An error and those of its sources that it does not repeat itself.
-fn with_causes(error: &(dyn Error + 'static)) -> String {
-    let sources = std::iter::successors(error.source(), |&source| source.source());
-    sources.map(ToString::to_string).fold(error.to_string(), |text, source| {
-        if text.contains(&source) { text } else { format!("{text}: {source}") }
-    })
 }

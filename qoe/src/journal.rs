@@ -86,6 +86,9 @@ pub(crate) enum Event<'a> {
     Warning {
         message: &'a str,
     },
+    Refused {
+        message: Option<&'a str>,
+    },
     Ended {
         status: u8,
         message: Option<&'a str>,
@@ -200,8 +203,11 @@ impl Journal {
 
     /// Tells how the run ends, and gives its status.
     pub(crate) fn end(&self, exit: &Exit) -> u8 {
-        let (status, message) = (exit.status as u8, exit.message.as_deref());
+        let (status, message) = (exit.status.code(), exit.message.as_deref());
         self.screen.clear();
+        if exit.status == Status::Refused {
+            self.record(&Event::Refused { message });
+        }
         self.record(&Event::Ended { status, message });
         match (message, exit.status) {
             (None, _) => {}

@@ -42,8 +42,8 @@
 //! | trade memory for time | [`heap`] |
 //! | limit and watch resources | [`Domain`], [`Allocator`], [`domain`], [`thread`], [`fs`], [`net`] |
 //!
-//! A state is what serde writes of it: skipped fields are reset, shared pointers are split, and a hash
-//! map changes its order, which can change a floating-point sum over it.
+//! A state is what serde writes of it: skipped fields are reset, and a hash map changes its order, which
+//! can change a floating-point sum over it. `qoe verify` shows whether a program resumes to the same results.
 //!
 //! # Features
 //!
@@ -54,6 +54,8 @@
 //! | `arena` | `Runtime::arena` | gc-arena 0.7 |
 //! | `argmin` | `Runtime::run_argmin` | argmin 0.11 |
 //! | `cache` | `Runtime::cache` | |
+//! | `csv` | `Output::csv`, `Input::csv` | csv 1 |
+//! | `gzip` | `Runtime::gzip_output` | |
 //! | `ndarray` | `Array::view`, `Array::view_mut` | ndarray 0.17 |
 //! | `rayon` | `Workers::install`, `progress::MeteredParallelIterator` | rayon 1 |
 //! | `tasks` | the module `tasks`, `Runtime::map`, `Runtime::map_within` | |
@@ -62,22 +64,27 @@
 extern crate self as qoe;
 
 mod awaiting;
+mod ending;
 mod environment;
 mod exit;
 mod governor;
 mod grace;
 pub mod heap;
+mod inputs;
 mod job;
 mod journal;
 mod limits;
 mod monitor;
 mod notes;
+mod observe;
 #[cfg(feature = "argmin")]
 mod optimiser;
+mod outputs;
 mod policy_file;
 mod problem;
 mod ranks;
 mod record;
+mod refusal;
 mod runtime;
 mod scratch;
 mod signals;
@@ -97,7 +104,11 @@ pub use workers::Workers;
 
 /// What a checkpoint can hold besides one thread's state, and how restoring can fail.
 pub mod checkpoint {
-    pub use rt_checkpoint::{Barrier, Element, Error, Input, Migrations, Output, Receiver, Sender};
+    #[cfg(feature = "csv")]
+    pub use rt_checkpoint::CsvOutput;
+    pub use rt_checkpoint::{
+        Barrier, Element, Error, Input, Items, Migrations, Output, Receiver, Sender,
+    };
 }
 
 /// The types around a [`Domain`]: its constraints, requests, guards and notifications.

@@ -1,20 +1,28 @@
 //! What the runtime stores with each checkpoint, and its other dealings with the checkpointer: [`Ties`].
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use rt_checkpoint::{Host, Notes};
+use rt_checkpoint::{CutKind, Host, Notes};
 use rt_core::{Bytes, Fraction, Resource};
 use rt_progress::Totals;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::inputs::Inputs;
 use crate::journal::{Event, Journal};
-use crate::problem::Problem;
+use crate::outputs::Outputs;
+use crate::problem::{self, Problem};
+use crate::refusal::{self, Refusal};
 use crate::suspension;
 
 // The keys of the notes. Each value is JSON.
 pub(crate) const PROBLEM: &str = "problem";
+/// What the program has read, and the files that it has created itself. Format 1 has neither.
+pub(crate) const READ: &str = "read";
+pub(crate) const CREATED: &str = "created";
 /// The fingerprint of the executable.
 pub(crate) const BUILD: &str = "build";
 pub(crate) const PROGRESS: &str = "progress";
@@ -34,23 +42,68 @@ fn note(key: &str, value: &impl Serialize) -> (String, String) {
 
 pub(crate) struct Ties {
     pub(crate) journal: Arc<Journal>,
+    pub(crate) problem: Problem,
+    pub(crate) inputs: Inputs,
+    pub(crate) outputs: Outputs,
+    pub(crate) refusal: Arc<Refusal>,
+    /// The fingerprint of this executable.
+    pub(crate) build: Option<String>,
+    /// Whether the user wants the run to go on whatever has changed.
+    is_forced: bool,
+    told_of_changes: AtomicBool,
+    told_of_overflow: AtomicBool,
     /// The work that there is in all, if the program has said.
     pub(crate) total: Mutex<Option<u64>>,
     /// The total as [`Self::expect`] last set it. Any other is the program's.
     #[cfg(any(feature = "argmin", feature = "tasks"))]
     expected: Mutex<Option<u64>>,
-    fixed: Notes,
 }
 
 impl Ties {
-    pub(crate) fn new(journal: Arc<Journal>, problem: &Problem, build: Option<&str>) -> Self {
+    pub(crate) fn new(
+        journal: Arc<Journal>,
+        problem: Problem,
+        inputs: Inputs,
+        refusal: Arc<Refusal>,
+        is_forced: bool,
+    ) -> Self {
         Self {
             journal,
+            problem,
+            inputs,
+            outputs: Outputs,
+            refusal,
+            build: problem::fingerprint(Path::new("/proc/self/exe")).ok(),
+            is_forced,
+            told_of_changes: AtomicBool::new(false),
+            told_of_overflow: AtomicBool::new(false),
             total: Mutex::new(None),
             #[cfg(any(feature = "argmin", feature = "tasks"))]
             expected: Mutex::new(None),
-            fixed: [note(PROBLEM, problem), note(BUILD, &build)].into(),
         }
+    }
+
+    /// Refuses the checkpoint if there are `differences`, unless the run is forced. Gives any refusal so far.
+    pub(crate) fn judge(&self, differences: &[String]) -> Result<(), String> {
+        if !differences.is_empty() && !self.is_forced {
+            self.refusal.of_another_problem(differences);
+        } else if !differences.is_empty() && !self.told_of_changes.swap(true, Ordering::Relaxed) {
+            let differences = refusal::summary(differences);
+            self.journal
+                .warn(format_args!("going on from a checkpoint of another problem: {differences}"));
+        }
+        self.refusal.message().map_or(Ok(()), Err)
+    }
+
+    /// Judges what reading the large inputs has shown so far, or if it `waits`, in the end.
+    pub(crate) fn check_inputs(&self, waits: bool) -> Result<(), String> {
+        self.judge(&self.inputs.late_differences(waits && !self.is_forced))
+    }
+
+    /// The program has returned with no error. A reason why its results may be wrong is left as a refusal.
+    pub(crate) fn check_at_the_end(&self) {
+        self.outputs.check(false);
+        _ = self.judge(&self.inputs.end_set_up()).and_then(|()| self.check_inputs(true));
     }
 
     /// Sets the total from the work that is `left`, unless the program has set one.
@@ -61,12 +114,6 @@ impl Ties {
         if *total == *ours {
             (*ours, *total) = (expected, expected);
         }
-    }
-
-    /// The fingerprint of this executable.
-    #[cfg(feature = "tasks")]
-    pub(crate) fn build(&self) -> Option<String> {
-        read(&self.fixed, BUILD).ok()?
     }
 }
 
@@ -87,10 +134,39 @@ impl Host for Ties {
         }
     }
 
-    fn notes(&self) -> Notes {
-        let mut notes = self.fixed.clone();
-        notes.extend([note(PROGRESS, &Totals::now()), note(TOTAL, &*self.total.lock())]);
-        notes
+    fn notes(&self, cut: CutKind) -> Notes {
+        if !cut.is_between_stages {
+            self.outputs.keep_open_files();
+        }
+        if let Some(most) =
+            self.inputs.overflow().filter(|_| !self.told_of_overflow.swap(true, Ordering::Relaxed))
+        {
+            self.journal.warn(format_args!(
+                "a resume compares only the first {most} files that the program has read"
+            ));
+        }
+        Notes::from([
+            note(PROBLEM, &self.problem),
+            note(READ, &self.inputs.readings(cut.is_stop)),
+            note(CREATED, &self.outputs.note()),
+            note(BUILD, &self.build),
+            note(PROGRESS, &Totals::now()),
+            note(TOTAL, &*self.total.lock()),
+        ])
+    }
+
+    fn first_safepoint(&self) -> Result<(), String> {
+        self.judge(&self.inputs.end_set_up())?;
+        self.outputs.keep_open_files();
+        Ok(())
+    }
+
+    fn stage_has_ended(&self) {
+        self.inputs.begin_set_up();
+    }
+
+    fn vouch(&self) -> Result<(), String> {
+        self.check_inputs(true)
     }
 
     fn done(&self) -> Option<Fraction> {

@@ -7,18 +7,31 @@ use rt_checkpoint::Fence;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Resume;
+use crate::inputs::Readings;
+use crate::problem::Problem;
 
 const FILE: &str = "run.json";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// The batch job that last used the folder.
     job: Option<String>,
-    /// The digests of the problems that this job has finished here.
-    finished: Vec<String>,
+    /// The problems that this job has finished here, or without a job the last.
+    finished: Vec<Finished>,
     /// Whether the checkpoints in the folder are those of a run that finished.
     pub(crate) spent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Finished {
+    /// As version 1 has it.
+    Digest(String),
+    Read {
+        problem: Problem,
+        read: Readings,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,18 +45,21 @@ struct Stored<R> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Plan {
     Resume,
-    Clear,
+    /// They are of a finished run, and that was perhaps of this very problem.
+    Retire {
+        is_same: bool,
+    },
     SetAside,
     /// An earlier attempt of this job finished this problem.
     Skip,
 }
 
 impl Record {
-    /// Plans an attempt at the problem `digest`, and becomes what the folder is to remember once the
-    /// plan has been carried out.
+    /// Plans an attempt at a problem, and becomes what the folder is to remember once the plan has been
+    /// carried out. `is_this` recognises the problem, and is told whether it must be sure.
     pub(crate) fn begin(
         &mut self,
-        digest: &str,
+        is_this: impl Fn(&Finished, bool) -> bool,
         job: Option<&str>,
         restarted: bool,
         resume: Resume,
@@ -51,20 +67,22 @@ impl Record {
         // A restarted job may come to this step for the first time, and find another job's record.
         let same_job = self.job.as_deref() == job;
         let again = restarted && same_job;
-        if again && self.finished.iter().any(|finished| finished == digest) {
+        if again && self.finished.iter().any(|finished| is_this(finished, true)) {
             return Plan::Skip;
         }
-        self.finished.retain(|finished| same_job && job.is_some() && finished != digest);
+        let is_same = self.spent && self.finished.last().is_some_and(|last| is_this(last, false));
+        self.finished.retain(|finished| same_job && job.is_some() && !is_this(finished, false));
         self.job = job.map(str::to_owned);
         match (std::mem::take(&mut self.spent), resume) {
-            (true, _) => Plan::Clear,
+            (true, Resume::Force) => Plan::Resume,
+            (true, _) => Plan::Retire { is_same },
             (false, Resume::Never) if !again => Plan::SetAside,
             (false, _) => Plan::Resume,
         }
     }
 
-    pub(crate) fn finish(&mut self, digest: String) {
-        self.finished.push(digest);
+    pub(crate) fn finish(&mut self, problem: Finished) {
+        self.finished.push(problem);
         self.spent = true;
     }
 
@@ -82,7 +100,7 @@ impl Record {
             .map_err(|error| unreadable(&error))?
             .version
         {
-            VERSION => serde_json::from_slice(&bytes).map_err(|error| unreadable(&error)),
+            1..=VERSION => serde_json::from_slice(&bytes).map_err(|error| unreadable(&error)),
             other => {
                 Err(format!("{path:?} has format version {other}; upgrade qoe to use this folder"))
             }
@@ -97,7 +115,7 @@ impl Record {
 
     /// Replaces the file atomically and durably.
     pub(crate) fn write(&self, dir: &Path, fence: &Fence) -> io::Result<()> {
-        let json = serde_json::to_vec_pretty(&Stored { version: VERSION, record: self })?;
+        let json = serde_json::to_vec(&Stored { version: VERSION, record: self })?;
         fence.write(&dir.join(FILE), &json)
     }
 }
@@ -106,37 +124,44 @@ impl Record {
 mod tests {
     use super::*;
 
+    fn is(digest: &str) -> impl Fn(&Finished, bool) -> bool {
+        move |finished, _| *finished == Finished::Digest(digest.into())
+    }
+
     fn after_finishing(digest: &str, job: Option<&str>) -> Record {
         let mut record = Record::default();
-        assert_eq!(record.begin(digest, job, false, Resume::Auto), Plan::Resume);
-        record.finish(digest.to_owned());
+        assert_eq!(record.begin(is(digest), job, false, Resume::Auto), Plan::Resume);
+        record.finish(Finished::Digest(digest.to_owned()));
         record
     }
 
     #[test]
     fn only_the_restart_of_the_job_that_finished_a_step_skips_it() {
         let begin = |job, restarted| {
-            after_finishing("a", Some("7")).begin("a", job, restarted, Resume::Auto)
+            after_finishing("a", Some("7")).begin(is("a"), job, restarted, Resume::Auto)
         };
         assert_eq!(begin(Some("7"), true), Plan::Skip);
-        assert_eq!(begin(Some("7"), false), Plan::Clear);
-        assert_eq!(begin(Some("8"), true), Plan::Clear);
+        assert_eq!(begin(Some("7"), false), Plan::Retire { is_same: true });
+        assert_eq!(begin(Some("8"), true), Plan::Retire { is_same: true });
     }
 
     #[test]
     fn steps_that_share_a_folder_are_each_remembered() {
         let mut record = after_finishing("a", Some("7"));
-        assert_eq!(record.begin("b", Some("7"), false, Resume::Auto), Plan::Clear);
-        assert_eq!(record.begin("a", Some("7"), true, Resume::Auto), Plan::Skip);
-        assert_eq!(record.begin("b", Some("7"), true, Resume::Auto), Plan::Resume);
+        assert_eq!(
+            record.begin(is("b"), Some("7"), false, Resume::Auto),
+            Plan::Retire { is_same: false }
+        );
+        assert_eq!(record.begin(is("a"), Some("7"), true, Resume::Auto), Plan::Skip);
+        assert_eq!(record.begin(is("b"), Some("7"), true, Resume::Auto), Plan::Resume);
     }
 
     #[test]
     fn never_holds_on_a_jobs_first_attempt_at_the_step_only() {
         let mut record = Record::default();
-        assert_eq!(record.begin("a", Some("7"), true, Resume::Never), Plan::SetAside);
-        assert_eq!(record.begin("a", Some("7"), true, Resume::Never), Plan::Resume);
-        assert_eq!(record.begin("a", Some("7"), false, Resume::Never), Plan::SetAside);
+        assert_eq!(record.begin(is("a"), Some("7"), true, Resume::Never), Plan::SetAside);
+        assert_eq!(record.begin(is("a"), Some("7"), true, Resume::Never), Plan::Resume);
+        assert_eq!(record.begin(is("a"), Some("7"), false, Resume::Never), Plan::SetAside);
     }
 
     #[test]
@@ -148,7 +173,7 @@ mod tests {
         assert_eq!(record, after_finishing("a", Some("7")));
         record.write(dir.path(), rt_checkpoint::Folder::lock(&dir).unwrap().fence()).unwrap();
         assert_eq!(Record::read(dir.path()), Ok(record));
-        fs::write(dir.path().join(FILE), r#"{"version": 2}"#).unwrap();
+        fs::write(dir.path().join(FILE), r#"{"version": 3}"#).unwrap();
         assert!(Record::read(dir.path()).unwrap_err().contains("upgrade"));
     }
 }

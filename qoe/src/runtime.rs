@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use rt_checkpoint::{
     Barrier, Checkpointer, Error, Input, Migrations, Output, Reason, Receiver, Saver, Sender,
 };
+use rt_core::operator::unaccounted;
 use rt_policy::TasksPolicy;
 use rt_progress::Report;
 use serde::Serialize;
@@ -40,6 +41,8 @@ pub struct Runtime {
     /// Why the first request for a stop came through the control socket.
     pub(crate) stopping_command: Mutex<Option<String>>,
     pub(crate) after_a_limit: bool,
+    /// Whether the program has asked for a state, a file or the folder.
+    pub(crate) is_used: AtomicBool,
     pub(crate) tasks_policy: Mutex<TasksPolicy>,
     pub(crate) has_mapped: AtomicBool,
     #[cfg(feature = "tasks")]
@@ -53,12 +56,44 @@ impl std::fmt::Debug for Runtime {
 }
 
 impl Runtime {
+    pub(crate) fn new(
+        checkpointer: Checkpointer,
+        ties: Arc<Ties>,
+        dir: PathBuf,
+        signals: Handlers,
+        after_a_limit: bool,
+    ) -> Self {
+        signals.connect(checkpointer.alarm());
+        let heaps = Heaps::new(Arc::clone(&ties.journal));
+        Self {
+            cpu: Allotment::default(),
+            crossing: Crossing::watch(checkpointer.alarm(), Arc::clone(&heaps.reprieve)),
+            heaps,
+            sampler: Mutex::default(),
+            callbacks: Callbacks::new(Arc::clone(&ties.journal)),
+            sleepers: Sleepers::default(),
+            report: Mutex::default(),
+            stopping_rule: Mutex::default(),
+            stopping_command: Mutex::default(),
+            is_used: AtomicBool::new(false),
+            tasks_policy: Mutex::default(),
+            has_mapped: AtomicBool::new(false),
+            #[cfg(feature = "tasks")]
+            maps: Default::default(),
+            checkpointer,
+            ties,
+            dir,
+            signals,
+            after_a_limit,
+        }
+    }
+
     /// Gives the state of this name from the last checkpoint, or else what `init` makes, and the
     /// [`Saver`] that checkpoints it. Each long-lived thread resumes a state of its own.
     ///
     /// # Errors
     /// If the saved state does not fit `T` (the message names the field), or if this run has used the
-    /// name before.
+    /// name before, other than within a step of another saver of this thread.
     pub fn resume<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -77,6 +112,7 @@ impl Runtime {
         migrations: Migrations<'_, T>,
         init: impl FnOnce() -> T,
     ) -> Result<(T, Saver<T>), Error> {
+        self.is_used.store(true, Ordering::Relaxed);
         let resumed = self.checkpointer.resume_with(name, migrations, init)?;
         // A state that is over the limit by itself must be noticed before its first safe point.
         self.sampler.lock().sample_memory(&self.checkpointer);
@@ -104,9 +140,30 @@ impl Runtime {
     /// at the checkpoint, so that no line is doubled or missing.
     ///
     /// # Errors
-    /// If the file cannot be opened, no longer holds that, or was opened before in this run.
+    /// If the file cannot be opened, no longer holds that, was opened before in this run, or is needed by
+    /// another run.
     pub fn output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
-        self.checkpointer.output(path)
+        self.open_output(path.as_ref(), |path| self.checkpointer.output(path))
+    }
+
+    /// Like [`Self::output`], and compresses what is written as gzip. It needs the feature `gzip`.
+    ///
+    /// # Errors
+    /// As for [`Self::output`].
+    #[cfg(feature = "gzip")]
+    pub fn gzip_output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
+        self.open_output(path.as_ref(), |path| self.checkpointer.gzip_output(path))
+    }
+
+    fn open_output(
+        &self,
+        path: &Path,
+        open: impl FnOnce(&Path) -> Result<Output, Error>,
+    ) -> Result<Output, Error> {
+        self.is_used.store(true, Ordering::Relaxed);
+        unaccounted(|| {
+            self.ties.outputs.open(path, !self.checkpointer.would_continue(path), || open(path))
+        })
     }
 
     /// Opens a file for reading, after a restore from where the job was at the checkpoint.
@@ -114,7 +171,8 @@ impl Runtime {
     /// # Errors
     /// As for [`Self::output`].
     pub fn input(&self, path: impl AsRef<Path>) -> Result<Input, Error> {
-        self.checkpointer.input(path)
+        let path = path.as_ref();
+        unaccounted(|| self.checkpointer.input(path).inspect(|_| self.ties.inputs.stream(path)))
     }
 
     /// Asks for a checkpoint at the next safe point. [`Saver::checkpoint`] takes one and waits for it.
@@ -147,6 +205,7 @@ impl Runtime {
 
     /// The run's folder.
     pub fn dir(&self) -> &Path {
+        self.is_used.store(true, Ordering::Relaxed);
         &self.dir
     }
 

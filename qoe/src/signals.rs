@@ -8,10 +8,11 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
-use nix::unistd::{Pid, getpid};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid, getppid};
 use rt_checkpoint::{Alarm, Reason};
 
 const SIGNALS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1];
@@ -27,6 +28,9 @@ struct Shared {
     /// The first signal that asked for a stop.
     stop_signal: AtomicI32,
     interrupted: AtomicBool,
+    /// Whether a SIGINT has come that the shell which waits for this process has had too.
+    is_ctrl_c: AtomicBool,
+    dies_of_ctrl_c: AtomicBool,
     lingers: AtomicBool,
 }
 
@@ -38,8 +42,7 @@ pub(crate) struct Handlers(&'static Shared);
 impl Handlers {
     /// Until [`Self::connect`], signals act as usual, except that SIGUSR1 does nothing.
     pub(crate) fn install(left: &[c_int]) -> Self {
-        // SAFETY: the pointer is null, or to a value that is never freed.
-        let earlier = unsafe { SHARED.load(Ordering::Acquire).as_ref() };
+        let earlier = current();
         let without_us = |signal| match earlier.and_then(|earlier| earlier.previous(signal)) {
             Some(action) if is_ours(signal) => *action,
             _ => disposition(signal),
@@ -51,6 +54,8 @@ impl Handlers {
             alarm: std::sync::OnceLock::new(),
             stop_signal: AtomicI32::new(0),
             interrupted: AtomicBool::new(false),
+            is_ctrl_c: AtomicBool::new(false),
+            dies_of_ctrl_c: AtomicBool::new(false),
             lingers: AtomicBool::new(false),
         }));
         SHARED.store(ptr::from_ref(shared).cast_mut(), Ordering::Release);
@@ -75,10 +80,12 @@ impl Handlers {
         Signal::try_from(self.0.stop_signal.load(Ordering::Acquire)).ok()
     }
 
-    /// Keeps the handlers for good. A job that has stopped is about to say so by its status, which a
-    /// repeated signal must not spoil.
-    pub(crate) fn linger(&self) {
-        self.0.lingers.store(true, Ordering::Relaxed);
+    /// The program has ended. If the job `has_stopped`, the handlers stay for good: it is about to say so
+    /// by its status, which a repeated signal must not spoil.
+    pub(crate) fn conclude(&self, has_stopped: bool) {
+        self.0.lingers.store(has_stopped, Ordering::Relaxed);
+        let dies = self.0.is_ctrl_c.load(Ordering::Acquire) && self.0.would_end(Signal::SIGINT);
+        self.0.dies_of_ctrl_c.store(dies, Ordering::Release);
     }
 
     /// Lets the signal that asked for a stop do what it would have done, as no safe point will come.
@@ -105,6 +112,46 @@ impl Drop for Handlers {
     }
 }
 
+fn current() -> Option<&'static Shared> {
+    // SAFETY: the pointer is null, or to a value that is never freed.
+    unsafe { SHARED.load(Ordering::Acquire).as_ref() }
+}
+
+/// A shell leaves its loop or its script after Ctrl-C only if the program has died of it.
+pub(crate) fn is_to_die_of_ctrl_c() -> bool {
+    current().is_some_and(|shared| shared.dies_of_ctrl_c.load(Ordering::Acquire))
+}
+
+/// Ends the process, if [`is_to_die_of_ctrl_c`].
+pub(crate) fn die_of_ctrl_c() {
+    if is_to_die_of_ctrl_c() {
+        _ = SigSet::from(Signal::SIGINT).thread_unblock();
+        act_by_default(Signal::SIGINT);
+    }
+}
+
+/// Whether a signal has asked the job to stop, or does so in a moment: one that goes to a whole group
+/// reaches its processes in turn.
+pub(crate) fn is_stopping_soon() -> bool {
+    static HAS_WAITED: AtomicBool = AtomicBool::new(false);
+    let Some(shared) = current() else { return false };
+    let is_stopping = || shared.stop_signal.load(Ordering::Acquire) != 0;
+    if !is_stopping() && !HAS_WAITED.swap(true, Ordering::Relaxed) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    is_stopping()
+}
+
+/// Whether the terminal has sent it, or someone else to the group that our parent is in too. The kernel
+/// does not tell the second, so any sender but the parent counts.
+fn has_reached_the_parent(info: &libc::siginfo_t) -> bool {
+    // SAFETY: a signal that a process has sent has the sender's id.
+    let is_from_another =
+        || info.si_code == libc::SI_USER && unsafe { info.si_pid() } != getppid().as_raw();
+    info.si_code == libc::SI_KERNEL
+        || is_from_another() && getpgid(Some(getppid())) == Ok(getpgrp())
+}
+
 extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     thread_local!(static HANDLING: Cell<c_int> = const { Cell::new(0) });
     // In a process's second job, the earlier handler may be one that passes signals on to the first's.
@@ -116,6 +163,12 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
     // SAFETY: the pointer was set before the handler, to a value that is never freed or changed.
     let shared = unsafe { &*SHARED.load(Ordering::Acquire) };
     if let Ok(signal) = Signal::try_from(number) {
+        // SAFETY: the kernel gives a handler that has asked for them the details, and so must one that
+        // passes the signal on.
+        if signal == Signal::SIGINT && unsafe { info.as_ref() }.is_some_and(has_reached_the_parent)
+        {
+            shared.is_ctrl_c.store(true, Ordering::Release);
+        }
         shared.receive(signal);
         match shared.previous(signal).map(|action| (action.sa_sigaction, action.sa_flags)) {
             None | Some((libc::SIG_DFL | libc::SIG_IGN, _)) => {}
@@ -144,7 +197,7 @@ impl Shared {
         match (self.alarm.get(), signal) {
             (Some(alarm), Signal::SIGUSR1) => alarm.checkpoint(Reason::Signal),
             (None, Signal::SIGUSR1) => {}
-            (Some(alarm), _) if alarm.has_savers() || alarm.stop_reason().is_some() => {
+            (Some(alarm), _) if alarm.can_stop() || alarm.stop_reason().is_some() => {
                 if signal == Signal::SIGINT && self.interrupted.swap(true, Ordering::AcqRel) {
                     return act_by_default(signal);
                 }
@@ -163,11 +216,14 @@ impl Shared {
     /// Does the default action, unless the program has a handler: one from before ours, or one from
     /// after that passes the signal on to us.
     fn act_as_usual(&self, signal: Signal) {
-        if self.previous(signal).is_some_and(|action| action.sa_sigaction == libc::SIG_DFL)
-            && is_ours(signal)
-        {
+        if self.would_end(signal) {
             act_by_default(signal);
         }
+    }
+
+    fn would_end(&self, signal: Signal) -> bool {
+        self.previous(signal).is_some_and(|action| action.sa_sigaction == libc::SIG_DFL)
+            && is_ours(signal)
     }
 
     fn previous(&self, signal: Signal) -> Option<&libc::sigaction> {

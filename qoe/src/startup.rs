@@ -1,5 +1,6 @@
 //! From a folder's name to a checkpoint that is this problem's, or a refusal: [`Started`].
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +11,15 @@ use rt_progress::Totals;
 
 use crate::environment::{self, Environment, Resume};
 use crate::exit::{Exit, Status};
+use crate::inputs::{Inputs, Readings};
 use crate::journal::{Event, Journal};
 use crate::notes::{self, Ties};
-use crate::problem::{self, Problem};
+use crate::observe::{self, name_of};
+use crate::outputs::Prepared;
+use crate::problem::Problem;
 use crate::ranks;
-use crate::record::{Plan, Record};
+use crate::record::{Finished, Plan, Record};
+use crate::refusal::Refusal;
 
 const ONE_OF_SEVERAL: &str = "\n  help: independent tasks need a folder each, as with \
     QOE_DIR=run-$SLURM_PROCID; ranks that work together call `Job::ranks`";
@@ -22,36 +27,70 @@ const ONE_OF_SEVERAL: &str = "\n  help: independent tasks need a folder each, as
 /// A run that owns its folder, and has restored what there was.
 pub(crate) struct Started {
     pub(crate) dir: PathBuf,
+    pub(crate) new_folder: NewFolder,
     /// Rank 0 keeps it for all.
     pub(crate) record: Option<Record>,
     pub(crate) restored: Restored,
+    pub(crate) outputs: Prepared,
     pub(crate) ties: Arc<Ties>,
     /// Whether a limit stopped the run that this one resumes.
     pub(crate) after_a_limit: bool,
 }
 
+/// The run's folder and then its parents, as far as they were not there before.
+#[derive(Default)]
+pub(crate) struct NewFolder(Vec<PathBuf>);
+
+impl NewFolder {
+    fn of(dir: &Path) -> Self {
+        let dir = std::path::absolute(dir).unwrap_or_default();
+        Self(dir.ancestors().take_while(|dir| !dir.exists()).map(Path::to_owned).collect())
+    }
+
+    /// For a run that has turned out to be none. What stays behind does no harm.
+    pub(crate) fn remove(&self) {
+        if let [dir, parents @ ..] = self.0.as_slice() {
+            _ = fs::remove_dir_all(dir).and_then(|()| parents.iter().try_for_each(fs::remove_dir));
+        }
+    }
+}
+
 pub(crate) fn start(
     env: &Environment,
     problem: &Problem,
+    mut inputs: Inputs,
     ranks: &Ranks,
     journal: &Arc<Journal>,
 ) -> Result<Started, Exit> {
-    let lead = || {
-        let folder = lock(env, problem, journal).map_err(|error| {
-            let help =
-                if ranks.count() == 1 && env.is_one_of_several { ONE_OF_SEVERAL } else { "" };
-            let message = format!("{error}\n  help: QOE_DIR names the folder of a run{help}");
-            Exit::new(Status::Failed, message)
+    let mut new_folder = NewFolder::default();
+    let mut lead = || {
+        let dir = choose_folder(env, problem);
+        new_folder = NewFolder::of(&dir);
+        let folder = lock(dir, env, problem, journal).map_err(|error| {
+            let help = match error {
+                Error::Busy { .. } if ranks.count() == 1 && env.is_one_of_several => ONE_OF_SEVERAL,
+                Error::Busy { .. } => {
+                    ", and runs that differ only in a variable or in standard input need one each"
+                }
+                _ => "",
+            };
+            Exit::new(
+                Status::Failed,
+                format!("{error}\n  help: QOE_DIR names the folder of a run{help}"),
+            )
         })?;
         enter(&folder, env, problem, ranks, journal);
-        Ok((prepare(&folder, env, problem, journal)?, folder))
+        Ok((prepare(&folder, env, problem, &inputs, journal)?, folder))
     };
-    let (record, locked) = ranks::agree(ranks, (ranks.rank() == 0).then(lead).transpose())?.unzip();
+    let (record, locked) =
+        ranks::agree(ranks, (ranks.rank() == 0).then(&mut lead).transpose())?.unzip();
     let folder = ranks::agree(ranks, Folder::share(locked, ranks).map_err(Exit::from))?;
     if ranks.rank() > 0 {
         enter(&folder, env, problem, ranks, journal);
     }
-    let dir = folder.path().to_owned();
+    let (dir, run) = (folder.path().to_owned(), folder.run_path().to_owned());
+    inputs.ignore_folder(&run);
+    let refusal = Arc::new(Refusal::new(env, &run));
 
     let restored = folder.restore().map_err(|error| match error {
         Error::Damaged { .. } | Error::RankCount { .. } => {
@@ -60,25 +99,28 @@ pub(crate) fn start(
         _ => error.into(),
     });
     let restored = ranks::agree(ranks, restored)?;
-    let build = problem::fingerprint(Path::new("/proc/self/exe")).ok();
+    let (movable, is_forced) = (problem.within(observe::home()), env.resume == Resume::Force);
+    let ties = Arc::new(Ties::new(Arc::clone(journal), movable, inputs, refusal, is_forced));
+    let mut outputs = Prepared::new(&run, &dir);
     let checkpoint = restored.checkpoint();
     if let Some(checkpoint) = &checkpoint {
-        let accepted = accept(checkpoint, env.resume, problem, build.as_deref(), journal);
-        let refusal = |cause| {
-            let message = format!("{dir:?} holds a checkpoint that is not used, because {cause}");
-            Exit::new(Status::Failed, message)
-        };
-        let (totals, total) = ranks::agree(ranks, accepted.map_err(refusal))?;
+        let accepted = accept(checkpoint, problem, &ties, &mut outputs)
+            .map_err(|cause| Exit::new(Status::Refused, ties.refusal.of_the_checkpoint(cause)));
+        let (totals, total) = ranks::agree(ranks, accepted)?;
         resume(checkpoint, &totals, total, journal);
+        if ties.inputs.has_doubts() {
+            journal
+                .say("a large input has been touched or copied, so it is compared beside the run");
+        }
+    } else if is_forced && env.restarts == 0 {
+        let dir = name_of(&run);
+        journal.say(format_args!(
+            "starting afresh, as {dir:?} has no checkpoint; QOE_DIR names another folder"
+        ));
     }
-    Ok(Started {
-        dir,
-        record,
-        restored,
-        ties: Arc::new(Ties::new(Arc::clone(journal), problem, build.as_deref())),
-        after_a_limit: checkpoint
-            .is_some_and(|checkpoint| checkpoint.reason == Reason::Limit.to_string()),
-    })
+    let after_a_limit =
+        checkpoint.is_some_and(|checkpoint| checkpoint.reason == Reason::Limit.to_string());
+    Ok(Started { dir, new_folder, record, restored, outputs, ties, after_a_limit })
 }
 
 fn enter(folder: &Folder, env: &Environment, problem: &Problem, ranks: &Ranks, journal: &Journal) {
@@ -96,10 +138,24 @@ fn enter(folder: &Folder, env: &Environment, problem: &Problem, ranks: &Ranks, j
     });
 }
 
+fn choose_folder(env: &Environment, problem: &Problem) -> PathBuf {
+    let as_given = env.default_dir(problem.folder_key());
+    if env.asks_for_help() {
+        // The folder here may be another problem's, in use, or not ours to write to.
+        return std::env::temp_dir().join(format!("qoe-help-{}", std::process::id()));
+    }
+    // Release 0.1 named a folder after the paths as they were given.
+    let dir = env.dir.clone().or_else(|| as_given.exists().then_some(as_given));
+    dir.unwrap_or_else(|| env.default_dir(problem.within(observe::home()).folder_key()))
+}
+
 /// A process that one of the run's own children started gets a folder within the run's.
-fn lock(env: &Environment, problem: &Problem, journal: &Journal) -> Result<Folder, Error> {
-    let default = env.default_dir(problem.folder_key());
-    let mut dir = env.dir.clone().unwrap_or_else(|| default.clone());
+fn lock(
+    mut dir: PathBuf,
+    env: &Environment,
+    problem: &Problem,
+    journal: &Journal,
+) -> Result<Folder, Error> {
     let attempt = env.job.as_deref().map(|job| (job, env.restarts));
     let waiting = |most: Duration| {
         journal.say(format_args!(
@@ -111,7 +167,7 @@ fn lock(env: &Environment, problem: &Problem, journal: &Journal) -> Result<Folde
     loop {
         match Folder::lock_as(&dir, attempt, &waiting) {
             Err(Error::Busy { process: Some(owner), .. }) if rt_host::is_ancestor(owner) => {
-                dir.push(&default);
+                dir.push(env.default_dir(problem.folder_key()));
                 journal.say(format_args!(
                     "the folder belongs to a parent process, so this one uses {dir:?}"
                 ));
@@ -126,17 +182,33 @@ fn prepare(
     folder: &Folder,
     env: &Environment,
     problem: &Problem,
+    inputs: &Inputs,
     journal: &Journal,
 ) -> Result<Record, Exit> {
     let before = Record::read(folder.path()).map_err(|cause| Exit::new(Status::Failed, cause))?;
-    let mut record = before.clone();
-    match record.begin(&problem.digest(), env.job.as_deref(), env.restarts > 0, env.resume) {
+    let (mut record, movable) = (before.clone(), problem.within(observe::home()));
+    let is_this = |finished: &Finished, must_be_sure| match finished {
+        Finished::Digest(digest) => *digest == problem.digest_in_format_1(),
+        Finished::Read { problem, read } => {
+            *problem == movable && inputs.are_those_of(read, must_be_sure)
+        }
+    };
+    let whereabouts = |aside: PathBuf| format!("the old checkpoints are in {:?}", name_of(&aside));
+    match record.begin(is_this, env.job.as_deref(), env.restarts > 0, env.resume) {
         Plan::Resume => {}
-        Plan::Clear => folder.clear()?,
+        Plan::Retire { is_same } => {
+            let aside = folder.retire()?.map(|aside| format!("; {}", whereabouts(aside)));
+            if is_same {
+                let aside = aside.unwrap_or_default();
+                journal.say(format_args!(
+                    "this command has finished before, and starts afresh{aside}"
+                ));
+            }
+        }
         Plan::SetAside => {
             if let Some(aside) = folder.set_aside()? {
                 journal.record(&Event::SetAside);
-                journal.say(format_args!("starting afresh; the old checkpoints are in {aside:?}"));
+                journal.say(format_args!("starting afresh; {}", whereabouts(aside)));
             }
         }
         Plan::Skip => {
@@ -149,7 +221,7 @@ fn prepare(
     if record != before
         && let Err(error) = record.write(folder.path(), folder.fence())
     {
-        // A record that still says "finished" would have the next run clear this one's checkpoints.
+        // A record that still says "finished" would have the next run set this one's checkpoints aside.
         if before.spent {
             Record::forget(folder.path(), folder.fence())
                 .map_err(|cause| Exit::new(Status::Failed, cause))?;
@@ -162,27 +234,30 @@ fn prepare(
 /// Gives the work that is in the checkpoint, and the total.
 fn accept(
     checkpoint: &Summary,
-    resume: Resume,
     problem: &Problem,
-    build: Option<&str>,
-    journal: &Journal,
+    ties: &Ties,
+    outputs: &mut Prepared,
 ) -> Result<(Totals, Option<u64>), String> {
     let saved = &checkpoint.notes;
-    let differences =
-        problem.differences(&notes::read(saved, notes::PROBLEM)?.unwrap_or_default()).join("; ");
-    if !differences.is_empty() {
-        if resume != Resume::Force {
-            return Err(format!(
-                "it is of another problem: {differences}\n  help: give this run its own QOE_DIR, or set \
-                 QOE_RESUME=never to start afresh, or QOE_RESUME=force to go on from it anyway"
-            ));
-        }
-        journal.warn(format_args!("going on from a checkpoint of another problem: {differences}"));
+    let was: Problem = notes::read(saved, notes::PROBLEM)?.unwrap_or_default();
+    let (mut changes, mut read) = match notes::read::<Readings>(saved, notes::READ)? {
+        Some(read) => (ties.problem.changes(&was, |name| read.has_file(name)), read),
+        None => (problem.in_format_1().changes(&was, |_| false), Readings::default()),
+    };
+    read.rename(&changes.moves);
+    let of_contents = ties.inputs.resume(&read, outputs.written());
+    if !of_contents.is_empty() {
+        let moves = changes
+            .moves
+            .iter()
+            .map(|(from, to)| format!("{to:?} is given in the place of {from:?}"));
+        changes.differences.extend(moves.chain(of_contents));
     }
-    if notes::read::<String>(saved, notes::BUILD)?.as_deref() != build && journal.rank == 0 {
-        journal.warn("the checkpoint was saved by a different binary");
+    ties.judge(&changes.differences)?;
+    if notes::read::<String>(saved, notes::BUILD)? != ties.build && ties.journal.rank == 0 {
+        ties.journal.warn("the checkpoint was saved by a different binary");
     }
-
+    outputs.resume(checkpoint, notes::read(saved, notes::CREATED)?);
     let totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();
     Ok((totals, notes::read(saved, notes::TOTAL)?))
 }

@@ -27,15 +27,12 @@ pub struct Alarm(Arc<CachePadded<Words>>);
 #[derive(Debug)]
 struct Words {
     raised: AtomicU32,
-    has_savers: AtomicBool,
+    can_stop: AtomicBool,
 }
 
 impl Alarm {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(CachePadded::new(Words {
-            raised: UNPASSED.into(),
-            has_savers: false.into(),
-        })))
+        Self(Arc::new(CachePadded::new(Words { raised: UNPASSED.into(), can_stop: false.into() })))
     }
 
     /// Asks for a checkpoint, after which the program goes on.
@@ -68,13 +65,13 @@ impl Alarm {
         self.0.raised.load(Ordering::Acquire) & UNPASSED == 0
     }
 
-    /// Whether any saver is live. Without one there is no safe point, and so no stop.
-    pub fn has_savers(&self) -> bool {
-        self.0.has_savers.load(Ordering::Acquire)
+    /// Whether a stop can be saved: a saver is live, or the stage that ended last has left its state.
+    pub fn can_stop(&self) -> bool {
+        self.0.can_stop.load(Ordering::Acquire)
     }
 
-    pub(crate) fn set_has_savers(&self, any: bool) {
-        self.0.has_savers.store(any, Ordering::Release);
+    pub(crate) fn set_can_stop(&self, can: bool) {
+        self.0.can_stop.store(can, Ordering::Release);
     }
 
     #[inline(always)]

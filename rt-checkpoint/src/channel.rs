@@ -43,6 +43,7 @@ impl Checkpointer {
                     drained: Condvar::new(),
                 })
             })?;
+        self.gate.course.note_channel();
         self.gate.wake_on_stop(Arc::downgrade(&channel) as _);
         Ok((Sender(Arc::clone(&channel)), Receiver(channel)))
     }

@@ -10,10 +10,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::cut::{Gate, Party};
+use crate::event::listed;
 use crate::files::InUse;
 use crate::part::{Kind, Label, rehearsal};
 use crate::registry::{Companion, Registry};
 use crate::snapshot::Snapshots;
+use crate::stage::{Note, Stages};
 use crate::{Alarm, Config, Error, Fence, Folder, Host, Migrations, Reason, Restored, Saver};
 
 /// The background thread decodes states on trial, and they may nest as deeply as on the main thread.
@@ -56,7 +58,11 @@ impl Checkpointer {
         if !passed_over {
             snapshots.sweep();
         }
-        let gate = Arc::new(Gate::new(config, host, snapshots, Registry::new(loaded), party));
+        let note = loaded.as_ref().map(|loaded| Note::of(&loaded.manifest)).transpose();
+        let note =
+            note.map_err(|error| Error::io("read the stages in", folder.path())(error.into()))?;
+        let (registry, stages) = (Registry::new(loaded), note.map(Stages::new));
+        let gate = Arc::new(Gate::new(config, host, snapshots, registry, stages, party));
         let served = Arc::clone(&gate);
         let background = thread::Builder::new()
             .name("qoe-checkpoint".to_owned())
@@ -70,7 +76,7 @@ impl Checkpointer {
     ///
     /// # Errors
     /// [`Error::StateChanged`], naming the field, if the saved state does not fit `T`, and
-    /// [`Error::NameTaken`] if this run has used the name before.
+    /// [`Error::NameTaken`] if this run has used the name before, other than within a live saver's stage.
     pub fn resume<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -89,22 +95,23 @@ impl Checkpointer {
         migrations: Migrations<'_, T>,
         init: impl FnOnce() -> T,
     ) -> Result<(T, Saver<T>), Error> {
-        let label = Label::new(Kind::State, name);
-        let join = || Saver::join(&self.gate, label.clone(), rehearsal::<T>());
-        if !self.gate.registry.lock().reserve(&label)? {
+        let which = self.gate.reserve(name)?;
+        let label = Label::new(Kind::State, which.part());
+        let join = || Saver::join(&self.gate, which, name, rehearsal::<T>());
+        if !self.gate.registry.lock().has_saved(&label) {
             // `init` may take long, and until it is done there is nothing for a cut to wait for.
             let state = init();
-            return Ok((state, join()));
+            return Ok((state, join().begin()));
         }
         let saver = join();
         let mut claim =
             self.gate.registry.lock().claim(&label).expect("only this caller has the name");
         match migrations.decode(name, &mut claim) {
-            Ok(state) => Ok((state, saver)),
+            Ok(state) => Ok((state, saver.begin())),
             Err(error) => {
                 let given_back = self.gate.registry.lock().give_back(&label, Some(claim));
                 if given_back.is_ok() {
-                    saver.discard();
+                    saver.give_back();
                 }
                 Err(error)
             }
@@ -170,10 +177,56 @@ impl Checkpointer {
     /// Once safe points return [`Stopped`](crate::Stopped): the generation that saved the job, or why
     /// none did. With [`Error::Superseded`], nothing had asked for the stop.
     pub fn stopped(&self) -> Option<Result<u64, Error>> {
-        Some(self.gate.stop_outcome()?.map_err(|cause| match self.fence().was_lost() {
-            true => self.superseded(),
-            false => Error::NotSaved { cause },
+        Some(self.gate.stop_outcome()?.map_err(|cause| match self.gate.refusal() {
+            Some(cause) => Error::Refused { cause },
+            None if self.fence().was_lost() => self.superseded(),
+            None => Error::NotSaved { cause },
         }))
+    }
+
+    /// Whether the job has been stopped after the last safe point of a stage. The program may then be in a
+    /// long call, and hear nothing of it.
+    pub fn is_stopped_in_passing(&self) -> bool {
+        self.gate.is_stopped_in_passing()
+    }
+
+    /// Stops the job at its next safe points with [`Error::Refused`], and saves nothing more.
+    pub fn refuse(&self, cause: String) {
+        self.gate.refuse(cause);
+    }
+
+    /// Says whether the calling thread is doing again what the restored checkpoint already has.
+    pub fn repetition(&self) -> impl Fn() -> bool + Send + Sync + use<> {
+        let course = Arc::clone(&self.gate.course);
+        move || course.is_repeating()
+    }
+
+    /// Whether the run has been resumed, and the program has not come back to where it was.
+    pub fn is_catching_up(&self) -> bool {
+        self.gate.course.is_catching_up()
+    }
+
+    /// Saves the stages that have finished since the last checkpoint. Call it when the program has ended,
+    /// unless it was stopped.
+    pub fn save_the_end(&self) {
+        self.gate.save_the_end();
+    }
+
+    /// Makes durable all that the program has written to its outputs, also to those that are still open.
+    ///
+    /// # Errors
+    /// If anything that was written to one is lost.
+    pub fn complete_outputs(&self) -> Result<(), Error> {
+        self.gate.registry.lock().complete()?;
+        if self.is_catching_up() && self.gate.course.held_back() > 0 {
+            let cause = format!(
+                "the program has ended without coming back to the stage at which it was saved, so its \
+                 outputs are not whole; it has not resumed {}",
+                listed(&self.unclaimed())
+            );
+            return Err(Error::Refused { cause });
+        }
+        Ok(())
     }
 
     /// The way to change the caller's own files in the folder.

@@ -82,13 +82,25 @@ pub enum Error {
     #[non_exhaustive]
     StateChanged { name: String, cause: String },
 
-    /// A state, channel or file was registered twice in one run.
+    /// A state's name was used twice in one run, other than in the rounds of an outer stage.
     #[error(
-        "{name:?} was already registered in this run, so a restore could not tell the two apart; \
-         give each its own name, or open it once"
+        "the state {name:?} was already resumed in this run, so a restore could not tell the two \
+         apart; give each its own name, as in `&format!(\"solve {{case}}\")`"
     )]
     #[non_exhaustive]
     NameTaken { name: String },
+
+    /// A channel or file was registered twice in one run.
+    #[error(
+        "{name:?} was already opened in this run, so a restore could not tell the two uses apart; \
+         open it once, or give each its own name"
+    )]
+    #[non_exhaustive]
+    OpenedTwice { name: String },
+
+    /// The run cannot give right results, and has stopped without saving.
+    #[error("{cause}")]
+    Refused { cause: String },
 
     /// A resumed file no longer holds what it held at the checkpoint.
     #[error(

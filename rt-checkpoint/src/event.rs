@@ -105,8 +105,17 @@ pub(crate) fn listed(names: &[String]) -> String {
 }
 
 /// Text that a host stores with each checkpoint, and can read before any state is restored.
-/// The key `ranks` is the checkpointer's own.
+/// The keys `ranks` and `stages` are the checkpointer's own.
 pub type Notes = BTreeMap<String, String>;
+
+/// The circumstances of a cut.
+#[derive(Clone, Copy, Debug)]
+pub struct CutKind {
+    /// Whether the job ends with it.
+    pub is_stop: bool,
+    /// Whether no saver is live. Then it stands for the moment at which the last one finished.
+    pub is_between_stages: bool,
+}
 
 /// The surroundings of a checkpointer. `()` is a host that prints warnings and knows nothing.
 ///
@@ -120,9 +129,28 @@ pub trait Host: Send + Sync + 'static {
         }
     }
 
-    /// What to store with a checkpoint. Called while every thread is stopped.
-    fn notes(&self) -> Notes {
+    /// What to store with a checkpoint. Called while every saver is stopped.
+    fn notes(&self, _cut: CutKind) -> Notes {
         Notes::new()
+    }
+
+    /// Called at the first safe point of each saver, when the program has set its stage up.
+    ///
+    /// # Errors
+    /// Why the run must not go on. It then stops, and saves nothing more.
+    fn first_safepoint(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Called when a saver has ended.
+    fn stage_has_ended(&self) {}
+
+    /// Called before each commit. It may wait for a check of the host's own.
+    ///
+    /// # Errors
+    /// Why what the run has computed must not be saved.
+    fn vouch(&self) -> Result<(), String> {
+        Ok(())
     }
 
     /// The share of the work that is done, for [`Every::Work`](crate::Every::Work).

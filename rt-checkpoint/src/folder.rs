@@ -61,7 +61,7 @@ impl Folder {
     }
 
     /// Gives each of several ranks a folder within the one that rank 0 has `locked`; the others pass
-    /// `None`. It is collective, and comes after any [`Self::set_aside`] or [`Self::clear`].
+    /// `None`. It is collective, and comes after any [`Self::set_aside`] or [`Self::retire`].
     ///
     /// # Errors
     /// If a rank does not see that folder, or cannot write to it.
@@ -88,6 +88,11 @@ impl Folder {
         &self.dir
     }
 
+    /// The absolute path of the whole run's folder, in which each further rank has its own.
+    pub fn run_path(&self) -> &Path {
+        self.dir.ancestors().nth(if self.ranks.rank() == 0 { 0 } else { 2 }).unwrap_or(&self.dir)
+    }
+
     /// The way to change the caller's own files in the folder.
     pub fn fence(&self) -> &Fence {
         &self.fence
@@ -95,17 +100,30 @@ impl Folder {
 
     /// Moves the checkpoints of all ranks out of the way, and says where to, if there were any.
     pub fn set_aside(&self) -> Result<Option<PathBuf>, Error> {
+        let mut names = (1_u64..).map(|n| PathBuf::from(format!("{CHECKPOINTS}-old-{n}")));
+        self.move_checkpoints(
+            &names.find(|name| !self.dir.join(name).exists()).expect("the range has no end"),
+        )
+    }
+
+    /// Like [`Self::set_aside`], for a run that has finished. They take the place of those of the one before.
+    pub fn retire(&self) -> Result<Option<PathBuf>, Error> {
+        self.move_checkpoints(format!("{CHECKPOINTS}-previous").as_ref())
+    }
+
+    fn move_checkpoints(&self, to: &Path) -> Result<Option<PathBuf>, Error> {
         let is_empty = |path: PathBuf| {
             store::generations(&RealDisk::for_reading(path)).is_ok_and(|all| all.is_empty())
         };
         if self.stores().all(is_empty) {
             return Ok(None);
         }
-        let mut free = (1_u64..).map(|n| PathBuf::from(format!("{CHECKPOINTS}-old-{n}")));
-        let to = free.find(|name| !self.dir.join(name).exists()).expect("the range has no end");
         let shift = || {
+            if self.dir.join(to).exists() {
+                fs::remove_dir_all(self.dir.join(to))?;
+            }
             fs::create_dir_all(self.store_path())?;
-            self.fence.shift(&self.dir, CHECKPOINTS.as_ref(), &to)?;
+            self.fence.shift(&self.dir, CHECKPOINTS.as_ref(), to)?;
             if self.dir.join(RANKS).exists() {
                 self.fence.shift(&self.dir, RANKS.as_ref(), &to.join(RANKS))?;
             }
@@ -113,13 +131,6 @@ impl Folder {
         };
         shift().map_err(Error::io("set aside", &self.store_path()))?;
         Ok(Some(self.dir.join(to)))
-    }
-
-    /// Removes the checkpoints of all ranks. Files that someone else put among them stay.
-    pub fn clear(&self) -> Result<(), Error> {
-        self.stores().try_for_each(|path| {
-            self.open_store(&path)?.sweep().map_err(Error::io("remove the checkpoints in", &path))
-        })
     }
 
     pub(crate) fn start_pulse(&mut self) -> Result<(), Error> {

@@ -118,6 +118,11 @@ pub fn verify(dir: &Path) -> Result<Vec<Generation>, Error> {
     Ok(all)
 }
 
+/// Whether a run's folder holds a checkpoint, whole or not.
+pub fn has_checkpoints(dir: &Path) -> bool {
+    store::generations(&store_in(dir)).is_ok_and(|all| !all.is_empty())
+}
+
 /// On NFS, an open file is lost when a job on another machine removes it.
 fn again_if_stale<T>(mut look: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
     let is_final = |result: &Result<T, Error>| {

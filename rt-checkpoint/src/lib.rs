@@ -16,8 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A state is what serde writes of it: skipped fields are reset, shared pointers are split, and a hash
-//! map changes its order.
+//! A state is what serde writes of it: skipped fields are reset, and a hash map changes its order.
 //!
 //! | to | see |
 //! |---|---|
@@ -52,6 +51,7 @@ mod restore;
 mod saver;
 mod schedule;
 mod snapshot;
+mod stage;
 mod store;
 mod threads;
 pub mod value;
@@ -63,8 +63,10 @@ pub use channel::{Receiver, Sender};
 pub use checkpointer::Checkpointer;
 pub use config::{Config, Every, Mode};
 pub use error::{Error, Stopped};
-pub use event::{Event, Host, Notes, Reason, Saved};
-pub use files::{Input, Output};
+pub use event::{CutKind, Event, Host, Notes, Reason, Saved};
+#[cfg(feature = "csv")]
+pub use files::CsvOutput;
+pub use files::{Input, Items, Output};
 pub use folder::Folder;
 pub use lease::Fence;
 pub use migrate::Migrations;

@@ -6,7 +6,7 @@ use std::io;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, Shape, Sink, Source};
+use crate::codec::{self, Shape, Sink, Source, Survey};
 use crate::region::Region;
 
 /// What a part of a checkpoint holds.
@@ -42,7 +42,23 @@ pub(crate) trait State {
 
 impl<T: Serialize> State for T {
     fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error> {
-        codec::encode(self, sink)
+        codec::encode_state(self, sink)
+    }
+}
+
+/// The state that a program shows at a safe point.
+pub(crate) trait LiveState: State {
+    fn survey(&self, sink: &mut dyn Sink) -> Result<Survey, codec::Error>;
+    fn type_name(&self) -> &'static str;
+}
+
+impl<T: Serialize> LiveState for T {
+    fn survey(&self, sink: &mut dyn Sink) -> Result<Survey, codec::Error> {
+        codec::survey(self, sink)
+    }
+
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<T>()
     }
 }
 

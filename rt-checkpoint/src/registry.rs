@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use crate::Error;
 use crate::error::Failure;
-use crate::part::{Captured, Label, Rehearsal};
+use crate::files::Position;
+use crate::part::{Captured, Kind, Label, Rehearsal};
 use crate::snapshot::copy::Copier;
+use crate::stage::{Bookmark, Course, Known, Note, Positions};
 use crate::store::Loaded;
 use crate::store::manifest::Manifest;
 use crate::store::read::Packs;
@@ -27,6 +29,17 @@ pub(crate) trait Companion: Send + Sync {
     fn sync(&self) -> io::Result<()> {
         Ok(())
     }
+
+    /// How far it has been read, for a thread that has this bookmark. Only an input has a position, and
+    /// none once it has been closed before any safe point.
+    fn position(&self, _bookmark: Option<&Bookmark>) -> Option<Position> {
+        None
+    }
+
+    /// The program has ended. Makes all that it has written durable, or says what is lost.
+    fn complete(&self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The parts of one cut that are not in any thread's hands.
@@ -35,6 +48,7 @@ pub(crate) struct Extras {
     parts: Vec<Arc<Captured>>,
     companions: Vec<(Label, Arc<dyn Companion>)>,
     pub(crate) rehearsals: Vec<(Label, Rehearsal)>,
+    pub(crate) stages: Note,
 }
 
 impl Extras {
@@ -77,13 +91,14 @@ impl Claim {
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    /// Every label that this run has registered.
+    /// The channels and files that this run has registered.
     taken: BTreeSet<Label>,
     /// Restored parts that the program has not asked for yet. Each checkpoint carries them on.
     unclaimed: BTreeMap<Label, (Arc<Captured>, Arc<Origin>)>,
-    /// The last states of savers that have finished.
-    finished: Vec<(Arc<Captured>, Rehearsal)>,
     companions: Vec<(Label, Arc<dyn Companion>)>,
+    /// The inputs among those, of which there are few beside the outputs.
+    inputs: Vec<(Label, Arc<dyn Companion>)>,
+    has_channels: bool,
 }
 
 impl Registry {
@@ -94,12 +109,17 @@ impl Registry {
         Self { unclaimed: unclaimed.collect(), ..Self::default() }
     }
 
-    /// Takes a label for this run, and says whether a restored part has it.
-    pub(crate) fn reserve(&mut self, label: &Label) -> Result<bool, Error> {
-        if !self.taken.insert(label.clone()) {
-            return Err(Error::NameTaken { name: label.name.clone() });
+    /// Takes the label of a channel or file for this run.
+    pub(crate) fn reserve(&mut self, label: &Label) -> Result<(), Error> {
+        match self.taken.insert(label.clone()) {
+            true => Ok(()),
+            false => Err(Error::OpenedTwice { name: label.name.clone() }),
         }
-        Ok(self.unclaimed.contains_key(label))
+    }
+
+    /// Whether there is a restored part of this label that the program has not asked for.
+    pub(crate) fn has_saved(&self, label: &Label) -> bool {
+        self.unclaimed.contains_key(label)
     }
 
     /// From now on no checkpoint holds the part, so the caller must keep cuts from happening until
@@ -122,11 +142,11 @@ impl Registry {
         self.unclaimed.keys()
     }
 
-    pub(crate) fn keep_finished(&mut self, part: Captured, rehearsal: Rehearsal) {
-        self.finished.push((Arc::new(part), rehearsal));
-    }
-
     pub(crate) fn add(&mut self, label: Label, companion: Arc<dyn Companion>) {
+        self.has_channels |= label.kind == Kind::Channel;
+        if companion.position(None).is_some() {
+            self.inputs.push((label.clone(), Arc::clone(&companion)));
+        }
         self.companions.push((label, companion));
     }
 
@@ -134,19 +154,53 @@ impl Registry {
         !self.companions.is_empty()
     }
 
-    /// `copier` is only called for if there is a companion.
-    pub(crate) fn capture(&self, copier: impl FnOnce() -> Copier) -> Result<Extras, Failure> {
-        let unclaimed = self.unclaimed.values().map(|(part, _)| part);
-        let finished = self.finished.iter().map(|(part, _)| part);
-        let mut extras = Extras {
-            parts: unclaimed.chain(finished).cloned().collect(),
-            companions: self.companions.clone(),
-            rehearsals: self
-                .finished
-                .iter()
-                .map(|(part, check)| (part.label.clone(), *check))
-                .collect(),
+    pub(crate) fn has_channels(&self) -> bool {
+        self.has_channels
+    }
+
+    /// How far the calling thread has come in each input.
+    pub(crate) fn positions(&mut self, course: &Course) -> Positions {
+        self.inputs.retain(|(_, input)| input.position(None).is_some());
+        let bookmark = course.bookmark();
+        let mut positions = match &bookmark {
+            Some(Bookmark::Earlier(positions)) => Positions::clone(positions),
+            _ => Positions::new(),
         };
+        for (label, input) in &self.inputs {
+            positions.extend(
+                input.position(bookmark.as_ref()).map(|position| (label.name.clone(), position)),
+            );
+        }
+        positions
+    }
+
+    /// Completes every file, and gives the first failure.
+    pub(crate) fn complete(&self) -> Result<(), Error> {
+        let complete = |(label, companion): &(Label, Arc<dyn Companion>)| {
+            companion.complete().map_err(Error::io("write", label.name.as_ref()))
+        };
+        self.companions.iter().map(complete).fold(Ok(()), Result::and)
+    }
+
+    /// `copier` is only called for if there is a companion.
+    pub(crate) fn capture(
+        &self,
+        stages: Note,
+        carried: Vec<Known>,
+        copier: impl FnOnce() -> Copier,
+    ) -> Result<Extras, Failure> {
+        let mut extras = Extras {
+            parts: self.unclaimed.values().map(|(part, _)| Arc::clone(part)).collect(),
+            companions: self.companions.clone(),
+            rehearsals: Vec::new(),
+            stages,
+        };
+        for known in carried {
+            if let Known::Copy(part, rehearsal) = known {
+                extras.rehearsals.extend(rehearsal.map(|check| (part.label.clone(), check)));
+                extras.parts.push(part);
+            }
+        }
         let copier = std::cell::LazyCell::new(copier);
         for (label, companion) in &self.companions {
             let part = companion.capture(label, &copier);

@@ -2,58 +2,84 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rt_core::operator::unaccounted;
 use serde::Serialize;
 
 use crate::cut::{Gate, Leaving, SeatId, Until};
-use crate::part::{Label, Rehearsal};
+use crate::part::{Kind, Label, Rehearsal};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::surroundings;
+use crate::stage::Use;
 use crate::{Alarm, Checkpointer, Error, Event, Stopped};
 
 /// Saves one named state, at the safe points of the thread that has it.
 ///
-/// A checkpoint is one consistent cut of all live savers: it is made when each is at a
-/// [`safepoint`](Self::safepoint) or in [`blocking`](Self::blocking). So a thread has one saver at a
-/// time, and ends it with [`finish`](Self::finish) if others go on.
+/// A checkpoint is one consistent cut through all threads: it is made when each that has a saver is at a
+/// [`safepoint`](Self::safepoint) or in [`blocking`](Self::blocking). End a saver with
+/// [`finish`](Self::finish) if the program goes on. A thread may begin a second stage within a step of
+/// the first, as a sweep begins a solve.
 pub struct Saver<T> {
     alarm: Alarm,
+    needs_look: Arc<AtomicBool>,
     gate: Arc<Gate>,
     seat: SeatId,
-    label: Arc<Label>,
-    rehearsal: Rehearsal,
+    name: String,
+    label: Label,
     leaving: Leaving,
     state: PhantomData<fn(&T)>,
 }
 
 impl<T: Serialize> Saver<T> {
-    pub(crate) fn join(gate: &Arc<Gate>, label: Label, rehearsal: Rehearsal) -> Self {
-        let label = Arc::new(label);
+    pub(crate) fn join(gate: &Arc<Gate>, which: Use, name: &str, rehearsal: Rehearsal) -> Self {
+        let label = Label::new(Kind::State, which.part());
+        let (seat, needs_look) = unaccounted(|| gate.join(which, rehearsal));
         Self {
             alarm: gate.alarm.clone(),
+            needs_look,
             gate: Arc::clone(gate),
-            seat: gate.join(Arc::clone(&label), rehearsal),
+            seat,
+            name: name.to_owned(),
             label,
-            rehearsal,
-            leaving: Leaving::Abruptly,
+            leaving: Leaving::Dropped,
             state: PhantomData,
         }
     }
 
+    pub(crate) fn begin(self) -> Self {
+        self.gate.begin(self.seat);
+        self
+    }
+
+    pub(crate) fn give_back(mut self) {
+        self.leaving = Leaving::Unused;
+    }
+
+    #[inline(always)]
+    fn look(&self, state: &T) -> Result<(), Stopped> {
+        if self.needs_look.load(Ordering::Relaxed) {
+            self.gate.look_at(self.seat, state)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Says that the program could resume from `state`. Checkpoints if one is due, and otherwise
-    /// costs one load. A checkpoint that fails is reported as a warning, and the program goes on.
+    /// costs two loads. A checkpoint that fails is reported as a warning, and the program goes on.
     ///
     /// # Errors
     /// [`Stopped`] if the job must stop. Pass it up with `?`.
     #[inline(always)]
     pub fn safepoint(&mut self, state: &T) -> Result<(), Stopped> {
+        self.look(state)?;
         if self.alarm.is_raised() { self.gate.step(self.seat, state) } else { Ok(()) }
     }
 
     /// A safe point that other ranks need not pass too.
     #[inline(always)]
     pub(crate) fn local_safepoint(&mut self, state: &T) -> Result<(), Stopped> {
+        self.look(state)?;
         if self.alarm.has_business() { self.gate.arrive(self.seat, state) } else { Ok(()) }
     }
 
@@ -63,6 +89,7 @@ impl<T: Serialize> Saver<T> {
     /// # Errors
     /// [`Error::NotSaved`] with the cause, or [`Error::Stopped`].
     pub fn checkpoint(&mut self, state: &T) -> Result<u64, Error> {
+        self.look(state)?;
         self.gate.checkpoint(self.seat, state)
     }
 
@@ -109,15 +136,12 @@ impl<T: Serialize> Saver<T> {
     }
 
     /// Ends this saver, and keeps a copy of `state` in every later checkpoint, so that a restart
-    /// does not do its work again.
+    /// does not do its work again. If no other saver follows soon, it is saved by itself.
     pub fn finish(mut self, state: &T) {
         unaccounted(|| {
             let copier = Copier::new(surroundings::room(&*self.gate.host), None);
             match copier.copy(&self.label, state) {
-                Ok(part) => {
-                    self.gate.registry.lock().keep_finished(part, self.rehearsal);
-                    self.leaving = Leaving::InOrder;
-                }
+                Ok(part) => self.leaving = Leaving::Finished(part),
                 Err(failure) => self.gate.host.report(&Event::Fallback(format!(
                     "the last state of {:?} is not kept: {}",
                     self.label.name,
@@ -129,16 +153,16 @@ impl<T: Serialize> Saver<T> {
 
     /// Ends this saver, and leaves its state out of later checkpoints: after a restart it starts afresh.
     ///
-    /// Dropping a saver does the same when it is alone. Beside other savers, channels or files, a
-    /// dropped saver (as in a thread that panicked) ends all checkpoints, since they would not be
-    /// consistent.
+    /// A saver that is just dropped leaves its state as of the last checkpoint, and a restart does the
+    /// rest of its stage again. Beside the savers of other threads, or channels, or in a panic, it ends
+    /// all checkpoints instead, since they would not be consistent.
     pub fn discard(mut self) {
-        self.leaving = Leaving::InOrder;
+        self.leaving = Leaving::Discarded;
     }
 
     /// The name of the state.
     pub fn name(&self) -> &str {
-        &self.label.name
+        &self.name
     }
 }
 
@@ -177,23 +201,22 @@ impl Checkpointer {
         step: impl FnOnce(&mut Saver<U>) -> R,
     ) -> Result<R, Stopped> {
         // At a safe point of `outer`, this thread would wait for its own `inner`.
+        self.gate.forget_inner(outer.seat);
         let result = outer.block(state, None, || step(&mut inner));
-        let label = Arc::clone(&inner.label);
         inner.discard();
-        // With no claim, nothing is read, and so nothing can fail.
-        _ = self.gate.registry.lock().give_back(&label, None);
         result
     }
 }
 
 impl<T> Drop for Saver<T> {
     fn drop(&mut self) {
-        self.gate.leave(self.seat, self.leaving);
+        let leaving = std::mem::replace(&mut self.leaving, Leaving::Dropped);
+        unaccounted(|| self.gate.leave(self.seat, leaving));
     }
 }
 
 impl<T> std::fmt::Debug for Saver<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Saver").field(&self.label.name).finish()
+        f.debug_tuple("Saver").field(&self.name).finish()
     }
 }

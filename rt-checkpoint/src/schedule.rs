@@ -26,6 +26,14 @@ impl Schedule {
         self.resumed = now;
     }
 
+    pub(crate) fn since_last(&self, now: Moment) -> Duration {
+        now.saturating_since(self.resumed)
+    }
+
+    pub(crate) fn cost(&self) -> Option<Duration> {
+        self.cost
+    }
+
     /// Averages with earlier costs, so that one slow checkpoint does not set the interval.
     pub(crate) fn learn_cost(&mut self, cost: Duration) {
         self.cost = Some(self.cost.map_or(cost, |earlier| (earlier + cost) / 2));
@@ -43,7 +51,7 @@ impl Schedule {
     }
 
     pub(crate) fn time_left(&self, every: Every, now: Moment) -> Option<Duration> {
-        Some(self.interval(every)?.saturating_sub(now.saturating_since(self.resumed)))
+        Some(self.interval(every)?.saturating_sub(self.since_last(now)))
     }
 
     pub(crate) fn poll(

@@ -119,6 +119,11 @@ pub fn unaccounted<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Whether this thread is within [`unaccounted`], and so at work for the runtime and not for the program.
+pub fn is_unaccounted() -> bool {
+    crate::local::with(|local| local.unaccounted.get())
+}
+
 /// Refuses every waiting request with [`Cause::Interrupted`](crate::Cause::Interrupted), and from
 /// now on every request that would wait. It takes locks, so it is not for a signal handler.
 pub fn interrupt_waits() {

@@ -1,7 +1,6 @@
 //! A producer, consumers and an output file, checkpointed together: however often the program is
 //! killed, each number is counted once and written once.
 
-use std::io::{BufRead, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,9 +31,9 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    args.input.iter().fold(qoe::Job::new(), qoe::Job::input).run(|rt| {
+    qoe::run(|rt| {
         let input = args.input.as_ref().map(|path| rt.input(path)).transpose()?;
-        let mut output = rt.output(&args.output)?;
+        let output = rt.output(&args.output)?;
         let (sender, receiver) = rt.channel("numbers", 1000)?;
         let total = std::thread::scope(|scope| -> Outcome<u64> {
             let start = |index: u16| {
@@ -54,7 +53,6 @@ fn main() -> ExitCode {
             // A consumer's error comes first, since it may be why the producer failed.
             totals.sum::<Outcome<u64>>().and_then(|total| produced.map(|()| total))
         })?;
-        output.flush()?;
         println!("total: {total}");
         Ok(())
     })
@@ -95,7 +93,7 @@ fn consume(
     rt: &Runtime,
     index: u16,
     numbers: &Receiver<NonZeroU32>,
-    mut output: &Output,
+    output: &Output,
 ) -> Outcome<u64> {
     let (mut total, mut saver) = rt.resume(&format!("consumer {index}"), || 0_u64)?;
     // Receiving is the safe point, so a number is either in the channel, or in the total and the file.

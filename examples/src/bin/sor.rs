@@ -43,12 +43,13 @@ fn omega(text: &str) -> Result<f64, &'static str> {
 fn main() -> ExitCode {
     let args = Args::parse();
     // A checkpoint is resumed only if these parameters and inputs are as they were.
+    let job = Job::new().ignore_arguments();
     match &args.matrix {
-        None => Job::new()
+        None => job
             .parameter("size", args.size)
             .parameter("sweeps", args.sweeps)
             .run(|rt| relax(rt, &args)),
-        Some(file) => Job::new()
+        Some(file) => job
             .parameter("omega", args.omega.map_or("auto".to_owned(), |omega| omega.to_string()))
             .input(file)
             .run(|rt| solve(rt, file, args.omega)),

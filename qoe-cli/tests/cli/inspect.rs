@@ -22,7 +22,7 @@ struct State {
 struct Noting;
 
 impl Host for Noting {
-    fn notes(&self) -> Notes {
+    fn notes(&self, _: rt_checkpoint::CutKind) -> Notes {
         let problem = json!({ "arguments": [], "parameters": { "size": "3" }, "inputs": [{ "path": "a.fa" }] });
         let progress = json!(Totals::default().with("sweeps", 9999, 1.0));
         [("problem", problem), ("progress", progress), ("total", json!(10_000))]

@@ -64,7 +64,7 @@ impl Books {
         self.has_fallen_behind |= owed > FAR_BEHIND;
         // A checkpoint waits only so long for each thread. The debt is paid afterwards.
         let is_stopping = self.alarm.stop_reason().is_some();
-        let is_awaited = (is_stopping || self.alarm.wants_checkpoint()) && self.alarm.has_savers();
+        let is_awaited = (is_stopping || self.alarm.wants_checkpoint()) && self.alarm.can_stop();
         if is_awaited {
             RELEASED.notify_all();
         }

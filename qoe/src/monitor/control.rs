@@ -40,7 +40,7 @@ impl Monitor<'_> {
         let (runtime, alarm) = (self.runtime, self.runtime.checkpointer.alarm());
         match request {
             Request::Status => {}
-            Request::Checkpoint { job: None } if !alarm.has_savers() => {
+            Request::Checkpoint { job: None } if !alarm.can_stop() => {
                 return Err("the program has no live saver, and so no state to save now".to_owned());
             }
             Request::Checkpoint { job: None } => alarm.checkpoint(Reason::Command),
@@ -135,7 +135,7 @@ impl Monitor<'_> {
             None => State::Running,
         };
         status.message = runtime.stop_cause();
-        status.can_save = alarm.has_savers();
+        status.can_save = alarm.can_stop();
         status.cpu_s = Some(cpu_time.as_secs_f64());
         status.cpu_cores = self.gauge.cores(elapsed, cpu_time).map(Cores::get);
         status.cpu_limit_cores = runtime.cpu.limit.lock().map(Cores::get);

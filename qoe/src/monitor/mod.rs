@@ -165,6 +165,9 @@ impl<'a> Monitor<'a> {
         suspension::tend(runtime.checkpointer.alarm());
         runtime.sleepers.wake();
         self.progress.tick(runtime, elapsed);
+        if let Err(refusal) = runtime.ties.check_inputs(false) {
+            runtime.checkpointer.refuse(refusal);
+        }
         self.stopping.tick(runtime, self.policy.checkpoint.wait_for_threads);
         self.idle_settings.tick(runtime, &self.wanted, &self.rules);
     }

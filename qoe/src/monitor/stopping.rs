@@ -8,7 +8,7 @@ use rt_checkpoint::Reason;
 use rt_core::operator;
 
 use crate::Runtime;
-use crate::exit::Exit;
+use crate::ending::Ending;
 
 /// How long a stop waits for a saver to appear, as between two phases of a program.
 const WITHOUT_A_SAVER: Duration = Duration::from_secs(1);
@@ -31,19 +31,20 @@ impl Stopping {
         let alarm = runtime.checkpointer.alarm();
         let Some(reason) = alarm.stop_reason() else { return };
         // The saver is read first: one that has stopped may be dropped at any moment.
-        let has_savers = alarm.has_savers();
-        if let Some(stop) = runtime.stop() {
+        let can_stop = alarm.can_stop();
+        if runtime.stop().is_some() {
             operator::interrupt_waits();
-            if self.stopped.get_or_insert_with(Instant::now).elapsed() > time_to_unwind {
+            if runtime.checkpointer.is_stopped_in_passing() {
+                // The program is past its last safe point, and would never hear of the stop.
+                Ending::force();
+            } else if self.stopped.get_or_insert_with(Instant::now).elapsed() > time_to_unwind {
                 // A thread in foreign code may never return, and the work is saved or cannot be.
-                let journal = &runtime.ties.journal;
-                journal.warn(format_args!(
+                runtime.ties.journal.warn(format_args!(
                     "the program has not unwound {time_to_unwind:?} after the stop, and is ended"
                 ));
-                let status = journal.end(&Exit::of_stop(stop));
-                std::process::exit(status.into());
+                Ending::force();
             }
-        } else if has_savers {
+        } else if can_stop {
             self.unheard = None;
             self.waited = self.waited.saturating_add(1);
             if self.waited == TICKS_UNTIL_NOTICE {

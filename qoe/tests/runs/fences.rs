@@ -17,7 +17,7 @@ const TAKEN: &str = "error: another run has taken";
 /// Runs [`worker`] as the host `NODE`, whose lock on the folder no other host sees.
 fn remote_worker() -> ExitCode {
     let move_away = || -> Outcome {
-        let node = env::var("NODE")?;
+        let node = env::var("SLURMD_NODENAME")?;
         go_private()?;
         nix::unistd::sethostname(&node)?;
         fs::create_dir_all("run")?;
@@ -30,7 +30,7 @@ fn remote_worker() -> ExitCode {
 }
 
 fn on<'a>(lab: &'a Lab, node: &str) -> Launch<'a> {
-    lab.subject(remote_worker).env("NODE", node)
+    lab.subject(remote_worker).env("SLURMD_NODENAME", node)
 }
 
 fn has_nodes() -> bool {

@@ -14,7 +14,10 @@ use crate::rig::{Lab, Launch, cases};
 
 /// Describes its problem as the variables `SIZE` and `MESH` say.
 fn describer() -> ExitCode {
-    let mut job = Job::new().ignore_flag("-v").ignore_option("--threads");
+    let mut job = Job::new().ignore_flag("-v").ignore_option("--threads").ignore_variable("MESH");
+    if env::var_os("ONLY_SIZE").is_some() {
+        job = job.ignore_arguments();
+    }
     if let Ok(size) = env::var("SIZE") {
         job = job.parameter("size", size);
     }
@@ -81,13 +84,15 @@ fn the_runs_of_a_sweep_get_folders_of_their_own() {
     assert_eq!(fs::read_dir(lab.path(".qoe")).unwrap().count(), sweep().count());
 }
 
-fn ignored_arguments_may_change_and_so_may_all_beside_parameters() {
+fn only_ignored_arguments_may_change_also_beside_parameters() {
     let lab = Lab::new();
     let launch = |args: &str| lab.subject(describer).env("QOE_DIR", "").args(args);
     stop(launch("a --threads 2"));
     assert!(resumes(launch("-v --threads=8 a")));
     stop(launch("a").env("SIZE", "1"));
-    assert!(resumes(launch("b").env("SIZE", "1")));
+    launch("b").env("SIZE", "1").finish().exited(1).said(r#"were "a" and are now "b""#);
+    stop(launch("a").env("SIZE", "2").env("ONLY_SIZE", "1"));
+    assert!(resumes(launch("b").env("SIZE", "2").env("ONLY_SIZE", "1")));
 }
 
 fn a_checkpoint_of_other_arguments_is_refused_unless_forced() {
@@ -222,7 +227,7 @@ cases! {
     subjects: [describer, parent, two_jobs],
     tests: [
         the_runs_of_a_sweep_get_folders_of_their_own,
-        ignored_arguments_may_change_and_so_may_all_beside_parameters,
+        only_ignored_arguments_may_change_also_beside_parameters,
         a_checkpoint_of_other_arguments_is_refused_unless_forced,
         a_changed_parameter_or_input_is_named,
         never_sets_checkpoints_aside_on_a_jobs_first_attempt_only,

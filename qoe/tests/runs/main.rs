@@ -13,8 +13,10 @@ mod fences;
 mod folders;
 mod forks;
 mod heaps;
+mod inputs;
 mod limits;
 mod memory;
+mod outputs;
 mod progress;
 mod ranks;
 mod rules;
@@ -37,6 +39,8 @@ const MODULES: &[fn() -> rig::Cases] = &[
     folders::cases,
     forks::cases,
     heaps::cases,
+    inputs::cases,
+    outputs::cases,
     signals::cases,
     tasks::cases,
     rig::subject::cases,

@@ -1,6 +1,7 @@
 //! What each signal does, with and without a saver, and beside the program's own handlers.
 #![allow(unsafe_code)]
 
+use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -101,6 +102,47 @@ fn each_stop_signal_saves_and_the_next_run_goes_on_from_there() {
     }
 }
 
+/// Prints at each step, until it is stopped.
+fn printer() -> ExitCode {
+    qoe::run(|rt| {
+        let (mut step, mut saver) = rt.resume("main", || 0_u64)?;
+        loop {
+            eprintln!("step {step}");
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            step += 1;
+            println!("step {step}");
+            saver.safepoint(&step)?;
+        }
+    })
+}
+
+fn ctrl_c_at_a_terminal_saves_also_in_a_pipe_and_ends_the_shells_loop() {
+    for pipe in ["", "2>&1 | tee log"] {
+        let lab = Lab::new();
+        let mut launch = lab.subject_in("/bin/bash".as_ref(), printer).env("PATH", "/usr/bin:/bin");
+        let script = format!(r#"for seed in 1 2; do "$0" {pipe}; done"#);
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        launch
+            .command
+            .args(["-c", &script])
+            .arg(std::env::current_exe().unwrap())
+            .stdin(terminal.slave);
+        // SAFETY: the closure makes only system calls, and this request takes a number.
+        unsafe {
+            launch.command.pre_exec(|| {
+                nix::unistd::setsid()?;
+                Ok(nix::errno::Errno::result(libc::ioctl(0, libc::TIOCSCTTY, 0)).map(drop)?)
+            })
+        };
+        let mut run = launch.start();
+        (0..3).for_each(|_| drop(run.line()));
+        nix::unistd::write(&terminal.master, b"\x03").unwrap();
+        run.wait().died_of(SIGINT).never_said("panicked");
+        assert_eq!((lab.events("started").len(), lab.stored("manifest").len()), (1, 1));
+        assert_eq!(lab.events("ended")[0]["status"], 75);
+    }
+}
+
 fn a_hangup_under_nohup_does_nothing() {
     let lab = Lab::new();
     let mut run = lab.subject(worker).ignoring(SIGHUP).working();
@@ -191,9 +233,10 @@ fn a_child_that_the_program_forks_dies_of_its_signal_alone() {
 }
 
 cases! {
-    subjects: [waiter, listener, lingerer, forker],
+    subjects: [printer, waiter, listener, lingerer, forker],
     tests: [
         each_stop_signal_saves_and_the_next_run_goes_on_from_there,
+        ctrl_c_at_a_terminal_saves_also_in_a_pipe_and_ends_the_shells_loop,
         a_hangup_under_nohup_does_nothing,
         a_second_ctrl_c_ends_the_program_at_once,
         other_signals_may_repeat_before_and_after_the_save,

@@ -92,7 +92,7 @@ fn a_terminal_gets_a_bar_that_leaves_the_programs_lines_whole() {
     assert!(rows.len() <= 5, "{rows:#?}");
 
     terminal.keyboard.write_all(b"\x03").unwrap();
-    run.wait().exited(75);
+    run.wait().died_of(nix::sys::signal::SIGINT);
     terminal.shows(|rows| rows.iter().any(|row| row.starts_with("qoe: stopped because SIGINT")));
     assert!(!is_bar(terminal.rows().last().unwrap()));
 }

@@ -64,7 +64,7 @@ fn mapper() -> ExitCode {
     }
     tasks::serve(&[&task]);
     let arguments = Vec::from_iter(std::env::args().skip(1));
-    let first = std::env::var("FIRST").map_or(0, |first| first.parse().unwrap());
+    let first = std::env::var("QOE_TEST_FIRST").map_or(0, |first| first.parse().unwrap());
     qoe::run(|rt| {
         let inputs = Vec::from_iter(first..arguments[0].parse()?);
         let results = rt.map(&task, &arguments[1..].join(" "), &inputs)?;
@@ -201,7 +201,7 @@ fn a_stop_does_not_wait_for_a_long_task_and_other_inputs_start_afresh() {
     worker_on(&lab, &mut run, "n0");
     run.end_with(SIGTERM).exited(75).never_said("warning");
     release(&lab, &["n0"]);
-    right(lab.subject(mapper).args("9").env("FIRST", "1").finish()).said("other inputs");
+    right(lab.subject(mapper).args("9").env("QOE_TEST_FIRST", "1").finish()).said("other inputs");
 }
 
 fn a_map_within_a_loop_resumes_in_its_round() {

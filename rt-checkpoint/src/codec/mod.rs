@@ -16,6 +16,7 @@ mod json;
 mod reader;
 mod rehearse;
 mod ser;
+mod sharing;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,8 @@ pub(crate) use format::{ElementType, LARGE_ARRAY, Tag};
 pub use json::ArrayView;
 pub(crate) use json::to_json;
 pub(crate) use rehearse::rehearse;
+use sharing::Care;
+pub(crate) use sharing::Survey;
 
 use crate::region::Region;
 
@@ -62,6 +65,31 @@ pub(crate) fn encode<T: Serialize + ?Sized>(
 ) -> Result<Shape, Error> {
     let (writer, outcome) = ser::serialize(value, writer::Writer::new(sink));
     writer.finish(outcome)
+}
+
+/// Like [`encode`], for a value that must come back as it is. So it may not hold two pointers to one
+/// mutable value.
+pub(crate) fn encode_state<T: Serialize + ?Sized>(
+    value: &T,
+    sink: &mut dyn Sink,
+) -> Result<Shape, Error> {
+    let (writer, _, outcome) =
+        ser::serialize_with(value, writer::Writer::new(sink), Care::RefuseSharing);
+    writer.finish(outcome)
+}
+
+/// Like [`encode_state`], but it leaves out what is behind a lock, and ends where `sink` fails.
+pub(crate) fn survey<T: Serialize + ?Sized>(
+    value: &T,
+    sink: &mut dyn Sink,
+) -> Result<Survey, Error> {
+    let (writer, sharing, outcome) =
+        ser::serialize_with(value, writer::Writer::new(sink), Care::AvoidLocks);
+    match writer.finish(outcome) {
+        Ok(_) => Ok(sharing.into_survey(true)),
+        Err(Error::Io(_)) => Ok(sharing.into_survey(false)),
+        Err(error) => Err(error),
+    }
 }
 
 /// Reads a value that [`encode`] wrote, and makes sure that nothing follows it.

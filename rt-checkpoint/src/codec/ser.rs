@@ -10,6 +10,7 @@ use serde::ser::{self, Serialize};
 use super::error::Fault;
 use super::format::{ElementType, Tag};
 use super::handover;
+use super::sharing::{self, Care, Sharing};
 use container::Container;
 
 pub(super) type Done = Result<(), Fault>;
@@ -43,13 +44,24 @@ pub(super) trait Output {
 
 /// Feeds `value` to `output`, and gives that back.
 pub(super) fn serialize<T: Serialize + ?Sized, O: Output>(value: &T, output: O) -> (O, Done) {
+    let (output, _, outcome) = serialize_with(value, output, Care::None);
+    (output, outcome)
+}
+
+/// Like [`serialize`], and minds shared values.
+pub(super) fn serialize_with<T: Serialize + ?Sized, O: Output>(
+    value: &T,
+    output: O,
+    care: Care,
+) -> (O, Sharing, Done) {
     let _active = handover::Active::begin();
-    let mut encoder = Encoder { output, depth: 0, text: String::new() };
+    let mut encoder =
+        Encoder { output, depth: 0, text: String::new(), sharing: Sharing::new(care) };
     let mut outcome = encoder.value(value);
     if outcome.is_ok() && encoder.depth != 0 {
         outcome = Err(Fault::new("a Serialize implementation went on after an error"));
     }
-    (encoder.output, outcome)
+    (encoder.output, encoder.sharing, outcome)
 }
 
 struct Encoder<O> {
@@ -57,12 +69,24 @@ struct Encoder<O> {
     depth: usize,
     /// Reused for values that serialize through `Display`.
     text: String,
+    sharing: Sharing,
 }
 
 impl<O: Output> Encoder<O> {
     #[inline]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-        value.serialize(Value::<O, false>(self))
+        self.item::<T, false>(value)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn item<T: Serialize + ?Sized, const IN_SEQ: bool>(&mut self, value: &T) -> Done {
+        if !sharing::may_matter::<T>() {
+            return value.serialize(Value::<O, IN_SEQ>(self));
+        }
+        let (entered, may_write) = self.sharing.enter(value);
+        let serializer = Value::<O, IN_SEQ>(self);
+        if may_write { value.serialize(serializer) } else { ().serialize(serializer) }?;
+        self.sharing.leave(&entered)
     }
 }
 

@@ -45,6 +45,12 @@ impl Gate {
             if roster.phase == Phase::Idle {
                 self.keep_time(&mut roster);
             }
+            if self.alarm.stop_reason().is_some() {
+                roster.stop_seen.get_or_insert_with(Instant::now);
+            }
+            if self.stop_after_the_last_step(&mut roster) {
+                continue;
+            }
             self.advance(&mut roster);
             self.await_meeting(&mut roster);
             if let Some(gathering) =
@@ -57,7 +63,8 @@ impl Gate {
                 }
             }
             if roster.pending.is_none() && !roster.must_sweep && roster.phase != Phase::Closed {
-                let idle = roster.phase == Phase::Idle && roster.wanted.is_none();
+                let idle =
+                    roster.phase == Phase::Idle && roster.wanted.is_none() && roster.rest.is_none();
                 let left =
                     roster.schedule.time_left(roster.config.every, self.now()).filter(|_| idle);
                 self.changed.wait_for(&mut roster, left.map_or(TICK, |left| left.min(TICK)));
@@ -74,12 +81,17 @@ impl Gate {
         let config = roster.config;
         let done = unlocked(roster, || {
             self.snapshots.tend(config.mode);
-            Ok(matches!(config.every, Every::Work(_)).then(|| self.host.done()).flatten())
-        });
+            Ok(self.host.done())
+        })
+        .unwrap_or(None);
         if roster.phase != Phase::Idle {
             return;
         }
-        let due = roster.schedule.poll(config.every, self.now(), done.unwrap_or(None));
+        self.mind_the_end(roster, done);
+        let share = done.filter(|_| matches!(config.every, Every::Work(_)));
+        let due = roster.schedule.poll(config.every, self.now(), share);
+        // With no saver, a cut would only hold again what the last one holds.
+        let due = due.filter(|_| roster.rest.is_none() || roster.has_news);
         let cut = roster.cut;
         if due.is_some() && roster.wanted.is_none() {
             let is_urgent = || self.alarm.wants_checkpoint() || self.alarm.stop_reason().is_some();
@@ -130,7 +142,7 @@ impl Gate {
     fn finish(&self, roster: &mut Locked<'_>, pending: Pending) {
         let outcome = unlocked(roster, || self.snapshots.finish(pending));
         let Some((cut, reason)) = roster.writing else { return };
-        let superseded = roster.seats.is_empty() || self.stop_reason(roster).is_some();
+        let superseded = !roster.can_cut() || self.stop_reason(roster).is_some();
         match outcome {
             Ok(Finished { generation, cost }) => {
                 roster.schedule.learn_cost(cost);
@@ -145,7 +157,9 @@ impl Gate {
                 (roster.redo, roster.wanted) = (true, Some(reason));
             }
             Err(Failure::Final(cause)) => {
-                self.report(roster, &Event::Failed(cause.clone()));
+                if roster.refusal.is_none() {
+                    self.report(roster, &Event::Failed(cause.clone()));
+                }
                 roster.settled = (cut, Err(cause));
             }
         }

@@ -1,9 +1,12 @@
 //! What the thread that completes a cut does: it leads the snapshot, or gives the cut up.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::MutexGuard;
+use rt_core::Bytes;
 use rt_core::operator::unaccounted;
 
 use super::roster::{Phase, SeatId};
@@ -11,24 +14,20 @@ use super::{Collector, Cut, Gate, Locked};
 use crate::Event;
 use crate::error::Failure;
 use crate::event::listed;
+use crate::part::{Captured, Kind};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::{Order, Pending, surroundings};
+use crate::stage::{Entry, Known, Note};
+use crate::store::manifest::Part;
 
 impl Gate {
     /// Takes the snapshot of a gathering that is complete, and ends the cut.
     pub(super) fn lead(&self, roster: &mut Locked<'_>, leader: Option<SeatId>) {
         let Some(gathering) = roster.gathering() else { return };
-        if let Some(name) = &roster.deserter {
-            let cause = format!(
-                "the saver of {name:?} was dropped while other savers, channels or files were in use; \
-                 end it with `finish` to keep its last state, or with `discard`"
-            );
+        if let Some(cause) = roster.obstacle.clone().or(roster.apart.clone()) {
             return self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
         }
-        if let Some(cause) = roster.apart.clone() {
-            return self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
-        }
-        let paused = gathering.first_parked.unwrap_or_else(std::time::Instant::now);
+        let paused = gathering.first_parked.unwrap_or_else(Instant::now);
         roster.phase = Phase::Capturing;
         // Only a stop is gathered while an earlier save is being written, and it supersedes that one.
         // Ranks may also be sweeping, which is not cut short.
@@ -45,10 +44,12 @@ impl Gate {
             config: roster.config,
         };
         let reason = order.reason;
+        let (note, carried) = self.carry(roster);
+        roster.is_stopped_in_passing = stop.is_some() && roster.seats.is_empty();
         let cut = Cut::new(self, roster, leader);
         let taken = unlocked(roster, move || {
             let copier = || Copier::new(surroundings::room(&*self.host), None);
-            let extras = self.registry.lock().capture(copier)?;
+            let extras = self.registry.lock().capture(note, carried, copier)?;
             let mut pending: Pending = self.snapshots.take(&cut, extras, order)?;
             pending.pause = paused.elapsed();
             Ok(pending)
@@ -66,6 +67,47 @@ impl Gate {
                 self.end_cut(roster, Phase::Idle);
             }
         }
+    }
+
+    /// What the cut is to say of each stage, and the states of those whose savers have no part in it.
+    fn carry(&self, roster: &mut Locked<'_>) -> (Note, Vec<Known>) {
+        let members = roster.members();
+        members.iter().for_each(|&id| roster.seat(id).saved = Instant::now());
+        roster.has_news = false;
+        let wanted = roster.stages.stored(&members);
+        if !wanted.is_empty() {
+            let mut found =
+                unlocked(roster, || self.read_stored(&wanted)).unwrap_or_else(|failure| {
+                    let cause = failure.into_cause();
+                    let text = format!("a resumed run would do {} again: {cause}", listed(&wanted));
+                    self.report(roster, &Event::Fallback(text));
+                    BTreeMap::new()
+                });
+            wanted.iter().for_each(|part| roster.stages.learn(part, found.remove(part)));
+        }
+        let read = self.registry.lock().positions(&self.course);
+        roster.stages.describe(&members, &read, self.course.is_catching_up())
+    }
+
+    fn read_stored(
+        &self,
+        wanted: &[String],
+    ) -> Result<BTreeMap<String, (Entry, Captured)>, Failure> {
+        let Some((manifest, packs)) = self.snapshots.newest()? else { return Ok(BTreeMap::new()) };
+        let mut note = Note::of(&manifest).map_err(|error| Failure::Final(error.to_string()))?;
+        let parts = manifest.parts.iter().filter(|part| {
+            part.label.kind == Kind::State && wanted.binary_search(&part.label.name).is_ok()
+        });
+        if parts.clone().map(Part::size).sum::<Bytes>() > surroundings::room(&*self.host) {
+            return Err(Failure::Final(
+                "there is not the memory to keep the saved state".to_owned(),
+            ));
+        }
+        let load = |part: &Part| {
+            let entry = note.stages.remove(&part.label.name).unwrap_or_default();
+            Ok((part.label.name.clone(), (entry, packs.load(part)?)))
+        };
+        parts.map(load).collect()
     }
 
     /// Lets the threads that have arrived go on without a checkpoint.

@@ -46,14 +46,15 @@ pub(crate) struct Cut<'a> {
 impl<'a> Cut<'a> {
     /// `roster` is complete and capturing. `leader` is the caller's own seat, if it has one.
     pub(super) fn new(gate: &'a Gate, roster: &Roster, leader: Option<SeatId>) -> Self {
-        let members = roster.seats.iter().map(|(&id, seat)| {
+        let members = roster.seats.iter().filter_map(|(&id, seat)| {
             let (state, parked) = match seat.status {
                 Status::Parked(state) => (state, Some(id).filter(|&id| Some(id) != leader)),
                 Status::Blocked(state, _) => (state, None),
-                Status::Running => unreachable!("a cut is only made when all have stopped"),
+                // Its thread is stopped with another saver.
+                Status::Running => return None,
             };
             let (label, rehearsal) = (Arc::clone(&seat.label), seat.rehearsal);
-            Member { label, rehearsal, thread: seat.thread, state, parked }
+            Some(Member { label, rehearsal, thread: seat.thread, state, parked })
         });
         Self { gate, members: members.collect() }
     }

@@ -2,13 +2,15 @@
 //!
 //! This file has the savers' side. The last thread to park leads the snapshot (`lead`), and a
 //! background thread keeps the time and finishes what was begun (`background`). Between ranks, a
-//! cut is agreed on first (`meeting`).
+//! cut is agreed on first (`meeting`). Savers come and go in `stages`, and `ends` saves what they leave.
 
 mod background;
+mod ends;
 mod lead;
 mod lent;
 mod meeting;
 mod roster;
+mod stages;
 mod standing;
 
 use std::sync::Arc;
@@ -21,12 +23,14 @@ use rt_core::operator::unaccounted;
 pub(crate) use self::lent::Cut;
 use self::lent::Lent;
 pub(crate) use self::meeting::Party;
-use self::roster::{Gathering, Phase, Roster, Seat, Status};
+use self::roster::{Gathering, Phase, Roster, Status};
 pub(crate) use self::roster::{SeatId, Until};
+pub(crate) use self::stages::Leaving;
 use crate::error::Failure;
-use crate::part::{Label, Rehearsal, State};
+use crate::part::{Label, State};
 use crate::registry::Registry;
 use crate::snapshot::Snapshots;
+use crate::stage::{Course, Stages};
 use crate::{Alarm, Config, Error, Host, Reason, Stopped};
 
 /// Takes the states of a cut, from several threads at once.
@@ -39,22 +43,15 @@ pub(crate) trait Wait: Send + Sync {
     fn interrupt(&self);
 }
 
-/// How a saver leaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Leaving {
-    /// Later checkpoints have its last state, or do not need it.
-    InOrder,
-    /// Later checkpoints would lack its state, and yet show what it did to others.
-    Abruptly,
-}
-
 type Locked<'a> = MutexGuard<'a, Roster>;
 
 pub(crate) struct Gate {
     pub(crate) alarm: Alarm,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) snapshots: Snapshots,
+    /// It may be locked while the roster is, and not the other way round.
     pub(crate) registry: Mutex<Registry>,
+    pub(crate) course: Arc<Course>,
     party: Option<Party>,
     roster: Mutex<Roster>,
     changed: Condvar,
@@ -68,16 +65,20 @@ impl Gate {
         host: Arc<dyn Host>,
         snapshots: Snapshots,
         registry: Registry,
+        stages: Option<Stages>,
         party: Option<Party>,
     ) -> Self {
-        let alarm = Alarm::new();
+        let (alarm, course) = (Alarm::new(), Arc::new(Course::new(stages.is_some())));
+        let roster =
+            Roster::new(config, stages.unwrap_or_default(), Arc::clone(&course), party.is_some());
         party.iter().for_each(|_| alarm.set_counting());
         Self {
             alarm,
             host,
             snapshots,
             registry: Mutex::new(registry),
-            roster: Mutex::new(Roster::new(config, party.is_some())),
+            course,
+            roster: Mutex::new(roster),
             party,
             changed: Condvar::new(),
             waits: Mutex::default(),
@@ -100,33 +101,6 @@ impl Gate {
         waits.push(wait);
     }
 
-    /// Adds a running saver. No cut is made until it stops or leaves.
-    pub(crate) fn join(&self, label: Arc<Label>, rehearsal: Rehearsal) -> SeatId {
-        let mut roster = self.between_captures();
-        roster.next_seat += 1;
-        let id = SeatId(roster.next_seat);
-        roster
-            .seats
-            .insert(id, Seat { label, rehearsal, status: Status::Running, thread: 0, job: None });
-        self.alarm.set_has_savers(true);
-        id
-    }
-
-    pub(crate) fn leave(&self, id: SeatId, leaving: Leaving) {
-        let has_companions = self.registry.lock().has_companions();
-        let mut roster = self.between_captures();
-        let seat = roster.seats.remove(&id);
-        self.alarm.set_has_savers(!roster.seats.is_empty());
-        if roster.seats.is_empty() && !has_companions {
-            // A restart can simply do again all that these savers did.
-            roster.deserter = None;
-        } else if leaving == Leaving::Abruptly && roster.deserter.is_none() {
-            roster.deserter = seat.map(|seat| seat.label.name.clone());
-        }
-        self.advance(&mut roster);
-        self.changed.notify_all();
-    }
-
     /// The slow path of a safe point that all ranks pass.
     #[cold]
     pub(crate) fn step(&self, id: SeatId, state: &dyn State) -> Result<(), Stopped> {
@@ -144,7 +118,7 @@ impl Gate {
         }
         let mut roster = self.roster.lock();
         self.advance(&mut roster);
-        if roster.gathering().is_some() {
+        if roster.gathering().is_some() && !roster.stages.has_unclear_inner(id) {
             self.park(&mut roster, id, state);
         }
         running(&roster)?;
@@ -198,6 +172,7 @@ impl Gate {
 
         let mut roster = self.roster.lock();
         running(&roster)?;
+        roster.stages.locate(id, thread_id());
         let seat = roster.seat(id);
         (seat.status, seat.thread) = (Status::Blocked(Lent::new(state), until), thread_id());
         if roster.gathering().is_some() {
@@ -210,9 +185,15 @@ impl Gate {
         running(&self.roster.lock()).map(|()| result)
     }
 
+    /// The saver's state is about to be lent to every cut, and so accounts for its inner stages so far.
+    pub(crate) fn forget_inner(&self, id: SeatId) {
+        self.roster.lock().stages.forget_inner(id);
+    }
+
     /// Waits at a safe point until the cut that is being gathered is over.
     fn park(&self, roster: &mut Locked<'_>, id: SeatId, state: &dyn State) {
         let now = Instant::now();
+        roster.stages.locate(id, thread_id());
         let seat = roster.seat(id);
         (seat.status, seat.thread) = (Status::Parked(Lent::new(state)), thread_id());
         let label = Arc::clone(&seat.label);
@@ -245,14 +226,19 @@ impl Gate {
     /// Starts or drops a gathering, as the requests and the savers that there are call for.
     fn advance(&self, roster: &mut Roster) {
         roster.wanted = roster.wanted.or(self.alarm.take_save());
-        if roster.seats.is_empty() && roster.gathering().is_some() {
+        if !roster.can_cut() && roster.gathering().is_some() {
             self.end_cut(roster, Phase::Idle);
         }
-        if roster.phase != Phase::Idle || roster.seats.is_empty() || roster.is_in_step() {
+        if roster.phase != Phase::Idle || !roster.can_cut() || roster.is_in_step() {
             return;
         }
         let save = roster.wanted.filter(|_| roster.writing.is_none());
-        if let Some(reason) = self.alarm.stop_reason().or(save) {
+        let stop = self.alarm.stop_reason();
+        // Between two stages, the program may be about to end, or to come to a safe point.
+        if stop.is_some() && roster.seats.is_empty() && !roster.has_waited_to_stop() {
+            return;
+        }
+        if let Some(reason) = stop.or(save) {
             self.gather(roster, reason);
         }
     }

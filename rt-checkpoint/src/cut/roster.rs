@@ -1,16 +1,18 @@
 //! Who is running and who has stopped, and the phase that the checkpointer is in: [`Roster`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use super::Collector;
+use super::ends::{LastStep, SHORT_WAIT};
 use super::lent::Lent;
 use crate::error::Failure;
 use crate::part::{Label, Rehearsal};
 use crate::schedule::Schedule;
 use crate::snapshot::Pending;
+use crate::stage::{Course, Stages, Verdict};
 use crate::{Config, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +27,18 @@ pub(super) struct Seat {
     pub(super) thread: i32,
     /// Asks a parked thread to hand over its state. It is cleared when that is done.
     pub(super) job: Option<Arc<dyn Collector>>,
+    /// Sends its next safe point down the slow path.
+    pub(super) needs_look: Arc<AtomicBool>,
+    pub(super) has_passed: bool,
+    /// When it began, or last gave its state to a cut.
+    pub(super) saved: Instant,
+    /// No copy of its state is kept before this time.
+    pub(super) next_copy: Instant,
+    /// If it had finished: whether it goes on, and until its first safe point, the count of the writes
+    /// that had been held back at its start.
+    pub(super) goes_on: Option<(Verdict, Option<u64>)>,
+    /// The mutable values that its state shared with others at its first safe point, by address.
+    shared: BTreeSet<usize>,
 }
 
 pub(super) enum Status {
@@ -42,6 +56,22 @@ pub(crate) struct Until {
 }
 
 impl Seat {
+    pub(super) fn new(label: Label, rehearsal: Rehearsal) -> Self {
+        Self {
+            label: Arc::new(label),
+            rehearsal,
+            status: Status::Running,
+            thread: 0,
+            job: None,
+            needs_look: Arc::new(true.into()),
+            has_passed: false,
+            saved: Instant::now(),
+            next_copy: Instant::now(),
+            goes_on: None,
+            shared: BTreeSet::new(),
+        }
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         match &self.status {
             Status::Running => false,
@@ -101,8 +131,26 @@ pub(super) struct Roster {
     pub(super) writing: Option<(u64, Reason)>,
     /// The latest cut whose fate is known.
     pub(super) settled: (u64, Result<u64, String>),
-    /// A saver that left with no final state, while others depended on it.
-    pub(super) deserter: Option<String>,
+    pub(super) stages: Stages,
+    course: Arc<Course>,
+    /// Why no cut would be consistent.
+    pub(super) obstacle: Option<String>,
+    /// Why the job was stopped with no attempt to save it.
+    pub(super) refusal: Option<String>,
+    /// Since when there has been no saver, if the last one has finished.
+    pub(super) rest: Option<Instant>,
+    /// Whether a stage has ended since the last cut.
+    pub(super) has_news: bool,
+    pub(super) last_step: LastStep,
+    /// When the request for a stop was first seen.
+    pub(super) stop_seen: Option<Instant>,
+    /// Whether the job has been stopped while no thread was at a safe point.
+    pub(super) is_stopped_in_passing: bool,
+    /// The types of the states that have been restored on trial at a first safe point.
+    pub(super) tried: BTreeSet<&'static str>,
+    /// The unsaved time of the stages whose savers were dropped, and whether that has been reported.
+    pub(super) to_repeat: Duration,
+    pub(super) told_to_finish: bool,
     has_ranks: bool,
     /// The latest cut of the ranks. That of a stop stays until all know how it went.
     pub(super) agreed: Option<Agreed>,
@@ -117,7 +165,12 @@ pub(super) struct Roster {
 }
 
 impl Roster {
-    pub(super) fn new(config: Config, has_ranks: bool) -> Self {
+    pub(super) fn new(
+        config: Config,
+        stages: Stages,
+        course: Arc<Course>,
+        has_ranks: bool,
+    ) -> Self {
         Self {
             config,
             schedule: Schedule::default(),
@@ -131,7 +184,18 @@ impl Roster {
             pending: None,
             writing: None,
             settled: (0, Ok(0)),
-            deserter: None,
+            stages,
+            course,
+            obstacle: None,
+            refusal: None,
+            rest: None,
+            has_news: false,
+            last_step: LastStep::default(),
+            stop_seen: None,
+            is_stopped_in_passing: false,
+            tried: BTreeSet::new(),
+            to_repeat: Duration::ZERO,
+            told_to_finish: false,
             has_ranks,
             agreed: None,
             apart: None,
@@ -162,13 +226,72 @@ impl Roster {
         }
     }
 
+    /// Whether there is a state to save: of a live saver, or of one that has finished.
+    pub(super) fn can_cut(&self) -> bool {
+        !self.seats.is_empty() || self.rest.is_some()
+    }
+
+    pub(super) fn has_waited_to_stop(&self) -> bool {
+        self.stop_seen.is_some_and(|seen| seen.elapsed() >= SHORT_WAIT)
+    }
+
     pub(super) fn is_complete(&self) -> bool {
-        self.seats.values().all(Seat::is_stopped)
+        self.awaited(None).next().is_none()
+    }
+
+    /// Whether a gathering would be complete once this saver has parked.
+    pub(super) fn is_complete_with(&self, id: SeatId) -> bool {
+        self.awaited(Some(id)).next().is_none()
     }
 
     /// The names of the states that a cut is waiting for.
     pub(super) fn missing(&self) -> Vec<String> {
-        let running = self.seats.values().filter(|seat| !seat.is_stopped());
-        running.map(|seat| seat.label.name.clone()).collect()
+        self.awaited(None).map(|seat| seat.label.name.clone()).collect()
+    }
+
+    /// The savers that give their states to the cut.
+    pub(super) fn members(&self) -> Vec<SeatId> {
+        let lending = self.seats.iter().filter(|(_, seat)| !matches!(seat.status, Status::Running));
+        lending.map(|(&id, _)| id).collect()
+    }
+
+    fn awaited(&self, arriving: Option<SeatId>) -> impl Iterator<Item = &Seat> {
+        let is_stopped = move |id| Some(id) == arriving || self.seats[&id].is_stopped();
+        let is_dormant = move |id, seat: &Seat| {
+            matches!(seat.status, Status::Running)
+                && self.stages.is_dormant(id, self.course.is_shared(), is_stopped)
+        };
+        let awaited =
+            self.seats.iter().filter(move |&(&id, seat)| !is_stopped(id) && !is_dormant(id, seat));
+        awaited.map(|(_, seat)| seat)
+    }
+
+    pub(super) fn look_at_all(&self) {
+        self.seats.values().for_each(|seat| seat.needs_look.store(true, Ordering::Relaxed));
+    }
+
+    /// Asks for a look at the other savers of this one's thread.
+    pub(super) fn look_beside(&self, id: SeatId) {
+        for other in self.stages.beside(id) {
+            self.seats[&other].needs_look.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Fails if another state has one of the mutable values that this one shares.
+    pub(super) fn note_shared(
+        &mut self,
+        id: SeatId,
+        shared: BTreeSet<usize>,
+    ) -> Result<(), Failure> {
+        let Some(other) = self.seats.values().find(|other| !other.shared.is_disjoint(&shared))
+        else {
+            self.seat(id).shared = shared;
+            return Ok(());
+        };
+        Err(Failure::Final(format!(
+            "the states {:?} and {:?} share a value that can change, through an `Arc` or `Rc`, and a \
+             restore would give each its own; give each state its own value, and merge them at the end",
+            other.label.name, self.seats[&id].label.name
+        )))
     }
 }

@@ -27,6 +27,14 @@ impl Gate {
         running(&self.roster.lock()).is_err()
     }
 
+    pub(crate) fn refusal(&self) -> Option<String> {
+        self.roster.lock().refusal.clone()
+    }
+
+    pub(crate) fn is_stopped_in_passing(&self) -> bool {
+        self.roster.lock().is_stopped_in_passing
+    }
+
     pub(crate) fn is_in_step(&self) -> bool {
         self.roster.lock().is_in_step()
     }

@@ -1,7 +1,15 @@
 //! Files that go back to where they were at the checkpoint: [`Output`] and [`Input`].
 
+#[cfg(feature = "csv")]
+mod csv;
+mod heading;
 mod input;
+mod items;
 mod output;
+mod preamble;
+mod repeats;
+mod sink;
+mod stream;
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
@@ -10,10 +18,13 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+#[cfg(feature = "csv")]
+pub use self::csv::CsvOutput;
 pub use self::input::Input;
+pub(crate) use self::input::Position;
+pub use self::items::Items;
 pub use self::output::Output;
 use crate::error::Failure;
 use crate::part::{Kind, Label};
@@ -22,42 +33,24 @@ use crate::{Checkpointer, Error};
 /// How much of a file, just before its position, must be unchanged for it to be resumed.
 const WINDOW: u64 = 4096;
 
-/// A position in a file, as it is saved. The names of the fields are part of the format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Mark {
-    offset: u64,
-    /// XXH3-64 of the window before the offset.
-    window: u64,
+/// The XXH3-64 of the window before `offset`.
+fn window(file: &File, offset: u64) -> io::Result<u64> {
+    let mut window = vec![0; offset.min(WINDOW) as usize];
+    file.read_exact_at(&mut window, offset.saturating_sub(WINDOW))?;
+    Ok(xxh3_64(&window))
 }
 
-impl Mark {
-    fn at(file: &File, offset: u64) -> io::Result<Self> {
-        let mut window = vec![0; offset.min(WINDOW) as usize];
-        file.read_exact_at(&mut window, offset.saturating_sub(WINDOW))?;
-        Ok(Self { offset, window: xxh3_64(&window) })
+/// Fails unless `file` still holds what it held before `offset`.
+fn check(file: &File, path: &Path, offset: u64, saved_window: u64) -> Result<(), Error> {
+    let changed = |cause: String| Error::FileChanged { path: path.to_owned(), cause };
+    let len = file.metadata().map_err(Error::io("read", path))?.len();
+    if len < offset {
+        return Err(changed(format!("it has {len} bytes, and the job was at byte {offset}")));
     }
-
-    /// The offset, if `file` still holds what it held before it.
-    fn check(self, file: &File, path: &Path) -> Result<u64, Error> {
-        let changed = |cause: String| Error::FileChanged { path: path.to_owned(), cause };
-        let len = file.metadata().map_err(Error::io("read", path))?.len();
-        if len < self.offset {
-            return Err(changed(format!(
-                "it has {len} bytes, and the job was at byte {}",
-                self.offset
-            )));
-        }
-        if Self::at(file, self.offset).map_err(Error::io("read", path))? != self {
-            return Err(changed(format!("what comes before byte {} is different", self.offset)));
-        }
-        Ok(self.offset)
+    if window(file, offset).map_err(Error::io("read", path))? != saved_window {
+        return Err(changed(format!("what comes before byte {offset} is different")));
     }
-}
-
-/// A relative path stays relative, so that the job can move with its files.
-fn label(path: &Path) -> Label {
-    let steps = path.components().filter(|step| *step != std::path::Component::CurDir);
-    Label::new(Kind::File, steps.collect::<PathBuf>().to_string_lossy())
+    Ok(())
 }
 
 fn open_regular(path: &Path, options: &OpenOptions) -> Result<File, Error> {
@@ -107,6 +100,26 @@ impl Checkpointer {
     /// If the file does not exist, or is an output.
     pub fn protect(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         self.files.note(path.as_ref(), Use::Reading)
+    }
+
+    /// Whether [`Self::output`] would go on in this file, and not empty it.
+    pub fn would_continue(&self, path: impl AsRef<Path>) -> bool {
+        let label = self.file_label(path.as_ref());
+        self.gate.registry.lock().has_saved(&label)
+    }
+
+    /// A file in the working folder is named from there, so that the job can move with its files.
+    fn file_label(&self, path: &Path) -> Label {
+        let label = |path: &Path| {
+            let steps = path.components().filter(|step| *step != std::path::Component::CurDir);
+            Label::new(Kind::File, steps.collect::<PathBuf>().to_string_lossy())
+        };
+        let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
+        match here.and_then(|here| path.strip_prefix(here).ok()) {
+            // Format 1 has it as the program gave it.
+            Some(within) if !self.gate.registry.lock().has_saved(&label(path)) => label(within),
+            _ => label(path),
+        }
     }
 }
 

@@ -1,14 +1,19 @@
 //! A file that is synced with each checkpoint, and cut back to it on a restore: [`Output`].
 
+use std::cell::Cell;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::{Mark, Use, label, open_regular, unmarkable};
+use super::sink::{Sink, Trailer};
+use super::stream::{Mark, Stream};
+use super::{Use, check, open_regular, unmarkable};
 use crate::durable::sync_folder;
 use crate::error::Failure;
 use crate::part::{Captured, Label};
@@ -16,165 +21,199 @@ use crate::registry::Companion;
 use crate::snapshot::copy::Copier;
 use crate::{Checkpointer, Error};
 
-const BUFFER: usize = 64 << 10;
+/// How long a checkpoint waits for a write that has a whole closure to itself.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Checkpointer {
     /// Opens a file for writing: emptied on a fresh start, and after a restore cut back to what it held
     /// at the checkpoint, so that no line is doubled or missing.
     ///
     /// # Errors
-    /// [`Error::FileChanged`] if the file no longer holds that, and [`Error::NameTaken`] if this run has
-    /// opened it before.
+    /// [`Error::FileChanged`] if the file no longer holds that, and [`Error::OpenedTwice`] if this run
+    /// has opened it before.
     pub fn output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
-        let path = path.as_ref();
-        let mut start = 0;
-        let shared = self.attach(label(path), |saved: Option<Mark>| {
-            let fresh = saved.is_none_or(|mark| mark.offset == 0);
-            let mut file =
-                open_regular(path, File::options().read(true).write(true).create(fresh))?;
-            start = saved.map_or(Ok(0), |mark| mark.check(&file, path))?;
+        self.open_output(path.as_ref(), false)
+    }
+
+    /// Like [`Self::output`], and compresses what is written as gzip.
+    ///
+    /// # Errors
+    /// As for [`Self::output`].
+    #[cfg(feature = "gzip")]
+    pub fn gzip_output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
+        self.open_output(path.as_ref(), true)
+    }
+
+    fn open_output(&self, path: &Path, is_gzip: bool) -> Result<Output, Error> {
+        let (mut fresh, is_kept_open) = (true, self.gate.await_safepoint());
+        let shared = self.attach(self.file_label(path), |saved: Option<Mark>| {
+            let saved = saved.unwrap_or_default();
+            let mut file = open_regular(
+                path,
+                File::options().read(true).write(true).create(saved.offset == 0),
+            )?;
+            check_mark(&saved, &file, path, is_gzip)?;
             self.files.note(path, Use::Writing)?;
             self.check_ownership()?;
-            let mut cut_back = || {
-                file.set_len(start)?;
-                file.seek(SeekFrom::Start(start))?;
+            fresh = saved.gzip.map_or(saved.offset == 0, Trailer::is_of_nothing);
+            let cut_back = || {
+                file.set_len(saved.offset)?;
+                file.seek(SeekFrom::Start(saved.offset))?;
                 // A checkpoint will count on the file's name, as well as on its bytes.
-                sync_folder(path.canonicalize()?.parent().unwrap_or(path))
+                sync_folder(path.canonicalize()?.parent().unwrap_or(path))?;
+                Sink::new(Arc::new(file), is_gzip.then(|| saved.gzip.unwrap_or_default()))
             };
-            cut_back().map_err(Error::io("cut back", path))?;
-            let writer = BufWriter::with_capacity(BUFFER, Arc::new(file));
-            Ok(Shared { progress: Mutex::new(Progress::Open(writer)), syncer: Syncer::default() })
+            let sink = cut_back().map_err(Error::io("cut back", path))?;
+            let is_reopened = saved.closed.then_some(is_kept_open);
+            let stream = Stream::new(Arc::clone(&self.gate.course), sink, saved, is_reopened);
+            Ok(Shared {
+                stream: stream.into(),
+                syncing: Mutex::default(),
+                lent_to: Mutex::default(),
+            })
         })?;
-        Ok(Output { shared, fresh: start == 0 })
+        Ok(Output { shared, fresh })
     }
 }
 
-/// A buffered writer from [`Checkpointer::output`]. Threads can share it, as `&Output`.
+fn check_mark(saved: &Mark, file: &File, path: &Path, is_gzip: bool) -> Result<(), Error> {
+    if saved.offset == 0 {
+        return Ok(());
+    }
+    if saved.gzip.is_some() != is_gzip {
+        let cause = "the program now compresses it in another way".to_owned();
+        return Err(Error::FileChanged { path: path.to_owned(), cause });
+    }
+    check(file, path, saved.offset, saved.window)
+}
+
+/// A buffered file from [`Checkpointer::output`], for `write!` and `writeln!`. Threads can share it, as
+/// `&Output`.
 ///
-/// A buffer of your own on top of it (a `csv::Writer` has one) must be flushed before each safe point.
+/// It is no [`Write`], so that nothing can wrap it: a checkpoint would not see the rows in a wrapper's
+/// buffer, and they would be lost. Lend it to a function that wants a writer through [`Self::with`].
 ///
-/// Once the file has failed to sync, no later checkpoint of the run is saved, and `flush` fails.
+/// ```compile_fail,E0277
+/// # fn wrap(output: rt_checkpoint::Output) {
+/// let buffered = std::io::BufWriter::new(output);
+/// # }
+/// ```
+///
+/// Once a write or a sync has failed, no later checkpoint is saved, and the run cannot finish.
 pub struct Output {
     shared: Arc<Shared>,
-    fresh: bool,
+    pub(super) fresh: bool,
 }
 
 struct Shared {
-    progress: Mutex<Progress>,
-    syncer: Syncer,
-}
-
-/// Linux reports a failed write-back once, and may drop the bytes. The next sync would succeed, and
-/// a checkpoint would then vouch for a file with a hole.
-#[derive(Default)]
-struct Syncer {
-    /// Of two syncs at once, only one would hear of the failure.
-    turn: Mutex<()>,
-    failure: OnceLock<String>,
-}
-
-impl Syncer {
-    fn sync(&self, file: &File) -> io::Result<()> {
-        let _turn = self.turn.lock();
-        if let Err(error) = file.sync_data() {
-            self.failure.get_or_init(|| error.to_string());
-        }
-        self.check()
-    }
-
-    fn check(&self) -> io::Result<()> {
-        let Some(cause) = self.failure.get() else { return Ok(()) };
-        Err(io::Error::other(format!(
-            "{cause}, so some of the file may be lost; mend that and start the job again, which \
-             writes all since the last checkpoint anew"
-        )))
-    }
-}
-
-enum Progress {
-    Open(BufWriter<Arc<File>>),
-    /// Flushed, synced and closed at this mark, or what went wrong with that.
-    Closed(Result<Mark, String>),
+    stream: Mutex<Stream>,
+    /// Linux reports a failed write-back once, and may drop the bytes. The next sync would succeed, so
+    /// of two at once only one would hear of it.
+    syncing: Mutex<()>,
+    /// The thread that is within [`Output::with`].
+    lent_to: Mutex<Option<ThreadId>>,
 }
 
 impl Output {
     /// Whether the file was empty when it was opened: the time to write a header.
     pub fn is_fresh(&self) -> bool {
+        self.shared.stream.lock().has_asked_if_fresh = true;
         self.fresh
     }
 
-    fn with<R>(&self, action: impl FnOnce(&mut BufWriter<Arc<File>>) -> R) -> R {
-        match &mut *self.shared.progress.lock() {
-            Progress::Open(writer) => action(writer),
-            Progress::Closed(_) => unreachable!("only dropping closes it"),
+    /// What `write!` and `writeln!` call. The lines of several threads do not mix.
+    ///
+    /// # Errors
+    /// The system's.
+    pub fn write_fmt(&self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        thread_local!(static TEXT: Cell<Vec<u8>> = Cell::default());
+        let mut text = TEXT.try_with(Cell::take).unwrap_or_default();
+        let outcome = text.write_fmt(arguments).and_then(|()| self.write_all(&text));
+        text.clear();
+        text.shrink_to(4096);
+        _ = TEXT.try_with(|spare| spare.set(text));
+        outcome
+    }
+
+    /// Writes bytes.
+    ///
+    /// # Errors
+    /// The system's.
+    pub fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
+        self.shared.stream.lock().lend(|writer| writer.write_all(bytes))
+    }
+
+    /// Lends the file as a writer, for one call. No safe point may be passed within it.
+    ///
+    /// ```
+    /// # fn log(output: &rt_checkpoint::Output, sample: [f64; 3]) -> serde_json::Result<()> {
+    /// output.with(|writer| serde_json::to_writer(writer, &sample))?;
+    /// # Ok(()) }
+    /// ```
+    pub fn with<R>(&self, write: impl FnOnce(&mut dyn Write) -> R) -> R {
+        struct Lent<'a>(&'a Shared);
+        impl Drop for Lent<'_> {
+            fn drop(&mut self) {
+                *self.0.lent_to.lock() = None;
+            }
         }
+
+        let mut stream = self.shared.stream.lock();
+        *self.shared.lent_to.lock() = Some(thread::current().id());
+        let _lent = Lent(&self.shared);
+        stream.lend(write)
+    }
+
+    /// Passes what has been written on to the file, for others to see. A checkpoint does so by itself.
+    ///
+    /// # Errors
+    /// The system's, also that of an earlier write or sync.
+    pub fn flush(&self) -> io::Result<()> {
+        self.shared.stream.lock().flush()
     }
 }
 
-fn mark(writer: &mut BufWriter<Arc<File>>) -> io::Result<Mark> {
-    writer.flush()?;
-    let offset = writer.stream_position()?;
-    Mark::at(writer.get_ref(), offset)
+impl Shared {
+    /// The stream, unless its holder is waiting for the caller.
+    fn try_stream(&self) -> io::Result<MutexGuard<'_, Stream>> {
+        let is_own = *self.lent_to.lock() == Some(thread::current().id());
+        let stream = if is_own { None } else { self.stream.try_lock_for(PATIENCE) };
+        stream.ok_or_else(|| io::Error::other("it is lent out; end `with` before the safe point"))
+    }
+
+    fn sync_file(&self, file: Option<Arc<File>>) -> io::Result<()> {
+        // The program goes on writing meanwhile, so the stream is not held.
+        let _turn = self.syncing.lock();
+        let synced = file.map_or(Ok(()), |file| file.sync_data());
+        let mut stream = self.stream.lock();
+        if let Err(error) = synced {
+            stream.fail(&error);
+        }
+        stream.check()
+    }
 }
 
 impl Companion for Shared {
     fn capture(&self, label: &Label, copier: &Copier) -> Result<Captured, Failure> {
-        let mark = match &mut *self.progress.lock() {
-            Progress::Open(writer) => mark(writer).map_err(|error| error.to_string()),
-            Progress::Closed(mark) => mark.clone(),
-        };
+        let mark = self.try_stream().and_then(|mut stream| stream.mark());
         copier.copy(label, &mark.map_err(|error| unmarkable(label, error))?)
     }
 
     fn sync(&self) -> io::Result<()> {
-        // The program goes on writing meanwhile, so the lock is not held.
-        let file = match &*self.progress.lock() {
-            Progress::Open(writer) => Arc::clone(writer.get_ref()),
-            Progress::Closed(mark) => return mark.clone().map(drop).map_err(io::Error::other),
-        };
-        self.syncer.sync(&file)
+        let file = self.stream.lock().file();
+        self.sync_file(file)
+    }
+
+    fn complete(&self) -> io::Result<()> {
+        let file = self.try_stream()?.close();
+        self.sync_file(file)
     }
 }
 
 impl Drop for Output {
     fn drop(&mut self) {
-        let closed = self.with(|writer| {
-            mark(writer).and_then(|mark| self.shared.syncer.sync(writer.get_ref()).map(|()| mark))
-        });
-        *self.shared.progress.lock() = Progress::Closed(closed.map_err(|error| error.to_string()));
-    }
-}
-
-impl Write for &Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.with(|writer| writer.write(bytes))
-    }
-
-    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.with(|writer| writer.write_all(bytes))
-    }
-
-    /// Under one lock, so that the lines of several threads do not mix.
-    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
-        self.with(|writer| writer.write_fmt(arguments))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.with(Write::flush).and_then(|()| self.shared.syncer.check())
-    }
-}
-
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (&*self).write(bytes)
-    }
-
-    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
-        (&*self).write_fmt(arguments)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        (&*self).flush()
+        // A failure is kept for the next checkpoint, and for the end of the run.
+        _ = self.shared.complete();
     }
 }
 
@@ -193,12 +232,13 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let checkpointer = Checkpointer::open(&dir, crate::Config::default()).unwrap();
         let (state, mut saver) = checkpointer.resume("main", || 0_u8).unwrap();
-        let mut output = checkpointer.output(dir.path().join("out")).unwrap();
+        let output = checkpointer.output(dir.path().join("out")).unwrap();
         saver.checkpoint(&state).unwrap();
-        output.shared.syncer.sync(&File::open("/dev/null").unwrap()).unwrap_err();
+        output.shared.sync_file(Some(File::open("/dev/null").unwrap().into())).unwrap_err();
         output.flush().unwrap_err();
         assert!(saver.checkpoint(&state).unwrap_err().to_string().contains("may be lost"));
         drop(output);
         assert!(saver.checkpoint(&state).unwrap_err().to_string().contains("may be lost"));
+        checkpointer.complete_outputs().unwrap_err();
     }
 }

@@ -102,6 +102,7 @@ impl Snapshots {
         }
 
         extras.sync()?;
+        self.host.vouch().map_err(Failure::Final)?;
         let (manifest, packs) = self.store.lock().describe(&draft, written, occasion)?;
         self.rehearse(&manifest, &packs, &pending.rehearsals, order.stopping)?;
         let body: Bytes = manifest.parts.iter().map(|part| Bytes::from(blob_len(&part.body))).sum();

@@ -12,6 +12,7 @@ mod fork;
 mod rehearse;
 pub(crate) mod surroundings;
 mod take;
+pub(crate) mod trial;
 
 use std::io;
 use std::path::PathBuf;
@@ -32,6 +33,8 @@ use self::rehearse::Rehearsals;
 use self::surroundings::Survey;
 use crate::part::{Captured, Label, Rehearsal};
 use crate::registry::Extras;
+use crate::store::manifest::Manifest;
+use crate::store::read::Packs;
 use crate::store::write::{Draft, Overseer, Step, Written};
 use crate::store::{Occasion, Store};
 use crate::{Config, Fence, Host, Mode, Reason, Saved};
@@ -126,6 +129,11 @@ impl Snapshots {
     /// Gives up the save that runs in the background, if one does.
     pub(crate) fn cancel(&self) {
         self.cancel.store(true, Ordering::Relaxed);
+    }
+
+    /// The newest checkpoint of this run, or the one that it resumed from.
+    pub(crate) fn newest(&self) -> io::Result<Option<(Arc<Manifest>, Packs)>> {
+        self.store.lock().newest()
     }
 
     pub(crate) fn release_buffers(&self) {

@@ -16,7 +16,7 @@ use crate::registry::Extras;
 use crate::store::Occasion;
 use crate::store::scratch::Scratch;
 use crate::store::write::{Draft, PackWriter};
-use crate::{Event, Mode};
+use crate::{CutKind, Event, Mode};
 
 impl Snapshots {
     /// Separates the states of `cut` from the program. No other save may be under way.
@@ -28,7 +28,10 @@ impl Snapshots {
     ) -> Result<Pending, Failure> {
         let cut_at = Instant::now();
         self.cancel.store(false, Ordering::Relaxed);
-        let (created, notes) = (SystemTime::now(), self.host.notes());
+        let kind =
+            CutKind { is_stop: order.stopping, is_between_stages: cut.thread_ids().is_empty() };
+        let (created, mut notes) = (SystemTime::now(), self.host.notes(kind));
+        extras.stages.add_to(&mut notes);
         order.generation.inspect(|generation| self.store.lock().skip_to(generation - 1));
         let mut draft = self.store.lock().draft(order.config.compress);
         draft.scratch = self.open_scratch(&order);

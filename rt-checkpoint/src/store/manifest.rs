@@ -1,7 +1,7 @@
 //! The file that describes one generation: [`Manifest`]. `docs/checkpoint-format.md` gives the bytes.
 //!
-//! These types are version 1 of the format, field by field and in order. Any change to them needs a
-//! new version, and a reader for this one.
+//! These types are versions 1 and 2 of the format, field by field and in order; the second differs in
+//! its notes and parts. Any change to them needs a new version, and a reader for these.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::codec::Shape;
 use crate::part::Label;
 
 const MAGIC: &[u8; 8] = b"QOE-CKPT";
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// The unit of hashing, reuse and compression. Every chunk of a blob but its last is this long.
 pub(crate) const CHUNK: usize = 1 << 20;
@@ -87,7 +87,7 @@ impl Manifest {
             .and_then(<[u8]>::split_first_chunk)
             .ok_or_else(malformed)?;
         match u32::from_le_bytes(*version) {
-            VERSION => {
+            1..=VERSION => {
                 postcard::from_bytes(payload).ok().filter(Self::is_sound).ok_or_else(malformed)
             }
             0 => Err(malformed()),

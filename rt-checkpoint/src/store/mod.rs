@@ -157,6 +157,12 @@ impl Store {
         Ok(Loaded { manifest, packs, parts })
     }
 
+    pub(crate) fn newest(&self) -> io::Result<Option<(Arc<Manifest>, Packs)>> {
+        let open =
+            |kept: &Kept| Ok((kept.manifest.clone(), Packs::open(&*self.disk, &kept.manifest)?));
+        self.kept.last().map(open).transpose()
+    }
+
     pub(crate) fn draft(&mut self, compress: bool) -> Draft {
         self.latest = self.latest.saturating_add(1);
         Draft {

@@ -1,7 +1,6 @@
 //! Files that go back with the state.
 
 use std::fs;
-use std::io::{BufRead, Read, Write};
 
 use rt_checkpoint::{Error, Mode};
 use tempfile::tempdir;
@@ -21,13 +20,13 @@ fn a_copy_that_is_cut_off_again_and_again_has_no_doubled_or_missing_line() {
         attempts += 1;
         let run = Run::start(dir.path().join("run"), mode);
         let (mut lines, mut saver) = run.resume("main", || 0_u32).unwrap();
-        let (input, mut output) = (run.input(&from).unwrap(), run.output(&to).unwrap());
+        let (input, output) = (run.input(&from).unwrap(), run.output(&to).unwrap());
         if output.is_fresh() {
             writeln!(output, "header").unwrap();
         }
         // Each attempt writes 200 lines past its checkpoint.
         let start = lines;
-        for line in input.lines().take(700) {
+        for line in Iterator::take(input.lines(), 700) {
             writeln!(output, "{}", line.unwrap()).unwrap();
             lines += 1;
             if lines == start + 500 {
@@ -48,12 +47,12 @@ fn a_file_that_was_closed_before_the_checkpoint_stays_whole() {
     for _ in 0..3 {
         let run = Run::start(&dir, Mode::Copy);
         let (state, mut saver) = run.resume("main", || 0_u8).unwrap();
-        let mut output = run.output(&path).unwrap();
+        let output = run.output(&path).unwrap();
         if output.is_fresh() {
             output.write_all(b"done").unwrap();
         }
         drop(output);
-        assert!(matches!(run.output(&path), Err(Error::NameTaken { .. })));
+        assert!(matches!(run.output(&path), Err(Error::OpenedTwice { .. })));
         saver.checkpoint(&state).unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"done");
     }
@@ -66,10 +65,11 @@ fn a_file_that_has_changed_is_refused_and_left_as_it_is() {
     fs::write(&from, "abcdef").unwrap();
     let run = Run::start(&dir, Mode::Serial);
     let (state, mut saver) = run.resume("main", || 0_u8).unwrap();
-    run.input(&from).unwrap().read_exact(&mut [0; 3]).unwrap();
+    let mut input = run.input(&from).unwrap();
+    input.read_exact(&mut [0; 3]).unwrap();
     run.output(&to).unwrap().write_all(b"abc").unwrap();
     saver.checkpoint(&state).unwrap();
-    drop((saver, run));
+    drop((input, saver, run));
 
     let run = Run::start(&dir, Mode::Serial);
     for other in ["ab", "aXcdef"] {

@@ -5,5 +5,7 @@ mod forks;
 mod modes;
 mod ranks;
 mod restoring;
+mod sharing;
+mod stages;
 mod support;
 mod threads;

@@ -266,7 +266,7 @@ fn another_number_of_ranks_is_refused_until_the_checkpoints_of_all_are_gone() {
         }
         let folder = Folder::lock(&dir).unwrap();
         match clears {
-            true => folder.clear().unwrap(),
+            true => drop(folder.retire().unwrap()),
             false => assert_eq!(whole(&folder.set_aside().unwrap().unwrap()), [1, 2]),
         }
         drop(folder);

@@ -1,7 +1,7 @@
 //! Folders: locks, damage, moving, stored formats, and states whose type has changed.
 
 use std::fs;
-use std::io::{BufRead, Write};
+use std::io::Write;
 use std::path::Path;
 
 use rt_checkpoint::{Array, Error, Folder, Migrations, Mode, inspect};
@@ -58,7 +58,7 @@ fn an_owner_whose_gate_is_gone_can_change_nothing() {
     folder.fence().write(&file, b"after").unwrap_err();
     folder.fence().remove(&file).unwrap_err();
     folder.set_aside().unwrap_err();
-    assert!(folder.clear().unwrap_err().to_string().contains("taken the folder over"));
+    assert!(folder.retire().unwrap_err().to_string().contains("taken the folder over"));
     assert_eq!(fs::read(&file).unwrap(), b"before");
     assert_eq!(inspect::verify(dir.path()).unwrap()[0].damage, None);
 }
@@ -89,17 +89,23 @@ fn with_every_checkpoint_damaged_nothing_starts_and_the_files_stay() {
 }
 
 #[test]
-fn checkpoints_are_set_aside_whole_and_cleared_without_touching_other_files() {
+fn checkpoints_are_set_aside_whole_and_those_of_a_finished_run_only_until_the_next() {
     let dir = with_steps(1);
     let folder = Folder::lock(&dir).unwrap();
     let aside = folder.set_aside().unwrap().unwrap();
     assert_eq!(inspect::verify(&aside).unwrap()[0].damage, None);
     assert!(folder.restore().unwrap().checkpoint().is_none());
 
-    let dir = with_steps(1);
-    fs::write(dir.path().join("checkpoints/notes.manifest"), "mine").unwrap();
-    Folder::lock(&dir).unwrap().clear().unwrap();
-    assert_eq!(dir.path().join("checkpoints").read_dir().unwrap().count(), 1);
+    for step in 1..=2_u8 {
+        let run = Run::start(&dir, Mode::Serial);
+        run.resume("main", || 0).unwrap().1.checkpoint(&step).unwrap();
+        drop(run);
+        let previous = Folder::lock(&dir).unwrap().retire().unwrap().unwrap();
+        assert_eq!(
+            (previous.file_name().unwrap().to_str(), inspect::verify(&previous).unwrap().len()),
+            (Some("checkpoints-previous"), 1)
+        );
+    }
 }
 
 #[test]

@@ -126,7 +126,10 @@ fn a_thread_that_never_arrives_is_named_and_the_others_go_on() {
     let (dir, mut config) = (tempdir().unwrap(), config(Mode::Copy));
     config.wait_for_threads = Duration::from_millis(20);
     let run = Run::with(&dir, config);
-    let (_, absent) = run.resume("absent", || 0_u8).unwrap();
+    let elsewhere = |name| {
+        thread::scope(|it| it.spawn(|| run.resume(name, || 0_u8).unwrap().1).join().unwrap())
+    };
+    let absent = elsewhere("absent");
     let (state, mut saver) = run.resume("main", || 0_u8).unwrap();
     run.alarm().checkpoint(Reason::Time);
     saver.safepoint(&state).unwrap();
@@ -136,7 +139,7 @@ fn a_thread_that_never_arrives_is_named_and_the_others_go_on() {
 
     run.alarm().stop(Reason::Signal);
     until(|| run.warnings(r#"waiting for "main""#) == 1);
-    let (_, _late) = run.resume("late", || 0_u8).unwrap();
+    let _late = elsewhere("late");
     saver.safepoint(&state).unwrap_err();
     assert!(run.stopped().unwrap().unwrap_err().to_string().contains("late"));
 }
@@ -148,7 +151,9 @@ fn states_that_have_finished_or_not_begun_are_in_every_checkpoint() {
         let run = Run::start(&dir, mode);
         let (state, mut saver) = run.resume("main", || 0_u8).unwrap();
         if mode == MODES[0] {
-            run.resume("worker", || 0_u8).unwrap().1.finish(&42);
+            thread::scope(|it| {
+                _ = it.spawn(|| run.resume("worker", || 0_u8).unwrap().1.finish(&42))
+            });
         }
         for _ in 0..3 {
             saver.checkpoint(&state).unwrap();
@@ -196,7 +201,9 @@ fn a_nested_step_is_saved_with_its_loop_and_then_frees_its_name() {
     let within = copy_of(&dir);
     let within = Run::start(within.path(), Mode::Copy);
     assert_eq!(
-        ["rounds", "sweeps"].map(|name| within.resume::<u8>(name, saved).unwrap().0),
+        ["rounds", "sweeps"]
+            .map(|name| within.resume::<u8>(name, saved).unwrap())
+            .map(|(state, _)| state),
         [2, 20]
     );
 

@@ -10,9 +10,11 @@ use std::{env, fs};
 use rt_control::{SlurmJob, State, Time};
 use rt_policy::share::{Class, JobPolicy, JobSpec, Needs};
 
+use rt_core::text::shell_word;
+
 use super::queue::{self, Queue};
 use super::record::Ticket;
-use super::script::{directive, file_pattern, quote};
+use super::script::{directive, file_pattern};
 use super::{Attendant, Options, indices, tools, view};
 use crate::{Error, logbook, stored};
 
@@ -208,29 +210,29 @@ impl Submission {
     pub fn script(&self, qoe: &Path) -> String {
         let mut lines = vec!["#!/bin/bash".to_owned()];
         lines.extend(self.options.words().map(|word| {
-            directive(&word).unwrap_or_else(|| format!("# Give sbatch also: {}", quote(&word)))
+            directive(&word).unwrap_or_else(|| format!("# Give sbatch also: {}", shell_word(&word)))
         }));
-        lines.push(format!("cd {} || exit", quote(&self.place)));
+        lines.push(format!("cd {} || exit", shell_word(&self.place)));
         // Not as arguments, which everyone on the node can see.
         lines.extend(self.env.iter().enumerate().map(|(index, (name, value))| {
-            format!("export {}{index}={}", Attendant::ENV, quote(format!("{name}={value}")))
+            format!("export {}{index}={}", Attendant::ENV, shell_word(format!("{name}={value}")))
         }));
         let Attendant { dir, command, policy, policy_text, progress, tries, margin } =
             &self.attendant;
         let flags = [
-            ("dir", Some(quote(dir))),
-            ("policy", policy.as_ref().map(quote)),
-            ("policy-text", policy_text.as_ref().map(quote)),
-            ("progress", progress.as_ref().map(quote)),
+            ("dir", Some(shell_word(dir))),
+            ("policy", policy.as_ref().map(shell_word)),
+            ("policy-text", policy_text.as_ref().map(shell_word)),
+            ("progress", progress.as_ref().map(shell_word)),
             ("tries", Some(tries.to_string())),
             ("margin", margin.as_ref().map(|margin| format!("{}s", Duration::as_secs(margin)))),
         ];
         let flags =
             flags.into_iter().filter_map(|(name, value)| Some(format!(" --{name}={}", value?)));
-        let command = Vec::from_iter(command.iter().map(quote)).join(" ");
+        let command = Vec::from_iter(command.iter().map(shell_word)).join(" ");
         lines.push(format!(
             "exec {} attend{} -- {command}\n",
-            quote(qoe),
+            shell_word(qoe),
             String::from_iter(flags)
         ));
         lines.join("\n")

@@ -27,6 +27,7 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let world = World::start();
     let status = Job::new()
+        .ignore_arguments()
         .parameter("size", args.size)
         .parameter("sweeps", args.sweeps)
         .ranks(world.rank, world.count, move |words| world.sum(words))

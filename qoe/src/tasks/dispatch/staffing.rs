@@ -160,7 +160,7 @@ impl Dispatch<'_> {
     }
 
     pub(super) fn greet(&mut self, at: usize, build: Option<String>, cores: usize) {
-        if build != self.runtime.ties.build() {
+        if build != self.runtime.ties.build.clone() {
             self.pool.lanes[at].failures = TRIES;
             return self
                 .lose(at, "the program there is another build; do not replace it while it runs");

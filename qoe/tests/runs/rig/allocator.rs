@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use std::sync::OnceLock;
 
 /// A process that starts with this variable set uses `qoe::Allocator`.
-pub(super) const COUNTED: &CStr = c"TEST_COUNTED";
+pub(super) const COUNTED: &CStr = c"QOE_TEST_COUNTED";
 
 #[global_allocator]
 static ALLOCATOR: Either = Either;

@@ -2,7 +2,7 @@
 
 use serde::ser::{self, Serialize};
 
-use super::{Done, Encoder, Heading, Name, Output, Value};
+use super::{Done, Encoder, Heading, Name, Output};
 use crate::codec::error::{Fault, Step};
 use crate::codec::format::{MAX_DEPTH, Tag};
 
@@ -39,7 +39,7 @@ impl<'a, O: Output> Container<'a, O> {
     fn item<T: Serialize + ?Sized, const IN_SEQ: bool>(&mut self, value: &T) -> Done {
         let (index, variant) = (self.count, self.variant);
         self.count += 1;
-        let outcome = value.serialize(Value::<O, IN_SEQ>(self.encoder));
+        let outcome = self.encoder.item::<T, IN_SEQ>(value);
         outcome.map_err(|fault| locate(fault, Step::Index(index), variant))
     }
 

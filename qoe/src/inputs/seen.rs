@@ -1,0 +1,168 @@
+//! The files and streams that the process has read so far: [`Seen`]. There is one, as there may be no run
+//! yet when the program reads its configuration.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs::File;
+use std::os::fd::RawFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+use parking_lot::Mutex;
+
+use super::ambient;
+use super::digest::{Stamp, digest};
+use super::readings::{Contents, Kind, Reading};
+use super::stream::Stream;
+use crate::observe::{descriptor_facts, path_of};
+
+pub(super) const STANDARD_INPUT: &str = "/dev/stdin";
+
+pub(super) const MOST_FILES: usize = 100_000;
+
+/// Files up to this size are hashed as they are opened, up to that sum. Others wait for a thread.
+const SMALL: u64 = 1 << 20;
+const AT_ONCE: u64 = 64 << 20;
+
+/// Whether the program is setting a stage up: it has passed no safe point since its start, or since a
+/// saver ended.
+pub(super) static IS_SETTING_UP: AtomicBool = AtomicBool::new(true);
+
+/// Whether standard input has been found to be a file, or has been read after the set-up.
+static IS_INPUT_SETTLED: AtomicBool = AtomicBool::new(false);
+
+/// The pipe that the program has last opened by name, as with `<(…)`.
+static NAMED_PIPE: AtomicI32 = AtomicI32::new(-1);
+
+pub(super) static SEEN: Mutex<Seen> = Mutex::new(Seen {
+    files: BTreeMap::new(),
+    unhashed: VecDeque::new(),
+    hashed_at_once: 0,
+    written: BTreeSet::new(),
+    streams: BTreeMap::new(),
+    named_pipe: None,
+});
+
+pub(super) struct Seen {
+    pub(super) files: BTreeMap<PathBuf, Reading>,
+    pub(super) unhashed: VecDeque<PathBuf>,
+    hashed_at_once: u64,
+    /// Files that are the program's to change, and so no inputs.
+    pub(super) written: BTreeSet<PathBuf>,
+    pub(super) streams: BTreeMap<PathBuf, Stream>,
+    named_pipe: Option<(PathBuf, u64)>,
+}
+
+impl Seen {
+    /// Takes the file as it is now. `stamp` is `None` if there is none.
+    pub(super) fn add(&mut self, name: &Path, stamp: Option<Stamp>, kind: Kind) {
+        let is_new = !self.files.contains_key(name);
+        if is_new && self.files.len() >= MOST_FILES || self.written.contains(name) {
+            return;
+        }
+        let contents =
+            stamp.map(|stamp| Contents { stamp, digest: self.hash_if_small(name, stamp) });
+        if contents.as_ref().is_some_and(|contents| contents.digest.is_none()) {
+            self.unhashed.push_back(name.to_owned());
+        }
+        self.files.insert(name.to_owned(), Reading { contents, kind });
+    }
+
+    fn hash_if_small(&mut self, name: &Path, stamp: Stamp) -> Option<String> {
+        if stamp.len > SMALL || self.hashed_at_once >= AT_ONCE {
+            return None;
+        }
+        self.hashed_at_once += stamp.len.max(4096);
+        digest(&File::open(path_of(name)).ok()?, stamp.len, || true).ok()
+    }
+
+    /// Takes a file that the program reads, which may be known already.
+    pub(super) fn read(&mut self, name: &Path, stamp: Option<Stamp>, kind: Kind) {
+        let Some(known) = self.files.get_mut(name) else { return self.add(name, stamp, kind) };
+        known.kind = known.kind.max(kind);
+        let known = known.clone();
+        if known.contents.as_ref().map(|contents| contents.stamp) == stamp
+            || known.kind > Kind::Read
+        {
+            return;
+        }
+        self.add(name, stamp, known.kind);
+        let digest = |reading: &Reading| reading.contents.as_ref().map(|it| it.digest.clone());
+        if self
+            .files
+            .get(name)
+            .is_some_and(|now| digest(now) != digest(&known) || digest(now) == Some(None))
+        {
+            // It changes while the job runs and is read again, like the output of a child process.
+            self.disown(name);
+        }
+    }
+
+    /// Says whether it was taken for an input.
+    pub(super) fn disown(&mut self, name: &Path) -> bool {
+        self.written.insert(name.to_owned());
+        self.files.remove(name).is_some()
+    }
+}
+
+/// The program has opened a file for reading, or has found that there is none.
+pub(crate) fn note_opened(name: &Path, descriptor: Option<RawFd>) {
+    let (mut seen, is_setting_up) = (SEEN.lock(), IS_SETTING_UP.load(Ordering::Relaxed));
+    if !seen.files.contains_key(name) && (!is_setting_up || ambient::is_file(name)) {
+        return;
+    }
+    let Some(descriptor) = descriptor else {
+        // Libraries look for files of their own in many places.
+        return if name.is_relative() {
+            seen.read(name, None, Kind::Read)
+        };
+    };
+    match descriptor_facts(descriptor) {
+        Some(facts) if facts.is_file() => seen.read(name, Stamp::of(&facts), Kind::Read),
+        Some(facts) if facts.file_type().is_fifo() && !seen.streams.contains_key(name) => {
+            seen.named_pipe = Some((name.to_owned(), facts.ino()));
+            NAMED_PIPE.store(descriptor, Ordering::Relaxed);
+        }
+        _ => {}
+    }
+}
+
+/// The program is about to write, move or remove a file. Says whether it was taken for an input.
+pub(crate) fn note_changed(name: &Path) -> bool {
+    let mut seen = SEEN.lock();
+    let may_be_read = IS_SETTING_UP.load(Ordering::Relaxed) && seen.written.len() < MOST_FILES;
+    (may_be_read || seen.files.contains_key(name)) && seen.disown(name)
+}
+
+pub(crate) fn may_be_stream(descriptor: RawFd) -> bool {
+    descriptor == libc::STDIN_FILENO && !IS_INPUT_SETTLED.load(Ordering::Relaxed)
+        || descriptor == NAMED_PIPE.load(Ordering::Relaxed)
+}
+
+pub(crate) fn note_read(descriptor: RawFd, bytes: &[u8]) {
+    let (mut seen, is_setting_up) = (SEEN.lock(), IS_SETTING_UP.load(Ordering::Relaxed));
+    let Some(facts) = descriptor_facts(descriptor) else { return };
+    let name = if descriptor == libc::STDIN_FILENO {
+        IS_INPUT_SETTLED.store(facts.is_file() || !is_setting_up, Ordering::Relaxed);
+        Some(PathBuf::from(STANDARD_INPUT))
+    } else {
+        let pipe =
+            seen.named_pipe.clone().filter(|(_, inode)| is_setting_up && *inode == facts.ino());
+        NAMED_PIPE.store(pipe.as_ref().map_or(-1, |_| descriptor), Ordering::Relaxed);
+        pipe.map(|(name, _)| name)
+    };
+    match name {
+        Some(name) if facts.is_file() => seen.read(&name, Stamp::of(&facts), Kind::Read),
+        Some(name) if is_setting_up => seen.streams.entry(name).or_default().add(bytes),
+        _ => {}
+    }
+}
+
+/// What is read from now on depends on where the job is, and so differs from run to run.
+pub(super) fn end_set_up() {
+    IS_SETTING_UP.store(false, Ordering::Relaxed);
+    NAMED_PIPE.store(-1, Ordering::Relaxed);
+    if !SEEN.lock().streams.is_empty() {
+        IS_INPUT_SETTLED.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,104 @@
+//! Sees which variables and files the program reads, and which files it creates.
+//!
+//! The executable gets its own `getenv`, `open` and a few more (`calls`), which pass each call on to the
+//! C library. That is exact where a search for names in the executable would guess, it works from before
+//! `main`, and it needs no privileges. This file says what the calls mean. What qoe does itself is
+//! [unaccounted](rt_core::operator::unaccounted), and goes unseen.
+
+mod calls;
+mod variables;
+
+use std::os::fd::RawFd;
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rt_core::operator::{is_unaccounted, unaccounted};
+
+pub(crate) use self::calls::{descriptor_facts, redirect};
+pub(crate) use self::variables::{names as variables, note as note_variable};
+use crate::outputs::Creation;
+use crate::{inputs, outputs};
+
+/// The process to observe. A child that it forks has the same code, and perhaps a lock that is held.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// Observes this process, also if it is a child of the one that the program began as.
+pub(crate) fn adopt() {
+    PROCESS.store(std::process::id(), Ordering::Relaxed);
+}
+
+/// Whether the calls of Rust's library come by us. They do not if that is linked dynamically.
+pub(crate) fn is_working() -> bool {
+    _ = std::env::var_os(variables::PROBE);
+    variables::names().iter().any(|name| name == variables::PROBE)
+}
+
+/// Runs `look` if the call is the program's, and so that the calls which it makes itself are not.
+fn observe<R>(look: impl FnOnce() -> R) -> Option<R> {
+    let is_the_programs =
+        !is_unaccounted() && PROCESS.load(Ordering::Relaxed) == std::process::id();
+    is_the_programs.then(|| unaccounted(look))
+}
+
+/// The folder in which the program was when it first used a file.
+pub(crate) fn home() -> &'static Path {
+    static HOME: OnceLock<PathBuf> = OnceLock::new();
+    HOME.get_or_init(|| std::env::current_dir().unwrap_or_default())
+}
+
+/// The name by which a file is stored: from [`home`] if it is in there, so that the job can move.
+pub(crate) fn name_of(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let is_movable = path.is_relative() || home().parent().is_some();
+    let name = absolute.strip_prefix(home()).ok().filter(|_| is_movable).unwrap_or(&absolute);
+    name.components().filter(|step| *step != Component::CurDir).collect()
+}
+
+/// The file that [`name_of`] has named.
+pub(crate) fn path_of(name: &Path) -> PathBuf {
+    home().join(name)
+}
+
+fn is_creation(flags: libc::c_int) -> bool {
+    let creating = libc::O_CREAT | libc::O_TRUNC;
+    flags & (creating | libc::O_APPEND | libc::O_EXCL) == creating
+}
+
+/// `is_rust` says whether the writes to the file will be seen too.
+fn before_open(path: &Path, flags: libc::c_int, is_rust: bool) -> Creation {
+    if flags & libc::O_ACCMODE == libc::O_RDONLY {
+        return Creation::AsAsked;
+    }
+    let decide = || {
+        let name = name_of(path);
+        before_change_of(&name);
+        match is_creation(flags) {
+            true => outputs::before_creating(&name, is_rust),
+            false => Creation::AsAsked,
+        }
+    };
+    observe(decide).unwrap_or(Creation::AsAsked)
+}
+
+/// `descriptor` is `None` if there is no such file.
+fn after_open(path: &Path, flags: libc::c_int, descriptor: Option<RawFd>) {
+    observe(|| match (flags & libc::O_ACCMODE, descriptor) {
+        (libc::O_RDONLY, _) => inputs::note_opened(&name_of(path), descriptor),
+        (_, Some(descriptor)) if is_creation(flags) => {
+            outputs::after_creating(&name_of(path), descriptor)
+        }
+        _ => {}
+    });
+}
+
+/// The program is about to replace, move or remove a file.
+fn before_change(path: &Path) {
+    observe(|| before_change_of(&name_of(path)));
+}
+
+fn before_change_of(name: &Path) {
+    if inputs::note_changed(name) {
+        outputs::note_written(name);
+    }
+}

@@ -1,0 +1,100 @@
+//! Which run needs a file, and where a file goes that is in the way.
+//!
+//! A run with other arguments has another folder, and may write to the same file. So the run that writes
+//! `DIR/NAME` names its folder in `DIR/.qoe/claims/NAME` until it has finished.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::record::Record;
+
+const CLAIMS: &str = "claims";
+
+/// Where in the `.qoe` beside a file it is put.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shelf {
+    /// The result of a finished run, in the place of the one before.
+    Previous,
+    /// The file of a run that was given up, beside those of others.
+    Unfinished,
+    /// A file that the program was about to empty before its run had started.
+    Held,
+}
+
+/// `file` has no symbolic links in it.
+fn beside(file: &Path, folder: &str) -> PathBuf {
+    file.with_file_name(".qoe").join(folder).join(file.file_name().unwrap_or_default())
+}
+
+impl Shelf {
+    pub(super) fn place(self, file: &Path) -> PathBuf {
+        match self {
+            Self::Previous => beside(file, "previous"),
+            Self::Held => beside(file, "held"),
+            Self::Unfinished => {
+                let mut places =
+                    (1_u64..).map(|number| beside(file, &format!("unfinished-{number}")));
+                places.find(|place| !place.exists()).expect("the range has no end")
+            }
+        }
+    }
+
+    pub(super) fn put(self, file: &Path) -> io::Result<PathBuf> {
+        let place = self.place(file);
+        fs::create_dir_all(place.parent().unwrap_or(&place))?;
+        fs::rename(file, &place).map(|()| place)
+    }
+}
+
+/// The way from the file's folder to the run's, so that both can move together.
+fn way(file: &Path, run: &Path) -> PathBuf {
+    let from = file.parent().unwrap_or(file);
+    let common = from.components().zip(run.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(common).map(|_| Component::ParentDir);
+    up.chain(run.components().skip(common)).collect()
+}
+
+pub(super) fn claim(file: &Path, run: &Path) -> io::Result<()> {
+    let claim = beside(file, CLAIMS);
+    let write = || {
+        fs::create_dir_all(claim.parent().unwrap_or(&claim))?;
+        fs::write(&claim, way(file, run).as_os_str().as_encoded_bytes())
+    };
+    // Another run may be tidying the folder away.
+    rt_host::shielded(|| write().or_else(|_| write()))
+}
+
+/// The folder of the run that has last claimed the file.
+fn claimant(file: &Path) -> Option<PathBuf> {
+    let way = OsString::from_vec(fs::read(beside(file, CLAIMS)).ok()?);
+    file.parent()?.join(way).canonicalize().ok()
+}
+
+/// The folder of a run that needs the file, because it can be resumed or is running. `own` is this
+/// process's, whose lock it would lose by looking at it.
+pub(super) fn needed_by(file: &Path, own: Option<&Path>) -> Option<PathBuf> {
+    let run = claimant(file).filter(|run| Some(run.as_path()) != own)?;
+    let is_running = || {
+        File::open(run.join("lock"))
+            .is_ok_and(|lock| rt_host::lock::is_held(&lock).unwrap_or(false))
+    };
+    let can_resume = rt_checkpoint::inspect::has_checkpoints(&run)
+        && !Record::read(&run).is_ok_and(|it| it.spent);
+    (can_resume || is_running()).then_some(run)
+}
+
+/// A claim that stays behind does no harm, since its run has finished.
+pub(super) fn release(file: &Path, run: &Path) {
+    if claimant(file).is_some_and(|claimant| claimant == run) {
+        tidy(&beside(file, CLAIMS));
+    }
+}
+
+/// Removes a file of ours if it is there, and the folders that this leaves empty.
+pub(super) fn tidy(place: &Path) {
+    _ = fs::remove_file(place);
+    _ = place.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
+}

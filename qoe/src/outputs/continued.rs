@@ -1,0 +1,90 @@
+//! A file that the program has created again in a resumed run, and that was not emptied: [`Continued`].
+//!
+//! The program writes to its end. After each write, until its rows have joined the old ones, what it has
+//! repeated is taken out again.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::table::{Join, Table};
+
+pub(super) struct Continued {
+    file: File,
+    table: Table,
+    /// Where the new text starts.
+    start: u64,
+    /// Whether the old text has every row from before the checkpoint.
+    pub(super) is_whole: bool,
+}
+
+/// Why a file cannot be continued, to follow "and".
+pub(super) type Obstacle = String;
+
+const MAY_LACK_ROWS: &str =
+    "rows may have been lost in the program's buffer when the last run was killed";
+
+impl Continued {
+    /// `None` if there is nothing to go on from. `is_seen` says whether we hear of the program's writes.
+    pub(super) fn open(
+        path: &Path,
+        is_whole: bool,
+        is_seen: bool,
+    ) -> Result<Option<Self>, Obstacle> {
+        let start = path.metadata().map_or(0, |facts| facts.len());
+        if start == 0 {
+            return if is_whole { Ok(None) } else { Err(MAY_LACK_ROWS.to_owned()) };
+        }
+        let file = File::options().read(true).write(true).open(path).map_err(unreadable)?;
+        match Table::read(&mut BufReader::new(&file), is_whole).map_err(unreadable)? {
+            Some(table) if !is_whole && !table.has_rows() => Err(MAY_LACK_ROWS.to_owned()),
+            Some(table) if is_seen => Ok(Some(Self { file, table, start, is_whole })),
+            _ => {
+                Err("only a table whose first number grows from row to row can be continued"
+                    .to_owned())
+            }
+        }
+    }
+
+    /// Looks at what the program has written, and says whether its rows have joined the old ones.
+    pub(super) fn advance(&mut self) -> Result<bool, Obstacle> {
+        let mut text = Vec::new();
+        (&self.file).seek(SeekFrom::Start(self.start)).map_err(unreadable)?;
+        (&self.file).read_to_end(&mut text).map_err(unreadable)?;
+        let (mut rest, mut join) = (text.as_slice(), Join::Header);
+        while let (Join::Header, Some(end)) = (&join, rest.iter().position(|&byte| byte == b'\n')) {
+            let old = &mut BufReader::new(&self.file);
+            join = self.table.join(&rest[..=end], old, self.is_whole).map_err(unreadable)?;
+            if join == Join::Header {
+                rest = &rest[end + 1..];
+            }
+        }
+        let (offset, kept) = match join {
+            Join::Header => (self.start, rest),
+            Join::At(offset) => (offset, rest),
+            Join::Nowhere => (self.start, [].as_slice()),
+        };
+        if (offset, kept.len()) != (self.start, text.len()) {
+            let replaced =
+                self.file.set_len(offset).and_then(|()| self.file.write_all_at(kept, offset));
+            replaced.map_err(unreadable)?;
+        }
+        match join {
+            Join::Nowhere if self.is_whole => {
+                Err("its new rows do not follow from the old ones".to_owned())
+            }
+            Join::Nowhere => Err(MAY_LACK_ROWS.to_owned()),
+            join => Ok(join != Join::Header),
+        }
+    }
+
+    /// For when the program has ended with no row that joined.
+    pub(super) fn conclude(&mut self) -> Result<(), Obstacle> {
+        if self.advance()? || self.is_whole { Ok(()) } else { Err(MAY_LACK_ROWS.to_owned()) }
+    }
+}
+
+fn unreadable(error: io::Error) -> Obstacle {
+    format!("it cannot be continued: {error}")
+}

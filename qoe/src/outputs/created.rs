@@ -1,0 +1,193 @@
+//! The files that the process has created so far, by its own means: [`Created`]. There is one, as the
+//! program may create a file before its run has started.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom};
+use std::os::fd::RawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+
+use super::claims::{self, Shelf};
+use super::continued::Continued;
+use super::keeper::Keeper;
+use crate::observe::{descriptor_facts, path_of, redirect};
+
+/// What is to become of a call that would create a file, or empty it.
+pub(crate) enum Creation {
+    AsAsked,
+    /// It is opened at its end.
+    Continued,
+    /// It is complete, so a file of this name is opened in its place, and removed.
+    Elsewhere(PathBuf),
+    Refused,
+}
+
+pub(super) static CREATED: Mutex<Created> = Mutex::new(Created {
+    open: BTreeMap::new(),
+    continued: BTreeMap::new(),
+    early: BTreeMap::new(),
+    keeper: None,
+});
+
+/// How many files are being [`Continued`].
+static CONTINUED: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) struct Created {
+    /// The program may have closed some of these, and used their descriptors again.
+    open: BTreeMap<RawFd, (PathBuf, (u64, u64))>,
+    pub(super) continued: BTreeMap<PathBuf, Continued>,
+    /// Those from before the run, and where what they held is, if an unfinished run needs that.
+    early: BTreeMap<PathBuf, Option<PathBuf>>,
+    pub(super) keeper: Option<Keeper>,
+}
+
+impl Created {
+    /// The files that the program has open.
+    fn open(&mut self) -> impl Iterator<Item = (RawFd, &PathBuf)> {
+        self.open.retain(|&descriptor, (_, file)| identity(descriptor) == Some(*file));
+        self.open.iter().map(|(&descriptor, (name, _))| (descriptor, name))
+    }
+
+    pub(super) fn open_names(&mut self) -> BTreeSet<PathBuf> {
+        self.open().map(|(_, name)| name.clone()).collect()
+    }
+
+    fn descriptor_of(&mut self, name: &Path) -> Option<RawFd> {
+        self.open().find(|(_, open)| *open == name).map(|(descriptor, _)| descriptor)
+    }
+
+    pub(super) fn add(&mut self, name: &Path, descriptor: RawFd) {
+        self.open.extend(identity(descriptor).map(|file| (descriptor, (name.to_owned(), file))));
+    }
+
+    pub(super) fn decide(&mut self, name: &Path, is_seen: bool) -> Creation {
+        let Some(keeper) = &mut self.keeper else {
+            self.hold(name);
+            return Creation::AsAsked;
+        };
+        // A file that is created twice before its rows have joined is still to be continued.
+        if self.continued.contains_key(name) && keeper.is_repeating() {
+            return Creation::Continued;
+        }
+        self.continued.remove(name);
+        let (creation, continued) = keeper.before_creating(name, is_seen);
+        self.continued.extend(continued.map(|continued| (name.to_owned(), continued)));
+        CONTINUED.store(self.continued.len(), Ordering::Relaxed);
+        creation
+    }
+
+    /// Keeps what a file holds from a program that has no run yet, if some run needs it.
+    fn hold(&mut self, name: &Path) {
+        if self.early.len() >= super::MOST_RESULTS || self.early.contains_key(name) {
+            return;
+        }
+        let file = path_of(name)
+            .canonicalize()
+            .ok()
+            .filter(|file| claims::needed_by(file, None).is_some());
+        let held = file.and_then(|file| {
+            // A process that ended before its run may have held it already.
+            let place = Shelf::Held.place(&file);
+            if place.exists() { Some(place) } else { Shelf::Held.put(&file).ok() }
+        });
+        self.early.insert(name.to_owned(), held);
+    }
+
+    /// Puts back what has been held. Gives the files from before the run, and for each that was held, the
+    /// one that the program has been writing to instead, which now has no name.
+    pub(super) fn put_back(&mut self) -> io::Result<Vec<(PathBuf, Option<File>)>> {
+        let put_back = |(name, held): (PathBuf, Option<PathBuf>)| {
+            let Some(held) = held else { return Ok((name, None)) };
+            let (new, file) = (File::open(path_of(&name))?, path_of(&name).canonicalize()?);
+            fs::rename(&held, file)?;
+            claims::tidy(&held);
+            Ok((name, Some(new)))
+        };
+        std::mem::take(&mut self.early).into_iter().map(put_back).collect()
+    }
+
+    /// Does with a file from before the run what would have been done within it.
+    pub(super) fn catch_up(&mut self, name: &Path, new: Option<File>) -> io::Result<()> {
+        let Some(mut new) = new else {
+            self.keeper.iter_mut().for_each(|keeper| keeper.note_created(name));
+            return Ok(());
+        };
+        let (descriptor, mut options) = (self.descriptor_of(name), File::options());
+        let empties = match self.decide(name, true) {
+            Creation::AsAsked => true,
+            Creation::Continued => false,
+            Creation::Elsewhere(_) | Creation::Refused => return Ok(()),
+        };
+        let mut file =
+            options.read(true).write(true).create(true).truncate(empties).open(path_of(name))?;
+        file.seek(SeekFrom::End(0))?;
+        io::copy(&mut new, &mut file)?;
+        self.advance(name);
+        if let Some(descriptor) = descriptor {
+            redirect(descriptor, Some(&file));
+            self.add(name, descriptor);
+        }
+        Ok(())
+    }
+
+    /// Says whether the program may go on writing to the file.
+    fn advance(&mut self, name: &Path) -> bool {
+        match self.continued.get_mut(name).map(Continued::advance) {
+            None | Some(Ok(false)) => {}
+            Some(Ok(true)) => {
+                self.continued.remove(name);
+                CONTINUED.store(self.continued.len(), Ordering::Relaxed);
+            }
+            Some(Err(obstacle)) => {
+                self.keeper.iter().for_each(|keeper| keeper.refuse_to_continue(name, &obstacle));
+                return false;
+            }
+        }
+        true
+    }
+}
+
+fn identity(descriptor: RawFd) -> Option<(u64, u64)> {
+    descriptor_facts(descriptor)
+        .filter(fs::Metadata::is_file)
+        .map(|facts| (facts.dev(), facts.ino()))
+}
+
+pub(crate) fn before_creating(name: &Path, is_seen: bool) -> Creation {
+    CREATED.lock().decide(name, is_seen)
+}
+
+pub(crate) fn after_creating(name: &Path, descriptor: RawFd) {
+    if identity(descriptor).is_some() {
+        redirect(descriptor, None);
+        CREATED.lock().add(name, descriptor);
+    }
+}
+
+/// The program has written to a file that was taken for an input.
+pub(crate) fn note_written(name: &Path) {
+    CREATED.lock().keeper.iter_mut().for_each(|keeper| keeper.note_written(name));
+}
+
+/// Only a regular file can be, which the standard streams rarely are.
+pub(crate) fn may_be_continued(descriptor: RawFd) -> bool {
+    descriptor > libc::STDERR_FILENO && CONTINUED.load(Ordering::Relaxed) > 0
+}
+
+/// Does a write of the program's, if it is to a file that is continued. Says whether it has been accepted.
+pub(crate) fn around_write(descriptor: RawFd, write: impl FnOnce()) -> bool {
+    // A signal handler may write to a pipe, and must not wait for the lock.
+    let Some(file) = identity(descriptor) else { return true };
+    let mut created = CREATED.lock();
+    let name =
+        created.open.values().find(|(_, known)| *known == file).map(|(name, _)| name.clone());
+    let Some(name) = name.filter(|name| created.continued.contains_key(name)) else { return true };
+    write();
+    let is_accepted = created.advance(&name);
+    redirect(descriptor, None);
+    is_accepted
+}

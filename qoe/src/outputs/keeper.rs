@@ -1,0 +1,183 @@
+//! Decides, for one run, what happens to a file that is about to be emptied: [`Keeper`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::MOST_RESULTS;
+use super::claims::{self, Shelf};
+use super::continued::Continued;
+use super::created::Creation;
+use super::ledger::Ledger;
+use crate::environment::Resume;
+use crate::journal::Journal;
+use crate::observe::{name_of, path_of};
+use crate::refusal::Refusal;
+
+/// How a file that the program has created, and has kept open over a safe point, was at a checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kept {
+    Open,
+    Closed,
+}
+
+pub(super) struct Keeper {
+    /// The run's folder. Its ranks claim files in its name.
+    pub(super) run: PathBuf,
+    pub(super) ledger: Ledger,
+    pub(super) resume: Resume,
+    pub(super) journal: Arc<Journal>,
+    pub(super) refusal: Arc<Refusal>,
+    pub(super) repetition: Box<dyn Fn() -> bool + Send>,
+    /// The generation that the run has resumed from, and its files that have not been created again yet.
+    pub(super) generation: u64,
+    pub(super) saved: BTreeMap<PathBuf, Kept>,
+    /// The time of that checkpoint, if it has format 1, which does not name such files.
+    pub(super) unlisted_since: Option<SystemTime>,
+    /// Those that this run has kept open over a safe point.
+    pub(super) kept: BTreeSet<PathBuf>,
+    pub(super) results: BTreeSet<PathBuf>,
+    /// The folders that the user has been told of.
+    pub(super) shelves: BTreeSet<PathBuf>,
+}
+
+impl Keeper {
+    pub(super) fn is_repeating(&self) -> bool {
+        (self.repetition)()
+    }
+
+    pub(super) fn before_creating(
+        &mut self,
+        name: &Path,
+        is_seen: bool,
+    ) -> (Creation, Option<Continued>) {
+        let path = path_of(name);
+        if let Some(continued) = self.unlisted(name, is_seen) {
+            return (Creation::Continued, Some(continued));
+        }
+        match self.saved.get(name) {
+            Some(Kept::Closed) if self.is_repeating() && path.exists() => {
+                let stand_in = path.with_file_name(format!(
+                    ".qoe-{}-{}",
+                    std::process::id(),
+                    nix::unistd::gettid()
+                ));
+                (Creation::Elsewhere(stand_in), None)
+            }
+            Some(Kept::Open) => {
+                let len = path.metadata().map_or(0, |facts| facts.len());
+                let continued = match Continued::open(
+                    &path,
+                    self.ledger.is_whole(name, self.generation, len),
+                    is_seen,
+                ) {
+                    Ok(continued) => continued,
+                    Err(obstacle) if self.resume == Resume::Force => {
+                        self.journal
+                            .warn_anew(format_args!("adding to {name:?}, although {obstacle}"));
+                        None
+                    }
+                    Err(obstacle) => {
+                        self.refuse_to_continue(name, &obstacle);
+                        return (Creation::Refused, None);
+                    }
+                };
+                self.saved.remove(name);
+                self.kept.insert(name.to_owned());
+                // With `force`, the rows are added however they join.
+                (
+                    Creation::Continued,
+                    continued.filter(|it| it.is_whole || self.resume != Resume::Force),
+                )
+            }
+            _ => match self.make_way(name) {
+                Ok(()) => {
+                    self.note_created(name);
+                    (Creation::AsAsked, None)
+                }
+                Err(_) => (Creation::Refused, None),
+            },
+        }
+    }
+
+    /// After a checkpoint of format 1, a table that was written to when that was saved is taken to have been open.
+    fn unlisted(&self, name: &Path, is_seen: bool) -> Option<Continued> {
+        let (since, path) = (self.unlisted_since?, path_of(name));
+        let was_open =
+            path.metadata().ok()?.modified().ok()? >= since && !self.results.contains(name);
+        Continued::open(&path, false, is_seen && was_open).ok()?
+    }
+
+    pub(super) fn note_created(&mut self, name: &Path) {
+        if self.saved.get(name) == Some(&Kept::Open) {
+            // It was created before the run, and no claim has kept it from being emptied.
+            let is_whole = self.ledger.is_whole(name, self.generation, 0);
+            if !is_whole && self.resume != Resume::Force {
+                self.refuse_to_continue(name, "it has been emptied before the run started");
+            }
+        }
+        self.saved.remove(name);
+        if self.results.len() < MOST_RESULTS {
+            self.results.insert(name.to_owned());
+        }
+    }
+
+    pub(super) fn refuse_to_continue(&self, name: &Path, obstacle: &str) {
+        self.refusal.of_the_checkpoint(format!(
+            "the program creates {name:?} anew in each run, and {obstacle}; the file is left as it was\n  \
+             help: a file from `rt.output` always goes on where it was"
+        ));
+    }
+
+    /// Sets a file aside that must not be emptied, or refuses to go on.
+    pub(super) fn make_way(&mut self, name: &Path) -> Result<(), String> {
+        let Ok(file) = path_of(name).canonicalize() else { return Ok(()) };
+        if !file.is_file() {
+            return Ok(());
+        }
+        let shelf = match claims::needed_by(&file, Some(&self.run)) {
+            Some(_) if self.resume == Resume::Never => Some(Shelf::Unfinished),
+            Some(run) => return Err(self.refusal.of_emptying(name, &name_of(&run))),
+            None => self.ledger.shelf(name),
+        };
+        let Some(shelf) = shelf else { return Ok(()) };
+        let place = shelf.put(&file).map_err(|error| {
+            self.refusal
+                .because(format!("{name:?} cannot be set aside: {error}; move or remove it"))
+        })?;
+        let folder = name_of(place.parent().unwrap_or(&place));
+        if self.shelves.insert(folder.clone()) {
+            let whose = if shelf == Shelf::Previous {
+                "last results"
+            } else {
+                "files of the unfinished run"
+            };
+            self.journal
+                .say(format_args!("the {whose}, such as {name:?}, are set aside in {folder:?}"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_written(&mut self, name: &Path) {
+        if let Err(error) = self.ledger.note_written(name) {
+            self.journal
+                .warn(format_args!("the files that the job writes cannot be recorded: {error}"));
+        }
+    }
+
+    /// Marks a file as one that a resumed run needs.
+    pub(super) fn claim(&mut self, name: &Path) {
+        self.note_written(name);
+        if let Err(error) =
+            path_of(name).canonicalize().and_then(|file| claims::claim(&file, &self.run))
+        {
+            self.journal.warn(format_args!(
+                "other runs cannot be told to leave this one's files alone: {error}"
+            ));
+        }
+    }
+}
