@@ -24,6 +24,11 @@ impl Failure {
         Self { message: message.to_string(), status: 1 }
     }
 
+    /// The same message with exit status 2, for a command whose status 1 is an answer.
+    pub(crate) fn into_usage(self) -> Self {
+        Self::usage(self.message)
+    }
+
     /// Writes the message to standard error, and gives the exit status.
     pub(crate) fn report(self) -> ExitCode {
         // If standard error is closed, the status is all that is left to tell.

@@ -15,6 +15,7 @@ mod run;
 mod scope;
 mod share;
 mod submit;
+mod verify;
 mod watch;
 
 use std::process::ExitCode;
@@ -51,6 +52,8 @@ enum Command {
     Report(watch::report::Args),
     /// List and verify the checkpoints of a run, and export what they hold
     Inspect(inspect::Args),
+    /// Stop and kill a program in a copy of its folder, and show whether it resumes to the same results
+    Verify(verify::Args),
     /// Measure what CPU and heap are worth to a program, and recommend a policy
     Profile(profile::Args),
     /// Run several jobs in one budget, and move CPU and memory to those that gain most
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Run(args) => run::run(args),
+        Command::Verify(args) => verify::run(&args),
         Command::Profile(args) => profile::run(&args),
         Command::Status(args) => watch::status::run(&args),
         Command::Top(args) => watch::top::run(&args),

@@ -42,6 +42,7 @@ mod stored;
 mod sys;
 mod tail;
 mod tap;
+pub mod verify;
 mod wait;
 mod work;
 
@@ -52,7 +53,7 @@ pub use event::Event;
 pub use job::{Ending, Job, Update};
 pub use launch::Launch;
 pub use pattern::Pattern;
-pub use relay::Relay;
+pub use relay::{Relay, ignores};
 
 /// How often a job is looked at.
 const TICK: Duration = Duration::from_millis(100);

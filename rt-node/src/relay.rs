@@ -48,9 +48,7 @@ impl Relay {
                 SignalFd::with_flags(&watched(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
             })
             .map_err(Error::of("watch for signals"))?;
-        let status = measure::open(std::process::id()).as_ref().and_then(measure::status);
-        let ignored = status.map_or(0, |status| status.sigign);
-        Ok(Self { arrivals, ignored, witness: None, interruption: None })
+        Ok(Self { arrivals, ignored: ignored(), witness: None, interruption: None })
     }
 
     /// The number of the last signal that has asked this process to end.
@@ -125,6 +123,16 @@ impl Relay {
         let all = arrivals.fold(0, |all, arrival| all | 1 << (arrival.ssi_signo - 1));
         all & !(self.ignored & !bit(Signal::SIGUSR1))
     }
+}
+
+/// Whether this process ignores the signal of this number, as it does SIGHUP under `nohup`.
+pub fn ignores(signal: i32) -> bool {
+    Signal::try_from(signal).is_ok_and(|signal| ignored() & bit(signal) != 0)
+}
+
+fn ignored() -> u64 {
+    let status = measure::open(std::process::id()).as_ref().and_then(measure::status);
+    status.map_or(0, |status| status.sigign)
 }
 
 fn bit(signal: Signal) -> u64 {

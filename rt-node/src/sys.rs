@@ -13,6 +13,12 @@ pub(crate) fn unblock_in_child(command: &mut Command, signals: SigSet) {
     unsafe { command.pre_exec(move || Ok(signals.thread_unblock()?)) };
 }
 
+/// Has the kernel kill the child if the thread that starts it ends first, as by SIGKILL.
+pub(crate) fn end_with_this_thread(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and neither it nor its error allocates.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+}
+
 /// Where SIGCHLD is ignored, as a parent may have left it, the kernel discards exit statuses.
 pub(crate) fn keep_exit_statuses() -> nix::Result<()> {
     // SAFETY: the default action runs no code of this process, and the old handler is not used.

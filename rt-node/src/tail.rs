@@ -4,13 +4,17 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::Pattern;
 use crate::pattern::{Lines, Tally};
 
 /// The most of a file that one look reads. The rest waits for the next.
 const PORTION: usize = 16 << 20;
+
+/// So much of a failed run's standard error is shown.
+const LAST_LINES: usize = 10;
+const LAST_BYTES: u64 = 4096;
 
 pub(crate) struct Tails {
     pattern: Pattern,
@@ -44,6 +48,17 @@ impl Tails {
         }
         self.tally
     }
+}
+
+/// The end of a failed run's standard error, or nothing if that cannot be read.
+pub(crate) fn last_lines(path: &Path) -> Vec<String> {
+    let mut bytes = Vec::new();
+    _ = File::open(path).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_BYTES)))?;
+        file.take(LAST_BYTES).read_to_end(&mut bytes)
+    });
+    let mut lines = Vec::from_iter(String::from_utf8_lossy(&bytes).lines().map(str::to_owned));
+    lines.split_off(lines.len().saturating_sub(LAST_LINES))
 }
 
 /// A user may empty a long output, and so does `echo >/dev/stderr`.

@@ -1,7 +1,6 @@
 //! Makes one run of a profile, in a scratch folder: [`Bench`].
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::Stdio;
 
@@ -9,11 +8,7 @@ use rt_host::cgroup::Cgroups;
 
 use super::record::Run;
 use super::{Profiler, Setting};
-use crate::{Error, Event, Launch, Relay};
-
-/// So much of a failed run's standard error is shown.
-const TAIL_LINES: usize = 10;
-const TAIL_BYTES: u64 = 4096;
+use crate::{Error, Event, Launch, Relay, tail};
 
 pub(super) struct Bench<'a> {
     profiler: &'a Profiler,
@@ -53,9 +48,8 @@ impl<'a> Bench<'a> {
             return Err(Error::Interrupted(signal));
         }
         if ending.status != 0 || ending.stop_signal.is_some() {
-            let said = tail(&stderr).unwrap_or_default();
-            let said = Vec::from_iter(said.lines());
-            let said = said[said.len().saturating_sub(TAIL_LINES)..].iter().copied();
+            let said = tail::last_lines(&stderr);
+            let said = said.iter().map(String::as_str);
             let stopped = ending.stop_signal.map(|_| "its policy stopped it");
             let lines = said.chain(stopped).chain(causes.iter().map(String::as_str));
             return Err(Error::Profile(format!(
@@ -79,11 +73,4 @@ fn heap_peak(dir: &Path) -> Option<u64> {
     let samples = fs::read_to_string(dir.join("samples.jsonl")).ok()?;
     let samples = samples.lines().flat_map(serde_json::from_str::<serde_json::Value>);
     samples.filter_map(|sample| sample["heap_peak_bytes"].as_u64()).max()
-}
-
-fn tail(path: &Path) -> io::Result<String> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

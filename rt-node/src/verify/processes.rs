@@ -1,0 +1,106 @@
+//! The processes of one run, none of which outlives it: [`Processes`].
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::{Pid, getpgid};
+use procfs::process::{FDPermissions, FDTarget};
+use rt_control::Interest;
+
+use crate::linked::Linked;
+use crate::measure;
+use crate::wait::wait;
+
+/// A killed process that waits for a disk may take this long to go.
+const LAST_WAIT: Duration = Duration::from_secs(10);
+
+/// The first process leads a process group of its own. It is not waited for until the end, so its id
+/// and the group's cannot pass to a stranger.
+pub(super) struct Processes<'a> {
+    first: Child,
+    linked: &'a mut Linked,
+    status: Option<i32>,
+}
+
+impl<'a> Processes<'a> {
+    pub(super) fn start(command: &mut Command, linked: &'a mut Linked) -> io::Result<Self> {
+        Ok(Self { first: command.spawn()?, linked, status: None })
+    }
+
+    fn group(&self) -> Pid {
+        Pid::from_raw(self.first.id() as i32)
+    }
+
+    fn is_in_group(group: Pid, id: u32) -> bool {
+        getpgid(Some(Pid::from_raw(id as i32))) == Ok(group)
+    }
+
+    /// Waits for at most `time`, and gives `meet` each linked program that starts, before that goes on.
+    pub(super) fn attend(&mut self, time: Duration, mut meet: impl FnMut(u32)) {
+        wait([Interest::Read(self.linked.socket())], time);
+        let (first, group) = (self.first.id(), self.group());
+        let is_ours = |id| Self::is_in_group(group, id) || measure::belongs(id, first, None);
+        self.linked.answer(None, is_ours).iter().for_each(|arrival| meet(arrival.process()));
+    }
+
+    /// A shell dies of a stop at once, while the program that it has started still saves.
+    pub(super) fn have_ended(&self) -> bool {
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        waitid(Id::Pid(self.group()), flags) != Ok(WaitStatus::StillAlive)
+            && self.linked.ids().next().is_none()
+    }
+
+    /// Signals all of them once, as a batch system does.
+    pub(super) fn signal(&self, signal: Signal) {
+        let mut others = measure::processes(self.first.id(), None);
+        others.extend(self.linked.ids());
+        others.retain(|&id| !Self::is_in_group(self.group(), id));
+        _ = killpg(self.group(), signal);
+        others.into_iter().for_each(|id| _ = kill(Pid::from_raw(id as i32), signal));
+    }
+
+    /// The files that the linked programs have open for writing.
+    pub(super) fn written_files(&self) -> BTreeSet<PathBuf> {
+        self.linked.ids().flat_map(written_files).collect()
+    }
+
+    /// Kills what is left, and gives the status of the first process as a shell would.
+    pub(super) fn end(&mut self) -> i32 {
+        if let Some(status) = self.status {
+            return status;
+        }
+        let all = measure::processes(self.first.id(), None);
+        let all =
+            Vec::from_iter(all.into_iter().chain(self.linked.ids()).filter_map(measure::open));
+        self.signal(Signal::SIGKILL);
+        let start = Instant::now();
+        while all.iter().any(measure::is_alive) && start.elapsed() < LAST_WAIT {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let status = self.first.wait().ok();
+        let status = status.and_then(|it| it.code().or(it.signal().map(|signal| 128 + signal)));
+        *self.status.insert(status.unwrap_or(1))
+    }
+}
+
+impl Drop for Processes<'_> {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// The regular files that a process has open for writing.
+pub(super) fn written_files(id: u32) -> impl Iterator<Item = PathBuf> {
+    let open = measure::open(id).and_then(|process| process.fd().ok()).into_iter().flatten();
+    let written = open.flatten().filter(|it| it.mode().contains(FDPermissions::WRITE));
+    written.filter_map(|descriptor| match descriptor.target {
+        FDTarget::Path(path) if path.is_file() => Some(path),
+        _ => None,
+    })
+}

@@ -1,0 +1,145 @@
+//! All that a verification knows of how a job saves: how it is made to save often, how it is stopped,
+//! and how it is seen to have saved, resumed or refused. This is the way of a program that links qoe.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rt_policy::{CheckpointMode, Every, Policy};
+use serde_json::Value;
+
+use crate::measure;
+
+/// What asks a job to save and stop.
+pub(super) const STOP: Signal = Signal::SIGTERM;
+
+/// What one run has logged.
+#[derive(Debug, Default)]
+pub(super) struct Seen {
+    pub(super) is_linked: bool,
+    pub(super) has_own_policy: bool,
+    pub(super) has_resumed: bool,
+    pub(super) checkpoints: usize,
+    pub(super) modes: BTreeSet<String>,
+    /// Whether it has saved at a stop.
+    pub(super) has_stopped: bool,
+    /// Whether a program has finished, and no other has started since.
+    pub(super) has_finished: bool,
+    pub(super) refusal: Option<String>,
+    pub(super) warning: Option<String>,
+}
+
+pub(super) struct Saving {
+    base: Policy,
+    policy_file: PathBuf,
+    /// The folders in which programs make the folders of their runs.
+    parents: BTreeSet<PathBuf>,
+    /// Each run's folder, and how much of its events has been read.
+    folders: BTreeMap<PathBuf, u64>,
+    pub(super) seen: Seen,
+}
+
+impl Saving {
+    pub(super) fn new(base: Policy, policy_file: PathBuf, command: &mut Command) -> Self {
+        command.env("QOE_POLICY", &policy_file);
+        let (parents, folders, seen) = Default::default();
+        Self { base, policy_file, parents, folders, seen }
+    }
+
+    /// Forgets the folders of the last job.
+    pub(super) fn begin_job(&mut self) {
+        self.folders.clear();
+        self.parents.clear();
+    }
+
+    /// Has the next run save at this interval and in this mode, or else as the user's policy says.
+    pub(super) fn begin_run(
+        &mut self,
+        often: Option<(Duration, CheckpointMode)>,
+    ) -> io::Result<()> {
+        self.seen = Seen::default();
+        let mut policy = self.base.clone();
+        if let Some((every, mode)) = often {
+            (policy.checkpoint.every, policy.checkpoint.mode) = (Every::Time(every), mode);
+        }
+        fs::write(&self.policy_file, policy.to_string())
+    }
+
+    /// Learns where a linked program will log, while it waits at its start.
+    pub(super) fn meet(&mut self, process: u32) {
+        self.seen.is_linked = true;
+        let Some(process) = measure::open(process) else { return };
+        let (Ok(here), Ok(variables)) = (process.cwd(), process.environ()) else { return };
+        let path = |name: &str| variables.get(OsStr::new(name)).filter(|it| !it.is_empty());
+        self.seen.has_own_policy |= path("QOE_POLICY").map(Path::new) != Some(&self.policy_file);
+        match path("QOE_DIR") {
+            Some(dir) => _ = self.folders.entry(here.join(dir)).or_default(),
+            None => _ = self.parents.insert(here.join(".qoe")),
+        }
+    }
+
+    /// Reads the events that are new.
+    pub(super) fn look(&mut self) {
+        for entry in self.parents.iter().flat_map(fs::read_dir).flatten().flatten() {
+            self.folders.entry(entry.path()).or_default();
+        }
+        let mut events = Vec::new();
+        for (folder, offset) in &mut self.folders {
+            // A log that is not there yet has no events.
+            _ = read_events(&folder.join("events.jsonl"), offset, &mut events);
+        }
+        events.sort_by(|one, other| one["time"].as_str().cmp(&other["time"].as_str()));
+        events.iter().for_each(|event| self.seen.absorb(event));
+    }
+
+    /// The files of the checkpoints. A new one shows that a save has begun.
+    pub(super) fn files(&self) -> BTreeSet<PathBuf> {
+        let listed = self.folders.keys().flat_map(|it| fs::read_dir(it.join("checkpoints")));
+        listed.flatten().flatten().map(|entry| entry.path()).collect()
+    }
+}
+
+impl Seen {
+    fn absorb(&mut self, event: &Value) {
+        let text = |name: &str| event[name].as_str().map(str::to_owned);
+        match event["event"].as_str().unwrap_or_default() {
+            "started" => self.has_finished = false,
+            "resumed" => self.has_resumed = true,
+            "checkpoint" => {
+                self.checkpoints += 1;
+                self.modes.extend(text("mode"));
+            }
+            "refused" => self.refusal = Some(text("message").unwrap_or_default()),
+            "warning" => self.warning = text("message"),
+            "ended" => {
+                self.has_stopped |= event["status"] == 75;
+                self.has_finished = event["status"] == 0;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Adds the whole lines after `offset`, and moves that on.
+fn read_events(path: &Path, offset: &mut u64, events: &mut Vec<Value>) -> io::Result<()> {
+    let length = path.metadata()?.len();
+    if length == *offset {
+        return Ok(());
+    } else if length < *offset {
+        // A full log has been set aside.
+        *offset = 0;
+    }
+    let (mut file, mut line) = (BufReader::new(File::open(path)?), Vec::new());
+    file.seek(SeekFrom::Start(*offset))?;
+    while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        *offset += line.len() as u64;
+        events.extend(serde_json::from_slice(&line).ok());
+        line.clear();
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Takes one job from a fresh start through interruptions to its end: [`Schedule`].
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fastrand::Rng;
+use rt_policy::CheckpointMode;
+
+use super::runner::{Disturbance, Plan, Runner};
+use super::{Doubt, Fault, Halt, Interruption, Outcome, Trial};
+
+/// After so many interruptions a job is left to finish.
+const MOST_INTERRUPTIONS: usize = 10;
+/// A run lasts for up to this share of an undisturbed one, so that about six span the job.
+const LONGEST_SHARE: f64 = 0.3;
+
+/// How a job is interrupted.
+pub(super) struct Schedule {
+    pub(super) by: Interruption,
+    pub(super) mode: CheckpointMode,
+    /// How long the job is expected to take.
+    pub(super) length: Duration,
+    /// How long a run may take before it counts as hung.
+    pub(super) patience: Duration,
+}
+
+/// How an interrupted job has ended.
+pub(super) enum End {
+    /// With the standard output of its last run, and of those before.
+    Finished {
+        printed: PathBuf,
+        printed_earlier: Vec<PathBuf>,
+    },
+    /// It has finished with no resume, or was hit when it had finished, so it shows nothing.
+    Missed {
+        warning: Option<String>,
+    },
+    Refused(String),
+    Fault(Fault),
+}
+
+impl Schedule {
+    fn plan(&self, earlier_runs: usize, random: &mut Rng) -> Plan {
+        let every = Duration::from_millis((self.length.as_millis() as u64 / 40).max(1));
+        let after = self.length.mul_f64(LONGEST_SHARE * random.f64());
+        let disturbance = match (self.by, earlier_runs % 5) {
+            _ if earlier_runs == MOST_INTERRUPTIONS => {
+                return Plan {
+                    disturbance: Disturbance::None,
+                    saves: None,
+                    patience: self.patience,
+                };
+            }
+            (Interruption::Stop, _) => Disturbance::Stop(after),
+            (Interruption::Kill, 1 | 4) => Disturbance::KillInSave(after),
+            (Interruption::Kill, 3) => Disturbance::KillEarly(every.mul_f64(random.f64())),
+            (Interruption::Kill, _) => Disturbance::Kill(after),
+        };
+        Plan { disturbance, saves: Some((every, self.mode)), patience: self.patience }
+    }
+
+    pub(super) fn follow(
+        &self,
+        runner: &mut Runner,
+        random: &mut Rng,
+    ) -> Result<(Trial, End), Halt> {
+        let mut trial = Trial {
+            by: self.by,
+            modes: Default::default(),
+            interruptions: 0,
+            in_mid_save: 0,
+            resumes: 0,
+            outcome: Outcome::NeverResumed,
+        };
+        let mut printed_earlier = Vec::new();
+        let end = loop {
+            let mut run = runner.run(&self.plan(trial.interruptions, random))?;
+            let is_first = trial.interruptions == 0;
+            trial.resumes += usize::from(run.seen.has_resumed);
+            trial.modes.append(&mut run.seen.modes);
+            let has_finished = run.status == 0 && !run.seen.has_stopped;
+            // A job that was hit on its way out rightly starts afresh.
+            let is_afresh =
+                !is_first && !run.seen.has_resumed && (has_finished || run.seen.checkpoints > 0);
+            if let Some(message) = run.seen.refusal {
+                break End::Refused(message);
+            } else if run.has_hung {
+                break End::Fault(Fault::Hung { waited_s: self.patience.as_secs_f64() });
+            } else if is_afresh || is_first && has_finished {
+                break End::Missed { warning: run.seen.warning };
+            } else if has_finished {
+                break End::Finished { printed: run.printed, printed_earlier };
+            } else if !run.was_interrupted && is_first {
+                return Err(Doubt::FailsUndisturbed(runner.failure(&run)).into());
+            } else if !run.was_interrupted {
+                break End::Fault(Fault::Failed(runner.failure(&run)));
+            } else if run.seen.has_finished {
+                break End::Missed { warning: None };
+            }
+            trial.interruptions += 1;
+            trial.in_mid_save += usize::from(run.was_saving);
+            printed_earlier.push(run.printed);
+        };
+        Ok((trial, end))
+    }
+}
