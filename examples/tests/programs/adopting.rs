@@ -1,7 +1,5 @@
 //! The programs that are built on other people's crates.
 
-use std::fs;
-
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::Value;
 
@@ -21,22 +19,10 @@ fn progress(job: &Job) -> [Option<f64>; 2] {
     ["done", "total"].map(|field| last[field].as_f64())
 }
 
-/// Checks that killed runs write the `out.csv` of an undisturbed one, and gives that run and file.
-fn writes_the_same_file(program: &'static str, commands: &[&[&str]]) -> (Ended, String) {
-    let job = Job::new(program);
-    let (undisturbed, table) = (job.run(commands[0]), job.read("out.csv"));
-    let check = &|job: &Job, ended: &Ended| {
-        assert_eq!(ended.stdout, undisturbed.stdout);
-        assert!(fs::read(job.path("out.csv")).unwrap() == table.as_bytes(), "the files differ");
-    };
-    Ordeal { job: &|| Job::new(program), commands, check }.kill_and_terminate();
-    (undisturbed, table)
-}
-
 #[test]
 fn a_resumed_argmin_solve_equals_an_undisturbed_one() {
     let args = ["--size", "500"];
-    let undisturbed = Job::new(MINIMISE).run(&args);
+    let undisturbed = Job::new(MINIMISE).verify(&args);
     let answer = |name| undisturbed.answer(name).parse::<f64>().unwrap();
     assert!(answer("cost from 0") < 1e-10, "{undisturbed:?}");
     let iterations = answer("iterations from -0.5") + answer("iterations from 0");
@@ -45,14 +31,13 @@ fn a_resumed_argmin_solve_equals_an_undisturbed_one() {
         // No iteration is counted twice, so the first solve was not done again.
         assert_eq!(progress(job), [Some(iterations); 2]);
     };
-    let ordeal = Ordeal { job: &|| Job::new(MINIMISE), commands: &[&args], check };
-    ordeal.kill_in_every_mode();
-    ordeal.terminate();
+    Ordeal { job: &|| Job::new(MINIMISE), commands: &[&args], check }.kill();
 }
 
 #[test]
 fn an_integrator_with_ndarray_state_writes_the_same_file() {
-    let (ended, table) = writes_the_same_file(ORBIT, &[&["out.csv", "--years", "30"]]);
+    let job = Job::new(ORBIT);
+    let (ended, table) = (job.verify(&["out.csv", "--years", "30"]), job.read("out.csv"));
     // After whole years the planet is back where it began.
     assert!((ended.answer("x").parse::<f64>().unwrap() - 0.5).abs() < 1e-5, "{ended:?}");
     assert_eq!(table.lines().count(), 1 + 30 * 500);
@@ -61,7 +46,14 @@ fn an_integrator_with_ndarray_state_writes_the_same_file() {
 #[test]
 fn monte_carlo_writes_the_same_file_with_any_number_of_threads() {
     let args = |threads| ["out.csv", "--walks", "1500", "--threads", threads];
-    let (_, table) = writes_the_same_file(WALKS, &[&args("1"), &args("2")]);
+    let job = Job::new(WALKS);
+    let (undisturbed, table) = (job.verify(&args("2")), job.read("out.csv"));
+    let check = &|job: &Job, ended: &Ended| {
+        assert_eq!(ended.stdout, undisturbed.stdout);
+        assert!(job.read("out.csv") == table, "the files differ");
+    };
+    Ordeal { job: &|| Job::new(WALKS), commands: &[&args("1"), &args("2")], check }.kill();
+
     let rows = table.strip_prefix("walk,x,y\n").unwrap().lines();
     let ends = rows.flat_map(|row| row.split(',').skip(1)).map(|it| it.parse::<f64>().unwrap());
     // The mean square of the distance is the number of steps, here with an error of about 3%.
@@ -75,8 +67,9 @@ fn a_tokio_program_has_each_answer_once() {
         assert_eq!(ended.answer("sum"), (600 * 601 * 1201 / 6).to_string());
         assert_eq!(progress(job), [Some(600.0); 2]);
     };
-    Ordeal { job: &|| Job::new(QUERIES), commands: &[&["--count", "600"]], check }
-        .kill_and_terminate();
+    let (job, args) = (Job::new(QUERIES), ["--count", "600"]);
+    check(&job, &job.verify(&args));
+    Ordeal { job: &|| Job::new(QUERIES), commands: &[&args], check }.kill();
 }
 
 #[test]
@@ -104,7 +97,9 @@ fn a_program_with_children_and_mimalloc_counts_each_case_once() {
         assert_eq!(ended.answer("sum"), (150 * 151 * 301 / 6).to_string());
         assert_eq!(progress(job), [Some(150.0); 2]);
     };
-    Ordeal { job: &|| Job::new(CASES), commands: &[&args], check }.kill_and_terminate();
+    let job = Job::new(CASES);
+    check(&job, &job.verify(&args));
+    Ordeal { job: &|| Job::new(CASES), commands: &[&args], check }.kill();
 }
 
 #[test]

@@ -1,5 +1,4 @@
 use crate::job::{ALIGN, Ended, Job};
-use crate::ordeal::Ordeal;
 use crate::real_input;
 
 fn align(a: &str, b: &str) -> Ended {
@@ -12,9 +11,7 @@ fn two_genomes_survive_kills() {
     else {
         return;
     };
-    let check = &|_: &Job, ended: &Ended| assert_eq!(ended.answer("distance"), "3315");
-    Ordeal { job: &|| Job::new(ALIGN), commands: &[&[&human, &orangutan]], check }
-        .kill_in_every_mode();
+    assert_eq!(Job::new(ALIGN).verify(&[&human, &orangutan]).answer("distance"), "3315");
 }
 
 #[test]

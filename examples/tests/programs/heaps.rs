@@ -1,7 +1,6 @@
 use serde_json::Value;
 
-use crate::job::{Ended, Job};
-use crate::ordeal::Ordeal;
+use crate::job::Job;
 
 /// Each holds about 1 MiB that it needs, and fills over 30 MiB if it may.
 const PROGRAMS: [(&str, &[&str]); 2] = [
@@ -41,12 +40,8 @@ fn live_data_over_the_maximum_is_kept_with_a_warning() {
 }
 
 #[test]
-fn both_survive_ctrl_c() {
+fn both_survive_stops_and_kills() {
     for (program, args) in PROGRAMS {
-        let whole = Job::new(program).run(args);
-        let check = &|_: &Job, ended: &Ended| {
-            assert_eq!(ended.answer("checksum"), whole.answer("checksum"));
-        };
-        Ordeal { job: &|| Job::new(program), commands: &[args], check }.press_ctrl_c();
+        assert_eq!(Job::new(program).verify(args).answer("checksum").len(), 16);
     }
 }

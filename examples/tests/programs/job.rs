@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use rt_node::verify::{Part, Verdict, Verifier};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -56,6 +57,19 @@ impl Job {
 
     pub(crate) fn run(&self, args: &[&str]) -> Ended {
         self.start(args).wait()
+    }
+
+    /// Checks that stops, and kills in every mode, change no result. Only the order of rows may be left
+    /// out. Then runs the job undisturbed, for the caller to check its answer.
+    #[track_caller]
+    pub(crate) fn verify(&self, args: &[&str]) -> Ended {
+        let mut verifier = Verifier::new(self.program, args);
+        verifier.folder = self.dir.path().to_owned();
+        verifier.seed = crate::setting("QOE_TEST_SEED", 1);
+        let report = verifier.verify(&|| false, &|_| {}).unwrap();
+        assert_eq!(report.verdict, Verdict::Agree, "{report:#?}");
+        assert!(report.record.left_out.iter().all(|it| it.part == Part::Order), "{report:#?}");
+        self.run(args)
     }
 
     pub(crate) fn start(&self, args: &[&str]) -> Running<'_> {

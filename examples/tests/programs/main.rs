@@ -3,7 +3,7 @@
 //! | variable | means |
 //! |---|---|
 //! | `QOE_TEST_DATA` | the folder of the real inputs; by default `../shared/data` beside the checkout |
-//! | `QOE_TEST_KILLS` | the least number of kills for each program and mode |
+//! | `QOE_TEST_KILLS` | the least number of kills in each ordeal |
 //! | `QOE_TEST_SEED` | the seed of the moments at which they come |
 
 mod adopting;
@@ -23,6 +23,11 @@ mod ranks;
 use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+/// The number in the variable, if that is set.
+fn setting(variable: &str, default: u64) -> u64 {
+    env::var(variable).map_or(default, |value| value.parse().expect(variable))
+}
 
 /// The path of a real input, or `None` if the test must be skipped for lack of it.
 fn real_input(name: &str) -> Option<String> {

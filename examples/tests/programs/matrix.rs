@@ -1,5 +1,4 @@
 use crate::job::{Ended, Job, SOR};
-use crate::ordeal::Ordeal;
 use crate::real_input;
 
 const ARGS: [&str; 2] = ["--matrix", "a.mtx"];
@@ -30,19 +29,16 @@ fn chain(n: u32) -> (String, f64) {
 fn the_power_network_survives_kills() {
     let Some(matrix) = real_input("1138_bus.mtx") else { return };
     let args = ["--matrix", &matrix];
-    let undisturbed = Job::new(SOR).run(&args);
+    let undisturbed = Job::new(SOR).verify(&args);
     assert!(undisturbed.answer("norm").starts_with("9573.843"), "{undisturbed:?}");
     // Gauss-Seidel takes millions.
     assert!(undisturbed.answer("sweeps").parse::<u32>().unwrap() < 50_000, "{undisturbed:?}");
-    let check = &|_: &Job, ended: &Ended| assert_eq!(ended.stdout, undisturbed.stdout);
-    Ordeal { job: &|| Job::new(SOR), commands: &[&args], check }.kill_in_every_mode();
 }
 
 #[test]
-fn a_chain_has_its_exact_solution_and_goes_on_after_ctrl_c() {
+fn a_chain_has_its_exact_solution_and_survives_kills() {
     let (text, norm) = chain(2000);
-    let job = &|| Job::new(SOR).with_file("a.mtx", &text);
-    Ordeal { job, commands: &[&ARGS], check: &|_, ended| assert_norm(ended, norm) }.press_ctrl_c();
+    assert_norm(&Job::new(SOR).with_file("a.mtx", text).verify(&ARGS), norm);
 }
 
 #[test]

@@ -23,6 +23,22 @@ fn every_pair_is_printed_in_order_and_a_bad_record_is_named() {
     run(">a\nACGT\n>b\nAC1\n").assert_failed(1, "record 2 has '1' at 3");
 }
 
+fn random_records(count: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(7);
+    let record = |number| {
+        let letters =
+            (0..random.usize(600..900)).map(|_| random.choice("ACGT".as_bytes()).unwrap());
+        format!(">r{number}\n{}\n", String::from_iter(letters.map(|&letter| letter as char)))
+    };
+    (0..count).map(record).collect()
+}
+
+#[test]
+fn finished_pairs_survive_stops_and_kills() {
+    let ended = Job::new(PAIRS).with_file("a.fa", random_records(30)).verify(&["a.fa"]);
+    assert_eq!(ended.stdout.lines().count(), 30 * 29 / 2);
+}
+
 /// The job of [`PAIRS`] on both nodes, with one thread on each.
 struct Spread<'a> {
     cluster: &'a Cluster,
@@ -32,13 +48,7 @@ struct Spread<'a> {
 
 impl<'a> Spread<'a> {
     fn start(cluster: &'a Cluster, records: usize) -> Self {
-        let mut random = fastrand::Rng::with_seed(7);
-        let mut record = |number| {
-            let letters =
-                (0..random.usize(600..900)).map(|_| random.choice("ACGT".as_bytes()).unwrap());
-            format!(">r{number}\n{}\n", String::from_iter(letters.map(|&letter| letter as char)))
-        };
-        let fasta = String::from_iter((0..records).map(&mut record));
+        let fasta = random_records(records);
         let expected = Job::new(PAIRS).with_file("a.fa", &fasta).run(&["a.fa"]).stdout;
         assert_eq!(expected.lines().count(), records * (records - 1) / 2);
 

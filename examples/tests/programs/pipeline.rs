@@ -30,17 +30,16 @@ fn conservation() -> impl Fn(&Job, &Ended) {
 #[test]
 fn numbers_that_it_makes_survive_kills_and_ctrl_c() {
     let args = ["out.txt", "--count", &COUNT.to_string(), "--consumers", "3"];
-    let ordeal = Ordeal { job: &|| Job::new(PIPELINE), commands: &[&args], check: &conservation() };
-    ordeal.kill_in_every_mode();
-    ordeal.press_ctrl_c();
+    let (job, check) = (Job::new(PIPELINE), &conservation());
+    check(&job, &job.verify(&args));
+    Ordeal { job: &|| Job::new(PIPELINE), commands: &[&args], check }.press_ctrl_c();
 }
 
 #[test]
 fn numbers_that_it_reads_survive_kills() {
     let numbers: String = (1..=COUNT).rev().map(|number| format!("{number}\n")).collect();
-    let job = &|| Job::new(PIPELINE).with_file("in.txt", &numbers);
-    Ordeal { job, commands: &[&["out.txt", "--input", "in.txt"]], check: &conservation() }
-        .kill_in_every_mode();
+    let job = Job::new(PIPELINE).with_file("in.txt", numbers);
+    conservation()(&job, &job.verify(&["out.txt", "--input", "in.txt"]));
 }
 
 #[test]

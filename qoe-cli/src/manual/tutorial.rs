@@ -17,6 +17,8 @@ use super::{Desk, checkout};
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Built for tests, the program would need a quarter of an hour for this, so no run of it ends by itself.
 const LONG: &str = "target/release/heat 1000000";
+/// What the reader verifies, and what takes about as long when it is built for tests.
+const VERIFIED: [&str; 2] = ["heat 20000", "heat 500"];
 
 #[test]
 fn the_tutorial_does_what_it_says() {
@@ -41,6 +43,7 @@ fn the_tutorial_does_what_it_says() {
                         let command = format!("QOE_RESUME=force target/release/heat {steps}");
                         step.typed = step.typed.replace(LONG, &command);
                     }
+                    step.typed = step.typed.replace(VERIFIED[0], VERIFIED[1]);
                     let printed = terminal.enter(&step);
                     let answer = printed.lines().find(|line| line.starts_with("mean: "));
                     answers.extend(answer.map(|it| (it.to_owned(), printed.contains("resumed"))));

@@ -186,7 +186,9 @@ fn cause(doubt: &Doubt, record: &Record) -> String {
             format!("the program was ended, as it writes to your own {file:?} and not to the copy")
         }
         Doubt::NoSuchOutput { pattern } => format!("it writes no file that matches {pattern:?}"),
-        Doubt::NoResults => "the program writes no file, and prints no result at its end".into(),
+        Doubt::NoResults => {
+            "the program writes no result to a file, and prints none at its end".into()
+        }
         Doubt::DoesNotRepeat => "the results do not repeat even when it is undisturbed".into(),
         Doubt::NeverResumed { .. } if stops_agree => {
             "the results agree after stops, but it was never resumed after a kill".into()
@@ -243,7 +245,9 @@ fn trial(trial: &Trial) -> String {
     let modes = Vec::from_iter(trial.modes.iter().map(String::as_str)).join(" and ");
     let done = match trial.by {
         Interruption::Stop => counted(trial.interruptions, "stop"),
-        Interruption::Kill if modes.is_empty() => counted(trial.interruptions, "kill"),
+        Interruption::Kill if modes.is_empty() || trial.interruptions == 0 => {
+            counted(trial.interruptions, "kill")
+        }
         Interruption::Kill => format!(
             "{} ({} in mid-save) in the mode {modes}",
             counted(trial.interruptions, "kill"),

@@ -66,6 +66,11 @@ fn be_the_subject() -> ! {
         }
         Ok(())
     });
+    exit_with(status)
+}
+
+/// Ends a subject before the test harness can print its summary.
+pub(crate) fn exit_with(status: ExitCode) -> ! {
     std::process::exit((0..=u8::MAX).find(|&code| ExitCode::from(code) == status).unwrap().into())
 }
 

@@ -22,9 +22,10 @@ mod share;
 mod signals;
 mod slurm;
 mod soak;
+mod verify;
 mod watch;
 
-use std::process::Command;
+use std::process::{Command, Output};
 
 /// What a finished command left.
 struct Outcome {
@@ -33,11 +34,16 @@ struct Outcome {
     stderr: String,
 }
 
-fn qoe(args: &[&str]) -> Outcome {
-    let output = Command::new(env!("CARGO_BIN_EXE_qoe")).args(args).output().unwrap();
-    Outcome {
-        status: output.status.code(),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        Self {
+            status: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
     }
+}
+
+fn qoe(args: &[&str]) -> Outcome {
+    Command::new(env!("CARGO_BIN_EXE_qoe")).args(args).output().unwrap().into()
 }

@@ -142,13 +142,14 @@ impl Inquiry<'_> {
         };
         let mut fault = None;
         match end {
-            End::Finished { printed, mut printed_earlier } => {
+            End::Finished { printed, mut printed_earlier, was_abrupt } => {
                 if by == Interruption::Stop {
                     self.knowledge.stopped.clone_from(&printed_earlier);
                 } else {
                     printed_earlier.extend_from_slice(&self.knowledge.stopped);
                 }
                 let kept = self.kept();
+                let by = if was_abrupt { Interruption::Kill } else { by };
                 fault = self.confirmed_fault(&Results { files, printed, printed_earlier }, by)?;
                 fs::remove_dir_all(kept).map_err(Error::of("remove a trial's results"))?;
                 trial.outcome = Outcome::Agrees;

@@ -126,7 +126,11 @@ impl<'a> Mirror<'a> {
         let (mut folders, mut seen) = (VecDeque::from([top.clone()]), BTreeSet::new());
         while let Some(folder) = folders.pop_front() {
             let is_new = self.filled.insert(folder.clone()) || is_whole;
-            if !is_new || !seen.insert(folder.clone()) || self.root.parent() == Some(&folder) {
+            if !is_new
+                || !is_whole && is_tool_folder(&folder)
+                || !seen.insert(folder.clone())
+                || self.root.parent() == Some(&folder)
+            {
                 continue;
             }
             self.not_copied.remove(&folder);
@@ -144,9 +148,8 @@ impl<'a> Mirror<'a> {
                     if facts.is_symlink() { self.lead_to(&path)? } else { Some((path, facts)) };
                 let Some((path, facts)) = end else { continue };
                 if facts.is_dir() && !is_run_folder(&path) {
-                    let is_needed = is_whole || !is_tool_folder(&path);
                     self.add(&path, Entry::Folder)?;
-                    folders.extend(is_needed.then_some(path));
+                    folders.push_back(path);
                 } else if facts.is_file() && !self.entries.contains_key(&path) {
                     let cost = if is_linked(&path, &facts) { 0 } else { facts.len() };
                     if cost <= bytes && (is_whole || cost <= FOLDER_BYTES / 4) {

@@ -24,6 +24,8 @@ pub(super) struct Seen {
     pub(super) is_linked: bool,
     pub(super) has_own_policy: bool,
     pub(super) has_resumed: bool,
+    /// Whether a program has begun anew beside a checkpoint, as one does that was hit on its way out.
+    pub(super) is_afresh: bool,
     pub(super) checkpoints: usize,
     pub(super) modes: BTreeSet<String>,
     /// Whether it has saved at a stop.
@@ -34,13 +36,23 @@ pub(super) struct Seen {
     pub(super) warning: Option<String>,
 }
 
+/// The folder of one linked program.
+#[derive(Default)]
+struct Folder {
+    /// How much of its events has been read.
+    offset: u64,
+    /// Whether it has a checkpoint of unfinished work.
+    has_saved: bool,
+    /// Whether its program has started beside such a checkpoint, and has not resumed yet.
+    awaits_resume: bool,
+}
+
 pub(super) struct Saving {
     base: Policy,
     policy_file: PathBuf,
     /// The folders in which programs make the folders of their runs.
     parents: BTreeSet<PathBuf>,
-    /// Each run's folder, and how much of its events has been read.
-    folders: BTreeMap<PathBuf, u64>,
+    folders: BTreeMap<PathBuf, Folder>,
     pub(super) seen: Seen,
 }
 
@@ -89,9 +101,11 @@ impl Saving {
             self.folders.entry(entry.path()).or_default();
         }
         let mut events = Vec::new();
-        for (folder, offset) in &mut self.folders {
+        for (path, folder) in &mut self.folders {
+            let known = events.len();
             // A log that is not there yet has no events.
-            _ = read_events(&folder.join("events.jsonl"), offset, &mut events);
+            _ = read_events(&path.join("events.jsonl"), &mut folder.offset, &mut events);
+            events[known..].iter().for_each(|event| self.seen.is_afresh |= folder.absorb(event));
         }
         events.sort_by(|one, other| one["time"].as_str().cmp(&other["time"].as_str()));
         events.iter().for_each(|event| self.seen.absorb(event));
@@ -101,6 +115,22 @@ impl Saving {
     pub(super) fn files(&self) -> BTreeSet<PathBuf> {
         let listed = self.folders.keys().flat_map(|it| fs::read_dir(it.join("checkpoints")));
         listed.flatten().flatten().map(|entry| entry.path()).collect()
+    }
+}
+
+impl Folder {
+    /// Says whether the event shows that the program has begun anew beside a checkpoint.
+    fn absorb(&mut self, event: &Value) -> bool {
+        match event["event"].as_str().unwrap_or_default() {
+            "started" => self.awaits_resume = self.has_saved,
+            "resumed" => self.awaits_resume = false,
+            kind if kind == "checkpoint" || kind == "ended" && event["status"] == 0 => {
+                self.has_saved = kind == "checkpoint";
+                return self.awaits_resume;
+            }
+            _ => {}
+        }
+        false
     }
 }
 

@@ -11,8 +11,11 @@ use super::{Doubt, Fault, Halt, Interruption, Outcome, Trial};
 
 /// After so many interruptions a job is left to finish.
 const MOST_INTERRUPTIONS: usize = 10;
-/// A run lasts for up to this share of an undisturbed one, so that about six span the job.
-const LONGEST_SHARE: f64 = 0.3;
+/// The first run lasts for up to this share of an undisturbed one. Each later one may last longer by
+/// the second share, so that the interruptions reach the end of a job that its saves slow down.
+const SHARES: (f64, f64) = (0.25, 0.06);
+/// So many checkpoints are due in the time of an undisturbed run.
+const SAVES: u64 = 15;
 
 /// How a job is interrupted.
 pub(super) struct Schedule {
@@ -30,6 +33,8 @@ pub(super) enum End {
     Finished {
         printed: PathBuf,
         printed_earlier: Vec<PathBuf>,
+        /// Whether a run has ended with no chance to tidy up.
+        was_abrupt: bool,
     },
     /// It has finished with no resume, or was hit when it had finished, so it shows nothing.
     Missed {
@@ -41,8 +46,8 @@ pub(super) enum End {
 
 impl Schedule {
     fn plan(&self, earlier_runs: usize, random: &mut Rng) -> Plan {
-        let every = Duration::from_millis((self.length.as_millis() as u64 / 40).max(1));
-        let after = self.length.mul_f64(LONGEST_SHARE * random.f64());
+        let every = Duration::from_millis((self.length.as_millis() as u64 / SAVES).max(1));
+        let after = self.length.mul_f64((SHARES.0 + SHARES.1 * earlier_runs as f64) * random.f64());
         let disturbance = match (self.by, earlier_runs % 5) {
             _ if earlier_runs == MOST_INTERRUPTIONS => {
                 return Plan {
@@ -72,24 +77,24 @@ impl Schedule {
             resumes: 0,
             outcome: Outcome::NeverResumed,
         };
-        let mut printed_earlier = Vec::new();
+        let (mut printed_earlier, mut was_abrupt) = (Vec::new(), false);
         let end = loop {
             let mut run = runner.run(&self.plan(trial.interruptions, random))?;
             let is_first = trial.interruptions == 0;
             trial.resumes += usize::from(run.seen.has_resumed);
             trial.modes.append(&mut run.seen.modes);
             let has_finished = run.status == 0 && !run.seen.has_stopped;
-            // A job that was hit on its way out rightly starts afresh.
-            let is_afresh =
-                !is_first && !run.seen.has_resumed && (has_finished || run.seen.checkpoints > 0);
-            if let Some(message) = run.seen.refusal {
+            if run.seen.refusal.is_some() && self.by == Interruption::Stop && was_abrupt {
+                // A stop that finds no saver acts as a kill, so this says nothing of stops.
+                break End::Missed { warning: run.seen.refusal };
+            } else if let Some(message) = run.seen.refusal {
                 break End::Refused(message);
             } else if run.has_hung {
                 break End::Fault(Fault::Hung { waited_s: self.patience.as_secs_f64() });
-            } else if is_afresh || is_first && has_finished {
+            } else if run.seen.is_afresh || has_finished && trial.resumes == 0 {
                 break End::Missed { warning: run.seen.warning };
             } else if has_finished {
-                break End::Finished { printed: run.printed, printed_earlier };
+                break End::Finished { printed: run.printed, printed_earlier, was_abrupt };
             } else if !run.was_interrupted && is_first {
                 return Err(Doubt::FailsUndisturbed(runner.failure(&run)).into());
             } else if !run.was_interrupted {
@@ -97,6 +102,7 @@ impl Schedule {
             } else if run.seen.has_finished {
                 break End::Missed { warning: None };
             }
+            was_abrupt |= !run.seen.has_stopped;
             trial.interruptions += 1;
             trial.in_mid_save += usize::from(run.was_saving);
             printed_earlier.push(run.printed);

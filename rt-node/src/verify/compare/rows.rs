@@ -161,7 +161,8 @@ impl Summary {
             let hash = xxh3_64(line.as_bytes());
             summary.rows += 1;
             summary.sum = summary.sum.wrapping_add(hash);
-            let is_words = || line.contains(char::is_alphabetic);
+            let is_words =
+                || line.trim_start_matches(['#', '"', ' ']).starts_with(char::is_alphabetic);
             summary.headers += u64::from(*first.get_or_insert(hash) == hash && is_words());
         }
         Ok(summary)
