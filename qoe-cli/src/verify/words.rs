@@ -180,7 +180,7 @@ fn cause(doubt: &Doubt, record: &Record) -> String {
         Doubt::FailsUndisturbed(Failed { status, .. }) => {
             format!("the program fails with status {status} though nothing interrupts it")
         }
-        Doubt::Unlinked => "the program does not link qoe, so it is never resumed".into(),
+        Doubt::Unlinked => "the command does not link qoe, so it is never resumed".into(),
         Doubt::OwnPolicy => "the command sets or clears QOE_POLICY itself".into(),
         Doubt::WritesToOriginal { file } => {
             format!("the program was ended, as it writes to your own {file:?} and not to the copy")
@@ -215,7 +215,9 @@ fn remedy(doubt: &Doubt) -> &'static str {
         Doubt::FailsUndisturbed(_) => {
             "it runs in a copy of this folder; if it lacks a file there, name that with --input"
         }
-        Doubt::Unlinked => "verify a program that calls `qoe::run`, and runs on this machine",
+        Doubt::Unlinked => {
+            "name a program that calls `qoe::run`, with no `qoe run` or `qoe submit` before it"
+        }
         Doubt::OwnPolicy => "set it before `qoe verify`, which then adds its own checkpoints to it",
         Doubt::WritesToOriginal { .. } => {
             "check that file, and give the program a relative path, or the path as an argument"

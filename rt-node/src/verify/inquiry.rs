@@ -24,8 +24,11 @@ const TRIALS: [(Interruption, CheckpointMode); 4] = [
     (Interruption::Kill, CheckpointMode::Copy),
 ];
 
-/// A job that outruns its interruptions is tried so often, each time with earlier ones.
-const ATTEMPTS: u32 = 5;
+/// A job that outruns its interruptions is tried so often, each time with fewer or earlier ones.
+const ATTEMPTS: u32 = 6;
+
+/// A job is interrupted at most so often. One that has outrun that gets the second number from then on.
+const INTERRUPTIONS: (usize, usize) = (10, 4);
 
 /// The pauses of a run add up to at least this, so that a time in whole seconds changes.
 const LEAST_PAUSE: Duration = Duration::from_millis(1200);
@@ -52,6 +55,8 @@ pub(super) struct Knowledge {
     stopped: Vec<PathBuf>,
     /// Why a trial has shown nothing.
     doubt: Option<Doubt>,
+    /// Whether a job has been hit when it had finished.
+    has_missed: bool,
     jobs: usize,
 }
 
@@ -128,7 +133,10 @@ impl Inquiry<'_> {
     ) -> Result<Option<Fault>, Halt> {
         let slowest = self.knowledge.times.iter().max().copied().unwrap_or_default();
         let patience = 10 * slowest + Duration::from_secs(20);
-        let mut schedule = Schedule { by, mode, length: self.length(), patience };
+        let most_interruptions =
+            if self.knowledge.has_missed { INTERRUPTIONS.1 } else { INTERRUPTIONS.0 };
+        let mut schedule =
+            Schedule { by, mode, length: self.length(), most_interruptions, patience };
         let mut attempts = 0;
         let (mut trial, end, files) = loop {
             let (trial, end) = schedule.follow(&mut self.runner, random)?;
@@ -138,7 +146,8 @@ impl Inquiry<'_> {
                 break (trial, end, files);
             }
             self.discard()?;
-            schedule.length /= 3;
+            self.knowledge.has_missed = true;
+            schedule.hasten(&trial);
         };
         let mut fault = None;
         match end {

@@ -188,6 +188,10 @@ impl<'a> Mirror<'a> {
                 self.write(path, text.as_deref()).map(|facts| *known = stamp(&facts))
             }
         };
+        // A job that runs in the user's folder may have removed a file since it was listed.
+        if made.is_err() && path.symlink_metadata().is_err() {
+            return Ok(());
+        }
         self.entries.insert(path.to_owned(), entry);
         made.map_err(|error| io::Error::new(error.kind(), format!("{path:?}: {error}")))
     }
@@ -235,13 +239,13 @@ impl<'a> Mirror<'a> {
                 } else if facts.is_dir() {
                     added.extend((!is_intact).then(|| copy.clone()));
                     // What a build has put there is no result, and serves the next job too.
-                    if is_tool_folder(&copy) {
+                    if is_made_by_a_tool(&copy) {
                         added.pop_if(|last| *last == copy);
                         intact.extend(self.below(&path));
                     } else {
                         folders.push(path.clone());
                     }
-                } else if !is_intact && facts.is_file() {
+                } else if !is_intact && facts.is_file() && !is_made_by_a_tool(&copy) {
                     let kept = to.join(written.len().to_string());
                     fs::rename(copy, &kept)?;
                     written.push((path.clone(), kept));
@@ -275,6 +279,11 @@ fn is_run_folder(folder: &Path) -> bool {
 
 /// Whether it is a repository's history, or a cache such as cargo's `target`.
 fn is_tool_folder(folder: &Path) -> bool {
-    [".git", ".hg", ".svn", "__pycache__"].iter().any(|name| folder.ends_with(name))
-        || folder.join("CACHEDIR.TAG").exists()
+    is_made_by_a_tool(folder) || folder.join("CACHEDIR.TAG").exists()
+}
+
+/// The rest of `target` may hold a program's results.
+fn is_made_by_a_tool(path: &Path) -> bool {
+    let names = [".git", ".hg", ".svn", "__pycache__", "CACHEDIR.TAG", ".rustc_info.json"];
+    names.iter().any(|name| path.ends_with(name)) || path.join(".cargo-lock").exists()
 }

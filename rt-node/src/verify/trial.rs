@@ -9,8 +9,6 @@ use rt_policy::CheckpointMode;
 use super::runner::{Disturbance, Plan, Runner};
 use super::{Doubt, Fault, Halt, Interruption, Outcome, Trial};
 
-/// After so many interruptions a job is left to finish.
-const MOST_INTERRUPTIONS: usize = 10;
 /// The first run lasts for up to this share of an undisturbed one. Each later one may last longer by
 /// the second share, so that the interruptions reach the end of a job that its saves slow down.
 const SHARES: (f64, f64) = (0.25, 0.06);
@@ -23,6 +21,8 @@ pub(super) struct Schedule {
     pub(super) mode: CheckpointMode,
     /// How long the job is expected to take.
     pub(super) length: Duration,
+    /// After so many interruptions it is left to finish.
+    pub(super) most_interruptions: usize,
     /// How long a run may take before it counts as hung.
     pub(super) patience: Duration,
 }
@@ -45,11 +45,22 @@ pub(super) enum End {
 }
 
 impl Schedule {
+    /// Makes the next attempt likelier to show something than the one that was `missed`.
+    pub(super) fn hasten(&mut self, missed: &Trial) {
+        if missed.resumes == 0 || self.most_interruptions == 1 {
+            self.length /= 3;
+        }
+        // It was hit on its way out, which on a slow disk takes much of a short job's time.
+        if missed.interruptions > 0 {
+            self.most_interruptions = (missed.interruptions / 2).max(1);
+        }
+    }
+
     fn plan(&self, earlier_runs: usize, random: &mut Rng) -> Plan {
         let every = Duration::from_millis((self.length.as_millis() as u64 / SAVES).max(1));
         let after = self.length.mul_f64((SHARES.0 + SHARES.1 * earlier_runs as f64) * random.f64());
         let disturbance = match (self.by, earlier_runs % 5) {
-            _ if earlier_runs == MOST_INTERRUPTIONS => {
+            _ if earlier_runs == self.most_interruptions => {
                 return Plan {
                     disturbance: Disturbance::None,
                     saves: None,

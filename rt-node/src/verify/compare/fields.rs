@@ -24,6 +24,10 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A CPU time. No pause changes it, so a coarse one may agree in all undisturbed runs.
+static CPU_TIME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:cpu|CPU)(?:[ _]?(?:time|Time|secs?|seconds)|_s)\W*\d"));
+
 /// So many noisy columns are remembered of one result, which bounds the memory.
 const MOST_COLUMNS: usize = 100_000;
 /// So many kinds of lines with noise are shown of one result.
@@ -110,7 +114,7 @@ impl Noise {
     /// `header` is the first line of the result, which may have the titles of its columns.
     pub(super) fn learn(&mut self, versions: &[&str], header: &str) {
         let line = versions[0];
-        if versions.iter().all(|version| *version == line) {
+        if versions.iter().all(|version| *version == line) && !CPU_TIME.is_match(line) {
             return;
         }
         let fields = fields(line);
@@ -203,7 +207,8 @@ impl Noise {
 
 /// Which `fields` of the first version are not the same in all. If their number varies, all are not.
 fn varying(first: &[Match], versions: &[&str]) -> Vec<bool> {
-    let mut varying = vec![false; first.len()];
+    let times = Vec::from_iter(CPU_TIME.find_iter(versions[0]).map(|it| it.end() - 1));
+    let mut varying = Vec::from_iter(first.iter().map(|field| times.contains(&field.start())));
     for other in versions.iter().filter(|it| **it != versions[0]).map(|it| fields(it)) {
         for (index, varies) in varying.iter_mut().enumerate() {
             *varies |= other.len() != first.len() || other[index].as_str() != first[index].as_str();

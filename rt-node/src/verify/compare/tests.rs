@@ -69,6 +69,7 @@ fn a_timing_hides_nothing_beside_it_and_is_left_out_where_it_agreed_by_chance() 
     let undisturbed = ["x,ms\n5,1\n6,1\n7,  9\n", "x,ms\n5,2\n6,1\n7, 10\n"];
     assert_eq!(in_file("a", undisturbed, "x,ms\n5,3\n6,44\n7,100\n"), None);
     assert_eq!(in_file("a", undisturbed, "x,ms\n5,3\n6,1\n8,9\n"), Some((Symptom::Value, 4)));
+    assert_eq!(in_file("a", ["5, CPU time: 0.3\n"; 2], "5, CPU time: 0.1\n"), None);
     let bare = ["12345\n0.31\n", "12345\n0.32\n"];
     assert_eq!(in_file("a", bare, "12345\n0.1\n"), None);
     assert_eq!(in_file("a", bare, "12346\n0.1\n"), Some((Symptom::Value, 1)));
