@@ -17,8 +17,9 @@ use super::{Desk, checkout};
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Built for tests, the program would need a quarter of an hour for this, so no run of it ends by itself.
 const LONG: &str = "target/release/heat 1000000";
-/// What the reader verifies, and what takes about as long when it is built for tests.
-const VERIFIED: [&str; 2] = ["heat 20000", "heat 500"];
+/// What the reader verifies, and what takes about as long when it is built for tests. The shell's input is
+/// a pipe here, which `qoe verify` would read to its end.
+const VERIFIED: [&str; 2] = ["heat 20000", "heat 300 < /dev/null"];
 
 #[test]
 fn the_tutorial_does_what_it_says() {

@@ -33,6 +33,10 @@ const ENCODER: &str = "an encoder of the program's own was not finished at a che
 pub(super) fn step(step: Step) -> String {
     match step {
         Step::SilentInput => "standard input has given nothing for 2s, so the runs get none".into(),
+        Step::AwaitingInput => {
+            "waiting for the end of standard input; if the program reads none, add `< /dev/null`"
+                .into()
+        }
         Step::Building => {
             "cargo builds anew outside your folder; to save that time, name the built program"
                 .into()

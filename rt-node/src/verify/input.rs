@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rt_control::Interest;
 
+use super::Step;
 use crate::TICK;
 use crate::wait::wait;
 
@@ -19,15 +20,17 @@ const MOST_PIPED: u64 = 4 << 30;
 
 pub(super) enum Input {
     Nothing,
-    /// A pipe that stayed open and gave nothing.
-    Silent,
     /// A file, from this offset.
     File(PathBuf, u64),
 }
 
 impl Input {
     /// Takes this process's standard input. What comes through a pipe is kept in the file `spool`.
-    pub(super) fn take(spool: &Path, is_called_off: &dyn Fn() -> bool) -> io::Result<Self> {
+    pub(super) fn take(
+        spool: &Path,
+        is_called_off: &dyn Fn() -> bool,
+        tell: &dyn Fn(Step),
+    ) -> io::Result<Self> {
         let mut source = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let kind = source.metadata()?.file_type();
         if kind.is_file() {
@@ -37,16 +40,17 @@ impl Input {
             return Ok(Self::Nothing);
         }
         let (mut kept, mut buffer) = (File::create(spool)?, vec![0; 64 << 10]);
-        let (start, mut total) = (Instant::now(), 0);
+        let (start, mut total, mut has_told) = (Instant::now(), 0, false);
         while !is_called_off() {
-            if wait([Interest::Read(source.as_fd())], TICK) {
-                if total == 0 && start.elapsed() > SILENCE {
-                    return Ok(Self::Silent);
-                }
-                continue;
+            let is_silent = wait([Interest::Read(source.as_fd())], TICK);
+            if start.elapsed() > SILENCE && total == 0 && is_silent {
+                tell(Step::SilentInput);
+                return Ok(Self::Nothing);
+            } else if start.elapsed() > SILENCE && !std::mem::replace(&mut has_told, true) {
+                tell(Step::AwaitingInput);
             }
-            if is_called_off() {
-                break;
+            if is_silent || is_called_off() {
+                continue;
             }
             let count = source.read(&mut buffer)?;
             total += count as u64;

@@ -274,7 +274,8 @@ fn is_linked(path: &Path, facts: &Metadata) -> bool {
 
 /// Whether it holds qoe's checkpoints and logs, which are neither input nor result.
 fn is_run_folder(folder: &Path) -> bool {
-    folder.ends_with(".qoe") || ["events.jsonl", "lock"].iter().all(|it| folder.join(it).exists())
+    folder.file_name().is_some_and(|name| name == ".qoe")
+        || ["events.jsonl", "lock"].iter().all(|it| folder.join(it).exists())
 }
 
 /// Whether it is a repository's history, or a cache such as cargo's `target`.

@@ -66,6 +66,8 @@ pub struct Verifier {
 pub enum Step {
     /// Standard input is a pipe that gives nothing, so the runs get an empty one.
     SilentInput,
+    /// Standard input is a pipe that has not ended yet, and all of it is needed first.
+    AwaitingInput,
     /// The command is `cargo run`, which will build from nothing, apart from the user's `target`.
     Building,
     /// An undisturbed run begins. Those after the second are to confirm a difference.
@@ -174,13 +176,10 @@ impl Verifier {
         let is_called_off = || halt().is_some();
 
         let input = match self.passes_input {
-            true => Input::take(&scratch.join("stdin"), &is_called_off),
+            true => Input::take(&scratch.join("stdin"), &is_called_off, tell),
             false => Ok(Input::Nothing),
         };
         let input = input.map_err(Error::of("keep standard input for the runs"))?;
-        if matches!(input, Input::Silent) {
-            tell(Step::SilentInput);
-        }
         if redirect::cargo_run(&self.words).is_some() {
             tell(Step::Building);
         }
