@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -269,6 +270,8 @@ fn ctrl_c_leaves_no_process_and_no_copy() {
             .unwrap_or_default();
         id.ends_with('\n')
     });
+    let copy = fs::read_dir(&user.temporary).unwrap().next().unwrap().unwrap();
+    assert_eq!(copy.metadata().unwrap().mode() & 0o077, 0, "others can read the copy");
     running.signal(SIGINT);
     assert_eq!(running.wait().signal(), Some(SIGINT as i32));
     assert!(!is_alive(&id));

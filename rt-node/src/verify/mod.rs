@@ -24,7 +24,9 @@ mod saving;
 mod trial;
 
 use std::ffi::OsString;
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -170,7 +172,10 @@ impl Verifier {
         let outputs = &self.check(folder)?;
         let place = std::env::temp_dir();
         let attempt = format!("make a copy in {place:?}, which TMPDIR chooses");
-        let scratch = tempfile::Builder::new().prefix("qoe-verify-").tempdir_in(&place);
+        // Other users of the machine must not read what the user's own folder may hide from them.
+        let private = Permissions::from_mode(0o700);
+        let scratch =
+            tempfile::Builder::new().prefix("qoe-verify-").permissions(private).tempdir_in(&place);
         let guard = scratch.map_err(Error::of(&attempt))?;
         let scratch = &guard.path().canonicalize().map_err(Error::of(&attempt))?;
         let is_called_off = || halt().is_some();
