@@ -25,12 +25,18 @@ mod manual {
     struct Cpu;
     #[doc = include_str!("../../docs/domains.md")]
     struct Domains;
+    #[doc = include_str!("../../docs/files.md")]
+    struct Files;
     #[doc = include_str!("../../docs/heaps.md")]
     struct Heaps;
+    #[doc = include_str!("../../docs/inputs.md")]
+    struct Inputs;
     #[doc = include_str!("../../docs/progress.md")]
     struct Progress;
     #[doc = include_str!("../../docs/ranks.md")]
     struct Ranks;
+    #[doc = include_str!("../../docs/stages.md")]
+    struct Stages;
     #[doc = include_str!("../../docs/tasks.md")]
     struct Tasks;
     #[doc = include_str!("../../docs/tutorial.md")]
