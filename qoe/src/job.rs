@@ -197,8 +197,13 @@ impl Job {
         let allotment = rt_control::handover::announce();
         let ranks = self.ranks.clone();
         ranks.check().map_err(|error| Exit::new(Status::Usage, error))?;
-        let (env, opened, (problem, inputs)) =
-            ranks::agree(&ranks, unaccounted(|| self.read(journal)))?;
+        let read = || {
+            let env = Environment::read()?;
+            let opened = env.policy.as_deref().map(PolicyFile::open).transpose();
+            let opened = opened.map_err(|cause| Exit::new(Status::Usage, cause))?;
+            Ok((self.problem(&env, journal)?, env, opened))
+        };
+        let ((problem, inputs), env, opened) = ranks::agree(&ranks, unaccounted(read))?;
         let (file, policy) = opened.unzip();
         let policy = policy.unwrap_or_default();
         let runtime = unaccounted(|| {
@@ -252,14 +257,7 @@ impl Job {
         Ok((exit, if is_needless { ending.new_folder } else { NewFolder::default() }))
     }
 
-    /// Reads the environment and the policy, and finds what defines the problem.
-    fn read(
-        &self,
-        journal: &Journal,
-    ) -> Result<(Environment, Option<(PolicyFile, Policy)>, (Problem, Inputs)), Exit> {
-        let env = Environment::read()?;
-        let opened = env.policy.as_deref().map(PolicyFile::open).transpose();
-        let opened = opened.map_err(|cause| Exit::new(Status::Usage, cause))?;
+    fn problem(&self, env: &Environment, journal: &Journal) -> Result<(Problem, Inputs), Exit> {
         for path in &self.inputs {
             let facts = path.metadata().map_err(|error| {
                 Exit::new(Status::Failed, format!("cannot read the input {path:?}: {error}"))
@@ -273,6 +271,6 @@ impl Job {
         let arguments = if self.ignores_arguments { &[] } else { env.arguments.as_slice() };
         let arguments = defining_arguments(arguments, &self.ignored_flags, &self.ignored_options);
         let problem = Problem::new(&arguments, self.parameters.clone(), &self.inputs);
-        Ok((env, opened, (problem, Inputs::new(&arguments, &self.inputs, self.ignored.clone()))))
+        Ok((problem, Inputs::new(&arguments, &self.inputs, self.ignored.clone())))
     }
 }

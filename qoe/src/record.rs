@@ -165,7 +165,7 @@ mod tests {
     }
 
     #[test]
-    fn version_1_is_read_and_written_and_a_later_one_refused() {
+    fn each_version_is_read_and_a_later_one_refused() {
         let dir = tempfile::tempdir().unwrap();
         let sample = include_str!("../tests/samples/run-v1.json");
         fs::write(dir.path().join(FILE), sample).unwrap();
@@ -173,6 +173,11 @@ mod tests {
         assert_eq!(record, after_finishing("a", Some("7")));
         record.write(dir.path(), rt_checkpoint::Folder::lock(&dir).unwrap().fence()).unwrap();
         assert_eq!(Record::read(dir.path()), Ok(record));
+        fs::write(dir.path().join(FILE), include_str!("../tests/samples/run-v2.json")).unwrap();
+        let record = Record::read(dir.path()).unwrap();
+        assert!(
+            matches!(&record.finished[..], [Finished::Read { read, .. }] if read.has_file("mesh.txt".as_ref()))
+        );
         fs::write(dir.path().join(FILE), r#"{"version": 3}"#).unwrap();
         assert!(Record::read(dir.path()).unwrap_err().contains("upgrade"));
     }

@@ -56,7 +56,7 @@ fn an_untidy_input_is_read_and_a_wrong_line_is_named() {
 fn the_input_is_not_overwritten() {
     let job = Job::new(PIPELINE).with_file("in.txt", "27");
     job.run(&[job.path("in.txt").to_str().unwrap(), "--input", "in.txt"])
-        .assert_failed(1, "already uses that file");
+        .assert_failed(1, "already opened");
     assert_eq!(job.read("in.txt"), "27");
 }
 

@@ -97,7 +97,7 @@ impl<'a> Terminal<'a> {
         self.wait_until(typed, || self.screen().contains("[status "));
 
         let screen = self.screen();
-        let status = if is_interrupted { "[status 75]" } else { "[status 0]" };
+        let status = if is_interrupted { "[status 130]" } else { "[status 0]" };
         assert!(screen.contains(status), "{typed}\n{screen}");
         for line in shown.iter().filter(|line| *line != "…") {
             let mut words = Vec::from_iter(line.trim_start_matches("^C").split_whitespace());

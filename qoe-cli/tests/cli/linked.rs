@@ -101,7 +101,9 @@ fn one_interrupt_saves_and_the_same_command_resumes() {
     lab.wait_for("out", "from 0");
     wait_for_the_witness(&lab, &run);
     run.signal_group(SIGINT);
-    assert_eq!(run.finish().status, Some(75));
+    let interrupted = run.finish();
+    // Like the program, `qoe run` ends by the signal.
+    assert_eq!((interrupted.status, interrupted.stderr.contains("is saved")), (None, true));
     lab.write("end", "");
     let outcome = lab.run(&args);
     assert_eq!((outcome.status, outcome.stderr.matches("resumed").count()), (Some(0), 1));

@@ -49,6 +49,23 @@ fn two_jobs() -> ExitCode {
     })
 }
 
+/// It wrote the samples of stopped jobs, once with each release, and was stopped at step 3.
+fn stored() -> ExitCode {
+    Job::new().parameter("size", 6).input("mesh.txt").run(|rt| {
+        let (mut step, mut saver) = rt.resume("main", || 0_u32)?;
+        let rows = rt.output("rows.txt")?;
+        for line in rt.input("mesh.txt")?.lines() {
+            step += 1;
+            writeln!(rows, "{step} {}", line?)?;
+            if step == 3 {
+                rt.request_stop();
+            }
+            saver.safepoint(&step)?;
+        }
+        Ok(())
+    })
+}
+
 #[track_caller]
 fn stop(launch: Launch<'_>) -> u64 {
     launch.working().end_with(SIGTERM).exited(75).first_step()
@@ -223,13 +240,35 @@ fn a_folder_that_cannot_be_used_is_an_error_with_a_remedy() {
     assert!(resumes(lab.subject(worker)));
 }
 
+fn a_job_that_any_release_has_stopped_resumes_in_its_default_folder() {
+    for sample in ["job-v1", "job-v2"] {
+        let (lab, sample) =
+            (Lab::new(), format!("{}/tests/samples/{sample}/.", env!("CARGO_MANIFEST_DIR")));
+        assert!(
+            Command::new("cp").args(["-r", &sample]).arg(lab.path("")).status().unwrap().success()
+        );
+        std::os::unix::fs::symlink(env::current_exe().unwrap(), lab.path("stored")).unwrap();
+        let launch =
+            || lab.subject_in(&lab.path("stored"), stored).env("QOE_DIR", "").args("--threads 2");
+        fs::write(lab.path("mesh.txt"), "a\nb\nc\nd\ne\nX\n").unwrap();
+        launch().finish().exited(1).said(r#""mesh.txt" has changed"#);
+        fs::write(lab.path("mesh.txt"), "a\nb\nc\nd\ne\nf\n").unwrap();
+        launch().finish().exited(0).said("resumed from checkpoint 1");
+        assert_eq!(
+            fs::read_to_string(lab.path("rows.txt")).unwrap(),
+            "1 a\n2 b\n3 c\n4 d\n5 e\n6 f\n"
+        );
+    }
+}
+
 cases! {
-    subjects: [describer, parent, two_jobs],
+    subjects: [stored, describer, parent, two_jobs],
     tests: [
         the_runs_of_a_sweep_get_folders_of_their_own,
         only_ignored_arguments_may_change_also_beside_parameters,
         a_checkpoint_of_other_arguments_is_refused_unless_forced,
         a_changed_parameter_or_input_is_named,
+        a_job_that_any_release_has_stopped_resumes_in_its_default_folder,
         never_sets_checkpoints_aside_on_a_jobs_first_attempt_only,
         after_a_finished_run_the_next_starts_afresh_unless_it_is_a_restart,
         a_different_binary_resumes_with_a_warning,

@@ -257,9 +257,10 @@ impl Roster {
 
     fn awaited(&self, arriving: Option<SeatId>) -> impl Iterator<Item = &Seat> {
         let is_stopped = move |id| Some(id) == arriving || self.seats[&id].is_stopped();
+        let is_blocked = |id| matches!(self.seats[&id].status, Status::Blocked(..));
         let is_dormant = move |id, seat: &Seat| {
             matches!(seat.status, Status::Running)
-                && self.stages.is_dormant(id, self.course.is_shared(), is_stopped)
+                && self.stages.is_dormant(id, self.course.is_shared(), is_stopped, is_blocked)
         };
         let awaited =
             self.seats.iter().filter(move |&(&id, seat)| !is_stopped(id) && !is_dormant(id, seat));

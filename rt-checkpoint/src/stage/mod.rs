@@ -264,16 +264,21 @@ impl Stages {
     ///
     /// Savers can be handed to other threads, and that shows only at their next safe point. So one
     /// that has had none is waited for, if its thread `may_have_acted` on files or channels.
+    /// A saver that is only blocked may be running an inner stage in its wait.
     pub(crate) fn is_dormant(
         &self,
         id: SeatId,
         may_have_acted: bool,
         is_stopped: impl Fn(SeatId) -> bool,
+        is_blocked: impl Fn(SeatId) -> bool,
     ) -> bool {
         let stage = &self.open[&id];
-        (stage.passed.is_some() || !may_have_acted)
-            && (self.others(id))
-                .any(|(other, open)| is_stopped(other) && !stage.is_unclear_within(open.began))
+        let holds_the_thread = |(other, open): (SeatId, &Open)| {
+            is_stopped(other)
+                && (stage.began < open.began
+                    || !is_blocked(other) && !stage.is_unclear_within(open.began))
+        };
+        (stage.passed.is_some() || !may_have_acted) && self.others(id).any(holds_the_thread)
     }
 
     /// The parts whose last known state is to be looked for in the newest checkpoint, for a cut that

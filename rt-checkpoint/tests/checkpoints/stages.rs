@@ -384,6 +384,26 @@ fn what_a_thread_writes_after_its_stage_is_there_once_wherever_another_saves() {
 }
 
 #[test]
+fn a_stage_within_a_wait_of_another_is_waited_for() {
+    let dir = lab();
+    let run = Run::start(&dir, Mode::Serial);
+    let ((), mut outer) = run.resume("outer", || ()).unwrap();
+    let inner = || {
+        let (_, mut inner) = run.resume("inner", || 0_u8).unwrap();
+        inner.safepoint(&1).unwrap();
+        run.alarm().stop(Reason::Signal);
+        // Several times as long as the checkpointer takes to notice.
+        thread::sleep(Duration::from_millis(200));
+        inner.safepoint(&2).unwrap_err();
+    };
+    outer.blocking(&(), inner).unwrap_err();
+    drop((outer, run));
+    let run = Run::start(&dir, Mode::Serial);
+    let _outer = run.resume("outer", || ()).unwrap();
+    assert_eq!(run.resume("inner", || 0_u8).unwrap().0, 2);
+}
+
+#[test]
 fn two_states_whose_safe_points_alternate_on_one_thread_are_refused() {
     let dir = lab();
     let run = Run::start(&dir, Mode::Serial);

@@ -180,7 +180,7 @@ fn a_wrong_manifest_with_a_right_checksum_gives_no_panic_and_a_later_version_is_
         refused += usize::from(matches!(open(&forged).restore(1), Err(Unusable::Damaged(_))));
     }
     assert!(refused > 150, "{refused}");
-    assert!(matches!(restore(&forge(&disk, 1, |bytes| bytes[8] = 2), 1), Err(Unusable::Newer(2))));
+    assert!(matches!(restore(&forge(&disk, 1, |bytes| bytes[8] = 3), 1), Err(Unusable::Newer(3))));
 }
 
 #[test]
