@@ -59,10 +59,10 @@ impl Ending {
         })
     }
 
-    /// Ends the process of a job that has stopped, unless its program has just returned.
-    pub(crate) fn force() {
+    /// Ends the process of a job that has stopped, or has `failed` to, unless its program has just returned.
+    pub(crate) fn force(failed: Option<String>) {
         let Some(ending) = RUNNING.lock().take() else { return };
-        let exit = ending.conclude(Returned::Ok);
+        let exit = ending.conclude(failed.map_or(Returned::Ok, Returned::Err));
         std::process::exit(ending.runtime.ties.journal.end(&exit).into());
     }
 

@@ -109,10 +109,8 @@ impl Checkpointer {
         match migrations.decode(name, &mut claim) {
             Ok(state) => Ok((state, saver.begin())),
             Err(error) => {
-                let given_back = self.gate.registry.lock().give_back(&label, Some(claim));
-                if given_back.is_ok() {
-                    saver.give_back();
-                }
+                self.gate.registry.lock().give_back(&label, Some(claim));
+                saver.give_back();
                 Err(error)
             }
         }
@@ -136,8 +134,7 @@ impl Checkpointer {
                 Ok(companion)
             }
             Err(error) => {
-                let given_back = registry.give_back(&label, claim);
-                given_back.map_err(Error::io("read the saved part", label.name.as_ref()))?;
+                registry.give_back(&label, claim);
                 Err(error)
             }
         }
@@ -188,6 +185,11 @@ impl Checkpointer {
     /// long call, and hear nothing of it.
     pub fn is_stopped_in_passing(&self) -> bool {
         self.gate.is_stopped_in_passing()
+    }
+
+    /// While the program's own serde code is at work for a save: a count that goes up as it gets on.
+    pub fn serde_steps(&self) -> Option<u64> {
+        crate::codec::activity::serde_steps()
     }
 
     /// Stops the job at its next safe points with [`Error::Refused`], and saves nothing more.

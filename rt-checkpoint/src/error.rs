@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::Kind;
+use crate::codec::activity::in_serde_code;
+
 /// The job was asked to stop. Pass this up with `?`, so that the program unwinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the job was stopped at a safe point")]
@@ -149,6 +152,12 @@ impl Failure {
     pub(crate) fn of_part(name: &str, error: crate::codec::Error) -> Self {
         match error {
             crate::codec::Error::Io(error) => error.into(),
+            // In a forked child it may be held by a thread that is not there.
+            locked @ crate::codec::Error::Value { kind: Kind::Locked, .. }
+                if crate::snapshot::is_in_child() =>
+            {
+                Self::Redo(format!("{name:?} could not be read in the forked child: {locked}"))
+            }
             refusal => Self::Final(format!("{name:?} cannot be saved as it is: {refusal}")),
         }
     }
@@ -171,7 +180,7 @@ pub(crate) fn without_panic<R>(
     name: &str,
     work: impl FnOnce() -> Result<R, crate::codec::Error>,
 ) -> Result<R, Failure> {
-    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)) {
+    match in_serde_code(|| std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))) {
         Ok(result) => result.map_err(|error| Failure::of_part(name, error)),
         Err(_) => Err(Failure::Redo(format!("the serde code of {name:?} panicked"))),
     }

@@ -2,11 +2,10 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::part::Captured;
 use crate::registry::Claim;
 use crate::{Error, codec};
 
-type Step<'a, T> = Box<dyn FnOnce(Captured) -> Result<T, codec::Error> + 'a>;
+type Step<'a, T> = Box<dyn FnOnce(&mut Claim) -> Result<T, codec::Error> + 'a>;
 
 /// The earlier types of a state `T`, each with its conversion.
 ///
@@ -33,19 +32,23 @@ impl<'a, T: DeserializeOwned> Migrations<'a, T> {
 
     /// Adds an earlier type.
     pub fn from<Old: DeserializeOwned>(mut self, convert: impl FnOnce(Old) -> T + 'a) -> Self {
-        self.0.push(Box::new(|part| part.decode().map(convert)));
+        self.0.push(Box::new(|claim| claim.decode().map(convert)));
         self
     }
 
     pub(crate) fn decode(self, name: &str, claim: &mut Claim) -> Result<T, Error> {
-        let mut next_copy =
-            || claim.next_copy().map_err(Error::io("read the saved state", name.as_ref()));
-        let mut cause = match next_copy()?.decode() {
+        let read = |outcome| match outcome {
+            Err(codec::Error::Io(error)) => {
+                Err(Error::io("read the saved state", name.as_ref())(error))
+            }
+            outcome => Ok(outcome),
+        };
+        let mut cause = match read(claim.decode())? {
             Ok(state) => return Ok(state),
             Err(error) => error.to_string(),
         };
         for (number, step) in (1..).zip(self.0) {
-            match step(next_copy()?) {
+            match read(step(claim))? {
                 Ok(state) => return Ok(state),
                 Err(error) => cause += &format!("; nor does it fit migration {number}: {error}"),
             }

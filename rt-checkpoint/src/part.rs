@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::io;
 
+use rt_core::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, Shape, Sink, Source, Survey};
+use crate::codec::{self, Sample, Shape, Sink, Source, Survey};
 use crate::region::Region;
 
 /// What a part of a checkpoint holds.
@@ -35,26 +36,34 @@ impl Label {
     }
 }
 
+/// A body up to this size is restored on trial at every checkpoint. A larger one needs a sample.
+pub(crate) const ALWAYS_TRIED: Bytes = Bytes::new(256 << 10);
+
 /// A value that can be saved, with its type erased.
 pub(crate) trait State {
     fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error>;
+    fn sample(&self) -> Result<Option<Sample>, codec::Error>;
 }
 
 impl<T: Serialize> State for T {
     fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error> {
         codec::encode_state(self, sink)
     }
+
+    fn sample(&self) -> Result<Option<Sample>, codec::Error> {
+        codec::sample(self)
+    }
 }
 
 /// The state that a program shows at a safe point.
 pub(crate) trait LiveState: State {
-    fn survey(&self, sink: &mut dyn Sink) -> Result<Survey, codec::Error>;
+    fn survey(&self) -> Result<Survey, codec::Error>;
     fn type_name(&self) -> &'static str;
 }
 
 impl<T: Serialize> LiveState for T {
-    fn survey(&self, sink: &mut dyn Sink) -> Result<Survey, codec::Error> {
-        codec::survey(self, sink)
+    fn survey(&self) -> Result<Survey, codec::Error> {
+        codec::survey(self)
     }
 
     fn type_name(&self) -> &'static str {
@@ -83,13 +92,17 @@ pub(crate) struct Captured {
     pub(crate) shape: Shape,
     pub(crate) body: Vec<Block>,
     pub(crate) arrays: Vec<Region>,
+    pub(crate) sample: Option<Sample>,
 }
 
 impl Captured {
-    /// Decodes the part. Its arrays are taken over as they lie.
-    pub(crate) fn decode<T: DeserializeOwned>(self) -> Result<T, codec::Error> {
-        let arrays = self.arrays.into_iter().map(Some).collect();
-        codec::decode(&mut Draining { body: self.body.into(), read: 0, arrays })
+    /// Gives the part up to a decoder. Its arrays are taken over as they lie.
+    pub(crate) fn into_source(self) -> impl Source {
+        Draining {
+            body: self.body.into(),
+            read: 0,
+            arrays: self.arrays.into_iter().map(Some).collect(),
+        }
     }
 }
 
@@ -101,6 +114,10 @@ impl State for Captured {
             .and_then(|()| self.arrays.iter().try_for_each(|array| sink.array(array)))
             .map_err(codec::Error::Io)?;
         Ok(self.shape)
+    }
+
+    fn sample(&self) -> Result<Option<Sample>, codec::Error> {
+        Ok(self.sample.clone())
     }
 }
 
@@ -121,6 +138,10 @@ impl Source for Draining {
         let count = io::Read::read(&mut &block.region[self.read..block.len], buffer)?;
         self.read += count;
         Ok(count)
+    }
+
+    fn body_len(&self) -> u64 {
+        self.body.iter().map(|block| block.len as u64).sum()
     }
 
     fn array(&mut self, index: usize) -> io::Result<Region> {

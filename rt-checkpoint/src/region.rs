@@ -148,6 +148,20 @@ impl fmt::Debug for Region {
     }
 }
 
+/// Asks for huge pages for the whole ones within `memory`, which is about to be filled.
+pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
+    let range = memory.as_mut_ptr_range();
+    let (start, end) =
+        (range.start.addr().next_multiple_of(HUGE_PAGE), range.end.addr() / HUGE_PAGE * HUGE_PAGE);
+    if start < end {
+        // SAFETY: the range is within the borrowed memory, and the advice keeps its contents. If it is refused,
+        // small pages serve as well.
+        unsafe {
+            libc::madvise(range.start.with_addr(start).cast(), end - start, libc::MADV_HUGEPAGE)
+        };
+    }
+}
+
 /// Whether this process is given huge pages when it asks for them. Mending pays no heed to the machine's
 /// setting, and would fill the untouched parts of arrays that never had any.
 pub(crate) fn has_huge_pages() -> bool {

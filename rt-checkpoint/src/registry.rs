@@ -4,16 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use crate::Error;
+use serde::de::DeserializeOwned;
+
 use crate::error::Failure;
 use crate::files::Position;
 use crate::part::{Captured, Kind, Label, Rehearsal};
 use crate::snapshot::copy::Copier;
 use crate::stage::{Bookmark, Course, Known, Note, Positions};
-use crate::store::Loaded;
-use crate::store::manifest::Manifest;
-use crate::store::read::Packs;
+use crate::store::manifest::{Manifest, Part};
+use crate::store::read::{Packs, Prepared};
 use crate::store::write::PackWriter;
+use crate::store::{Loaded, ahead};
+use crate::{Error, codec};
 
 /// Something that threads share, and that is saved with every cut: a channel or a file.
 pub(crate) trait Companion: Send + Sync {
@@ -71,21 +73,42 @@ struct Origin {
     packs: Packs,
 }
 
+impl Origin {
+    fn part(&self, label: &Label) -> &Part {
+        let stored = self.manifest.parts.binary_search_by(|part| part.label.cmp(label));
+        &self.manifest.parts[stored.expect("the part was restored from this manifest")]
+    }
+}
+
 /// A restored part that one caller may decode, as often as it needs.
 pub(crate) struct Claim {
     label: Label,
-    loaded: Option<Arc<Captured>>,
+    prepared: Prepared,
     origin: Arc<Origin>,
 }
 
 impl Claim {
-    /// Decoding uses a part up, so from the second time on it comes from the disk.
-    pub(crate) fn next_copy(&mut self) -> io::Result<Captured> {
-        if let Some(part) = self.loaded.take().and_then(Arc::into_inner) {
-            return Ok(part);
+    /// Decoding uses up what is in memory, so from the second time on all comes from the disk.
+    pub(crate) fn decode<T: DeserializeOwned>(&mut self) -> Result<T, codec::Error> {
+        let arrays = match std::mem::replace(&mut self.prepared, Prepared::Arrays(Vec::new())) {
+            Prepared::Arrays(arrays) => arrays,
+            Prepared::Whole(part) => match Arc::into_inner(part) {
+                Some(part) => return codec::decode(&mut part.into_source()),
+                None => Vec::new(),
+            },
+        };
+        ahead::decode(&self.origin.packs, self.origin.part(&self.label), arrays, codec::decode)
+    }
+
+    /// All of it in memory, for a checkpoint that carries it on.
+    fn whole(&mut self) -> io::Result<Arc<Captured>> {
+        if let Prepared::Whole(part) = &self.prepared {
+            return Ok(Arc::clone(part));
         }
-        let stored = self.origin.manifest.parts.iter().find(|part| part.label == self.label);
-        self.origin.packs.load(stored.expect("the part was restored from this manifest"))
+        self.prepared = Prepared::Arrays(Vec::new());
+        let part = Arc::new(self.origin.packs.load(self.origin.part(&self.label))?);
+        self.prepared = Prepared::Whole(Arc::clone(&part));
+        Ok(part)
     }
 }
 
@@ -94,7 +117,7 @@ pub(crate) struct Registry {
     /// The channels and files that this run has registered.
     taken: BTreeSet<Label>,
     /// Restored parts that the program has not asked for yet. Each checkpoint carries them on.
-    unclaimed: BTreeMap<Label, (Arc<Captured>, Arc<Origin>)>,
+    unclaimed: BTreeMap<Label, Claim>,
     companions: Vec<(Label, Arc<dyn Companion>)>,
     /// The inputs among those, of which there are few beside the outputs.
     inputs: Vec<(Label, Arc<dyn Companion>)>,
@@ -105,7 +128,13 @@ impl Registry {
     pub(crate) fn new(loaded: Option<Loaded>) -> Self {
         let Some(Loaded { manifest, packs, parts }) = loaded else { return Self::default() };
         let origin = Arc::new(Origin { manifest, packs });
-        let unclaimed = parts.into_iter().map(|(label, part)| (label, (part, Arc::clone(&origin))));
+        let claim = |label: &Label, prepared| Claim {
+            label: label.clone(),
+            prepared,
+            origin: Arc::clone(&origin),
+        };
+        let unclaimed =
+            parts.into_iter().map(|(label, prepared)| (label.clone(), claim(&label, prepared)));
         Self { unclaimed: unclaimed.collect(), ..Self::default() }
     }
 
@@ -125,17 +154,13 @@ impl Registry {
     /// From now on no checkpoint holds the part, so the caller must keep cuts from happening until
     /// it has a saver or a companion in its place, or has called [`Self::give_back`].
     pub(crate) fn claim(&mut self, label: &Label) -> Option<Claim> {
-        let (part, origin) = self.unclaimed.remove(label)?;
-        Some(Claim { label: label.clone(), loaded: Some(part), origin })
+        self.unclaimed.remove(label)
     }
 
     /// Undoes a reservation and its claim, so that a part which did not fit is not lost.
-    pub(crate) fn give_back(&mut self, label: &Label, claim: Option<Claim>) -> io::Result<()> {
-        if let Some(mut claim) = claim {
-            self.unclaimed.insert(label.clone(), (Arc::new(claim.next_copy()?), claim.origin));
-        }
+    pub(crate) fn give_back(&mut self, label: &Label, claim: Option<Claim>) {
+        self.unclaimed.extend(claim.map(|claim| (label.clone(), claim)));
         self.taken.remove(label);
-        Ok(())
     }
 
     pub(crate) fn unclaimed(&self) -> impl Iterator<Item = &Label> {
@@ -184,13 +209,13 @@ impl Registry {
 
     /// `copier` is only called for if there is a companion.
     pub(crate) fn capture(
-        &self,
+        &mut self,
         stages: Note,
         carried: Vec<Known>,
         copier: impl FnOnce() -> Copier,
     ) -> Result<Extras, Failure> {
         let mut extras = Extras {
-            parts: self.unclaimed.values().map(|(part, _)| Arc::clone(part)).collect(),
+            parts: self.unclaimed.values_mut().map(Claim::whole).collect::<io::Result<_>>()?,
             companions: self.companions.clone(),
             rehearsals: Vec::new(),
             stages,

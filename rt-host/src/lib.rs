@@ -27,7 +27,7 @@ mod watched_file;
 pub use allocation::{SlurmAllocation, slurm_allocation};
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
-pub use free_memory::free_memory;
+pub use free_memory::{free_memory, is_killed_as_a_group};
 pub use load::{CoreTimes, LoadAverage, core_times, load_average};
 pub use process::{
     Descriptors, Thread, Usage, descriptors, has_ended, is_ancestor, start_time, started_at,

@@ -24,25 +24,28 @@ pub(super) struct Stopping {
     /// The ticks for which a stop has been waiting for a safe point.
     waited: u32,
     stopped: Option<Instant>,
+    /// How far the program's serde code has got with a save, and since when.
+    serde_steps: Option<(u64, Instant)>,
 }
 
 impl Stopping {
     pub(super) fn tick(&mut self, runtime: &Runtime, time_to_unwind: Duration) {
         let alarm = runtime.checkpointer.alarm();
         let Some(reason) = alarm.stop_reason() else { return };
+        self.end_if_stuck(runtime);
         // The saver is read first: one that has stopped may be dropped at any moment.
         let can_stop = alarm.can_stop();
         if runtime.stop().is_some() {
             operator::interrupt_waits();
             if runtime.checkpointer.is_stopped_in_passing() {
                 // The program is past its last safe point, and would never hear of the stop.
-                Ending::force();
+                Ending::force(None);
             } else if self.stopped.get_or_insert_with(Instant::now).elapsed() > time_to_unwind {
                 // A thread in foreign code may never return, and the work is saved or cannot be.
                 runtime.ties.journal.warn(format_args!(
                     "the program has not unwound {time_to_unwind:?} after the stop, and is ended"
                 ));
-                Ending::force();
+                Ending::force(None);
             }
         } else if can_stop {
             self.unheard = None;
@@ -62,6 +65,21 @@ impl Stopping {
             } else if reason != Reason::Signal {
                 self.tell(runtime, "but the program has no saver, and so no safe point to stop at");
             }
+        }
+    }
+
+    fn end_if_stuck(&mut self, runtime: &Runtime) {
+        let (steps, patience) =
+            (runtime.checkpointer.serde_steps(), runtime.checkpointer.config().stuck_after);
+        self.serde_steps = steps.map(|steps| {
+            self.serde_steps.filter(|it| it.0 == steps).unwrap_or((steps, Instant::now()))
+        });
+        if self.serde_steps.is_some_and(|(_, since)| since.elapsed() > patience) {
+            Ending::force(Some(format!(
+                "stopped because {}, but a state's `Serialize` or `Deserialize` has hung for {patience:?}, so it is \
+                 not saved; it may be waiting for a lock",
+                runtime.stop_cause().unwrap_or_default()
+            )));
         }
     }
 

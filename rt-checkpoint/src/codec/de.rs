@@ -8,8 +8,8 @@ use serde::de::{self, Visitor};
 use super::access::{self, Variant};
 use super::error::{Fault, UNREAD_FIELD};
 use super::format::Tag;
-use super::handover;
 use super::reader::Reader;
+use super::{handover, numbers};
 
 /// A value whose tag has been read.
 pub(super) struct Value<'a, 's> {
@@ -37,10 +37,7 @@ impl<'a, 's> Value<'a, 's> {
 
     #[cold]
     fn refuse(self, reason: impl Display) -> Fault {
-        if matches!(self.tag, Tag::End | Tag::Run) {
-            return self.reader.misplaced(self.tag);
-        }
-        self.reader.give_up(Fault::new(format_args!("saved as {}, but {reason}", self.tag)))
+        self.reader.mismatch(self.tag, reason)
     }
 
     /// Visits the one value within `Some` or a newtype struct.
@@ -202,7 +199,11 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_> {
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        access::visit_list(self.expect(Tag::Seq)?, Tag::Seq, visitor)
+        let reader = self.expect(Tag::Seq)?;
+        match numbers::read_for::<V, V::Value>(reader) {
+            Some(numbers) => numbers,
+            None => access::visit_list(reader, Tag::Seq, visitor),
+        }
     }
 
     #[inline]

@@ -16,7 +16,19 @@ pub(crate) enum Error {
     /// A value that cannot be saved, does not fit its type, or is damaged. The path is empty for
     /// the state as a whole.
     #[error("{}{message}", if path.is_empty() { String::new() } else { format!("`{path}`: ") })]
-    Value { path: String, message: String },
+    Value { path: String, message: String, kind: Kind },
+}
+
+/// What is wrong with a value, as far as callers act on that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// It is a lock that is held.
+    Locked,
+    /// Its type's own code has refused it, perhaps for the lengths of its parts.
+    OfTheType,
+    /// It has come back from a trial as another value.
+    Changed,
+    Other,
 }
 
 /// One step from a container to a value in it.
@@ -78,6 +90,7 @@ pub(super) struct Fault(Box<Details>);
 #[derive(Clone, Debug)]
 struct Details {
     message: String,
+    kind: Kind,
     /// Innermost first.
     steps: Vec<Step>,
 }
@@ -85,7 +98,17 @@ struct Details {
 impl Fault {
     #[cold]
     pub(super) fn new(message: impl Display) -> Self {
-        Self(Box::new(Details { message: message.to_string(), steps: Vec::new() }))
+        Self(Box::new(Details {
+            message: message.to_string(),
+            kind: Kind::Other,
+            steps: Vec::new(),
+        }))
+    }
+
+    #[cold]
+    pub(super) fn of(mut self, kind: Kind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     #[cold]
@@ -115,7 +138,7 @@ impl Fault {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         let path = abridged(&path(fault.0.steps.iter().rev()));
-        Self::Value { path, message: abridged(&fault.0.message) }
+        Self::Value { path, message: abridged(&fault.0.message), kind: fault.0.kind }
     }
 }
 
@@ -135,7 +158,11 @@ impl serde::ser::Error for Fault {
 
 impl serde::de::Error for Fault {
     fn custom<T: Display>(message: T) -> Self {
-        Self::new(message)
+        // serde's buffer has no other way to say what it cannot read.
+        let message = message.to_string();
+        let is_serdes = message.contains("did not match any variant")
+            || message.ends_with("128 is not supported");
+        Self::new(message).of(if is_serdes { Kind::Other } else { Kind::OfTheType })
     }
 
     fn invalid_type(saved: serde::de::Unexpected<'_>, expected: &dyn serde::de::Expected) -> Self {
@@ -144,6 +171,7 @@ impl serde::de::Error for Fault {
 
     fn invalid_length(len: usize, expected: &dyn serde::de::Expected) -> Self {
         Self::new(format_args!("saved with {len} items, but the program expects {expected}"))
+            .of(Kind::OfTheType)
     }
 
     fn missing_field(field: &'static str) -> Self {

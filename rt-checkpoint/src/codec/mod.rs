@@ -7,14 +7,18 @@
 //! share stack slots, and the deepest state that we accept would overflow a thread's stack.
 
 mod access;
+pub(crate) mod activity;
 mod de;
 mod digest;
 mod error;
 mod format;
 pub(crate) mod handover;
 mod json;
+mod locks;
+mod numbers;
 mod reader;
 mod rehearse;
+mod sample;
 mod ser;
 mod sharing;
 mod tally;
@@ -28,19 +32,19 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use digest::fingerprint;
-pub(crate) use error::Error;
+pub(crate) use error::{Error, Kind};
 pub(crate) use format::{ElementType, LARGE_ARRAY, Tag};
 pub use json::ArrayView;
 pub(crate) use json::to_json;
 pub(crate) use rehearse::rehearse;
+pub(crate) use sample::{Sample, Survey, sample, survey};
 use sharing::Care;
-pub(crate) use sharing::Survey;
 
 use crate::region::Region;
 
 /// Where an encoded state goes.
 pub(crate) trait Sink {
-    /// The next part of the body. All but the last are about 64 KiB or more.
+    /// The next part of the body. Most are 64 KiB or more.
     fn body(&mut self, bytes: &[u8]) -> io::Result<()>;
     /// A large array's own memory. Arrays are numbered from 0 in the order of these calls.
     fn array(&mut self, bytes: &[u8]) -> io::Result<()>;
@@ -50,6 +54,10 @@ pub(crate) trait Sink {
 pub(crate) trait Source {
     /// Reads the next part of the body, like [`io::Read::read`].
     fn body(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
+    /// The length of the whole body, where that is certain. So much memory may be reserved on its word.
+    fn body_len(&self) -> u64 {
+        1 << 20
+    }
     /// A large array, with its exact length. Each is asked for at most once.
     fn array(&mut self, index: usize) -> io::Result<Region>;
 }
@@ -63,7 +71,7 @@ pub(crate) fn encode<T: Serialize + ?Sized>(
     value: &T,
     sink: &mut dyn Sink,
 ) -> Result<Shape, Error> {
-    let (writer, outcome) = ser::serialize(value, writer::Writer::new(sink));
+    let (writer, outcome) = ser::serialize(value, writer::Writer::<false>::new(sink));
     writer.finish(outcome)
 }
 
@@ -74,22 +82,8 @@ pub(crate) fn encode_state<T: Serialize + ?Sized>(
     sink: &mut dyn Sink,
 ) -> Result<Shape, Error> {
     let (writer, _, outcome) =
-        ser::serialize_with(value, writer::Writer::new(sink), Care::RefuseSharing);
+        ser::serialize_with(value, writer::Writer::<false>::new(sink), Care::RefuseSharing);
     writer.finish(outcome)
-}
-
-/// Like [`encode_state`], but it leaves out what is behind a lock, and ends where `sink` fails.
-pub(crate) fn survey<T: Serialize + ?Sized>(
-    value: &T,
-    sink: &mut dyn Sink,
-) -> Result<Survey, Error> {
-    let (writer, sharing, outcome) =
-        ser::serialize_with(value, writer::Writer::new(sink), Care::AvoidLocks);
-    match writer.finish(outcome) {
-        Ok(_) => Ok(sharing.into_survey(true)),
-        Err(Error::Io(_)) => Ok(sharing.into_survey(false)),
-        Err(error) => Err(error),
-    }
 }
 
 /// Reads a value that [`encode`] wrote, and makes sure that nothing follows it.

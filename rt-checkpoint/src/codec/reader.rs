@@ -7,6 +7,7 @@ use std::io;
 
 pub(super) use self::cursor::Cursor;
 use super::Source;
+use super::activity::in_transfer;
 use super::error::{Error, Fault};
 use super::format::{ElementType, FIRST_NAME, LARGE_ARRAY, NEW_NAME, Tag, VERSION};
 use crate::region::Region;
@@ -32,6 +33,7 @@ impl ArrayHeading {
 
 pub(super) struct Reader<'a> {
     source: &'a mut dyn Source,
+    body_len: u64,
     /// Kept here, since a `Deserialize` on the way out could replace or swallow the fault.
     source_error: Option<io::Error>,
     /// A fault after which the next byte is not the start of a value.
@@ -52,6 +54,7 @@ impl<'a> Reader<'a> {
         read: impl FnOnce(&mut Self, Tag) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         let mut reader = Self {
+            body_len: source.body_len(),
             source,
             source_error: None,
             lost: None,
@@ -107,6 +110,25 @@ impl<'a> Reader<'a> {
         self.damaged(format_args!("{tag} stands where a value belongs"))
     }
 
+    /// The value with this tag is not what is wanted, for this reason.
+    #[cold]
+    pub(super) fn mismatch(&mut self, tag: Tag, reason: impl std::fmt::Display) -> Fault {
+        if matches!(tag, Tag::End | Tag::Run) {
+            return self.misplaced(tag);
+        }
+        self.give_up(Fault::new(format_args!("saved as {tag}, but {reason}")))
+    }
+
+    #[cold]
+    pub(super) fn out_of_memory(&mut self, error: std::collections::TryReserveError) -> Fault {
+        self.io_failed(error.into())
+    }
+
+    /// No more bytes than this are to come.
+    pub(super) fn most_left(&self) -> u64 {
+        self.body_len
+    }
+
     /// Makes the whole read fail with the caller's own error.
     #[cold]
     pub(super) fn io_failed(&mut self, error: io::Error) -> Fault {
@@ -125,7 +147,7 @@ impl<'a> Reader<'a> {
         let mut outcome = Ok(true);
         while filled < len && matches!(outcome, Ok(true)) {
             self.buffer.resize(filled + READ_SIZE, 0);
-            match self.source.body(&mut self.buffer[filled..]) {
+            match in_transfer(|| self.source.body(&mut self.buffer[filled..])) {
                 Ok(0) => outcome = Ok(false),
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -172,6 +194,15 @@ impl<'a> Reader<'a> {
         let start = self.position;
         self.position += len;
         Ok(&self.buffer[start..self.position])
+    }
+
+    /// At least one of the next bytes, and at most `len`.
+    #[inline]
+    pub(super) fn some_bytes(&mut self, len: usize) -> Result<&[u8], Fault> {
+        if self.unread().is_empty() {
+            self.require(1)?;
+        }
+        self.bytes(len.min(self.unread().len()))
     }
 
     /// Copies the next bytes, as far as the body has them, and leaves them unread.
@@ -281,7 +312,8 @@ impl<'a> Reader<'a> {
     pub(super) fn region(&mut self, heading: ArrayHeading) -> Result<Region, Fault> {
         let index = self.arrays_taken;
         self.arrays_taken += 1;
-        let region = self.source.array(index).map_err(|error| self.io_failed(error))?;
+        let region =
+            in_transfer(|| self.source.array(index)).map_err(|error| self.io_failed(error))?;
         if region.len() != heading.size {
             let (found, size) = (region.len(), heading.size);
             return Err(self.damaged(format_args!("an Array has {found} bytes instead of {size}")));

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::digest::Digest;
-use super::error::Error;
+use super::error::{Error, Kind};
 use super::reader::Reader;
 use super::tally::{Place, Tally};
 use super::{Source, decode, handover, ser};
@@ -19,8 +19,8 @@ pub(crate) fn rehearse<'s, T: Serialize + DeserializeOwned>(
 ) -> Result<(), Error> {
     let _rehearsal = handover::Rehearsal::begin();
     compare::<T>(open).map_err(|error| match error {
-        Error::Value { path, message } => {
-            Error::Value { path, message: format!("would not come back as it is: {message}") }
+        Error::Value { path, message, kind } => {
+            Error::Value { path, kind, message: format!("would not come back as it is: {message}") }
         }
         Error::Io(_) => error,
     })
@@ -37,7 +37,7 @@ fn compare<'s, T: Serialize + DeserializeOwned>(
     digest_of_saved(&mut *open(), Some(&mut tally))?;
     tally.turn_to_restored();
     digest_of(&restored, Some(&mut tally))?;
-    Err(tally.difference(Place::ROOT).into())
+    Err(tally.difference(Place::ROOT).of(Kind::Changed).into())
 }
 
 fn digest_of_saved(source: &mut dyn Source, tally: Option<&mut Tally>) -> Result<u64, Error> {

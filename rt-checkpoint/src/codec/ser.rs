@@ -9,8 +9,8 @@ use serde::ser::{self, Serialize};
 
 use super::error::Fault;
 use super::format::{ElementType, Tag};
-use super::handover;
 use super::sharing::{self, Care, Sharing};
+use super::{handover, numbers};
 use container::Container;
 
 pub(super) type Done = Result<(), Fault>;
@@ -33,6 +33,19 @@ pub(super) trait Output {
         self.scalar(tag, bytes)
     }
     fn end_run(&mut self) {}
+    /// Whether it takes [`Self::numbers`].
+    const TAKES_NUMBERS: bool = false;
+    /// The memory of several scalars directly within a sequence.
+    fn numbers(&mut self, _tag: Tag, _bytes: &[u8]) -> Done {
+        unreachable!("it takes none")
+    }
+    /// How many items of the next sequence or map it wants, if it has `len`.
+    #[inline]
+    fn most_items(&mut self, _len: Option<u64>) -> Option<u64> {
+        None
+    }
+    /// Whether [`Self::most_items`] ever gives a number.
+    const CUTS: bool = false;
     /// A string or bytes.
     fn blob(&mut self, tag: Tag, bytes: &[u8]) -> Done;
     fn array(&mut self, element: ElementType, bytes: &[u8]) -> Done;
@@ -83,7 +96,7 @@ impl<O: Output> Encoder<O> {
         if !sharing::may_matter::<T>() {
             return value.serialize(Value::<O, IN_SEQ>(self));
         }
-        let (entered, may_write) = self.sharing.enter(value);
+        let (entered, may_write) = self.sharing.enter(value)?;
         let serializer = Value::<O, IN_SEQ>(self);
         if may_write { value.serialize(serializer) } else { ().serialize(serializer) }?;
         self.sharing.leave(&entered)
@@ -122,6 +135,12 @@ fn named(name: &'static str, variant: &'static str) -> Heading<'static> {
 #[inline]
 fn counted(len: Option<usize>) -> Heading<'static> {
     Heading { len: len.map(|len| len as u64), ..Heading::default() }
+}
+
+#[inline]
+fn exact_len(items: &impl Iterator) -> Option<usize> {
+    let (least, most) = items.size_hint();
+    most.filter(|&most| most == least)
 }
 
 macro_rules! numbers {
@@ -230,6 +249,36 @@ impl<'a, O: Output, const IN_SEQ: bool> ser::Serializer for Value<'a, O, IN_SEQ>
     #[inline]
     fn serialize_seq(self, len: Option<usize>) -> Result<Container<'a, O>, Fault> {
         self.open(Tag::Seq, counted(len))
+    }
+
+    #[inline]
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Done {
+        if let Some((tag, bytes)) = numbers::memory_of(&items).filter(|_| O::TAKES_NUMBERS) {
+            let len = bytes.len() / tag.width().unwrap_or(1);
+            return self.serialize_seq(Some(len))?.numbers(tag, bytes);
+        }
+        let items = items.into_iter();
+        let mut sequence = self.serialize_seq(exact_len(&items))?;
+        for item in items {
+            if sequence.is_full() {
+                break;
+            }
+            ser::SerializeSeq::serialize_element(&mut sequence, &item)?;
+        }
+        ser::SerializeSeq::end(sequence)
+    }
+
+    #[inline]
+    fn collect_map<K: Serialize, V: Serialize, I: IntoIterator<Item = (K, V)>>(
+        self,
+        entries: I,
+    ) -> Done {
+        let mut entries = entries.into_iter();
+        let mut map = self.serialize_map(exact_len(&entries))?;
+        while let Some((key, value)) = entries.next().filter(|_| !map.is_full()) {
+            ser::SerializeMap::serialize_entry(&mut map, &key, &value)?;
+        }
+        ser::SerializeMap::end(map)
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::error::Fault;
+use super::locks;
 
 const POINTERS: [&str; 2] = ["alloc::sync::Arc<", "alloc::rc::Rc<"];
 
@@ -25,14 +26,6 @@ pub(super) enum Care {
     RefuseSharing,
     /// As well, take no lock: the thread may be holding it.
     AvoidLocks,
-}
-
-/// What [`survey`](super::survey) has found.
-pub(crate) struct Survey {
-    /// Whether all of the value has been written.
-    pub(crate) is_whole: bool,
-    /// The addresses of the mutable values to which something outside has a pointer too.
-    pub(crate) shared: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -72,11 +65,12 @@ impl Sharing {
     }
 
     /// Call it before `value` is written. Says too whether it may be.
-    pub(super) fn enter<T: ?Sized>(&mut self, value: &T) -> (Entered, bool) {
+    pub(super) fn enter<T: ?Sized>(&mut self, value: &T) -> Result<(Entered, bool), Fault> {
         let entered = Entered { pointee: None, cells: self.cells };
         if self.care == Care::None {
-            return (entered, true);
+            return Ok((entered, true));
         }
+        locks::await_free(value, self.care == Care::RefuseSharing)?;
         // The types that serde passes through, as in `Arc<Mutex<…>>`.
         let is_cell = |layer: &&str| CELLS.iter().any(|home| layer.starts_with(home));
         let layers = type_name::<T>().trim_start_matches('&').split_inclusive('<');
@@ -87,7 +81,7 @@ impl Sharing {
         let is_skipped = self.care == Care::AvoidLocks
             && layers.any(|layer| ["Mutex<", "RwLock<"].iter().any(|lock| layer.ends_with(lock)));
         self.has_skipped |= is_skipped;
-        (Entered { pointee: pointee(value), ..entered }, !is_skipped)
+        Ok((Entered { pointee: pointee(value), ..entered }, !is_skipped))
     }
 
     /// Call it after the value has been written, while it is still borrowed.
@@ -108,8 +102,9 @@ impl Sharing {
         Ok(())
     }
 
-    pub(super) fn into_survey(self, has_ended: bool) -> Survey {
-        Survey { is_whole: has_ended && !self.has_skipped, shared: self.shared }
+    /// Whether a lock was left out, and the addresses of the mutable values that have several owners.
+    pub(super) fn into_findings(self) -> (bool, BTreeSet<usize>) {
+        (self.has_skipped, self.shared)
     }
 }
 

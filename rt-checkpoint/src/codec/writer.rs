@@ -5,6 +5,7 @@ use std::{io, ptr};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::activity::in_transfer;
 use super::error::{Error, Fault};
 use super::format::{ElementType, FIRST_NAME, LARGE_ARRAY, NEW_NAME, Tag, VERSION};
 use super::ser::{Done, Heading, Output};
@@ -14,7 +15,17 @@ use super::{Shape, Sink};
 const CAPACITY: usize = 1 << 16;
 const RECENT_NAMES: usize = 1 << 10;
 
-pub(super) struct Writer<'a> {
+/// A sample has so many items of each sequence and map, and fewer once it has this many bytes.
+const SAMPLED: [(usize, u64); 3] = [(64 << 10, 256), (512 << 10, 16), (usize::MAX, 2)];
+
+/// From this many bytes up, numbers go to the sink from where they lie.
+const WORTH_A_CALL: usize = 4 << 10;
+
+/// With `SAMPLES`, it cuts long sequences and maps short.
+pub(super) struct Writer<'a, const SAMPLES: bool> {
+    /// The bytes that the sink has had, and whether anything has been left out of them.
+    sent: usize,
+    has_cut: bool,
     sink: &'a mut dyn Sink,
     /// Kept here, since a `Serialize` on the way out could replace or swallow the fault.
     sink_error: Option<io::Error>,
@@ -32,7 +43,7 @@ pub(super) struct Writer<'a> {
     skipped_fields: BTreeSet<&'static str>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a, const SAMPLES: bool> Writer<'a, SAMPLES> {
     pub(super) fn new(sink: &'a mut dyn Sink) -> Self {
         /// No name can have this address.
         static VACANT: [u8; 2] = *b"--";
@@ -40,6 +51,8 @@ impl<'a> Writer<'a> {
         let mut buffer = boxed(0);
         buffer[0] = VERSION;
         Self {
+            sent: 0,
+            has_cut: false,
             sink,
             sink_error: None,
             buffer,
@@ -52,6 +65,10 @@ impl<'a> Writer<'a> {
             element_types: BTreeSet::new(),
             skipped_fields: BTreeSet::new(),
         }
+    }
+
+    pub(super) fn has_cut(&self) -> bool {
+        self.has_cut
     }
 
     /// Ends the body, given how serializing went.
@@ -71,7 +88,7 @@ impl<'a> Writer<'a> {
 
     fn send(&mut self, call: impl FnOnce(&mut dyn Sink, &[u8]) -> io::Result<()>) -> Done {
         if self.sink_error.is_none() {
-            self.sink_error = call(self.sink, &self.buffer[..self.used]).err();
+            self.sink_error = in_transfer(|| call(self.sink, &self.buffer[..self.used])).err();
         }
         self.sink_error.as_ref().map_or(Ok(()), |error| Err(Fault::new(error)))
     }
@@ -81,7 +98,7 @@ impl<'a> Writer<'a> {
         if self.used > 0 {
             self.send(|sink, buffered| sink.body(buffered))?;
         }
-        self.used = 0;
+        (self.sent, self.used) = (self.sent + self.used, 0);
         Ok(())
     }
 
@@ -171,7 +188,34 @@ impl<'a> Writer<'a> {
     }
 }
 
-impl Output for Writer<'_> {
+impl<const SAMPLES: bool> Output for Writer<'_, SAMPLES> {
+    const TAKES_NUMBERS: bool = true;
+    const CUTS: bool = SAMPLES;
+
+    #[inline]
+    fn numbers(&mut self, tag: Tag, bytes: &[u8]) -> Done {
+        let width = tag.width().unwrap_or(1);
+        for run in bytes.chunks(width * usize::from(u16::MAX)) {
+            self.tags_used[tag as usize] = true;
+            self.put(&[Tag::Run as u8, tag as u8], &((run.len() / width) as u16).to_le_bytes())?;
+            if run.len() < WORTH_A_CALL {
+                self.raw(run)?;
+            } else {
+                self.flush()?;
+                self.send(|sink, _| sink.body(run))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A map of unknown length is a struct with a flattened field, and needs all of its fields.
+    fn most_items(&mut self, len: Option<u64>) -> Option<u64> {
+        let (_, most) = SAMPLED.into_iter().find(|&(size, _)| self.sent + self.used < size)?;
+        let most = Some(most).filter(|&most| len > Some(most));
+        self.has_cut |= most.is_some();
+        most
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn scalar<const N: usize>(&mut self, tag: Tag, bytes: [u8; N]) -> Done {
         self.tags_used[tag as usize] = true;

@@ -87,7 +87,9 @@ impl<'a> Cut<'a> {
         mut visit: impl FnMut(&Label, &dyn State) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         // SAFETY: the states were alive at the fork, and their owners do not exist in this process, so
-        // nothing frees them, and no second thread can share those that are not `Sync`.
+        // nothing frees them. Those on their owners' stacks would still be overwritten by a new thread,
+        // to which glibc gives such a stack. The proof says that the kernel ends this process before it
+        // starts one, which also keeps a second thread from the states that are not `Sync`.
         self.members.iter().try_for_each(|member| visit(&member.label, unsafe { &*member.state.0 }))
     }
 }

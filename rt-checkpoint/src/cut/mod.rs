@@ -174,6 +174,11 @@ impl Gate {
         running(&roster)?;
         roster.stages.locate(id, thread_id());
         let seat = roster.seat(id);
+        // The guard may be of a lock in the state. A cut would wait for it, and it for the end of the cut.
+        if seat.has_locks && std::any::type_name::<R>().contains("Guard<") {
+            drop(roster);
+            return Ok(wait());
+        }
         (seat.status, seat.thread) = (Status::Blocked(Lent::new(state), until), thread_id());
         if roster.gathering().is_some() {
             self.changed.notify_all();

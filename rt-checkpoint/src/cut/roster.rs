@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::Collector;
 use super::ends::{LastStep, SHORT_WAIT};
 use super::lent::Lent;
+use crate::codec::Survey;
 use crate::error::Failure;
 use crate::part::{Label, Rehearsal};
 use crate::schedule::Schedule;
@@ -30,6 +31,8 @@ pub(super) struct Seat {
     /// Sends its next safe point down the slow path.
     pub(super) needs_look: Arc<AtomicBool>,
     pub(super) has_passed: bool,
+    /// Whether its state had a lock in it at its first safe point.
+    pub(super) has_locks: bool,
     /// When it began, or last gave its state to a cut.
     pub(super) saved: Instant,
     /// No copy of its state is kept before this time.
@@ -65,6 +68,7 @@ impl Seat {
             job: None,
             needs_look: Arc::new(true.into()),
             has_passed: false,
+            has_locks: false,
             saved: Instant::now(),
             next_copy: Instant::now(),
             goes_on: None,
@@ -279,11 +283,9 @@ impl Roster {
     }
 
     /// Fails if another state has one of the mutable values that this one shares.
-    pub(super) fn note_shared(
-        &mut self,
-        id: SeatId,
-        shared: BTreeSet<usize>,
-    ) -> Result<(), Failure> {
+    pub(super) fn note_survey(&mut self, id: SeatId, survey: Survey) -> Result<(), Failure> {
+        let Survey { has_locks, shared, .. } = survey;
+        self.seat(id).has_locks = has_locks;
         let Some(other) = self.seats.values().find(|other| !other.shared.is_disjoint(&shared))
         else {
             self.seat(id).shared = shared;

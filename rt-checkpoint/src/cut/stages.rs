@@ -12,7 +12,7 @@ use super::{Gate, Locked, SeatId, running, thread_id};
 use crate::error::Failure;
 use crate::part::{Captured, Kind, Label, LiveState, Rehearsal, State};
 use crate::snapshot::copy::Copier;
-use crate::snapshot::{surroundings, trial};
+use crate::snapshot::{surroundings, try_out};
 use crate::stage::{Beginning, Bookmark, Known, Place, Role, Use, Verdict};
 use crate::{Error, Event, Reason, Stopped};
 
@@ -209,14 +209,9 @@ impl Gate {
             return self.refuse_now(roster, refusal.into_cause());
         }
         let is_new_type = roster.tried.insert(state.type_name());
-        if is_new_type || roster.seats.len() > 1 {
-            let tried = unlocked(roster, || {
-                trial::try_out(&label, state, is_new_type.then_some(rehearsal))
-            });
-            match tried.and_then(|shared| roster.note_shared(id, shared)) {
-                Ok(()) => {}
-                Err(failure) => self.object(roster, failure.into_cause()),
-            }
+        let tried = unlocked(roster, || try_out(&label, state, is_new_type.then_some(rehearsal)));
+        if let Err(failure) = tried.and_then(|survey| roster.note_survey(id, survey)) {
+            self.object(roster, failure.into_cause());
         }
         if roster.to_repeat > MUCH_TO_REPEAT && !std::mem::replace(&mut roster.told_to_finish, true)
         {

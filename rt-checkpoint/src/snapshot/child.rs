@@ -90,6 +90,10 @@ impl Child {
             self.ended = match waitpid(self.pid, flags) {
                 Ok(WaitStatus::StillAlive) => return,
                 Err(Errno::EINTR) => continue,
+                Ok(WaitStatus::Signaled(_, Signal::SIGSYS, _)) => Some(
+                    "was ended, as a `Serialize` tried to start a thread or a process in it"
+                        .to_owned(),
+                ),
                 Ok(WaitStatus::Signaled(_, signal, _)) => Some(format!("was killed by {signal}")),
                 _ => Some("ended without a result".to_owned()),
             };

@@ -21,6 +21,8 @@ const SHORTEST_FORK: Duration = Duration::from_micros(500);
 /// A fork has risks that the other ways have not, so it must win clearly, and by enough to matter.
 const FORK_MUST_SAVE: f64 = 0.2;
 const NEGLIGIBLE: Duration = Duration::from_millis(2);
+/// The rest is for the program to grow into while its child lives.
+const ALLOCATION_SHARE: f64 = 0.9;
 /// The child's own buffers.
 const CHILD: Bytes = Bytes::mib(16);
 
@@ -90,6 +92,10 @@ pub(crate) struct Conditions {
     pub(crate) room: Bytes,
     pub(crate) resident: Bytes,
     pub(crate) hazard: Option<Hazard>,
+    /// What Slurm allows. It may add up the resident sizes of the job and its child, which share most of it.
+    pub(crate) allocated: Option<Bytes>,
+    /// Whether the job fails if any of its processes is killed for want of memory.
+    pub(crate) fails_as_one: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,9 +112,15 @@ pub(crate) fn choose(wanted: Mode, history: &History, now: &Conditions) -> Choic
     };
     // A copy of unknown size is tried, and given up when it outgrows the room.
     let no_copy = lacks("a copy", history.size.map_or(Bytes::new(1), Size::total));
-    let may_diverge =
-        history.rewritten.map_or(now.resident, |bytes| now.resident.min(bytes + bytes));
-    let no_fork = lacks("a fork", may_diverge + now.resident.scale(1.0 / 256.0) + CHILD);
+    let rewritten = history.rewritten.filter(|_| !now.fails_as_one);
+    let may_diverge = rewritten.map_or(now.resident, |bytes| now.resident.min(bytes + bytes));
+    let counted = now.resident + now.resident + CHILD;
+    let over = now.allocated.filter(|allocated| counted > allocated.scale(ALLOCATION_SHARE));
+    let no_fork = over
+        .map(|allocated| {
+            format!("Slurm may count a fork as {counted}, and has allocated {allocated}")
+        })
+        .or_else(|| lacks("a fork", may_diverge + now.resident.scale(1.0 / 256.0) + CHILD));
     let as_set = |obstacle: Option<String>| match obstacle {
         Some(why) => choice(Mode::Serial, why),
         None => choice(wanted, "it is the mode that was set".to_owned()),
@@ -187,7 +199,13 @@ mod tests {
     }
 
     fn with_room(mib: u64) -> Conditions {
-        Conditions { room: Bytes::mib(mib), resident: GIB, hazard: None }
+        Conditions {
+            room: Bytes::mib(mib),
+            resident: GIB,
+            hazard: None,
+            allocated: None,
+            fails_as_one: false,
+        }
     }
 
     fn auto(history: &History, now: &Conditions) -> Mode {
@@ -232,6 +250,18 @@ mod tests {
         }
         assert_eq!(auto(&after_a_copy(ARRAY, 80, Bytes::mib(200)), &with_room(512)), Mode::Fork);
         assert_eq!(choose(Mode::Fork, &History::default(), &with_room(512)).mode, Mode::Serial);
+    }
+
+    #[test]
+    fn no_fork_is_risked_where_it_could_get_the_job_killed() {
+        let sparse = after_a_copy(ARRAY, 80, Bytes::mib(10));
+        let under_slurm = |mib| Conditions { allocated: Some(Bytes::mib(mib)), ..with_room(4096) };
+        let as_one = |mib| Conditions { fails_as_one: true, ..with_room(mib) };
+        for wanted in [Mode::Auto, Mode::Fork] {
+            let forks = |now: Conditions| choose(wanted, &sparse, &now).mode == Mode::Fork;
+            assert_eq!([under_slurm(2100), under_slurm(2400)].map(forks), [false, true]);
+            assert_eq!([as_one(512), with_room(512), as_one(1100)].map(forks), [false, true, true]);
+        }
     }
 
     #[test]

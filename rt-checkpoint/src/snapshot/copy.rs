@@ -14,7 +14,7 @@ use rt_core::Bytes;
 use crate::codec::Sink;
 use crate::cut::Collector;
 use crate::error::{Failure, without_panic};
-use crate::part::{Block, Captured, Label, State};
+use crate::part::{ALWAYS_TRIED, Block, Captured, Label, State};
 use crate::region::Region;
 use crate::threads::share_out;
 
@@ -91,7 +91,10 @@ impl Copier {
     pub(crate) fn copy(&self, label: &Label, state: &dyn State) -> Result<Captured, Failure> {
         let mut sink = Filling { copier: self, body: Vec::new(), arrays: Vec::new() };
         let shape = without_panic(&label.name, || state.encode(&mut sink))?;
-        Ok(Captured { label: label.clone(), shape, body: sink.body, arrays: sink.arrays })
+        let is_large =
+            Bytes::from(sink.body.iter().map(|block| block.len).sum::<usize>()) > ALWAYS_TRIED;
+        let sample = if is_large { without_panic(&label.name, || state.sample())? } else { None };
+        Ok(Captured { label: label.clone(), shape, body: sink.body, arrays: sink.arrays, sample })
     }
 
     /// What was collected, and the time that went into mapping new memory.

@@ -11,8 +11,9 @@ use rt_host::RewriteProbe;
 use super::child::Child;
 use super::choice::Size;
 use super::divergence::Divergence;
-use super::rehearse::{Rehearsals, Stage, Verdict};
+use super::rehearse::{Stage, Verdict};
 use super::{InProcess, Order, Pending, Snapshots, Work, cancelled, surroundings};
+use crate::codec::Sample;
 use crate::error::Failure;
 use crate::part::{Captured, Label, Rehearsal};
 use crate::region::{HUGE_PAGE, Region, has_huge_pages, mend_huge_pages};
@@ -73,7 +74,7 @@ impl Snapshots {
         let Pending { order, draft, occasion, mut why, work, extras, .. } = pending;
         let (mode, mut cost) = (occasion.mode, pending.pause);
         let probe = self.start_probe(&order, draft.pack.generation);
-        let written = match work {
+        let mut written = match work {
             Work::Written(written) => written,
             Work::Copied(parts) => {
                 aftermath.copies = parts;
@@ -103,8 +104,9 @@ impl Snapshots {
 
         extras.sync()?;
         self.host.vouch().map_err(Failure::Final)?;
+        let samples = std::mem::take(&mut written.samples);
         let (manifest, packs) = self.store.lock().describe(&draft, written, occasion)?;
-        self.rehearse(&manifest, &packs, &pending.rehearsals, order.stopping)?;
+        self.rehearse(&manifest, &packs, &pending.rehearsals, &samples, order.stopping)?;
         let body: Bytes = manifest.parts.iter().map(|part| Bytes::from(blob_len(&part.body))).sum();
         let (generation, size, written) =
             (manifest.generation, manifest.size(), manifest.written());
@@ -205,22 +207,24 @@ impl Snapshots {
         manifest: &Manifest,
         packs: &Packs,
         rehearsals: &[(Label, Rehearsal)],
+        samples: &[(Label, Sample)],
         stopping: bool,
     ) -> Result<(), Failure> {
-        let stage =
-            Stage { packs, room: surroundings::room(&*self.host), stopping, cancel: &self.cancel };
+        let holding = &|bytes: Bytes| self.rehearsing.store(bytes.get(), Ordering::Relaxed);
+        let stage = Stage {
+            packs,
+            room: surroundings::room(&*self.host),
+            stopping,
+            cancel: &self.cancel,
+            holding,
+        };
+        let find =
+            |label: &Label| manifest.parts.binary_search_by(|part| part.label.cmp(label)).ok();
+        self.rehearsals.lock().retain(|label| find(label).is_some());
         for (label, rehearsal) in rehearsals {
-            let Ok(index) = manifest.parts.binary_search_by(|part| part.label.cmp(label)) else {
-                continue;
-            };
-            let part = &manifest.parts[index];
-            self.rehearsing.store(Rehearsals::need(part).min(stage.room).get(), Ordering::Relaxed);
-            let verdict = self.rehearsals.lock().check(part, *rehearsal, &stage);
-            if Rehearsals::need(part) >= WORTH_PROBING && verdict != Ok(None) {
-                // A trial restore must leave nothing resident.
-                rt_core::operator::release_free_memory();
-            }
-            self.rehearsing.store(0, Ordering::Relaxed);
+            let Some(part) = find(label).map(|index| &manifest.parts[index]) else { continue };
+            let sample = samples.iter().find(|(of, _)| of == label).map(|(_, sample)| sample);
+            let verdict = self.rehearsals.lock().check(part, sample, *rehearsal, &stage);
             if verdict? == Some(Verdict::Untried) {
                 self.host.report(&Event::Fallback(format!(
                     "{:?} is saved without a trial restore, for which there is not the memory",

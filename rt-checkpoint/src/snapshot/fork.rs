@@ -23,8 +23,12 @@ const HEARTBEAT: Duration = Duration::from_millis(20);
 /// Set in the child only.
 static PARENT: AtomicI32 = AtomicI32::new(0);
 
-/// Proves that the code which has it runs in a forked child.
+/// Proves that the code which has it runs in a forked child that can start no thread.
 pub(crate) struct InChild(());
+
+pub(crate) fn is_in_child() -> bool {
+    PARENT.load(Ordering::Relaxed) != 0
+}
 
 /// Runs `write` in a child that has this thread alone, and a frozen view of all memory. Of the
 /// descriptors it has only `kept`.
@@ -101,6 +105,34 @@ fn isolate(parent: Pid, mut pipe: &PipeWriter, kept: Option<RawFd>) -> io::Resul
     // If memory runs out, the kernel should kill the snapshot and not the job. Both are niceties.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     let _ = nix::sys::prctl::set_name(c"qoe-checkpoint");
+    forbid_threads()
+}
+
+/// Has the kernel end this process with SIGSYS if it calls `clone`. glibc would give the new thread the
+/// stack of one that the fork has left behind, where a state may lie.
+fn forbid_threads() -> io::Result<()> {
+    let statement =
+        |code: u32, k: u32, jt: u8| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+    let jump_if = |call: libc::c_long, by| {
+        statement(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, call as u32, by)
+    };
+    let mut filter = [
+        // The number of the call comes first in what a filter is given.
+        statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        jump_if(libc::SYS_clone, 2),
+        jump_if(libc::SYS_clone3, 1),
+        statement(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+        statement(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_KILL_PROCESS, 0),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // The signal would leave a core as large as the job.
+    nix::sys::prctl::set_dumpable(false)?;
+    nix::sys::prctl::set_no_new_privs()?;
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: the program and its filter are valid for the call, in which the kernel copies them.
+    nix::errno::Errno::result(unsafe {
+        libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program)
+    })?;
     Ok(())
 }
 

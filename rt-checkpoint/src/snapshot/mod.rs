@@ -12,7 +12,6 @@ mod fork;
 mod rehearse;
 pub(crate) mod surroundings;
 mod take;
-pub(crate) mod trial;
 
 use std::io;
 use std::path::PathBuf;
@@ -28,8 +27,9 @@ use self::child::Child;
 use self::choice::{Choice, Hazard, History};
 use self::copy::Buffers;
 pub(crate) use self::finish::Finished;
-pub(crate) use self::fork::InChild;
+pub(crate) use self::fork::{InChild, is_in_child};
 use self::rehearse::Rehearsals;
+pub(crate) use self::rehearse::try_out;
 use self::surroundings::Survey;
 use crate::part::{Captured, Label, Rehearsal};
 use crate::registry::Extras;
@@ -184,6 +184,8 @@ impl Snapshots {
     fn choose(&self, mode: Mode, history: &History, survey: &Survey) -> Choice {
         let mut conditions = survey.conditions();
         conditions.resident = conditions.resident.saturating_sub(self.buffers.held());
+        conditions.allocated =
+            conditions.allocated.map(|all| all.saturating_sub(self.buffers.held()));
         conditions.hazard = self.hazard.clone();
         choice::choose(mode, history, &conditions)
     }

@@ -1,27 +1,56 @@
-//! Restores a written part on trial before it is committed: [`Rehearsals`].
+//! Restores a state on trial, at its first safe point and before it is committed: [`Rehearsals`].
 //!
 //! serde can write values that it cannot read back, or reads back changed: an untagged enum with
 //! overlapping variants, a field that is skipped one way only. The time to learn that is now.
+//!
+//! A large state is judged by a sample. Only if that lacks one of its types, or fails, is all of it
+//! restored, and then only for as long as there is memory.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rt_core::Bytes;
 
-use crate::codec::{self, Shape, Source};
+use crate::codec::{self, Kind, Sample, Shape, Source, Survey};
 use crate::error::{Failure, without_panic};
-use crate::part::{Label, Rehearsal, no_such_array};
+use crate::part::{ALWAYS_TRIED, Label, LiveState, Rehearsal, no_such_array};
 use crate::region::Region;
 use crate::store::manifest::{Part, blob_len};
 use crate::store::read::{Packs, Stream};
 
-/// A body up to this size is tried at every checkpoint, and a larger one when its shape is new.
-const ALWAYS: Bytes = Bytes::new(256 << 10);
 /// A stop has no time to try a larger body than this, unless it is known to fail.
 const AT_A_STOP: Bytes = Bytes::mib(64);
-/// How much larger than its encoding a decoded value is taken to be.
-const EXPANSION: f64 = 4.0;
+
+/// A body up to this size is tried in full if its type refuses the sample for reasons of its own.
+const QUICKLY_TRIED: Bytes = Bytes::mib(8);
+
+/// The memory is looked at after so much of the body.
+const BETWEEN_LOOKS: usize = 16 << 10;
+
+/// A trial ends when it has taken this share of the room. A map that grows takes twice its size more.
+const SHARE_OF_ROOM: f64 = 0.3;
+
+/// Tries a state in memory, so that a mistake in its type shows at once and not at the first checkpoint.
+pub(crate) fn try_out(
+    label: &Label,
+    state: &dyn LiveState,
+    rehearsal: Option<Rehearsal>,
+) -> Result<Survey, Failure> {
+    without_panic(&label.name, || {
+        let survey = state.survey()?;
+        match survey
+            .sample
+            .as_ref()
+            .zip(rehearsal)
+            .map(|(sample, rehearsal)| (sample, rehearsal(&|| sample.open())))
+        {
+            Some((sample, Err(error))) if sample.is_whole() => Err(error),
+            _ => Ok(survey),
+        }
+    })
+}
 
 /// The circumstances of one save.
 pub(crate) struct Stage<'a> {
@@ -29,6 +58,8 @@ pub(crate) struct Stage<'a> {
     pub(crate) room: Bytes,
     pub(crate) stopping: bool,
     pub(crate) cancel: &'a AtomicBool,
+    /// Is told how much memory the trial holds.
+    pub(crate) holding: &'a dyn Fn(Bytes),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,44 +75,49 @@ pub(crate) enum Verdict {
 pub(crate) struct Rehearsals(HashMap<Label, (Shape, Verdict)>);
 
 impl Rehearsals {
-    /// The memory that trying `part` takes.
-    pub(crate) fn need(part: &Part) -> Bytes {
-        Bytes::from(blob_len(&part.body)).scale(EXPANSION)
-    }
-
     /// Fails if `part` would not come back. Gives the verdict if it is a new one.
     pub(crate) fn check(
         &mut self,
         part: &Part,
+        sample: Option<&Sample>,
         rehearsal: Rehearsal,
         stage: &Stage<'_>,
     ) -> Result<Option<Verdict>, Failure> {
         let body = Bytes::from(blob_len(&part.body));
         let earlier =
             self.0.get(&part.label).filter(|(shape, _)| *shape == part.shape).map(|e| e.1);
-        match earlier {
-            Some(Verdict::Refused) => {}
-            Some(Verdict::Whole) if body > ALWAYS => return Ok(None),
-            _ if stage.stopping && body > AT_A_STOP => return Ok(None),
-            _ => {}
+        if matches!(earlier, Some(Verdict::Whole | Verdict::Untried)) && body > ALWAYS_TRIED {
+            return Ok(None);
         }
-        let attempt = |hollow: bool| {
-            let need = Self::need(part) + if hollow { Bytes::ZERO } else { part.size() };
-            (need <= stage.room.max(ALWAYS.scale(EXPANSION))).then(|| {
-                let open = || -> Box<dyn Source> {
-                    Box::new(Trial { stream: stage.packs.stream(part), part, hollow, stage })
-                };
-                without_panic(&part.label.name, || match rehearsal(&open) {
-                    Err(codec::Error::Io(_)) if stage.cancel.load(Ordering::Relaxed) => Ok(false),
-                    result => result.map(|()| true),
-                })
-            })
+        let tried = sample
+            .map(|sample| without_panic(&part.label.name, || Ok(rehearsal(&|| sample.open()))));
+        let is_like_all = sample.is_some_and(|sample| sample.shape == part.shape)
+            && earlier != Some(Verdict::Refused);
+        let outcome = match tried {
+            Some(Ok(Ok(()))) if is_like_all => Some(Ok(true)),
+            // As an ndarray does, which counts its elements.
+            Some(Ok(Err(codec::Error::Value { kind: Kind::OfTheType, .. })))
+                if is_like_all && body > QUICKLY_TRIED =>
+            {
+                Some(Ok(true))
+            }
+            Some(Ok(Ok(()))) | None if stage.stopping && body > AT_A_STOP && earlier.is_none() => {
+                return Ok(None);
+            }
+            // Arrays of zeros cost no memory, but the type may look at what they hold.
+            _ => match attempt(part, rehearsal, stage, true) {
+                Some(Err(_)) if !part.arrays.is_empty() => attempt(part, rehearsal, stage, false),
+                outcome => outcome,
+            },
         };
-        // Arrays of zeros cost no memory, but the type may look at what they hold.
-        let outcome = match attempt(true) {
-            Some(Err(_)) if !part.arrays.is_empty() => attempt(false),
-            outcome => outcome,
-        };
+        let outcome = outcome.or_else(|| match tried {
+            Some(Ok(Err(error @ codec::Error::Value { kind: Kind::Changed, .. })))
+                if part.arrays.is_empty() =>
+            {
+                Some(Err(Failure::of_part(&part.label.name, error)))
+            }
+            _ => None,
+        });
         let verdict = match &outcome {
             Some(Ok(false)) => return Ok(None),
             Some(Ok(true)) => Verdict::Whole,
@@ -92,6 +128,57 @@ impl Rehearsals {
         outcome.transpose().map_err(|failure| Failure::Final(failure.into_cause()))?;
         Ok((earlier != Some(verdict)).then_some(verdict))
     }
+
+    /// Forgets the parts that are no longer saved.
+    pub(crate) fn retain(&mut self, is_saved: impl Fn(&Label) -> bool) {
+        self.0.retain(|label, _| is_saved(label));
+    }
+}
+
+/// Restores all of the part. Says whether that was not cancelled, unless the memory ran short.
+fn attempt(
+    part: &Part,
+    rehearsal: Rehearsal,
+    stage: &Stage<'_>,
+    hollow: bool,
+) -> Option<Result<bool, Failure>> {
+    let arrays = part.size().saturating_sub(blob_len(&part.body).into());
+    if !hollow && arrays > stage.room {
+        return None;
+    }
+    let allowed = stage.room.scale(SHARE_OF_ROOM).max(Bytes::mib(1))
+        + if hollow { Bytes::ZERO } else { arrays };
+    let (is_short, before) = (Cell::new(false), resident());
+    let has_room = || {
+        let taken = resident().saturating_sub(before);
+        // It may take as much again before the next look.
+        (stage.holding)((taken + taken + Bytes::mib(1)).min(allowed));
+        is_short.set(is_short.get() || taken > allowed);
+        !is_short.get()
+    };
+    let open = || -> Box<dyn Source> {
+        Box::new(Trial {
+            stream: stage.packs.stream(part),
+            part,
+            hollow,
+            stage,
+            has_room: &has_room,
+        })
+    };
+    let outcome = without_panic(&part.label.name, || match rehearsal(&open) {
+        Err(codec::Error::Io(_)) if stage.cancel.load(Ordering::Relaxed) => Ok(false),
+        result => result.map(|()| true),
+    });
+    if Bytes::from(blob_len(&part.body)) > ALWAYS_TRIED || resident() > before + Bytes::mib(4) {
+        // A trial restore must leave nothing resident.
+        rt_core::operator::release_free_memory();
+    }
+    (stage.holding)(Bytes::ZERO);
+    (!is_short.get()).then_some(outcome)
+}
+
+fn resident() -> Bytes {
+    rt_host::usage().map_or(Bytes::ZERO, |usage| usage.memory)
 }
 
 struct Trial<'a> {
@@ -99,14 +186,16 @@ struct Trial<'a> {
     part: &'a Part,
     hollow: bool,
     stage: &'a Stage<'a>,
+    has_room: &'a dyn Fn() -> bool,
 }
 
 impl Source for Trial<'_> {
     fn body(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.stage.cancel.load(Ordering::Relaxed) {
+        if self.stage.cancel.load(Ordering::Relaxed) || !(self.has_room)() {
             return Err(io::Error::other("cancelled"));
         }
-        self.stream.body(buffer)
+        let len = buffer.len().min(BETWEEN_LOOKS);
+        self.stream.body(&mut buffer[..len])
     }
 
     fn array(&mut self, index: usize) -> io::Result<Region> {

@@ -26,6 +26,8 @@ pub(crate) struct Survey {
     taken: Instant,
     room: Bytes,
     resident: Bytes,
+    allocated: Option<Bytes>,
+    fails_as_one: bool,
     /// The number of the program's threads, if they are few.
     threads: Option<usize>,
 }
@@ -34,7 +36,11 @@ impl Survey {
     pub(crate) fn take(host: &dyn Host) -> Self {
         let usage = rt_host::usage();
         let few = usage.as_ref().filter(|usage| usage.threads <= FEW_THREADS);
+        let allocation = rt_host::slurm_allocation();
         Self {
+            allocated: allocation.memory,
+            // Slurm marks a job as out of memory if any process of it was.
+            fails_as_one: allocation.cpu.is_some() || rt_host::is_killed_as_a_group(),
             taken: Instant::now(),
             room: room(host),
             resident: usage.as_ref().map_or(Bytes::new(u64::MAX), |usage| usage.memory),
@@ -47,7 +53,8 @@ impl Survey {
     }
 
     pub(crate) fn conditions(&self) -> Conditions {
-        Conditions { room: self.room, resident: self.resident, hazard: None }
+        let Self { room, resident, allocated, fails_as_one, .. } = *self;
+        Conditions { room, resident, hazard: None, allocated, fails_as_one }
     }
 
     /// A thread that is running at this instant, and is not one of the `stopped`.

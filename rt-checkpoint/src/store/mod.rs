@@ -2,6 +2,8 @@
 //!
 //! `docs/checkpoint-format.md` argues why a crash at any step leaves a whole generation.
 
+pub(crate) mod ahead;
+mod body;
 pub(crate) mod disk;
 pub(crate) mod manifest;
 pub(crate) mod names;
@@ -24,11 +26,11 @@ use rt_core::Bytes;
 use self::disk::{Access, Disk};
 use self::manifest::{Manifest, PackId, Unreadable};
 use self::names::Name;
-use self::read::Packs;
+use self::read::{Packs, Prepared};
 use self::reuse::Known;
 use self::write::{Draft, Written};
 use crate::error::Failure;
-use crate::part::{Captured, Label};
+use crate::part::Label;
 use crate::ranks::Place;
 use crate::{Mode, Notes, Reason};
 
@@ -40,11 +42,11 @@ pub(crate) struct Occasion {
     pub(crate) notes: Notes,
 }
 
-/// A generation whose every chunk is in memory and has been checked.
+/// A generation whose every chunk has been checked.
 pub(crate) struct Loaded {
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) packs: Packs,
-    pub(crate) parts: BTreeMap<Label, Arc<Captured>>,
+    pub(crate) parts: BTreeMap<Label, Prepared>,
 }
 
 /// Why a generation cannot be used.
@@ -145,7 +147,7 @@ impl Store {
         let parts = manifest
             .parts
             .iter()
-            .map(|part| Ok((part.label.clone(), Arc::new(packs.load(part)?))))
+            .map(|part| Ok((part.label.clone(), packs.prepare(part)?)))
             .collect::<io::Result<_>>()?;
         self.kept = generations(&*self.disk)?
             .into_iter()

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::disk::{ALIGNMENT, Access, Disk, DiskFile};
@@ -17,6 +19,16 @@ use crate::threads::share_out;
 /// keep the disk busy while others are hashed.
 const BATCH: usize = 8;
 const READERS: usize = 4;
+
+/// A body of more chunks than this is read again as it is decoded. It can be several times the size of its
+/// value, and a map takes all of its memory long before the last entry.
+const LOADED_AT_ONCE: usize = 8;
+
+/// What is in memory of a part that has been checked.
+pub(crate) enum Prepared {
+    Whole(Arc<Captured>),
+    Arrays(Vec<Region>),
+}
 
 /// The open packs of a generation. They stay readable after this machine removes the generation.
 pub(crate) struct Packs(BTreeMap<PackId, Box<dyn DiskFile>>);
@@ -45,12 +57,24 @@ impl Packs {
         share_out(part.body.chunks(BATCH).zip(&mut body), READERS, |(chunks, block)| {
             self.read(chunks, &mut block.region).inspect(|()| block.region.include_in_fork())
         })?;
-        let arrays =
-            part.arrays.iter().map(|blob| self.load_array(blob)).collect::<io::Result<_>>()?;
-        Ok(Captured { label: part.label.clone(), shape: part.shape, body, arrays })
+        let arrays = self.load_arrays(part)?;
+        Ok(Captured { label: part.label.clone(), shape: part.shape, body, arrays, sample: None })
     }
 
-    fn load_array(&self, blob: &[Chunk]) -> io::Result<Region> {
+    /// Checks a part, and keeps in memory what takes no more there than it will when it is decoded.
+    pub(crate) fn prepare(&self, part: &Part) -> io::Result<Prepared> {
+        if part.body.len() <= LOADED_AT_ONCE {
+            return self.load(part).map(|part| Prepared::Whole(Arc::new(part)));
+        }
+        self.verify_blobs([part.body.as_slice()].into_iter())?;
+        self.load_arrays(part).map(Prepared::Arrays)
+    }
+
+    fn load_arrays(&self, part: &Part) -> io::Result<Vec<Region>> {
+        part.arrays.iter().map(|blob| self.load_array(blob)).collect()
+    }
+
+    pub(super) fn load_array(&self, blob: &[Chunk]) -> io::Result<Region> {
         let mut region = Region::for_direct_io(blob_len(blob))?;
         let batches = blob.chunks(BATCH).zip(region.chunks_mut(BATCH * CHUNK));
         share_out(batches, READERS, |(chunks, target)| self.read(chunks, target))?;
@@ -60,9 +84,16 @@ impl Packs {
 
     /// Checks every chunk of a part, in little memory.
     pub(crate) fn verify(&self, part: &Part) -> io::Result<()> {
-        let batches: Vec<&[Chunk]> = part.blobs().flat_map(|blob| blob.chunks(BATCH)).collect();
+        self.verify_blobs(part.blobs())
+    }
+
+    fn verify_blobs<'a>(&self, blobs: impl Iterator<Item = &'a [Chunk]>) -> io::Result<()> {
+        let batches: Vec<&[Chunk]> = blobs.flat_map(|blob| blob.chunks(BATCH / 2)).collect();
+        let spare = Mutex::new(Vec::new());
         share_out(batches.into_iter(), READERS, |chunks| {
-            self.read(chunks, &mut Region::for_direct_io(blob_len(chunks))?)
+            let buffer = spare.lock().pop();
+            let mut buffer = buffer.map_or_else(|| Region::for_direct_io(BATCH / 2 * CHUNK), Ok)?;
+            self.read(chunks, &mut buffer).map(|()| spare.lock().push(buffer))
         })
     }
 
@@ -72,7 +103,7 @@ impl Packs {
     }
 
     /// Fills `target`, which is aligned, with consecutive chunks of a blob.
-    fn read(&self, chunks: &[Chunk], mut target: &mut [u8]) -> io::Result<()> {
+    pub(super) fn read(&self, chunks: &[Chunk], mut target: &mut [u8]) -> io::Result<()> {
         let is_plain = |chunk: &Chunk| {
             chunk.stored as usize == CHUNK && chunk.offset.is_multiple_of(ALIGNMENT as u64)
         };

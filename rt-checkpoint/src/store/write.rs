@@ -1,20 +1,23 @@
 //! Cuts encoded parts into chunks and writes the new ones to a pack: [`PackWriter`].
 //!
-//! This runs in a forked child too, so it takes no lock, and starts threads only when allowed.
+//! This runs in a forked child too, so it takes no lock that it has not made, and starts threads only when allowed.
 
 use std::io;
 use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
+use rt_core::Bytes;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::body::PartSink;
 use super::disk::{ALIGNMENT, Access, Disk};
-use super::manifest::{CHUNK, Chunk, PackId, Part};
+use super::manifest::{CHUNK, Chunk, PackId, Part, blob_len};
 use super::reuse::Known;
 use super::scratch::{PackFile, Scratch, Staged};
-use crate::codec::Sink;
+use crate::codec::Sample;
 use crate::error::{Failure, without_panic};
-use crate::part::{Label, State};
+use crate::part::{ALWAYS_TRIED, Label, State};
 use crate::region::Region;
 use crate::threads::beside;
 
@@ -42,6 +45,8 @@ pub(crate) struct Written {
     pub(crate) staged: Staged,
     /// The address and length of each large array, whose huge pages a fork may have split.
     pub(crate) arrays: Vec<(usize, usize)>,
+    /// Those of the parts with large bodies.
+    pub(crate) samples: Vec<(Label, Sample)>,
 }
 
 /// What a writer is about to do.
@@ -70,6 +75,8 @@ pub(crate) struct PackWriter {
     end: u64,
     parts: Vec<Part>,
     arrays: Vec<(usize, usize)>,
+    samples: Vec<(Label, Sample)>,
+    body_buffer: Option<Region>,
 }
 
 impl PackWriter {
@@ -88,19 +95,35 @@ impl PackWriter {
             end: 0,
             parts: Vec::new(),
             arrays: Vec::new(),
+            samples: Vec::new(),
+            body_buffer: None,
         })
     }
 
     pub(crate) fn add(&mut self, label: &Label, state: &dyn State) -> Result<(), Failure> {
-        let mut sink =
-            PartSink { pack: self, open: Vec::new(), body: Vec::new(), arrays: Vec::new() };
-        let shape = without_panic(&label.name, || state.encode(&mut sink))?;
-        let PartSink { open, mut body, arrays, .. } = sink;
-        if !open.is_empty() {
-            body.push(self.put(&open, xxh3_128(&open))?);
+        let (allows_threads, buffer) = (self.overseer.allows_threads(), self.body_buffer.take());
+        let shared = Mutex::new((&mut *self, Ok(Vec::new())));
+        let (shape, (arrays, buffer)) = std::thread::scope(|scope| {
+            let mut sink = PartSink::new(&shared, allows_threads.then_some(scope), buffer)?;
+            io::Result::Ok((without_panic(&label.name, || state.encode(&mut sink)), sink.finish()))
+        })?;
+        // The pack's own failure says more than the encoder's.
+        let (body, shape) = (shared.into_inner().1?, shape?);
+        if Bytes::from(blob_len(&body)) > ALWAYS_TRIED {
+            let sample = without_panic(&label.name, || state.sample())?;
+            self.samples.extend(sample.map(|sample| (label.clone(), sample)));
         }
+        self.body_buffer = Some(buffer);
         self.parts.push(Part { label: label.clone(), shape, body, arrays });
         Ok(())
+    }
+
+    pub(super) fn step(&mut self, step: Step) -> io::Result<()> {
+        self.overseer.step(step)
+    }
+
+    pub(super) fn put_chunks(&mut self, bytes: &[u8]) -> io::Result<Vec<Chunk>> {
+        self.put_hashed(bytes, bytes.chunks(CHUNK).map(xxh3_128))
     }
 
     pub(crate) fn finish(&mut self) -> io::Result<Written> {
@@ -115,6 +138,7 @@ impl PackWriter {
             direct: self.file.access() == Access::Direct,
             staged: self.file.staged.clone(),
             arrays: std::mem::take(&mut self.arrays),
+            samples: std::mem::take(&mut self.samples),
         })
     }
 
@@ -159,7 +183,7 @@ impl PackWriter {
     }
 
     /// Hashes on a second thread where it may, so that the disk never waits for a hash.
-    fn put_array(&mut self, bytes: &[u8]) -> io::Result<Vec<Chunk>> {
+    pub(super) fn put_array(&mut self, bytes: &[u8]) -> io::Result<Vec<Chunk>> {
         self.arrays.push((bytes.as_ptr().addr(), bytes.len()));
         let hashes = || bytes.chunks(CHUNK).map(xxh3_128);
         if !self.overseer.allows_threads() || bytes.len() <= GATHERED {
@@ -219,38 +243,4 @@ fn append(
         overseer.step(Step::Computing)?;
     }
     Ok(())
-}
-
-struct PartSink<'a> {
-    pack: &'a mut PackWriter,
-    /// The body's last chunk, which is not full yet.
-    open: Vec<u8>,
-    body: Vec<Chunk>,
-    arrays: Vec<Vec<Chunk>>,
-}
-
-impl Sink for PartSink<'_> {
-    fn body(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            self.pack.overseer.step(Step::Computing)?;
-            let piece;
-            (piece, bytes) = bytes.split_at(bytes.len().min(CHUNK - self.open.len()));
-            let chunk = if piece.len() == CHUNK {
-                piece
-            } else {
-                self.open.extend_from_slice(piece);
-                &self.open
-            };
-            if chunk.len() == CHUNK {
-                self.body.push(self.pack.put(chunk, xxh3_128(chunk))?);
-                self.open.clear();
-            }
-        }
-        Ok(())
-    }
-
-    fn array(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.arrays.push(self.pack.put_array(bytes)?);
-        Ok(())
-    }
 }

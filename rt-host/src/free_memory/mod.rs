@@ -44,6 +44,19 @@ pub fn free_memory() -> Option<Bytes> {
     free
 }
 
+/// Whether the kernel kills this process too when it kills a child of it for want of memory, as Kubernetes
+/// has it do with `memory.oom.group`.
+pub fn is_killed_as_a_group() -> bool {
+    is_grouped(Path::new("/"))
+}
+
+fn is_grouped(root: &Path) -> bool {
+    let is_set = |dir: &Path| {
+        fs::read_to_string(dir.join("memory.oom.group")).is_ok_and(|it| it.trim() == "1")
+    };
+    Cgroup::find(root, "memory").ok().flatten().is_some_and(|cgroup| cgroup.lineage().any(is_set))
+}
+
 /// Where a version of cgroups keeps its memory figures. All of them include descendants.
 struct Layout {
     /// The file of each limit, the hard one first, with the file of the use that it bounds.

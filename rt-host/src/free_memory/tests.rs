@@ -101,3 +101,17 @@ fn fill(dir: &Path) {
     let _held = hint::black_box(vec![1_u8; 64 << 20]);
     expect(192);
 }
+
+#[test]
+fn a_cgroup_that_is_killed_as_a_whole_is_noticed_from_within_it() {
+    let is_grouped = |setting| {
+        let root = crate::files::tree(&[
+            ("proc/self/cgroup", "0::/pod/job\n"),
+            ("proc/self/mountinfo", "30 1 0:26 / /cg rw - cgroup2 cgroup2 rw\n"),
+            ("cg/pod/memory.oom.group", setting),
+            ("cg/pod/job/memory.oom.group", "0\n"),
+        ]);
+        super::is_grouped(root.path())
+    };
+    assert_eq!(["0\n", "1\n"].map(is_grouped), [false, true]);
+}

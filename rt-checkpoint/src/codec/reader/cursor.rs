@@ -18,6 +18,15 @@ pub(in crate::codec) struct Cursor {
     ended: bool,
 }
 
+impl Cursor {
+    /// Counts the items that are left of the present run as begun, and says how many they are.
+    pub(in crate::codec) fn take_rest_of_run(&mut self) -> usize {
+        let rest = self.run_end.saturating_sub(self.count);
+        self.count += rest;
+        rest as usize
+    }
+}
+
 impl Reader<'_> {
     /// Enters the container that `tag` began. [`Self::close`] leaves it.
     #[cfg_attr(not(debug_assertions), inline(always))]

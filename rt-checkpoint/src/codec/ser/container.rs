@@ -12,6 +12,8 @@ pub(super) struct Container<'a, O> {
     variant: Name,
     announced: Option<u64>,
     count: u64,
+    /// The count at which a sample has enough of it.
+    most: u64,
 }
 
 impl<'a, O: Output> Container<'a, O> {
@@ -19,14 +21,39 @@ impl<'a, O: Output> Container<'a, O> {
     pub(super) fn open(
         encoder: &'a mut Encoder<O>,
         tag: Tag,
-        heading: Heading<'static>,
+        mut heading: Heading<'static>,
     ) -> Result<Self, Fault> {
         encoder.depth += 1;
         if encoder.depth > MAX_DEPTH {
             return Err(Fault::too_deep());
         }
+        let most =
+            if O::CUTS && tag.is_counted() { encoder.output.most_items(heading.len) } else { None };
+        heading.len = most.or(heading.len);
         encoder.output.open(tag, heading)?;
-        Ok(Self { encoder, tag, variant: heading.variant, announced: heading.len, count: 0 })
+        Ok(Self {
+            encoder,
+            tag,
+            variant: heading.variant,
+            announced: heading.len,
+            count: 0,
+            most: most.unwrap_or(u64::MAX),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        O::CUTS && self.count >= self.most
+    }
+
+    /// Writes all of a sequence.
+    #[inline]
+    pub(super) fn numbers(mut self, tag: Tag, bytes: &[u8]) -> Done {
+        self.count = self.announced.unwrap_or(0);
+        self.encoder
+            .output
+            .numbers(tag, &bytes[..self.count as usize * tag.width().unwrap_or(1)])?;
+        self.close()
     }
 
     #[inline]
@@ -37,6 +64,9 @@ impl<'a, O: Output> Container<'a, O> {
 
     #[inline]
     fn item<T: Serialize + ?Sized, const IN_SEQ: bool>(&mut self, value: &T) -> Done {
+        if self.is_full() {
+            return Ok(());
+        }
         let (index, variant) = (self.count, self.variant);
         self.count += 1;
         let outcome = self.encoder.item::<T, IN_SEQ>(value);
@@ -142,12 +172,18 @@ impl<O: Output> ser::SerializeMap for Container<'_, O> {
 
     #[inline]
     fn serialize_key<K: Serialize + ?Sized>(&mut self, key: &K) -> Done {
+        if self.is_full() {
+            return Ok(());
+        }
         let position = self.count;
         self.encoder.value(key).map_err(|fault| fault.within(Step::Entry(position)))
     }
 
     #[inline]
     fn serialize_value<V: Serialize + ?Sized>(&mut self, value: &V) -> Done {
+        if self.is_full() {
+            return Ok(());
+        }
         let position = self.count;
         self.count += 1;
         self.encoder.value(value).map_err(|fault| fault.within(Step::Entry(position)))
@@ -159,6 +195,9 @@ impl<O: Output> ser::SerializeMap for Container<'_, O> {
         K: Serialize + ?Sized,
         V: Serialize + ?Sized,
     {
+        if self.is_full() {
+            return Ok(());
+        }
         self.serialize_key(key)?;
         let position = self.count;
         self.count += 1;

@@ -155,7 +155,7 @@ where
 #[track_caller]
 fn assert_refused<T>(outcome: Result<T, Error>, expected_path: &str, words: &str) {
     match outcome {
-        Err(Error::Value { path, message }) => {
+        Err(Error::Value { path, message, .. }) => {
             assert_eq!(path, expected_path, "{message}");
             assert!(message.contains(words), "{message}");
         }

@@ -73,8 +73,9 @@ fn save(store: &mut Store, step: u64) -> Result<Manifest, Failure> {
 }
 
 fn load(disk: &Simulated, generation: u64) -> Result<State, Unusable> {
-    let part = open(disk).restore(generation)?.parts.into_values().next().unwrap();
-    Ok(Arc::into_inner(part).unwrap().decode().unwrap())
+    let Loaded { manifest, packs, .. } = open(disk).restore(generation)?;
+    let part = packs.load(&manifest.parts[0]).unwrap();
+    Ok(crate::codec::decode(&mut part.into_source()).unwrap())
 }
 
 /// The step of a generation, which must be as it was saved if it loads at all.
@@ -257,9 +258,9 @@ fn a_fork_copies_no_memory_that_is_being_read_into_and_all_that_has_been() {
 
     let disk = with_steps(1, false);
     disk.on_direct_read(|buffer| assert!(is_excluded_from_fork(buffer)));
-    let Loaded { manifest, packs, parts } = open(&disk).restore(1).unwrap();
+    let Loaded { manifest, packs, .. } = open(&disk).restore(1).unwrap();
     packs.verify(&manifest.parts[0]).unwrap();
-    let part = parts.into_values().next().unwrap();
+    let part = packs.load(&manifest.parts[0]).unwrap();
     assert!(
         !is_excluded_from_fork(&part.body[0].region) && !is_excluded_from_fork(&part.arrays[0])
     );
