@@ -74,6 +74,10 @@ fn verify(args: &Args) -> Result<ExitCode, Failure> {
     screen.flush();
     if signal() != 0 {
         output::tell("interrupted; the runs are ended, and the copy is removed");
+        // The first process of a container cannot end by a signal of its own, and would abort below.
+        if std::process::id() == 1 {
+            return Ok(ExitCode::from(128 + signal() as u8));
+        }
         // Only if we end by the signal does a shell leave the loop or the script that it is in.
         _ = signal_hook::low_level::emulate_default_handler(signal());
     }

@@ -159,6 +159,7 @@ impl Ending {
         let exit = self.conclude(self.settle(returned));
         let status = self.runtime.ties.journal.end(&exit);
         if !self.is_used() && self.start.elapsed() < AT_ONCE {
+            self.runtime.checkpointer.fence().retire();
             self.new_folder.remove();
         }
         // Other threads are still using the runtime.

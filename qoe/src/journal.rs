@@ -236,6 +236,13 @@ impl Journal {
         }
         let failure = log.lock().as_mut().and_then(|log| {
             log.append(entry)
+                .or_else(|error| match log.path().parent() {
+                    // The folder of a rank, which a purge has removed.
+                    Some(dir) if self.rank > 0 && !dir.exists() => {
+                        std::fs::create_dir_all(dir).and_then(|()| log.append(entry))
+                    }
+                    _ => Err(error),
+                })
                 .err()
                 .map(|error| format!("cannot write to {:?}: {error}", log.path()))
         });

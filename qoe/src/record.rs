@@ -11,6 +11,7 @@ use crate::inputs::Readings;
 use crate::problem::Problem;
 
 const FILE: &str = "run.json";
+const SPARE: &str = "run.spare.json";
 const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,37 +87,60 @@ impl Record {
         self.spent = true;
     }
 
-    /// A folder without the file has an empty record.
-    pub(crate) fn read(dir: &Path) -> Result<Self, String> {
-        let path = dir.join(FILE);
-        let unreadable = |cause: &dyn std::fmt::Display| {
-            format!("cannot read {path:?}: {cause}; remove it, and the newest checkpoint is used")
-        };
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            bytes => bytes.map_err(|error| unreadable(&error))?,
-        };
-        match serde_json::from_slice::<Stored<()>>(&bytes)
-            .map_err(|error| unreadable(&error))?
-            .version
-        {
-            1..=VERSION => serde_json::from_slice(&bytes).map_err(|error| unreadable(&error)),
+    /// A folder without the file has an empty record. If the spare had to be used, a warning comes with it.
+    pub(crate) fn read(dir: &Path) -> Result<(Self, Option<String>), String> {
+        let (path, spare) = (dir.join(FILE), dir.join(SPARE));
+        match Self::read_file(&path) {
+            Ok(record) => Ok((record, None)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok((Self::default(), None)),
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                Err(format!("{path:?} has {error}; upgrade qoe to use this folder"))
+            }
+            Err(error) => match Self::read_file(&spare) {
+                Ok(record) => Ok((
+                    record,
+                    Some(format!("cannot read {path:?}, so its spare copy is used: {error}")),
+                )),
+                Err(_) => Err(format!(
+                    "cannot read {path:?}: {error}; remove it, and the newest checkpoint is used"
+                )),
+            },
+        }
+    }
+
+    /// The error is of the kind `Unsupported` for a later version.
+    fn read_file(path: &Path) -> io::Result<Self> {
+        let bytes = fs::read(path)?;
+        match serde_json::from_slice::<Stored<()>>(&bytes)?.version {
+            1..=VERSION => Ok(serde_json::from_slice(&bytes)?),
             other => {
-                Err(format!("{path:?} has format version {other}; upgrade qoe to use this folder"))
+                Err(io::Error::new(io::ErrorKind::Unsupported, format!("format version {other}")))
             }
         }
     }
 
-    /// Removes the file, which needs no free space.
+    /// Removes the file and its spare, which needs no free space.
     pub(crate) fn forget(dir: &Path, fence: &Fence) -> Result<(), String> {
-        let path = dir.join(FILE);
-        fence.remove(&path).map_err(|error| format!("cannot change or remove {path:?}: {error}"))
+        [SPARE, FILE].map(|name| dir.join(name)).iter().try_for_each(|path| {
+            remove(path, fence)
+                .map_err(|error| format!("cannot change or remove {path:?}: {error}"))
+        })
     }
 
-    /// Replaces the file atomically and durably.
+    /// Replaces the file atomically and durably. The spare goes first, so that it is never the older one.
     pub(crate) fn write(&self, dir: &Path, fence: &Fence) -> io::Result<()> {
         let json = serde_json::to_vec(&Stored { version: VERSION, record: self })?;
+        let spare = dir.join(SPARE);
+        // On a disk that is nearly full, this makes room for the file itself.
+        fence.write(&spare, &json).or_else(|_| remove(&spare, fence))?;
         fence.write(&dir.join(FILE), &json)
+    }
+}
+
+fn remove(path: &Path, fence: &Fence) -> io::Result<()> {
+    match fence.remove(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
     }
 }
 
@@ -169,12 +193,12 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let sample = include_str!("../tests/samples/run-v1.json");
         fs::write(dir.path().join(FILE), sample).unwrap();
-        let record = Record::read(dir.path()).unwrap();
+        let (record, _) = Record::read(dir.path()).unwrap();
         assert_eq!(record, after_finishing("a", Some("7")));
         record.write(dir.path(), rt_checkpoint::Folder::lock(&dir).unwrap().fence()).unwrap();
-        assert_eq!(Record::read(dir.path()), Ok(record));
+        assert_eq!(Record::read(dir.path()), Ok((record, None)));
         fs::write(dir.path().join(FILE), include_str!("../tests/samples/run-v2.json")).unwrap();
-        let record = Record::read(dir.path()).unwrap();
+        let (record, _) = Record::read(dir.path()).unwrap();
         assert!(
             matches!(&record.finished[..], [Finished::Read { read, .. }] if read.has_file("mesh.txt".as_ref()))
         );

@@ -148,8 +148,9 @@ fn has_reached_the_parent(info: &libc::siginfo_t) -> bool {
     // SAFETY: a signal that a process has sent has the sender's id.
     let is_from_another =
         || info.si_code == libc::SI_USER && unsafe { info.si_pid() } != getppid().as_raw();
-    info.si_code == libc::SI_KERNEL
-        || is_from_another() && getpgid(Some(getppid())) == Ok(getpgrp())
+    // A parent outside our PID namespace has the id 0, which `getpgid` takes for the caller.
+    let shares_our_group = || getppid().as_raw() != 0 && getpgid(Some(getppid())) == Ok(getpgrp());
+    info.si_code == libc::SI_KERNEL || is_from_another() && shares_our_group()
 }
 
 extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -232,7 +233,14 @@ impl Shared {
 }
 
 /// In a handler the signal is blocked, and so ends the process when the handler returns.
+///
+/// The kernel drops it for the first process of a PID namespace. That exits instead, with the status that
+/// a shell would show for the signal.
 fn act_by_default(signal: Signal) {
+    if getpid().as_raw() == 1 {
+        // SAFETY: `_exit` has no preconditions, and is async-signal-safe.
+        unsafe { libc::_exit(128 + signal as c_int) }
+    }
     let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
     // SAFETY: the default action runs no code of this process.
     let _ = unsafe { sigaction(signal, &default) };

@@ -10,8 +10,14 @@ use crate::journal::Journal;
 const MEMORY_SHARE: f64 = 0.95;
 
 /// The limits that follow from the allocation.
-pub(crate) fn ceilings() -> Ceilings {
+pub(crate) fn ceilings(journal: &Journal) -> Ceilings {
     let allocated = rt_host::slurm_allocation();
+    if allocated.is_memory_in_doubt && journal.rank == 0 {
+        journal.warn(
+            "several of SLURM_MEM_PER_NODE, _CPU and _GPU are set, and the largest counts; if a job has \
+             submitted this one, unset them there before `sbatch`",
+        );
+    }
     let memory = allocated.memory.map(|memory| memory.scale(MEMORY_SHARE));
     Ceilings::new(allocated.cpu, memory, None)
 }

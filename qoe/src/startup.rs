@@ -185,7 +185,9 @@ fn prepare(
     inputs: &Inputs,
     journal: &Journal,
 ) -> Result<Record, Exit> {
-    let before = Record::read(folder.path()).map_err(|cause| Exit::new(Status::Failed, cause))?;
+    let (before, damage) =
+        Record::read(folder.path()).map_err(|cause| Exit::new(Status::Failed, cause))?;
+    damage.iter().for_each(|warning| journal.warn(warning));
     let (mut record, movable) = (before.clone(), problem.within(observe::home()));
     let is_this = |finished: &Finished, must_be_sure| match finished {
         Finished::Digest(digest) => *digest == problem.digest_in_format_1(),
@@ -218,7 +220,8 @@ fn prepare(
             ));
         }
     }
-    if record != before
+    // One that has not changed is written too, so that it has a spare and comes back after a purge.
+    if (record != before || record != Record::default() || damage.is_some())
         && let Err(error) = record.write(folder.path(), folder.fence())
     {
         // A record that still says "finished" would have the next run set this one's checkpoints aside.

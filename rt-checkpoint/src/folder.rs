@@ -71,11 +71,11 @@ impl Folder {
             Some(PathBuf::from(OsStr::from_bytes(&bytes)))
         };
         let run = tell(locked.as_ref().map(Self::path)).unwrap_or_default();
-        let fence = Fence::new(tell(locked.as_ref().and_then(|folder| folder.fence.gate())));
+        let fence = Fence::new(tell(locked.as_ref().and_then(|it| it.fence.gate()).as_deref()));
         let within = || {
             let dir = rank_dir(&run, ranks.rank());
             let hint = "find on this node the folder of rank 0, which all must share:";
-            File::open(fence.gate().unwrap_or(&run)).map_err(Error::io(hint, &run))?;
+            File::open(fence.gate().as_deref().unwrap_or(&run)).map_err(Error::io(hint, &run))?;
             create_folder(&dir).map_err(Error::io("create the folder", &dir))?;
             Ok(Self { dir, ranks: Ranks::default(), fence, pulse: None, lease: None })
         };

@@ -59,6 +59,12 @@ impl Address {
         })
     }
 
+    /// The address for `dir`, unless it is this one.
+    pub(crate) fn moved_to(self, dir: &Path) -> io::Result<Option<Self>> {
+        let folder = identity(dir)?;
+        Ok((folder != self.folder).then(|| Self { folder, nonce: nonce(), ..self }))
+    }
+
     pub(crate) fn parse(name: &str) -> Option<Self> {
         let mut parts = name.strip_prefix("qoe/")?.split('/').skip(1);
         let mut next = |radix| u64::from_str_radix(parts.next()?, radix).ok();

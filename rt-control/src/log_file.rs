@@ -59,9 +59,14 @@ impl LogFile {
         let largest = LARGEST.min(getrlimit(Resource::RLIMIT_FSIZE)?.0.saturating_sub(1));
         let room = largest.checked_sub(line.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
         let mut open = self.file.take();
-        if self.path.metadata().is_ok_and(|metadata| metadata.len() > room) {
-            fs::rename(&self.path, self.path.with_extension("old.jsonl"))?;
-            open = None;
+        match self.path.metadata() {
+            Ok(metadata) if metadata.len() > room => {
+                open = None;
+                fs::rename(&self.path, self.path.with_extension("old.jsonl"))?;
+            }
+            // A purge has removed it, and lines to the open file would be lost.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => open = None,
+            _ => {}
         }
         let mut file = open.map_or_else(|| self.open(), Ok)?;
         file.write_all(&line)?;

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
@@ -25,6 +25,8 @@ const WORK: Duration = Duration::from_millis(2);
 /// for a client.
 pub struct Server {
     listener: Arc<UnixListener>,
+    /// The same, for each [`Closer`].
+    shared: Arc<Mutex<Arc<UnixListener>>>,
     address: Address,
     /// The one that was answered last comes last.
     connections: Vec<Wire>,
@@ -32,7 +34,7 @@ pub struct Server {
 
 /// Dropping it ends the [`Server::serve`] of another thread at once, and all later ones.
 pub struct Closer {
-    listener: Arc<UnixListener>,
+    listener: Arc<Mutex<Arc<UnixListener>>>,
     process: u32,
 }
 
@@ -58,7 +60,22 @@ impl Server {
         let listener =
             UnixListener::bind_addr(&SocketAddr::from_abstract_name(address.to_string())?)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { listener: Arc::new(listener), address, connections: Vec::new() })
+        let listener = Arc::new(listener);
+        let shared = Arc::new(Mutex::new(Arc::clone(&listener)));
+        Ok(Self { listener, shared, address, connections: Vec::new() })
+    }
+
+    /// Moves to a new address if `dir` is another folder now, as after a purge. Its connections stay.
+    ///
+    /// # Errors
+    /// As for [`Self::bind`]. It then listens where it did.
+    pub fn follow(&mut self, dir: &Path) -> io::Result<()> {
+        if let Some(address) = self.address.moved_to(dir)? {
+            (self.listener, self.address) = (Self::at(address)?.listener, address);
+            *self.shared.lock().unwrap_or_else(PoisonError::into_inner) =
+                Arc::clone(&self.listener);
+        }
+        Ok(())
     }
 
     /// Where it listens.
@@ -68,7 +85,7 @@ impl Server {
 
     /// A handle for another thread.
     pub fn closer(&self) -> Closer {
-        Closer { listener: Arc::clone(&self.listener), process: std::process::id() }
+        Closer { listener: Arc::clone(&self.shared), process: std::process::id() }
     }
 
     /// How many sockets it holds.
@@ -185,7 +202,10 @@ impl Drop for Closer {
         // A child that the program forked shares the socket, which is not its own to shut.
         if self.process == std::process::id() {
             // At worst, the other thread waits out its time.
-            _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+            _ = shutdown(
+                self.listener.lock().unwrap_or_else(PoisonError::into_inner).as_raw_fd(),
+                Shutdown::Both,
+            );
         }
     }
 }

@@ -6,7 +6,7 @@ use std::thread::Thread;
 use std::time::Duration;
 
 use crate::judge::{self, Question};
-use crate::ledger::{Ask, Block, Kind, Ledger, Place, Purpose};
+use crate::ledger::{Ask, Block, Kind, Ledger, Place, Purpose, Wait};
 use crate::refusal::{Cause, Details};
 use crate::slot::Slot;
 use crate::sync::{self, Signal};
@@ -45,6 +45,8 @@ pub(crate) struct Attempt {
     ask: Ask,
     patience: Patience,
     waiting: Option<(Place, Moment)>,
+    /// Whether a wait blocks the thread, as that of a future does not.
+    blocks: bool,
 }
 
 impl Attempt {
@@ -54,12 +56,13 @@ impl Attempt {
             let round = |amount: u64| amount.checked_next_multiple_of(step).unwrap_or(u64::MAX);
             (ask.wanted, ask.least) = (round(ask.wanted), round(ask.least));
         }
-        Self { node, ask, patience, waiting: None }
+        Self { node, ask, patience, waiting: None, blocks: false }
     }
 
     /// Tries until the request is granted or refused, and blocks in between.
     #[inline]
     pub(crate) fn run(mut self) -> Result<Grant, Refusal> {
+        self.blocks = true;
         let mut signal: Option<Arc<Signal>> = None;
         loop {
             let new_signal = || Arc::new(Signal::new());
@@ -169,7 +172,7 @@ impl Attempt {
     #[inline]
     fn leave(&mut self, ledger: &mut Ledger) {
         if let Some((place, _)) = self.waiting.take() {
-            ledger.dequeue(place);
+            ledger.give_up_place(place);
         }
     }
 
@@ -187,14 +190,21 @@ impl Attempt {
             let now = sync::now();
             let since = self.waiting.map_or(now, |(_, since)| since);
             let left = timeout.map(|timeout| timeout.saturating_sub(now.saturating_since(since)));
+            let end = self.waiting.and_then(|(place, _)| ledger.waits.get(&place.ticket)?.end);
             if ledger.is_interrupted() {
                 block.cause = Cause::Interrupted;
+            } else if let Some(cause) = end {
+                block.cause = cause;
             } else if left == Some(Duration::ZERO) {
                 waited = timeout;
             } else if let Some(waker) = waker() {
                 let place = self.waiting.map(|(place, _)| place);
                 let (place, first) = ledger.enqueue(place, block.at, waker);
                 self.waiting = Some((place, since));
+                let (node, amount, is_endless) =
+                    (self.node, self.ask.wanted, self.blocks && timeout.is_none());
+                let wait = Wait { node, amount, block, asker, since, is_endless, end: None };
+                ledger.waits.insert(place.ticket, wait);
                 let again = self.next_try(ledger, &block).filter(|_| first);
                 return Step::Wait(left.into_iter().chain(again).min());
             } else {

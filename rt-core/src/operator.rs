@@ -14,13 +14,16 @@
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 pub use crate::constraint::Terms;
+use crate::ledger::Wait;
 use crate::local::{self, Unaccounted};
 pub use crate::memory::{Charge, charge_memory};
 pub use crate::overrun::{Overrun, set_overrun_hook};
+pub use crate::refusal::Waiting;
 pub use crate::sys::release_free_memory;
-use crate::{Domain, Resource, registry, sys};
+use crate::{Cause, Domain, Resource, registry, sync, sys};
 
 /// Sets the operator's terms for a path, whether or not the program has built it yet.
 ///
@@ -133,4 +136,27 @@ pub fn interrupt_waits() {
 /// Undoes [`interrupt_waits`] for later requests.
 pub fn allow_waits() {
     registry::set_interrupted(false);
+}
+
+/// The request that has waited longest, if any waits.
+pub fn longest_wait() -> Option<Waiting> {
+    let waits = registry::trees().filter_map(|tree| tree.lock().longest_wait(sync::now()));
+    waits.max_by_key(|(time, _)| *time).map(|(time, obstacle)| Waiting { time, obstacle })
+}
+
+/// Refuses, with [`Cause::Interrupted`], the requests that have waited for `time`. Others wait as ever.
+pub fn interrupt_long_waits(time: Duration) {
+    end_waits(time, |_| Some(Cause::Interrupted));
+}
+
+/// Refuses, with [`Cause::Futile`], the requests that have blocked their thread under a limit for `time`,
+/// and have no timeout. The caller knows that the program has no other thread.
+pub fn refuse_futile_waits(time: Duration) {
+    end_waits(time, Wait::without_other_threads);
+}
+
+fn end_waits(time: Duration, cause: impl Fn(&Wait) -> Option<Cause>) {
+    let now = sync::now();
+    let if_long = |wait: &Wait| cause(wait).filter(|_| now.saturating_since(wait.since) >= time);
+    registry::trees().for_each(|tree| tree.lock().end_waits(if_long));
 }

@@ -53,6 +53,12 @@ pub enum Cause {
     Ended,
     /// The request would have waited, but the job is stopping.
     Interrupted,
+    /// The request waited under a limit, and the program has no other thread that could give units back.
+    #[non_exhaustive]
+    Futile {
+        /// The limit.
+        limit: u64,
+    },
     /// A constraint closure asked for units of a domain that has closures.
     Reentrant,
     /// The resource's [attributes](crate::Attributes) allow no reservations.
@@ -188,6 +194,14 @@ impl Refusal {
             }
             Cause::Ended => write!(f, "`{by}` has ended; build it again"),
             Cause::Interrupted => f.write_str("the job is stopping, so the wait was interrupted"),
+            Cause::Futile { limit } => {
+                let (used, limit) = (show(self.0.used), show(limit));
+                write!(
+                    f,
+                    "`{by}` holds {used} of its limit of {limit}, and there is no other thread to wait \
+                     for; give some back first or raise the limit"
+                )
+            }
             Cause::Reentrant => {
                 f.write_str("a constraint closure cannot ask a domain that has closures")
             }
@@ -201,12 +215,38 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, "was refused")
+    }
+}
+
+/// A request that is waiting. It shows who asks for how much, and what stands in the way.
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub(crate) time: Duration,
+    pub(crate) obstacle: Refusal,
+}
+
+impl Waiting {
+    /// How long it has waited.
+    pub fn time(&self) -> Duration {
+        self.time
+    }
+}
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.obstacle.describe(f, &format!("has waited {}s for", self.time.as_secs()))
+    }
+}
+
+impl Refusal {
+    fn describe(&self, f: &mut fmt::Formatter<'_>, verb: &str) -> fmt::Result {
         let show = |amount| self.0.domain.attributes().unit.show(amount);
         match self.0.asker.clone() {
             Some(thread) => write!(f, "{}", Consumer::Thread(thread))?,
             None => f.write_str("a thread that is ending")?,
         }
-        write!(f, " was refused {} of `{}`", show(self.0.amount), self.0.domain)?;
+        write!(f, " {verb} {} of `{}`", show(self.0.amount), self.0.domain)?;
         if let Some(time) = self.0.waited {
             write!(f, " after waiting {time:?}")?;
         }

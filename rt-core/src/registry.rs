@@ -102,6 +102,10 @@ pub(crate) fn all() -> Vec<&'static Node> {
     with(|registry| registry.all())
 }
 
+pub(crate) fn trees() -> impl Iterator<Item = &'static Tree> {
+    all().into_iter().filter(|node| node.parent.is_none()).map(|root| root.tree)
+}
+
 /// Lets `edit` change the operator's terms, and applies those that it changed.
 pub(crate) fn edit_terms(edit: impl FnOnce(&mut BTreeMap<String, Terms>) -> Vec<String>) {
     let changed: Vec<&Node> = with(|registry| {

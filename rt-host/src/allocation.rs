@@ -1,7 +1,12 @@
 //! What Slurm has allocated on this node, from its variables and its cgroup: [`slurm_allocation`].
+//!
+//! `sbatch` passes its environment on, and Slurm overwrites only the variables that apply to the new job.
+//! So one that was submitted from another has that one's `SLURM_STEP_ID` and `SLURM_MEM_PER_*` too.
 
+use std::fs;
 use std::path::Path;
 
+use procfs::process::Stat;
 use rt_core::{Bytes, Cores};
 
 use crate::cgroup::is_in_slurm_cgroup;
@@ -16,11 +21,36 @@ pub struct SlurmAllocation {
     pub cpu: Option<Cores>,
     /// The memory of all the job's processes on this node together.
     pub memory: Option<Bytes>,
+    /// Whether the variables name several amounts of memory, of which only one can be this job's.
+    pub is_memory_in_doubt: bool,
 }
 
 /// What Slurm has allocated to this process. It holds whether or not the cluster enforces it.
 pub fn slurm_allocation() -> SlurmAllocation {
-    read(|name| std::env::var(format!("SLURM_{name}")).ok(), || enforced_memory(Path::new("/")))
+    let (root, variable) =
+        (Path::new("/"), |name: &str| std::env::var(format!("SLURM_{name}")).ok());
+    read(variable, || enforced_memory(root), || real_step(root))
+}
+
+/// The step that this process is in, as in `0` or `batch`. Its cgroup tells, or else the title of the
+/// daemon that it descends from, which is `slurmstepd: [JOB.STEP]`.
+fn real_step(root: &Path) -> Option<String> {
+    let text = |path: String| fs::read_to_string(root.join("proc").join(path)).ok();
+    let by_cgroup = || {
+        let groups = text("self/cgroup".to_owned()).filter(|_| is_in_slurm_cgroup(root))?;
+        groups.split(['/', '\n']).find_map(|part| part.strip_prefix("step_")).map(str::to_owned)
+    };
+    let parent = |id: &String| {
+        let stat: Stat = crate::files::parse(root.join(format!("proc/{id}/stat"))).ok()?;
+        Some(stat.ppid.to_string())
+    };
+    let by_title = |id: String| {
+        let title = text(format!("{id}/cmdline"))?;
+        let (_, step) = title.strip_prefix("slurmstepd: [")?.split_once('.')?;
+        step.split([']', ' ', '+']).next().map(str::to_owned)
+    };
+    by_cgroup()
+        .or_else(|| std::iter::successors(Some("self".to_owned()), parent).find_map(by_title))
 }
 
 /// The variables can promise more than this. With `--hint=nomultithread`, for one, the idle threads
@@ -32,6 +62,7 @@ fn enforced_memory(root: &Path) -> Option<Bytes> {
 fn read(
     variable: impl Fn(&str) -> Option<String>,
     enforced: impl FnOnce() -> Option<Bytes>,
+    real_step: impl FnOnce() -> Option<String>,
 ) -> SlurmAllocation {
     let number = |name| variable(name)?.trim().parse::<u32>().ok();
     let count = |name| number(name).filter(|&count| count > 0).map(u64::from);
@@ -41,17 +72,26 @@ fn read(
     };
     // The batch script and an interactive shell have the whole allocation. Slurm numbers such steps
     // from the top.
-    let is_task = number("STEP_ID").is_some_and(|step| step < 0xffff_fff0);
+    let named_step = number("STEP_ID").filter(|&step| step < 0xffff_fff0);
+    // `None` if there is no telling whether the variable is this job's.
+    let is_task =
+        named_step.map_or(Some(false), |_| real_step().map(|it| it.parse::<u32>().is_ok()));
     // A task of a heterogeneous job may have inherited what another component asked for.
-    let asked = |name| count(name).filter(|_| !(is_task && variable("HET_SIZE").is_some()));
-    let cpus = asked("CPUS_PER_TASK").filter(|_| is_task).map_or(on_node, |own| own.min(on_node));
-    // `--mem=0` is all that the node has.
-    let mib = asked("MEM_PER_NODE")
-        .or_else(|| Some(asked("MEM_PER_GPU")? * count("GPUS_ON_NODE")?))
-        .or_else(|| Some(asked("MEM_PER_CPU")? * on_node));
+    let is_mixed = is_task != Some(false) && variable("HET_SIZE").is_some();
+    let asked = |name| number(name).map(u64::from).filter(|_| !is_mixed);
+    let own_cpus = asked("CPUS_PER_TASK").filter(|&own| own > 0 && is_task == Some(true));
+    let amounts = [
+        asked("MEM_PER_NODE"),
+        asked("MEM_PER_GPU").and_then(|each| Some(each * count("GPUS_ON_NODE")?)),
+        asked("MEM_PER_CPU").map(|each| each * on_node),
+    ];
+    let amounts = Vec::from_iter(amounts.into_iter().flatten());
+    // Too low a limit would stop a job that fits. `--mem=0` is all that the node has.
+    let mib = amounts.iter().copied().max().filter(|_| !amounts.contains(&0));
     SlurmAllocation {
-        cpu: Cores::new(cpus as f64),
+        cpu: Cores::new(own_cpus.map_or(on_node, |own| own.min(on_node)) as f64),
         memory: mib.map(Bytes::mib).into_iter().chain(enforced()).min(),
+        is_memory_in_doubt: amounts.iter().any(|amount| *amount != amounts[0]),
     }
 }
 
@@ -60,11 +100,15 @@ mod tests {
     use super::*;
 
     fn of(variables: &str) -> (Option<f64>, Option<u64>) {
+        in_step(Some("0"), variables)
+    }
+
+    fn in_step(step: Option<&str>, variables: &str) -> (Option<f64>, Option<u64>) {
         let value = |name: &str| {
             let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
         };
-        let SlurmAllocation { cpu, memory } = read(value, || None);
+        let SlurmAllocation { cpu, memory, .. } = read(value, || None, || step.map(str::to_owned));
         (cpu.map(Cores::get), memory.map(|memory| memory.get() >> 20))
     }
 
@@ -75,6 +119,28 @@ mod tests {
         assert_eq!(of(&format!("{job} STEP_ID=0")), (Some(2.0), Some(800)));
         assert_eq!(of(&format!("{job} STEP_ID=4294967290")), (Some(8.0), Some(800)));
         assert_eq!(of("JOB_ID=7 CPUS_ON_NODE=1 MEM_PER_NODE=300"), (Some(1.0), Some(300)));
+    }
+
+    #[test]
+    fn what_a_submitting_job_has_left_lowers_no_limit() {
+        let job = "JOB_ID=7 CPUS_ON_NODE=8 CPUS_PER_TASK=1 STEP_ID=0";
+        assert_eq!(in_step(Some("batch"), job).0, Some(8.0));
+        assert_eq!(in_step(None, job).0, Some(8.0));
+        let memory = |left: &str| of(&format!("{job} {left}")).1;
+        assert_eq!(memory("MEM_PER_NODE=100 MEM_PER_CPU=500"), Some(4000));
+        assert_eq!(memory("MEM_PER_NODE=9000 MEM_PER_CPU=500"), Some(9000));
+        assert_eq!(memory("MEM_PER_NODE=0 MEM_PER_CPU=500"), None);
+    }
+
+    #[test]
+    fn the_cgroup_or_an_ancestor_tells_the_step() {
+        let step = |files: &[(&str, &str)]| real_step(crate::files::tree(files).path());
+        let cgroup = "0::/system.slice/slurmstepd.scope/job_7/step_3/user/task_0\n";
+        assert_eq!(step(&[("proc/self/cgroup", cgroup)]).as_deref(), Some("3"));
+        let child_of_40 = format!("41 (sim) S 40{}\n", " 0".repeat(48));
+        let daemon = ("proc/40/cmdline", "slurmstepd: [7.batch]\0");
+        assert_eq!(step(&[("proc/self/stat", &child_of_40), daemon]).as_deref(), Some("batch"));
+        assert_eq!(step(&[("proc/self/stat", &child_of_40)]), None);
     }
 
     #[test]
@@ -103,7 +169,7 @@ mod tests {
             ]);
             let asked = ["JOB_ID", "CPUS_ON_NODE", "MEM_PER_CPU"];
             let variable = |name: &str| asked.contains(&name).then(|| "2".to_owned());
-            read(variable, || enforced_memory(root.path())).memory.unwrap().get() >> 20
+            read(variable, || enforced_memory(root.path()), || None).memory.unwrap().get() >> 20
         };
         let job = "slurmstepd.scope/job_2";
         assert_eq!(["2097152\n", "8388608\n", "max\n"].map(|it| memory(job, it)), [2, 4, 4]);

@@ -19,6 +19,7 @@ mod free_memory;
 mod load;
 pub mod lock;
 mod membership;
+mod moving;
 mod process;
 mod rewrite;
 mod streams;
@@ -29,6 +30,7 @@ pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use free_memory::free_memory;
 pub use load::{CoreTimes, LoadAverage, core_times, load_average};
+pub use moving::move_file;
 pub use process::{
     Descriptors, Thread, Usage, descriptors, has_ended, is_ancestor, start_time, started_at,
     threads, usage,

@@ -29,10 +29,11 @@ pub struct Finding {
 
 type Outcome = Result<String, String>;
 
-fn finding(
+/// The finding for a check that has given `outcome`. The `advice` is kept only if it has failed.
+pub fn finding(
     name: &'static str,
     purpose: &'static str,
-    outcome: Outcome,
+    outcome: Result<String, String>,
     advice: &'static str,
 ) -> Finding {
     let (works, detail) = (outcome.is_ok(), outcome.unwrap_or_else(|why| why));
@@ -183,7 +184,7 @@ fn direct_io(file: &fs::File) -> std::io::Result<()> {
 /// A record lock, as a run takes on its folder.
 fn lock(file: &fs::File) -> std::io::Result<()> {
     match try_lock(file)? {
-        Attempt::Taken | Attempt::Held(_) => Ok(()),
+        Attempt::Taken | Attempt::Held(_) | Attempt::Obstructed => Ok(()),
         Attempt::Unsupported => Err(std::io::Error::other("the file system cannot lock")),
     }
 }

@@ -28,3 +28,17 @@ fn what_is_missing_has_a_cause_and_advice() {
     assert!(table.stdout.contains("cpu: this is a Slurm job"), "{}", table.stdout);
     assert!(table.stdout.contains(cpu["advice"].as_str().unwrap()));
 }
+
+#[test]
+fn it_saves_and_restores_in_the_folder_and_says_if_it_cannot() {
+    let lab = Lab::new();
+    let check = |command: &mut std::process::Command| {
+        let findings = findings(&lab.spawn(command).finish().stdout);
+        findings.into_iter().find(|it| it["name"] == "checkpoints").unwrap()
+    };
+    let here = check(&mut lab.command(&["doctor", "--json"]));
+    assert_eq!(here["works"], true, "{here}");
+    assert_eq!(lab.path("").read_dir().unwrap().count(), 2, "only the output");
+    let nowhere = check(lab.command(&["doctor", "--json"]).current_dir("/proc"));
+    assert!(nowhere["works"] == false && nowhere["detail"].as_str().unwrap().contains("/proc"));
+}

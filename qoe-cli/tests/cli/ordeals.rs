@@ -185,6 +185,21 @@ fn a_state_that_cannot_be_stored_starts_nothing_and_one_that_cannot_be_read_is_k
 }
 
 #[test]
+fn a_damaged_state_gives_way_to_its_spare() {
+    let lab = Lab::new();
+    write_jobs(&lab, "100%", [json!({ "name": "a", "command": "echo ran >> a", "cpu": "100%" })]);
+    assert_eq!(share(&lab).finish().status, Some(0));
+    lab.write("d/state.json", "{");
+    let outcome = share(&lab).finish();
+    assert!(
+        outcome.status == Some(0) && outcome.stderr.contains("spare copy"),
+        "{}",
+        outcome.stderr
+    );
+    assert_eq!(lab.read("a"), "ran\n");
+}
+
+#[test]
 fn a_hundred_jobs_run_and_a_thousand_wait() {
     let lab = Lab::new();
     let job = |n| json!({ "name": format!("j{n}"), "command": "echo $$ >> up; exec sleep 100", "cpu": "10%", "memory": "8MiB" });

@@ -1,6 +1,6 @@
 //! What `qoe run` passes on to a program that does not link qoe, and what it keeps back.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 
 use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM, SIGUSR1};
 
@@ -68,4 +68,30 @@ fn a_program_whose_output_is_read_outlives_qoe_and_loses_no_later_line() {
     run.wait();
     lab.write("end", "");
     lab.wait_for("out", "last");
+}
+
+#[test]
+fn as_the_first_process_of_a_container_qoe_passes_a_signal_on_and_exits_with_its_status() {
+    let apart = || {
+        let mut unshare = std::process::Command::new("unshare");
+        unshare.args(["--user", "--map-root-user", "--pid", "--kill-child", "--mount-proc"]);
+        unshare
+    };
+    if !apart().arg("true").output().is_ok_and(|output| output.status.success()) {
+        assert!(std::env::var_os("CI").is_none(), "CI needs a PID namespace");
+        return eprintln!("skipped: no PID namespace");
+    }
+    for signal in [SIGTERM, SIGINT] {
+        let lab = Lab::new();
+        let qoe = lab.outsider(&["run", "sh", "-c", "echo $PPID > up; exec sleep 60"]);
+        let mut unshare = apart();
+        unshare.arg(qoe.get_program()).args(qoe.get_args());
+        let run = lab.spawn(unshare.current_dir(lab.path("")).process_group(0));
+        lab.wait_for("up", "1\n");
+        crate::lab::kill(
+            lab.read(&format!("/proc/{0}/task/{0}/children", run.id())).trim(),
+            signal,
+        );
+        assert_eq!(run.wait().code(), Some(128 + signal as i32));
+    }
 }

@@ -10,6 +10,7 @@ mod progress;
 mod rules;
 mod sampler;
 mod stopping;
+mod waits;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
@@ -27,6 +28,7 @@ use self::progress::Progress;
 use self::rules::Rules;
 pub(crate) use self::sampler::Sampler;
 use self::stopping::Stopping;
+use self::waits::Waits;
 use crate::exit::{Exit, Status};
 use crate::governor::{Governor, process_time};
 use crate::journal::Event;
@@ -37,6 +39,9 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// How often the policy file is looked at. An edit takes effect at the second look after it.
 const POLICY_POLL: Duration = Duration::from_millis(500);
+
+/// How often the control socket looks whether the run's folder has been made anew.
+const FOLDER_POLL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Monitor<'a> {
     runtime: &'a Runtime,
@@ -53,6 +58,7 @@ pub(crate) struct Monitor<'a> {
     governor: Governor<'a>,
     rules: Rules,
     stopping: Stopping,
+    waits: Waits,
     idle_settings: IdleSettings,
 }
 
@@ -78,6 +84,7 @@ impl<'a> Monitor<'a> {
             governor: Governor::new(runtime),
             rules: Rules::default(),
             stopping: Stopping::default(),
+            waits: Waits::default(),
             idle_settings: IdleSettings::default(),
         };
         if !operator::has_membarrier() {
@@ -90,7 +97,7 @@ impl<'a> Monitor<'a> {
         runtime.report.lock().done = rt_progress::Totals::now().work();
         unaccounted(|| {
             (monitor.layers, monitor.wanted) = (Layers::new(policy.clone()), policy);
-            monitor.layers.allocated = slurm::ceilings();
+            monitor.layers.allocated = slurm::ceilings(&runtime.ties.journal);
             monitor.idle_settings.restart();
             monitor.apply(monitor.layers.in_force());
             if let Some(allotment @ Request::Allot { .. }) = allotment
@@ -137,9 +144,15 @@ impl<'a> Monitor<'a> {
     }
 
     fn watch(&mut self, mut server: Option<Server>, ended: &Receiver<()>) {
+        let mut followed = Instant::now();
         loop {
             let due = Instant::now() + TICK;
             if let Some(server) = &mut server {
+                if followed.elapsed() >= FOLDER_POLL {
+                    followed = Instant::now();
+                    // A folder that is gone is made again, and found at a later look.
+                    _ = server.follow(&self.runtime.dir);
+                }
                 server.serve(TICK, |request| self.answer(request));
                 self.runtime.sampler.lock().own_sockets = server.sockets() as u64;
             }
@@ -169,6 +182,7 @@ impl<'a> Monitor<'a> {
             runtime.checkpointer.refuse(refusal);
         }
         self.stopping.tick(runtime, self.policy.checkpoint.wait_for_threads);
+        self.waits.tick(runtime, self.policy.checkpoint.wait_for_threads);
         self.idle_settings.tick(runtime, &self.wanted, &self.rules);
     }
 

@@ -45,7 +45,7 @@ impl Shelf {
     pub(super) fn put(self, file: &Path) -> io::Result<PathBuf> {
         let place = self.place(file);
         fs::create_dir_all(place.parent().unwrap_or(&place))?;
-        fs::rename(file, &place).map(|()| place)
+        rt_host::move_file(file, &place).map(|()| place)
     }
 }
 
@@ -82,7 +82,7 @@ pub(super) fn needed_by(file: &Path, own: Option<&Path>) -> Option<PathBuf> {
             .is_ok_and(|lock| rt_host::lock::is_held(&lock).unwrap_or(false))
     };
     let can_resume = rt_checkpoint::inspect::has_checkpoints(&run)
-        && !Record::read(&run).is_ok_and(|it| it.spent);
+        && !Record::read(&run).is_ok_and(|(record, _)| record.spent);
     (can_resume || is_running()).then_some(run)
 }
 

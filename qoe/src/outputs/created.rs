@@ -103,7 +103,7 @@ impl Created {
         let put_back = |(name, held): (PathBuf, Option<PathBuf>)| {
             let Some(held) = held else { return Ok((name, None)) };
             let (new, file) = (File::open(path_of(&name))?, path_of(&name).canonicalize()?);
-            fs::rename(&held, file)?;
+            rt_host::move_file(&held, &file)?;
             claims::tidy(&held);
             Ok((name, Some(new)))
         };

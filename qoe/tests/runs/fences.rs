@@ -137,14 +137,6 @@ fn where_locks_do_not_cross_nodes_a_silent_owner_is_fenced_off() {
     }
 }
 
-fn a_run_whose_folder_is_removed_goes_on() {
-    let lab = Lab::new();
-    let mut run = lab.subject(worker).working();
-    fs::rename(lab.path("run"), lab.path("gone")).unwrap();
-    assert!(run.ask("save").contains("not saved"));
-    run.finish().exited(0).never_said("taken");
-}
-
 cases! {
     subjects: [remote_worker],
     tests: [
@@ -152,6 +144,5 @@ cases! {
         a_ghost_that_stays_frozen_refuses_no_later_run_and_ends_unasked_when_it_wakes,
         where_locks_do_not_cross_nodes_a_live_owner_is_heard_and_keeps_the_folder,
         where_locks_do_not_cross_nodes_a_silent_owner_is_fenced_off,
-        a_run_whose_folder_is_removed_goes_on,
     ],
 }

@@ -21,8 +21,10 @@ mod progress;
 mod ranks;
 mod rules;
 mod signals;
+mod sites;
 mod streams;
 mod tasks;
+mod waits;
 
 const MODULES: &[fn() -> rig::Cases] = &[
     exits::cases,
@@ -42,7 +44,9 @@ const MODULES: &[fn() -> rig::Cases] = &[
     inputs::cases,
     outputs::cases,
     signals::cases,
+    sites::cases,
     tasks::cases,
+    waits::cases,
     rig::subject::cases,
 ];
 

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{Read, Seek, Write};
+use std::io::{ErrorKind, Read, Seek, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -34,6 +35,8 @@ pub(super) struct Lock {
     dir: Entry,
     /// If another process has it: that one's id, unless it is on another machine or out of our sight.
     pub(super) holder: Option<Option<u32>>,
+    /// Whether read locks are in the way. Whoever may read the file can take one, and no run does.
+    pub(super) is_obstructed: bool,
 }
 
 impl Lock {
@@ -44,8 +47,27 @@ impl Lock {
             return Err(Error::Busy { dir: dir.to_owned(), owner, process });
         }
         let dir = Entry(dir.to_owned());
-        let (file, holder) = open_and_lock(&dir.0.join(FILE))?;
-        Ok(Self { file, dir, holder })
+        let (file, attempt) = open_and_lock(&dir.0.join(FILE))?;
+        let is_obstructed = attempt == Attempt::Obstructed;
+        Ok(Self { file, dir, holder: holder(attempt), is_obstructed })
+    }
+
+    /// Locks and signs the file anew if a purge has removed it, and says whether it has done so.
+    pub(super) fn mend(&mut self) -> bool {
+        let path = self.dir.0.join(FILE);
+        let is_gone = match (path.metadata(), self.file.metadata()) {
+            (Ok(named), Ok(own)) => named.ino() != own.ino(),
+            (Ok(_), Err(error)) => error.kind() == ErrorKind::StaleNetworkFileHandle,
+            (Err(error), _) => error.kind() == ErrorKind::NotFound,
+        };
+        // A newcomer may hold it for a moment, and then the next call tries again.
+        match is_gone.then(|| open_and_lock(&path)) {
+            Some(Ok((file, Attempt::Taken | Attempt::Unsupported))) => {
+                (self.file, self.holder, self.is_obstructed) = (file, None, false);
+                self.sign().is_ok()
+            }
+            _ => false,
+        }
     }
 
     /// The refusal that names the owner. `process` is its id, if that is known by other means.
@@ -59,12 +81,13 @@ impl Lock {
         Error::Busy { dir: self.dir.0.clone(), owner, process }
     }
 
-    /// Signs the file. A holder that has been fenced off keeps its lock, on a file with no name.
+    /// Signs the file. A reader, or a holder that has been fenced off, keeps its lock, on a file with no name.
     pub(super) fn sign(&mut self) -> Result<(), Error> {
-        if self.holder.is_some() {
+        if self.holder.is_some() || self.is_obstructed {
             let path = self.dir.0.join(FILE);
             fs::remove_file(&path).map_err(Error::io("replace", &path))?;
-            (self.file, self.holder) = open_and_lock(&path)?;
+            let (file, attempt) = open_and_lock(&path)?;
+            (self.file, self.holder) = (file, holder(attempt));
         }
         let owner = describe_this_run();
         let _ = (self.file.set_len(0))
@@ -77,7 +100,7 @@ impl Lock {
     }
 }
 
-fn open_and_lock(path: &Path) -> Result<(File, Option<Option<u32>>), Error> {
+fn open_and_lock(path: &Path) -> Result<(File, Attempt), Error> {
     let file = File::options()
         .read(true)
         .write(true)
@@ -85,10 +108,15 @@ fn open_and_lock(path: &Path) -> Result<(File, Option<Option<u32>>), Error> {
         .truncate(false)
         .open(path)
         .map_err(Error::io("open", path))?;
-    Ok(match try_lock(&file).map_err(Error::io("lock", path))? {
-        Attempt::Taken | Attempt::Unsupported => (file, None),
-        Attempt::Held(process) => (file, Some(process)),
-    })
+    let attempt = try_lock(&file).map_err(Error::io("lock", path))?;
+    Ok((file, attempt))
+}
+
+fn holder(attempt: Attempt) -> Option<Option<u32>> {
+    match attempt {
+        Attempt::Held(process) => Some(process),
+        Attempt::Taken | Attempt::Obstructed | Attempt::Unsupported => None,
+    }
 }
 
 fn describe_this_run() -> String {

@@ -4,6 +4,7 @@
 
 mod fence;
 mod lock;
+mod mark;
 mod owner;
 mod pulse;
 
@@ -12,8 +13,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::fence::Fence;
@@ -31,7 +34,7 @@ const EVICTION_TRIES: usize = 100;
 
 pub(crate) struct Lease {
     pub(crate) fence: Fence,
-    lock: Lock,
+    lock: Arc<Mutex<Lock>>,
 }
 
 impl Lease {
@@ -67,30 +70,37 @@ impl Lease {
         }
         earlier.iter().try_for_each(evict)?;
 
+        let marks = mark::list(dir).map_err(Error::io("list", dir))?;
         let gate = match fs::create_dir_all(gate_of(&me)) {
             Ok(()) => Some(gate_of(&me)),
             Err(error) if is_lack_of_space(&error) => None,
             Err(error) => return Err(Error::io("create", &gate_of(&me))(error)),
         };
-        let mut lease = Self { fence: Fence::new(gate), lock };
+        let lock = Arc::new(Mutex::new(lock));
+        let lease = Self { fence: Fence::with_lock(gate, Arc::downgrade(&lock)), lock };
         // Safety rests on this list, made after our own gate: of two newcomers, one sees the other.
         let rivals = Vec::from_iter(list(&owners)?.into_iter().filter(|rival| *rival != me));
-        if let Some(winner) = rivals.iter().find(|&rival| *rival > me) {
-            return Err(busy(&lease.lock, winner));
+        // A run that has just been evicted may have taken that for a purge, and made another gate.
+        let is_new = |rival: &Owner| earlier.iter().all(|owner| owner.run() != rival.run());
+        if let Some(winner) = rivals.iter().find(|&rival| *rival > me && is_new(rival)) {
+            return Err(busy(&lease.lock.lock(), winner));
         }
         rivals.iter().try_for_each(evict)?;
-        lease.lock.sign()?;
+        let own = mark::of(dir, &me);
+        mark::replace(&marks, &own).map_err(Error::io("create", &own))?;
+        if lease.lock.lock().is_obstructed {
+            lease.fence.tell(format!(
+                "another process has a read lock on the file `lock` in {dir:?}, so that is replaced"
+            ));
+        }
+        lease.lock.lock().sign()?;
         Ok(lease)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(gate) = self.fence.gate().filter(|_| !self.fence.is_lost()) {
-            self.fence.retire_if(true);
-            // A gate that stays is like that of a killed run.
-            let _ = remove_gate(gate);
-        }
+        self.fence.leave();
     }
 }
 
@@ -119,12 +129,20 @@ fn runs(owner: &Owner) -> bool {
 }
 
 fn list(owners: &Path) -> Result<Vec<Owner>, Error> {
-    let names = match fs::read_dir(owners) {
+    gates_in(owners).map_err(Error::io("list", owners))
+}
+
+fn gates_in(owners: &Path) -> io::Result<Vec<Owner>> {
+    Ok(names_in(owners)?.iter().filter_map(|name| Owner::parse(name)).collect())
+}
+
+/// A folder that is not there has none.
+fn names_in(dir: &Path) -> io::Result<Vec<String>> {
+    let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().display().to_string());
+    match fs::read_dir(dir) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries.and_then(|all| all.map(|entry| Ok(entry?.file_name())).collect()),
-    };
-    let names = names.map_err(Error::io("list", owners))?;
-    Ok(names.iter().filter_map(|name| Owner::parse(name.to_str()?)).collect())
+        entries => entries?.map(name).collect(),
+    }
 }
 
 /// To rename it would not do: NFS finds a folder by its handle, under any name.

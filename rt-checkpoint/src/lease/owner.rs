@@ -46,6 +46,11 @@ impl Owner {
         (owner.to_string() == name).then_some(owner)
     }
 
+    /// What all gates of one run have in common. It has several if a purge has removed the first.
+    pub(super) fn run(&self) -> Self {
+        Self { token: 0, ..*self }
+    }
+
     /// What this newcomer does about `other`. `runs` says whether that one's process is alive, were it
     /// of this machine.
     pub(super) fn judge(&self, other: &Self, runs: impl FnOnce() -> bool) -> Verdict {

@@ -27,13 +27,14 @@ const LISTENING: Duration = Duration::from_millis(200);
 pub(crate) struct Pulse(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Pulse {
-    /// Looks whether the folder is lost, and beats if it `leads` the run.
+    /// Looks whether the folder is lost or purged, and beats if it `leads` the run.
     pub(crate) fn start(fence: Fence, leads: bool) -> io::Result<Self> {
         let (running, ended) = channel::bounded(0);
         let beat = move || {
             while ended.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) && !fence.is_lost() {
+                fence.mend();
                 // A beat that fails is a silence, which the fence makes safe.
-                let _ = fence.gate().filter(|_| leads).map(touch);
+                let _ = fence.gate().filter(|_| leads).map(|gate| touch(&gate));
             }
         };
         let builder = thread::Builder::new().name("qoe-pulse".to_owned());

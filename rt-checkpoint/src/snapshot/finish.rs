@@ -57,6 +57,7 @@ impl Snapshots {
 
     pub(crate) fn sweep(&self) {
         let swept = self.store.lock().sweep();
+        self.fence.take_news().into_iter().for_each(|it| self.host.report(&Event::Fallback(it)));
         if let Err(error) = swept
             && !self.fence.was_lost()
         {

@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -24,13 +24,17 @@ pub(crate) enum Access {
 /// One flat folder. Nothing is durable until it is synced: a file's bytes by [`DiskFile::sync`],
 /// and its creation, renaming or removal by [`Disk::sync_names`].
 pub(crate) trait Disk: Send + Sync {
+    /// Makes the folder again if a purge has removed it. If that fails, so does the next write.
+    fn mend(&self) {}
     fn list(&self) -> io::Result<Vec<String>>;
     /// Fails if the name exists.
     fn create(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
     /// Opens a file that is not committed yet, to write more of it.
     fn amend(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
+    /// The file must be closed.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// It may refuse a file that is open, with `ResourceBusy`.
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync_names(&self) -> io::Result<()>;
 }
@@ -73,11 +77,15 @@ impl RealDisk {
             }
             opened => opened,
         };
-        Ok(Box::new(RealFile::new(file?, access)))
+        Ok(Box::new(RealFile { path: Some(path), ..RealFile::new(file?, access) }))
     }
 }
 
 impl Disk for RealDisk {
+    fn mend(&self) {
+        self.fence.mend_with(&self.dir);
+    }
+
     fn list(&self) -> io::Result<Vec<String>> {
         fs::read_dir(&self.dir)?
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
@@ -86,6 +94,7 @@ impl Disk for RealDisk {
 
     fn create(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
         self.file(name, access, File::options().write(true).create_new(true).clone())
+            .map_err(failed("create", &self.dir.join(name)))
     }
 
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
@@ -94,23 +103,33 @@ impl Disk for RealDisk {
 
     fn amend(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
         self.file(name, access, File::options().write(true).clone())
+            .map_err(failed("open", &self.dir.join(name)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.fence.publish(&self.dir.join(from), &self.dir.join(to))
+        let to = self.dir.join(to);
+        self.fence.publish(&self.dir.join(from), &to).map_err(failed("commit", &to))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.fence.remove(&self.dir.join(name))
+        let path = self.dir.join(name);
+        self.fence.remove(&path).map_err(failed("remove", &path))
     }
 
     fn sync_names(&self) -> io::Result<()> {
-        crate::durable::sync_folder(&self.dir)
+        crate::durable::sync_folder(&self.dir).map_err(failed("sync", &self.dir))
     }
+}
+
+/// For `map_err`: adds what was attempted, and on which path. The kind stays.
+fn failed(action: &str, path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot {action} {path:?}: {error}"))
 }
 
 pub(super) struct RealFile {
     file: File,
+    /// For messages. A file in scratch has none.
+    path: Option<PathBuf>,
     direct: AtomicBool,
 }
 
@@ -118,7 +137,14 @@ impl RealFile {
     pub(super) fn new(file: File, access: Access) -> Self {
         // The flag is set afterwards because a refused `open(O_CREAT | O_DIRECT)` leaves the file behind.
         let direct = access == Access::Direct && set_flags(&file, OFlag::O_DIRECT).is_ok();
-        Self { file, direct: AtomicBool::new(direct) }
+        Self { file, path: None, direct: AtomicBool::new(direct) }
+    }
+
+    fn explain(&self, action: &str, error: io::Error) -> io::Error {
+        match &self.path {
+            Some(path) => failed(action, path)(error),
+            None => error,
+        }
     }
 
     /// Some file systems accept the flag, and then refuse a transfer for its alignment.
@@ -145,12 +171,13 @@ impl DiskFile for RealFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        rt_host::check_file_size(Bytes::new(offset + bytes.len() as u64))?;
-        self.transfer(|| self.file.write_all_at(bytes, offset))
+        rt_host::check_file_size(Bytes::new(offset + bytes.len() as u64))
+            .and_then(|()| self.transfer(|| self.file.write_all_at(bytes, offset)))
+            .map_err(|error| self.explain("write", error))
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()
+        self.file.sync_data().map_err(|error| self.explain("sync", error))
     }
 
     fn access(&self) -> Access {

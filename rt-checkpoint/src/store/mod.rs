@@ -164,6 +164,8 @@ impl Store {
     }
 
     pub(crate) fn draft(&mut self, compress: bool) -> Draft {
+        self.disk.mend();
+        self.distrust_if_purged();
         self.latest = self.latest.saturating_add(1);
         Draft {
             disk: Arc::clone(&self.disk),
@@ -172,6 +174,24 @@ impl Store {
             compress,
             scratch: None,
         }
+    }
+
+    /// A save that relied on a pack that is gone would have to be done again, and a stop is not.
+    fn distrust_if_purged(&mut self) {
+        if self.reusable.is_empty() {
+            return;
+        }
+        let present = names(&*self.disk).unwrap_or_default();
+        let trusted = self.kept.iter().filter(|kept| kept.trusted);
+        let mut packs = trusted.flat_map(|kept| kept.manifest.packs.keys());
+        if packs.any(|&id| !present.contains(&Name::Pack(id))) {
+            self.distrust();
+        }
+    }
+
+    fn distrust(&mut self) {
+        self.kept.iter_mut().for_each(|kept| kept.trusted = false);
+        self.reusable = Arc::default();
     }
 
     /// Describes a written generation, and opens its packs to be sure that they are all still there.
@@ -203,8 +223,7 @@ impl Store {
         match Packs::open(&*self.disk, &manifest) {
             Ok(packs) => Ok((manifest, packs)),
             Err(error) => {
-                self.kept.iter_mut().for_each(|kept| kept.trusted = false);
-                self.reusable = Arc::default();
+                self.distrust();
                 Err(Failure::Redo(format!("stored chunks are gone: {error}")))
             }
         }
@@ -236,6 +255,8 @@ impl Store {
         let file = self.disk.create(&temporary, Access::Buffered)?;
         file.write_at(&manifest.to_bytes(), 0)?;
         file.sync()?;
+        // BeeGFS moves no open file to another folder, as the way through the gate does.
+        drop(file);
         // The pack's name must be durable before a manifest can lead to it.
         self.disk.sync_names()?;
         self.disk.rename(&temporary, &Name::Manifest(manifest.generation).to_string())?;
@@ -269,6 +290,8 @@ impl Store {
     }
 
     /// Removes old and damaged generations, what failed saves left, and packs that nothing uses.
+    ///
+    /// A file that cannot pass the gate while it is open, as on BeeGFS, is left to a later sweep.
     pub(crate) fn sweep(&self) -> io::Result<()> {
         let is_kept = |name: &Name| {
             self.kept.iter().any(|Kept { manifest, .. }| match name {
@@ -281,12 +304,19 @@ impl Store {
             .into_iter()
             .filter(|name| !is_kept(name))
             .partition(|name| matches!(name, Name::Manifest(_)));
-        let remove = |name: &Name| self.disk.remove(&name.to_string());
-        manifests.iter().try_for_each(remove)?;
-        if !others.is_empty() {
+        let remove_all = |names: &[Name]| {
+            names.iter().try_fold(true, |are_gone, name| {
+                match self.disk.remove(&name.to_string()) {
+                    Err(error) if error.kind() == io::ErrorKind::ResourceBusy => Ok(false),
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+                    _ => Ok(are_gone),
+                }
+            })
+        };
+        if remove_all(&manifests)? && !others.is_empty() {
             // No crash may bring back a manifest whose packs are gone.
             self.disk.sync_names()?;
-            others.iter().try_for_each(remove)?;
+            remove_all(&others)?;
         }
         Ok(())
     }

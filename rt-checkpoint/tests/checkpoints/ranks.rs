@@ -309,3 +309,20 @@ fn the_sample_of_three_ranks_opens_at_its_complete_generation() {
     copy_tree(Path::new("tests/samples/v1-ranks"), dir.path(), "");
     assert_eq!((whole(dir.path()), resumed_step(&dir)), (vec![1], 1));
 }
+
+#[test]
+fn all_ranks_go_on_saving_after_a_purge_and_leave_no_gate() {
+    let (dir, bin) = (tempdir().unwrap(), tempdir().unwrap());
+    alike(&dir, USUAL, |rank| {
+        let (_, mut saver) = rank.run.resume("step", || 0_u64).unwrap();
+        saver.checkpoint(&1).unwrap();
+        (rank.exchange)(&mut [0]);
+        if rank.number == 0 {
+            fs::rename(&dir, bin.path().join("purged")).unwrap();
+        }
+        (rank.exchange)(&mut [0]);
+        saver.checkpoint(&2).unwrap()
+    });
+    assert_eq!(dir.path().join("owners").read_dir().unwrap().count(), 0);
+    assert_eq!(resumed_step(&dir), 2);
+}

@@ -46,13 +46,14 @@ fn a_folder_has_one_owner_at_a_time() {
 }
 
 #[test]
-fn an_owner_whose_gate_is_gone_can_change_nothing() {
+fn an_owner_whose_gate_a_successor_has_removed_can_change_nothing() {
     let dir = with_steps(1);
     let (folder, file) = (Folder::lock(&dir).unwrap(), dir.path().join("run.json"));
     folder.fence().write(&file, b"before").unwrap();
     assert!(!folder.fence().is_lost());
     // None of the calls below looks before it acts, so this stands for a takeover at any moment.
     let gate = dir.path().join("owners").read_dir().unwrap().next().unwrap().unwrap();
+    fs::create_dir(gate.path().with_file_name("0-0-1-2-3-4-5")).unwrap();
     fs::remove_dir(gate.path()).unwrap();
 
     folder.fence().write(&file, b"after").unwrap_err();
@@ -169,4 +170,20 @@ fn a_write_that_fails_leaves_nothing_in_the_gate() {
     folder.fence().write(&dir.path().join("absent/run.json"), b"{}").unwrap_err();
     let gate = dir.path().join("owners").read_dir().unwrap().next().unwrap().unwrap();
     assert_eq!(gate.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_change_that_finds_its_gate_purged_makes_another_with_a_new_name() {
+    let dir = tempdir().unwrap();
+    let (folder, file) = (Folder::lock(&dir).unwrap(), dir.path().join("run.json"));
+    let purge = || {
+        let gate = dir.path().join("owners").read_dir().unwrap().next().unwrap().unwrap().path();
+        fs::remove_dir(&gate).unwrap();
+        gate
+    };
+    let first = purge();
+    folder.fence().write(&file, b"{}").unwrap();
+    assert_ne!(purge(), first);
+    folder.fence().remove(&file).unwrap();
+    assert!(!folder.fence().is_lost() && !file.exists());
 }

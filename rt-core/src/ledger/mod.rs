@@ -11,6 +11,7 @@ mod credit;
 mod lend;
 mod queue;
 mod unasked;
+mod waits;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use std::task::Waker;
 pub(crate) use admit::{Ask, Block, Purpose};
 pub(crate) use credit::Kind;
 pub(crate) use queue::Place;
+pub(crate) use waits::Wait;
 pub(crate) use watch::{Callback, Trigger};
 
 use crate::constraint::{Bucket, Rules, Terms};
@@ -113,6 +115,8 @@ pub(crate) struct Ledger {
     /// Numbers tickets, watchers and the openings of tallies.
     serial: u64,
     interrupted: bool,
+    /// The requests in all queues, by ticket, and so the oldest first.
+    pub(crate) waits: BTreeMap<u64, Wait>,
     /// The thread that holds the lock.
     pub(crate) actor: u64,
     pub(crate) effects: Option<Box<Effects>>,
@@ -133,6 +137,7 @@ impl Ledger {
             couriers: Vec::new(),
             serial: 0,
             interrupted: false,
+            waits: BTreeMap::new(),
             actor: 0,
             effects: None,
         }

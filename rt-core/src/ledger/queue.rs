@@ -37,7 +37,14 @@ impl Ledger {
         (Place { ticket, account: at.index }, first)
     }
 
-    pub(crate) fn dequeue(&mut self, place: Place) {
+    /// Ends the wait of a request that was granted, refused or dropped.
+    #[cold]
+    pub(crate) fn give_up_place(&mut self, place: Place) {
+        self.waits.remove(&place.ticket);
+        self.dequeue(place);
+    }
+
+    fn dequeue(&mut self, place: Place) {
         let waker = self.accounts[place.account].queue.remove(&place.ticket).flatten();
         self.discard(waker);
         self.wake_head(place.account);

@@ -12,6 +12,11 @@ impl Folder {
         self.0.join("state.json")
     }
 
+    /// A copy of the state, for when that is damaged.
+    pub(super) fn spare_state(&self) -> PathBuf {
+        self.0.join("state.spare.json")
+    }
+
     pub(super) fn job(&self, name: &str) -> PathBuf {
         self.0.join("jobs").join(name)
     }

@@ -219,6 +219,14 @@ impl Supervisor {
 
     fn store(&mut self) -> Result<(), Error> {
         stored::write(&self.folder.state(), &self.state, Durability::Synced)?;
+        // Nothing has acted on the new state yet, so a kill between the two leaves a spare that is true.
+        let spare = self.folder.spare_state();
+        if let Err(error) = stored::write(&spare, &self.state, Durability::Cached)
+            // An old one would not know of the jobs that start now.
+            && std::fs::remove_file(&spare).is_ok()
+        {
+            self.journal.warn(format!("the state has no spare copy: {error}"));
+        }
         self.journal.warning.take_if(|warning| warning.text.ends_with(UNSTORED));
         for name in self.departed.drain(..).filter(|name| !self.state.jobs.contains_key(name)) {
             self.folder.forget(&name);

@@ -52,7 +52,8 @@ impl Supervisor {
                 folder.0
             )));
         }
-        let mut state = match inherit(&folder, options.fresh)? {
+        let (stored, damage) = read_state(&folder);
+        let mut state = match inherit(stored, options.fresh)? {
             Some(state) => state,
             None => State::new(&file.budget, jobs_file::machine()),
         };
@@ -118,6 +119,9 @@ impl Supervisor {
             host,
             program: "qoe share",
         });
+        if let Some(damage) = damage {
+            supervisor.journal.warn(format!("{damage}; its spare copy is used"));
+        }
         if let adopted @ 1.. = supervisor.watches.len() {
             supervisor.journal.decide(
                 None,
@@ -151,10 +155,23 @@ fn lock(dir: &Path) -> Result<File, Error> {
     }
 }
 
+/// The stored state and, if it is that of the spare copy, why.
+fn read_state(folder: &Folder) -> (Result<Option<State>, Error>, Option<Error>) {
+    match stored::read(&folder.state()) {
+        Err(error) if !stored::is_of_another_version(&error) => {
+            match stored::read(&folder.spare_state()) {
+                Ok(Some(spare)) => (Ok(Some(spare)), Some(error)),
+                _ => (Err(error), None),
+            }
+        }
+        read => (read, None),
+    }
+}
+
 /// The state to go on from. It is never dropped while a job that it knows can be seen to run.
-fn inherit(folder: &Folder, is_fresh: bool) -> Result<Option<State>, Error> {
+fn inherit(stored: Result<Option<State>, Error>, is_fresh: bool) -> Result<Option<State>, Error> {
     let refuse = |cause: String, help: &str| Err(Error::Share(format!("{cause}\n  help: {help}")));
-    let state = match stored::read::<State>(&folder.state()) {
+    let state = match stored {
         Ok(Some(state)) => state,
         Err(error) if !is_fresh => {
             return refuse(error.to_string(), "once none of its jobs runs, --fresh starts anew");

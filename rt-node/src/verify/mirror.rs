@@ -247,7 +247,7 @@ impl<'a> Mirror<'a> {
                     }
                 } else if !is_intact && facts.is_file() && !is_made_by_a_tool(&copy) {
                     let kept = to.join(written.len().to_string());
-                    fs::rename(copy, &kept)?;
+                    rt_host::move_file(&copy, &kept)?;
                     written.push((path.clone(), kept));
                 } else if !is_intact {
                     fs::remove_file(copy)?;
