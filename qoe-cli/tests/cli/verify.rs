@@ -48,7 +48,7 @@ fn be_the_subject(traits: &str) -> ! {
         if has("fails") && state.step > 0 {
             return Err("the mesh is gone".into());
         }
-        let mut table = rt.output(std::env::var("TABLE").unwrap_or("table.csv".into()))?;
+        let table = rt.output(std::env::var("TABLE").unwrap_or("table.csv".into()))?;
         writeln!(append("run.log")?, "started in {:?}", std::env::current_dir()?)?;
         let mut outside = 0;
         while state.step < if has("endless") { 100_000 } else { 50 } {

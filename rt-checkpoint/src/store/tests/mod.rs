@@ -50,6 +50,15 @@ fn save_as(
     compress: bool,
 ) -> Result<Manifest, Failure> {
     let draft = store.draft(compress);
+    complete(store, draft, state, keep)
+}
+
+fn complete(
+    store: &mut Store,
+    draft: Draft,
+    state: &State,
+    keep: NonZeroUsize,
+) -> Result<Manifest, Failure> {
     let mut attempt = || {
         let mut pack = PackWriter::create(&draft, Box::new(Unwatched))?;
         pack.add(&Label::new(Kind::State, "main"), state)?;
@@ -246,7 +255,19 @@ fn a_pack_that_someone_removed_is_written_again() {
     let first = save(&mut store, 1).unwrap();
     save(&mut store, 2).unwrap();
     disk.remove(&Name::Pack(*first.packs.keys().next().unwrap()).to_string()).unwrap();
-    assert!(matches!(save(&mut store, 3), Err(Failure::Redo(_))));
+    let generation = save(&mut store, 3).unwrap().generation;
+    assert_eq!(restore(&disk, generation).unwrap(), 3);
+}
+
+#[test]
+fn a_save_whose_reused_pack_goes_meanwhile_is_to_be_done_again() {
+    let disk = Simulated::default();
+    let mut store = open(&disk);
+    let first = save(&mut store, 1).unwrap();
+    save(&mut store, 2).unwrap();
+    let draft = store.draft(false);
+    disk.remove(&Name::Pack(*first.packs.keys().next().unwrap()).to_string()).unwrap();
+    assert!(matches!(complete(&mut store, draft, &state(3), TWO), Err(Failure::Redo(_))));
     let generation = save(&mut store, 3).unwrap().generation;
     assert_eq!(restore(&disk, generation).unwrap(), 3);
 }
