@@ -127,7 +127,7 @@ pub fn is_unaccounted() -> bool {
     crate::local::with(|local| local.unaccounted.get())
 }
 
-/// Refuses every waiting request with [`Cause::Interrupted`](crate::Cause::Interrupted), and from
+/// Refuses every waiting request with [`Cause::Interrupted`], and from
 /// now on every request that would wait. It takes locks, so it is not for a signal handler.
 pub fn interrupt_waits() {
     registry::set_interrupted(true);
