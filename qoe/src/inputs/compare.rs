@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::Scope;
 use super::digest::{Stamp, digest};
 use super::readings::{Contents, Kind, Reading, Readings};
 use super::seen::STANDARD_INPUT;
+use super::{Scope, listed};
 use crate::observe::path_of;
 
 /// A small file is read even if its stamp is as it was, since the clock of stamps is coarse.
@@ -70,6 +70,20 @@ impl Comparison {
             };
             found.differences.push(format!("the variable {name} {change}"));
         }
+        if let Some(mut was) = saved.environment.clone() {
+            let mut now = scope.environment();
+            for variables in [&mut was, &mut now] {
+                variables.retain(|name, _| {
+                    scope.has_variable(name) && !saved.variables.contains_key(name)
+                });
+            }
+            let changed = listed::changed(&was, &now);
+            found
+                .differences
+                .extend(changed.iter().map(|name| format!("the variable {name} has changed")));
+        }
+        let folders = saved.folders.iter().filter(|entries| scope.has_file(&entries.folder.path()));
+        found.differences.extend(folders.filter_map(|entries| entries.difference()));
         for (name, reading) in &saved.files {
             let name = name.path();
             if scope.has_file(&name) && !is_own(&name) {

@@ -7,7 +7,9 @@
 mod ambient;
 mod compare;
 mod digest;
+mod folders;
 mod hashing;
+mod listed;
 mod readings;
 mod seen;
 mod stream;
@@ -32,7 +34,9 @@ use self::hashing::Hasher;
 use self::readings::{Contents, Kind};
 pub(crate) use self::readings::{Name, Readings};
 use self::seen::{IS_SETTING_UP, MOST_FILES, SEEN, STANDARD_INPUT};
-pub(crate) use self::seen::{may_be_stream, note_changed, note_opened, note_read};
+pub(crate) use self::seen::{
+    may_be_stream, note_absent, note_changed, note_listed, note_opened, note_read,
+};
 use self::stream::{Heard, Stream};
 use crate::observe::{self, descriptor_facts, name_of, path_of};
 
@@ -67,6 +71,11 @@ impl Scope {
 
     fn variable(&self, name: &str) -> Option<String> {
         self.environment.get(name).cloned()
+    }
+
+    fn environment(&self) -> BTreeMap<String, String> {
+        let counted = self.environment.iter().filter(|(name, _)| self.has_variable(name));
+        counted.map(|(name, digest)| (name.clone(), listed::shortened(digest))).collect()
     }
 }
 
@@ -139,6 +148,7 @@ impl Inputs {
             seen.files.insert(name, reading);
         }
         found.changed.iter().for_each(|(name, kind)| seen.add(name, stamp(name), *kind));
+        saved.folders.iter().for_each(|entries| seen.list(&entries.folder.path()));
         drop(seen);
         saved.variables.keys().for_each(|name| observe::note_variable(name.as_bytes()));
         *self.streams.lock() =
@@ -244,7 +254,10 @@ impl Inputs {
         });
         let files = seen.files.iter().filter(|(name, _)| self.scope.has_file(name));
         let streams = streams.into_iter().filter(|(name, _)| self.scope.has_file(name));
+        let present = files.clone().filter(|(_, it)| it.contents.is_some()).map(|(name, _)| name);
         Readings {
+            environment: Some(self.scope.environment()),
+            folders: folders::entries(&seen.listings, present, &seen.written),
             variables: variables.map(|name| (name.clone(), self.scope.variable(&name))).collect(),
             files: files.map(|(name, reading)| (Name::of(name), reading.clone())).collect(),
             streams: streams.map(|(name, heard)| (Name::of(&name), heard)).collect(),

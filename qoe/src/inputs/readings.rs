@@ -9,13 +9,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::digest::Stamp;
+use super::folders::Entries;
 use super::stream::Heard;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Readings {
     /// A digest of the value that each had when the program started, or `None` if it was not set.
     pub(super) variables: BTreeMap<String, Option<String>>,
+    /// Shortened digests of all that were set, since the program may have [listed](super::listed) them.
+    pub(super) environment: Option<BTreeMap<String, String>>,
     pub(super) files: Vec<(Name, Reading)>,
+    #[serde(default)]
+    pub(super) folders: Vec<Entries>,
     pub(super) streams: Vec<(Name, Heard)>,
 }
 
@@ -37,7 +42,8 @@ pub(super) struct Contents {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
-    /// An argument names it. It may be read where we cannot see, or be an output.
+    /// An argument names it, or the program has asked for it in vain. It may be read where we cannot see,
+    /// or be an output.
     Named,
     Read,
     /// It is read through `Runtime::input`, so more may be added to it.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::ambient;
 use super::digest::{Stamp, digest};
+use super::folders::{self, Listing};
 use super::readings::{Contents, Kind, Reading};
 use super::stream::Stream;
 use crate::observe::{descriptor_facts, path_of};
@@ -39,6 +40,7 @@ pub(super) static SEEN: Mutex<Seen> = Mutex::new(Seen {
     unhashed: VecDeque::new(),
     hashed_at_once: 0,
     written: BTreeSet::new(),
+    listings: BTreeMap::new(),
     streams: BTreeMap::new(),
     named_pipe: None,
 });
@@ -49,6 +51,8 @@ pub(super) struct Seen {
     hashed_at_once: u64,
     /// Files that are the program's to change, and so no inputs.
     pub(super) written: BTreeSet<PathBuf>,
+    /// A folder that has changed while the job runs has an empty one.
+    pub(super) listings: BTreeMap<PathBuf, Listing>,
     pub(super) streams: BTreeMap<PathBuf, Stream>,
     named_pipe: Option<(PathBuf, u64)>,
 }
@@ -98,6 +102,16 @@ impl Seen {
         }
     }
 
+    pub(super) fn list(&mut self, folder: &Path) {
+        let has_changed = self.listings.get(folder).is_some_and(Listing::is_empty);
+        if has_changed || self.listings.len() >= MOST_FILES || ambient::is_file(folder) {
+            return;
+        }
+        let Some(now) = folders::list(folder) else { return };
+        let known = self.listings.entry(folder.to_owned()).or_insert_with(|| now.clone());
+        known.retain(|extension, digest| now.get(extension) == Some(digest));
+    }
+
     /// Says whether it was taken for an input.
     pub(super) fn disown(&mut self, name: &Path) -> bool {
         self.written.insert(name.to_owned());
@@ -108,7 +122,10 @@ impl Seen {
 /// The program has opened a file for reading, or has found that there is none.
 pub(crate) fn note_opened(name: &Path, descriptor: Option<RawFd>) {
     let (mut seen, is_setting_up) = (SEEN.lock(), IS_SETTING_UP.load(Ordering::Relaxed));
-    if !seen.files.contains_key(name) && (!is_setting_up || ambient::is_file(name)) {
+    // Later on, a file that is not there yet is a signal, such as `STOP`. And once there is no room to
+    // note results, they would pass for inputs.
+    let may_count = is_setting_up || descriptor.is_some() && seen.written.len() < MOST_FILES;
+    if !seen.files.contains_key(name) && (!may_count || ambient::is_file(name)) {
         return;
     }
     let Some(descriptor) = descriptor else {
@@ -119,7 +136,9 @@ pub(crate) fn note_opened(name: &Path, descriptor: Option<RawFd>) {
     };
     match descriptor_facts(descriptor) {
         Some(facts) if facts.is_file() => seen.read(name, Stamp::of(&facts), Kind::Read),
-        Some(facts) if facts.file_type().is_fifo() && !seen.streams.contains_key(name) => {
+        Some(facts)
+            if facts.file_type().is_fifo() && is_setting_up && !seen.streams.contains_key(name) =>
+        {
             seen.named_pipe = Some((name.to_owned(), facts.ino()));
             NAMED_PIPE.store(descriptor, Ordering::Relaxed);
         }
@@ -127,11 +146,22 @@ pub(crate) fn note_opened(name: &Path, descriptor: Option<RawFd>) {
     }
 }
 
+/// The program has asked whether a file is there, and it is not.
+pub(crate) fn note_absent(name: &Path) {
+    if IS_SETTING_UP.load(Ordering::Relaxed) && name.is_relative() && !ambient::is_file(name) {
+        SEEN.lock().read(name, None, Kind::Named);
+    }
+}
+
+/// The program is about to list a folder.
+pub(crate) fn note_listed(folder: &Path) {
+    SEEN.lock().list(folder);
+}
+
 /// The program is about to write, move or remove a file. Says whether it was taken for an input.
 pub(crate) fn note_changed(name: &Path) -> bool {
     let mut seen = SEEN.lock();
-    let may_be_read = IS_SETTING_UP.load(Ordering::Relaxed) && seen.written.len() < MOST_FILES;
-    (may_be_read || seen.files.contains_key(name)) && seen.disown(name)
+    (seen.written.len() < MOST_FILES || seen.files.contains_key(name)) && seen.disown(name)
 }
 
 pub(crate) fn may_be_stream(descriptor: RawFd) -> bool {
@@ -158,7 +188,7 @@ pub(crate) fn note_read(descriptor: RawFd, bytes: &[u8]) {
     }
 }
 
-/// What is read from now on depends on where the job is, and so differs from run to run.
+/// What a stream gives from now on depends on where the job is, and so differs from run to run.
 pub(super) fn end_set_up() {
     IS_SETTING_UP.store(false, Ordering::Relaxed);
     NAMED_PIPE.store(-1, Ordering::Relaxed);

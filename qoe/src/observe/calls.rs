@@ -19,19 +19,21 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use libc::{AT_FDCWD, mode_t};
 use nix::errno::Errno;
 
-use super::{adopt, after_open, before_change, before_open, observe, variables};
+use super::{
+    adopt, after_asking_in_vain, after_open, before_change, before_open, observe, variables,
+};
 use crate::outputs::{self, Creation};
 use crate::{inputs, signals};
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64"))]
-std::arch::global_asm!(".hidden getenv, read, write, writev, rename, unlink");
+std::arch::global_asm!(".hidden getenv, read, write, writev, rename, unlink, statx");
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_START: extern "C" fn() = {
     extern "C" fn start() {
         // `dlsym` may allocate, and an allocator may open files. So it is not left to the first call.
-        [&OPENAT, &OPEN64, &READ, &WRITE, &WRITEV, &RENAME, &UNLINK]
+        [&OPENAT, &OPEN64, &READ, &WRITE, &WRITEV, &RENAME, &UNLINK, &STATX]
             .into_iter()
             .for_each(Next::find);
         adopt();
@@ -76,6 +78,7 @@ static WRITE: Next = Next::new(c"write");
 static WRITEV: Next = Next::new(c"writev");
 static RENAME: Next = Next::new(c"rename");
 static UNLINK: Next = Next::new(c"unlink");
+static STATX: Next = Next::new(c"statx");
 
 /// Runs `work` and leaves `errno` as it was.
 fn quietly<R>(work: impl FnOnce() -> R) -> R {
@@ -234,6 +237,41 @@ unsafe extern "C" fn unlink(path: *const c_char) -> c_int {
     unsafe {
         notable(path).into_iter().for_each(before_change);
         pass_on!(UNLINK(path: *const c_char) -> c_int, or libc::SYS_unlinkat, AT_FDCWD, path, 0)
+    }
+}
+
+/// It is behind `Path::exists` and `metadata`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn statx(
+    dir: c_int,
+    path: *const c_char,
+    flags: c_int,
+    mask: u32,
+    facts: *mut c_void,
+) -> c_int {
+    // SAFETY: the arguments are the caller's, and so the path is null or a C string.
+    unsafe {
+        let result = pass_on!(STATX(dir: c_int, path: *const c_char, flags: c_int, mask: u32, facts: *mut c_void) -> c_int,
+            or libc::SYS_statx, dir, path, flags, mask, facts);
+        if result < 0 && dir == AT_FDCWD && Errno::last() == Errno::ENOENT {
+            quietly(|| notable(path).into_iter().for_each(after_asking_in_vain));
+        }
+        result
+    }
+}
+
+#[unsafe(no_mangle)]
+#[cfg(not(target_feature = "crt-static"))]
+unsafe extern "C-unwind" fn opendir(path: *const c_char) -> *mut libc::DIR {
+    type Function = unsafe extern "C-unwind" fn(*const c_char) -> *mut libc::DIR;
+    static OPENDIR: Next = Next::new(c"opendir");
+    if OPENDIR.1.load(Ordering::Relaxed).is_null() {
+        OPENDIR.find();
+    }
+    // SAFETY: the C library has this function, and the path is a C string.
+    unsafe {
+        notable(path).into_iter().for_each(super::before_listing);
+        std::mem::transmute::<*mut c_void, Function>(OPENDIR.1.load(Ordering::Relaxed))(path)
     }
 }
 

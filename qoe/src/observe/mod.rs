@@ -84,7 +84,13 @@ fn before_open(path: &Path, flags: libc::c_int, is_rust: bool) -> Creation {
 /// `descriptor` is `None` if there is no such file.
 fn after_open(path: &Path, flags: libc::c_int, descriptor: Option<RawFd>) {
     observe(|| match (flags & libc::O_ACCMODE, descriptor) {
-        (libc::O_RDONLY, _) => inputs::note_opened(&name_of(path), descriptor),
+        (libc::O_RDONLY, _) => {
+            let name = name_of(path);
+            if descriptor.is_none() {
+                outputs::note_wanted(|gone| gone == name);
+            }
+            inputs::note_opened(&name, descriptor);
+        }
         (_, Some(descriptor)) if is_creation(flags) => {
             outputs::after_creating(&name_of(path), descriptor)
         }
@@ -94,7 +100,25 @@ fn after_open(path: &Path, flags: libc::c_int, descriptor: Option<RawFd>) {
 
 /// The program is about to replace, move or remove a file.
 fn before_change(path: &Path) {
-    observe(|| before_change_of(&name_of(path)));
+    observe(|| {
+        let name = name_of(path);
+        before_change_of(&name);
+        outputs::note_removed(&name);
+    });
+}
+
+#[cfg(not(target_feature = "crt-static"))]
+fn before_listing(path: &Path) {
+    observe(|| {
+        let folder = name_of(path);
+        outputs::note_wanted(|gone| gone.parent() == Some(&folder));
+        inputs::note_listed(&folder);
+    });
+}
+
+/// The program has asked about a file, and there is none.
+fn after_asking_in_vain(path: &Path) {
+    observe(|| inputs::note_absent(&name_of(path)));
 }
 
 fn before_change_of(name: &Path) {

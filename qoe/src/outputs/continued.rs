@@ -17,13 +17,15 @@ pub(super) struct Continued {
     start: u64,
     /// Whether the old text has every row from before the checkpoint.
     pub(super) is_whole: bool,
+    /// Whether rows that join nowhere are added all the same.
+    is_forced: bool,
 }
 
 /// Why a file cannot be continued, to follow "and".
 pub(super) type Obstacle = String;
 
 const MAY_LACK_ROWS: &str =
-    "rows may have been lost in the program's buffer when the last run was killed";
+    "rows may have been lost in the program's buffer, since the last run did not close it";
 
 impl Continued {
     /// `None` if there is nothing to go on from. `is_seen` says whether we hear of the program's writes.
@@ -39,12 +41,18 @@ impl Continued {
         let file = File::options().read(true).write(true).open(path).map_err(unreadable)?;
         match Table::read(&mut BufReader::new(&file), is_whole).map_err(unreadable)? {
             Some(table) if !is_whole && !table.has_rows() => Err(MAY_LACK_ROWS.to_owned()),
-            Some(table) if is_seen => Ok(Some(Self { file, table, start, is_whole })),
+            Some(table) if is_seen => {
+                Ok(Some(Self { file, table, start, is_whole, is_forced: false }))
+            }
             _ => {
                 Err("only a table whose first number grows from row to row can be continued"
                     .to_owned())
             }
         }
+    }
+
+    pub(super) fn forced(self) -> Self {
+        Self { is_forced: true, ..self }
     }
 
     /// Looks at what the program has written, and says whether its rows have joined the old ones.
@@ -59,6 +67,9 @@ impl Continued {
             if join == Join::Header {
                 rest = &rest[end + 1..];
             }
+        }
+        if join == Join::Nowhere && self.is_forced {
+            join = Join::At(self.table.end);
         }
         let (offset, kept) = match join {
             Join::Header => (self.start, rest),
@@ -81,7 +92,11 @@ impl Continued {
 
     /// For when the program has ended with no row that joined.
     pub(super) fn conclude(&mut self) -> Result<(), Obstacle> {
-        if self.advance()? || self.is_whole { Ok(()) } else { Err(MAY_LACK_ROWS.to_owned()) }
+        if self.advance()? || self.is_whole || self.is_forced {
+            Ok(())
+        } else {
+            Err(MAY_LACK_ROWS.to_owned())
+        }
     }
 }
 

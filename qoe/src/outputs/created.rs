@@ -173,6 +173,16 @@ pub(crate) fn note_written(name: &Path) {
     CREATED.lock().keeper.iter_mut().for_each(|keeper| keeper.note_written(name));
 }
 
+/// The program is about to move or remove a file.
+pub(crate) fn note_removed(name: &Path) {
+    CREATED.lock().keeper.iter_mut().for_each(|keeper| keeper.note_removed(name));
+}
+
+/// The program looks for the files that `is_wanted` tells.
+pub(crate) fn note_wanted(is_wanted: impl Fn(&Path) -> bool) {
+    CREATED.lock().keeper.iter().for_each(|keeper| keeper.refuse_if_gone(&is_wanted));
+}
+
 /// Only a regular file can be, which the standard streams rarely are.
 pub(crate) fn may_be_continued(descriptor: RawFd) -> bool {
     descriptor > libc::STDERR_FILENO && CONTINUED.load(Ordering::Relaxed) > 0

@@ -7,11 +7,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::MOST_RESULTS;
 use super::claims::{self, Shelf};
 use super::continued::Continued;
 use super::created::Creation;
 use super::ledger::Ledger;
+use super::{MOST_CLAIMED, MOST_RESULTS};
 use crate::environment::Resume;
 use crate::journal::Journal;
 use crate::observe::{name_of, path_of};
@@ -41,6 +41,10 @@ pub(super) struct Keeper {
     /// Those that this run has kept open over a safe point.
     pub(super) kept: BTreeSet<PathBuf>,
     pub(super) results: BTreeSet<PathBuf>,
+    /// Those of them that the next checkpoint claims.
+    pub(super) unclaimed: Vec<PathBuf>,
+    /// Results from before the checkpoint that someone else has removed.
+    pub(super) gone: BTreeSet<PathBuf>,
     /// The folders that the user has been told of.
     pub(super) shelves: BTreeSet<PathBuf>,
 }
@@ -88,11 +92,8 @@ impl Keeper {
                 };
                 self.saved.remove(name);
                 self.kept.insert(name.to_owned());
-                // With `force`, the rows are added however they join.
-                (
-                    Creation::Continued,
-                    continued.filter(|it| it.is_whole || self.resume != Resume::Force),
-                )
+                let is_forced = self.resume == Resume::Force;
+                (Creation::Continued, continued.map(|it| if is_forced { it.forced() } else { it }))
             }
             _ => match self.make_way(name) {
                 Ok(()) => {
@@ -121,15 +122,43 @@ impl Keeper {
             }
         }
         self.saved.remove(name);
-        if self.results.len() < MOST_RESULTS {
-            self.results.insert(name.to_owned());
+        self.gone.remove(name);
+        let is_new = self.results.len() < MOST_RESULTS && self.results.insert(name.to_owned());
+        if is_new && self.unclaimed.len() + self.ledger.made.len() < MOST_CLAIMED {
+            self.unclaimed.push(name.to_owned());
+        }
+    }
+
+    /// At a checkpoint: a resumed run will not write these again.
+    pub(super) fn claim_results(&mut self) {
+        for name in std::mem::take(&mut self.unclaimed) {
+            if !self.kept.contains(&name) && path_of(&name).is_file() {
+                self.claim(&name);
+                let recorded = self.ledger.note_made(&name);
+                self.warn_unless(recorded);
+            }
+        }
+    }
+
+    pub(super) fn note_removed(&mut self, name: &Path) {
+        let recorded = self.ledger.note_removed(name);
+        self.warn_unless(recorded);
+    }
+
+    /// Finished results may be moved to an archive, unless the program comes back to them.
+    pub(super) fn refuse_if_gone(&self, is_wanted: impl Fn(&Path) -> bool) {
+        let is_missed = |name: &&PathBuf| is_wanted(name) && !path_of(name).exists();
+        if let Some(name) = self.gone.iter().find(is_missed) {
+            self.refusal.of_the_checkpoint(format!(
+                "the program looks for {name:?}, which it wrote before the checkpoint, and that is gone"
+            ));
         }
     }
 
     pub(super) fn refuse_to_continue(&self, name: &Path, obstacle: &str) {
         self.refusal.of_the_checkpoint(format!(
             "the program creates {name:?} anew in each run, and {obstacle}; the file is left as it was\n  \
-             help: a file from `rt.output` always goes on where it was"
+             help: a file from `rt.output` always goes on where it was, and a log can be opened to append"
         ));
     }
 
@@ -163,7 +192,12 @@ impl Keeper {
     }
 
     pub(super) fn note_written(&mut self, name: &Path) {
-        if let Err(error) = self.ledger.note_written(name) {
+        let recorded = self.ledger.note_written(name);
+        self.warn_unless(recorded);
+    }
+
+    fn warn_unless(&self, recorded: std::io::Result<()>) {
+        if let Err(error) = recorded {
             self.journal
                 .warn(format_args!("the files that the job writes cannot be recorded: {error}"));
         }

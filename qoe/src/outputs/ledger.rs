@@ -33,6 +33,10 @@ struct Line {
 enum Fact {
     /// The job has written to it.
     Written,
+    /// The program has written and closed it before a checkpoint.
+    Made,
+    /// The program has moved or removed such a file.
+    Removed,
     /// The program has closed it at this length, after the stop that saved this generation.
     Closed { generation: u64, len: u64 },
     /// A run has left it so, and is not resumed any more.
@@ -61,6 +65,7 @@ impl Left {
 pub(super) struct Ledger {
     path: PathBuf,
     pub(super) written: BTreeSet<PathBuf>,
+    pub(super) made: BTreeSet<PathBuf>,
     closed: BTreeMap<PathBuf, (u64, u64)>,
     left: BTreeMap<PathBuf, Left>,
 }
@@ -69,13 +74,20 @@ impl Ledger {
     pub(super) fn read(dir: &Path) -> Self {
         let path = dir.join(FILE);
         let text = fs::read(&path).unwrap_or_default();
-        let mut ledger =
-            Self { path, written: BTreeSet::new(), closed: BTreeMap::new(), left: BTreeMap::new() };
+        let mut ledger = Self {
+            path,
+            written: BTreeSet::new(),
+            made: BTreeSet::new(),
+            closed: BTreeMap::new(),
+            left: BTreeMap::new(),
+        };
         let lines =
             text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
         for Line { file, fact, .. } in lines.filter(|line: &Line| line.version == VERSION) {
             match fact {
                 Fact::Written => _ = ledger.written.insert(file.path()),
+                Fact::Made => _ = ledger.made.insert(file.path()),
+                Fact::Removed => _ = ledger.made.remove(&file.path()),
                 Fact::Closed { generation, len } => {
                     _ = ledger.closed.insert(file.path(), (generation, len))
                 }
@@ -92,6 +104,7 @@ impl Ledger {
             .extend(written.filter_map(|name| Left::now(&name, false).map(|left| (name, left))));
         self.left.retain(|name, left| left.is_still(name));
         self.closed.clear();
+        self.made.clear();
         if self.path.exists() {
             fs::remove_file(&self.path)?;
         }
@@ -101,6 +114,16 @@ impl Ledger {
     pub(super) fn note_written(&mut self, name: &Path) -> io::Result<()> {
         let is_new = self.written.insert(name.to_owned());
         self.append(is_new.then_some((name, Fact::Written)))
+    }
+
+    pub(super) fn note_made(&mut self, name: &Path) -> io::Result<()> {
+        let is_new = self.made.insert(name.to_owned());
+        self.append(is_new.then_some((name, Fact::Made)))
+    }
+
+    pub(super) fn note_removed(&mut self, name: &Path) -> io::Result<()> {
+        let was_made = self.made.remove(name);
+        self.append(was_made.then_some((name, Fact::Removed)))
     }
 
     pub(super) fn note_closed(&self, name: &Path, generation: u64, len: u64) -> io::Result<()> {

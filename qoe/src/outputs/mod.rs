@@ -20,7 +20,8 @@ use rt_checkpoint::inspect::Summary;
 
 use self::created::CREATED;
 pub(crate) use self::created::{
-    Creation, after_creating, around_write, before_creating, may_be_continued, note_written,
+    Creation, after_creating, around_write, before_creating, may_be_continued, note_removed,
+    note_wanted, note_written,
 };
 use self::keeper::Keeper;
 pub(crate) use self::keeper::Kept;
@@ -33,6 +34,9 @@ use crate::refusal::Refusal;
 
 /// Of the files that the program creates and closes within a step, so many are set aside by the next run.
 const MOST_RESULTS: usize = 100_000;
+
+/// So many of them are claimed, which takes a file each. Another run of the program meets the first.
+const MOST_CLAIMED: usize = 1000;
 
 /// What a checkpoint stores.
 pub(crate) type Note = Vec<(Name, Kept)>;
@@ -84,6 +88,16 @@ impl Prepared {
             }
         }
         let (generation, saved) = saved.unwrap_or_default();
+        let mut gone = ledger.made.clone();
+        gone.retain(|name| !path_of(name).exists());
+        if let Some(name) = gone.first() {
+            journal.warn(format_args!(
+                "results from before the checkpoint are gone, such as {name:?}, and are not written again"
+            ));
+        }
+        if resume == Resume::Force {
+            gone.clear();
+        }
         created.keeper = Some(Keeper {
             run,
             ledger,
@@ -96,6 +110,8 @@ impl Prepared {
             saved: saved.into_iter().map(|(name, kept)| (name.path(), kept)).collect(),
             kept: BTreeSet::new(),
             results: BTreeSet::new(),
+            unclaimed: Vec::new(),
+            gone,
             shelves: BTreeSet::new(),
         });
         let catch_up = |(name, new): (PathBuf, _)| created.catch_up(&name, new);
@@ -145,7 +161,7 @@ impl Outputs {
                 if keeper.kept.len() == 1 && keeper.generation == 0 {
                     keeper.journal.warn(format_args!(
                         "the program has created {name:?} itself and keeps it open, so a resume may have \
-                         to be refused; open it with `rt.output`, or to append, or after the loop"
+                         to be refused; open it with `rt.output` or after the loop, or to append if it is a log"
                     ));
                 }
             }
@@ -155,7 +171,8 @@ impl Outputs {
     pub(crate) fn note(&self) -> Note {
         let created = &mut *CREATED.lock();
         let open = created.open_names();
-        let Some(keeper) = &created.keeper else { return Note::new() };
+        let Some(keeper) = &mut created.keeper else { return Note::new() };
+        keeper.claim_results();
         let mut note: BTreeMap<_, _> =
             keeper.saved.iter().map(|(name, &kept)| (name, kept)).collect();
         let kept = |name| if open.contains(name) { Kept::Open } else { Kept::Closed };

@@ -52,6 +52,52 @@ fn consumer() -> ExitCode {
     })
 }
 
+/// Takes a folder of inputs after its first safe point, writes a result for each, and stops by itself.
+fn batch() -> ExitCode {
+    qoe::run(|rt| {
+        let _ = std::path::Path::new("dark.cal").exists();
+        let inputs: Vec<_> = fs::read_dir("data")?.flatten().map(|entry| entry.path()).collect();
+        let (step, mut saver) = rt.resume("main", || 0_u64)?;
+        saver.safepoint(&step)?;
+        fs::create_dir_all("out")?;
+        for input in inputs.iter().filter(|it| step == 0 && it.extension() == Some("txt".as_ref()))
+        {
+            fs::write(format!("out/{}", input.file_name().unwrap().display()), fs::read(input)?)?;
+        }
+        println!("{} results", fs::read_dir("out")?.count());
+        rt.request_stop();
+        Ok(saver.safepoint(&(step + 1))?)
+    })
+}
+
+fn lab_after_a_batch() -> Lab {
+    let lab = Lab::new();
+    fs::create_dir(lab.path("data")).unwrap();
+    ["data/a.txt", "data/b.txt"].iter().for_each(|name| fs::write(lab.path(name), "1").unwrap());
+    lab.subject(batch).finish().exited(75);
+    lab
+}
+
+fn a_folder_of_inputs_is_compared_with_the_files_that_were_read_late() {
+    let lab = lab_after_a_batch();
+    fs::write(lab.path("data/notes.md"), "unrelated").unwrap();
+    lab.subject(batch).finish().exited(75);
+    for (name, cause) in [("data/c.txt", r#"the folder "data""#), ("dark.cal", "was not there")] {
+        fs::write(lab.path(name), "1").unwrap();
+        refused(lab.subject(batch), cause);
+        fs::remove_file(lab.path(name)).unwrap();
+    }
+    fs::write(lab.path("data/b.txt"), "2").unwrap();
+    refused(lab.subject(batch), r#""data/b.txt" has changed"#);
+}
+
+fn the_results_of_earlier_steps_are_kept_from_other_runs_and_missed() {
+    let lab = lab_after_a_batch();
+    lab.subject(batch).args("second").finish().exited(1).said("would empty");
+    fs::remove_file(lab.path("out/a.txt")).unwrap();
+    refused(lab.subject(batch), r#"looks for "out/a.txt""#);
+}
+
 fn helpful() -> ExitCode {
     qoe::run(|rt| match env::args().next_back().unwrap().as_str() {
         "--help" => Ok(()),
@@ -272,10 +318,12 @@ fn asking_for_help_leaves_no_folder_and_touches_no_run() {
 }
 
 cases! {
-    subjects: [reader, consumer, helpful],
+    subjects: [reader, consumer, batch, helpful],
     tests: [
         each_file_that_is_read_or_named_is_compared,
         a_file_that_comes_or_goes_is_a_change,
+        a_folder_of_inputs_is_compared_with_the_files_that_were_read_late,
+        the_results_of_earlier_steps_are_kept_from_other_runs_and_missed,
         a_variable_that_is_read_is_compared_and_its_value_is_stored_nowhere,
         the_login_the_node_and_the_batch_job_may_change,
         an_input_may_be_touched_or_copied_and_other_files_edited,

@@ -1,0 +1,61 @@
+//! Variables that a program finds by listing all of them, as the crates `envy`, `config` and `figment` do.
+//!
+//! Such a program makes no call that could be seen. But its executable names the function that lists them,
+//! and the prefix and the field that a variable is for. It is searched only when a variable has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use memchr::memmem;
+
+/// The paths of the functions and modules that list the variables.
+const LISTERS: [[&str; 3]; 3] =
+    [["std", "env", "vars"], ["config", "env", "Environment"], ["providers", "env", "Env"]];
+
+/// Of a variable that may not be the program's at all, as a password is, only so many digits are stored.
+const DIGITS: usize = 4;
+
+pub(super) fn shortened(digest: &str) -> String {
+    digest[..DIGITS].to_owned()
+}
+
+/// The names of those that differ, and that the program seems to read.
+pub(super) fn changed(
+    was: &BTreeMap<String, String>,
+    now: &BTreeMap<String, String>,
+) -> Vec<String> {
+    let changed: BTreeSet<_> =
+        was.keys().chain(now.keys()).filter(|name| was.get(*name) != now.get(*name)).collect();
+    if changed.is_empty() {
+        return Vec::new();
+    }
+    let executable = std::fs::read("/proc/self/exe").unwrap_or_default();
+    let has = |text: &str| memmem::find(&executable, text.as_bytes()).is_some();
+    if !lists_variables(has) {
+        return Vec::new();
+    }
+    changed.into_iter().filter(|name| is_spelled(name, has)).cloned().collect()
+}
+
+fn lists_variables(has: impl Fn(&str) -> bool) -> bool {
+    let symbol = |path: &[&str; 3]| path.map(|step| format!("{}{step}", step.len())).concat();
+    LISTERS.iter().any(|path| has(&symbol(path)))
+}
+
+/// Whether the name is there whole, as fields, or as a prefix and fields.
+fn is_spelled(name: &str, has: impl Fn(&str) -> bool) -> bool {
+    let has_fields = |fields: &str| fields.to_lowercase().split("__").all(&has);
+    let is_prefixed = |(at, _)| has(&name[..at]) && has_fields(name[at..].trim_start_matches('_'));
+    has(name) || has_fields(name) || name.match_indices('_').any(is_prefixed)
+}
+
+#[test]
+fn a_variable_counts_if_its_prefix_and_fields_are_spelled() {
+    let has = |text: &str| "SIM_tiltgridstep_size_ZN3std3env4vars17h".contains(text);
+    assert!(lists_variables(has) && !lists_variables(|text| "3std3env7vars_os".contains(text)));
+    for name in ["SIM_TILT", "TILT", "SIM_STEP_SIZE", "SIM__GRID__STEP_SIZE"] {
+        assert!(is_spelled(name, has), "{name}");
+    }
+    for name in ["OTHER_TILT", "SIM_SPIN", "CONDA_PREFIX"] {
+        assert!(!is_spelled(name, has), "{name}");
+    }
+}
