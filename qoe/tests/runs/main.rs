@@ -20,6 +20,7 @@ mod outputs;
 mod progress;
 mod ranks;
 mod rules;
+mod saving;
 mod signals;
 mod sites;
 mod streams;
@@ -43,6 +44,7 @@ const MODULES: &[fn() -> rig::Cases] = &[
     heaps::cases,
     inputs::cases,
     outputs::cases,
+    saving::cases,
     signals::cases,
     sites::cases,
     tasks::cases,

@@ -2,9 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
-use std::io::{BufReader, BufWriter, Read, Write};
+use std::io::{BufReader, BufWriter, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,9 @@ use serde::de::DeserializeOwned;
 
 /// Far more than the default, which would cost the peer a system call for every 8 KiB.
 const BUFFER: usize = 1 << 20;
+
+/// One read at a time leaves the disk idle while pages are cleared.
+const READERS: usize = 4;
 
 pub(crate) fn save_by_hand(state: &impl Serialize, path: &Path) {
     let mut out =
@@ -37,11 +40,19 @@ pub(crate) fn evict(path: &Path) {
 
 /// Reads the whole mebibytes of a file into huge pages: what the disk alone takes.
 pub(crate) fn read_direct(path: &Path) -> Array<u8> {
-    let mut file =
+    let file =
         File::options().read(true).custom_flags(libc::O_DIRECT).open(path).expect("it opens");
     let mut bytes =
         Array::zeroed((file.metadata().expect("it has a length").len() >> 20 << 20) as usize);
-    file.read_exact(&mut bytes).expect("the file is read");
+    let piece = 8 << 20;
+    let pieces = std::sync::Mutex::new(bytes.chunks_mut(piece).enumerate());
+    let next = || pieces.lock().expect("not poisoned").next();
+    let read = || {
+        while let Some((index, target)) = next() {
+            file.read_exact_at(target, (index * piece) as u64).expect("the file is read");
+        }
+    };
+    std::thread::scope(|scope| (0..READERS).for_each(|_| _ = scope.spawn(read)));
     bytes
 }
 

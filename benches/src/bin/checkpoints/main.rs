@@ -5,6 +5,7 @@
 
 mod bare;
 mod lost;
+mod ordinary;
 mod ours;
 mod state;
 
@@ -25,6 +26,7 @@ fn main() {
     let mut suite = Suite::from_args();
     for size in [Bytes::mib(100), GIB, Bytes::mib(4096)] {
         costs::<Array<f64>>(&mut suite, size);
+        ordinary::compare(&mut suite, size);
     }
     costs::<Vec<f64>>(&mut suite, GIB);
     costs::<Map>(&mut suite, GIB);

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use rt_checkpoint::{Checkpointer, Config, Event, Every, Folder, Host, Mode, Reason, Saved, Saver};
 use rt_core::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use crate::Save;
-use crate::state::Subject;
 
 /// When the last checkpoint became durable, and what it was.
 #[derive(Default)]
@@ -34,7 +35,7 @@ pub(crate) struct Ours<S> {
     dir: TempDir,
 }
 
-impl<S: Subject> Ours<S> {
+impl<S: Serialize + DeserializeOwned + Default> Ours<S> {
     pub(crate) fn new(mode: Mode) -> Self {
         let dir = tempfile::tempdir().expect("a folder for checkpoints");
         let observer = Arc::<Observer>::default();
@@ -43,7 +44,7 @@ impl<S: Subject> Ours<S> {
             .and_then(Folder::restore)
             .and_then(|restored| Checkpointer::start(restored, config, Arc::clone(&observer) as _))
             .expect("a new folder opens");
-        let (_, saver) = checkpointer.resume("main", || S::new(Bytes::ZERO)).expect("a new state");
+        let (_, saver) = checkpointer.resume("main", S::default).expect("a new state");
         Self { saver, checkpointer, observer, mode, dir }
     }
 
@@ -109,7 +110,7 @@ fn config(mode: Mode, every: Every) -> Config {
 }
 
 /// From the locking of the folder to a usable state.
-pub(crate) fn restore<S: Subject>(dir: &Path) -> (S, Checkpointer) {
+pub(crate) fn restore<S: Serialize + DeserializeOwned>(dir: &Path) -> (S, Checkpointer) {
     let checkpointer = Checkpointer::open(dir, Config::default()).expect("the folder opens");
     let (state, _) =
         checkpointer.resume("main", || unreachable!("it was saved")).expect("it restores");

@@ -7,7 +7,7 @@ use rt_core::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) trait Subject: Serialize + DeserializeOwned {
+pub(crate) trait Subject: Serialize + DeserializeOwned + Default {
     const NAME: &str;
     const IS_ARRAY: bool = false;
     /// What a program without qoe would have.
