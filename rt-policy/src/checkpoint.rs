@@ -39,7 +39,7 @@ pub(crate) const KEYS: &[Key] = &[
     Key::new(
         "stuck_after",
         Shape::Text("10s"),
-        "How long a forked child may make no progress. The default is 10s.",
+        "How long a forked child, or a state's serde code during a stop, may make no progress. The default is 10s.",
     ),
 ];
 
@@ -70,7 +70,7 @@ pub struct CheckpointPolicy {
     pub mean_time_between_failures: Duration,
     /// How long a checkpoint waits for a thread to reach a safe point.
     pub wait_for_threads: Duration,
-    /// How long a forked child may make no progress.
+    /// How long a forked child, or a state's serde code during a stop, may make no progress.
     pub stuck_after: Duration,
 }
 
@@ -140,7 +140,6 @@ impl CheckpointPolicy {
         };
         let is_auto = policy.every == Every::Auto;
         fields.only_if("mean_time_between_failures", is_auto, "`every: auto`")?;
-        fields.only_if("stuck_after", policy.may_fork(), "`mode: fork` or `mode: auto`")?;
         Ok(policy)
     }
 
@@ -157,12 +156,8 @@ impl CheckpointPolicy {
                 (self.every == Every::Auto).then(|| time(self.mean_time_between_failures)),
             ),
             ("wait_for_threads", Some(time(self.wait_for_threads))),
-            ("stuck_after", self.may_fork().then(|| time(self.stuck_after))),
+            ("stuck_after", Some(time(self.stuck_after))),
         ])
-    }
-
-    fn may_fork(&self) -> bool {
-        matches!(self.mode, CheckpointMode::Auto | CheckpointMode::Fork)
     }
 }
 

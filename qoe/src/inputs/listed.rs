@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use elf::ElfBytes;
+use elf::endian::AnyEndian;
 use memchr::memmem;
 
 /// The paths of the functions and modules that list the variables.
@@ -29,11 +31,23 @@ pub(super) fn changed(
         return Vec::new();
     }
     let executable = std::fs::read("/proc/self/exe").unwrap_or_default();
-    let has = |text: &str| memmem::find(&executable, text.as_bytes()).is_some();
-    if !lists_variables(has) {
+    let Ok(executable) = ElfBytes::<AnyEndian>::minimal_parse(&executable) else {
+        return Vec::new();
+    };
+    // Debug information would name functions that the linker has left out.
+    let has = |section: &str, text: &str| {
+        let header = executable.section_header_by_name(section).ok().flatten();
+        let data = header.and_then(|header| executable.section_data(&header).ok());
+        data.is_some_and(|(bytes, _)| memmem::find(bytes, text.as_bytes()).is_some())
+    };
+    if !lists_variables(|symbol| has(".strtab", symbol)) {
         return Vec::new();
     }
-    changed.into_iter().filter(|name| is_spelled(name, has)).cloned().collect()
+    changed
+        .into_iter()
+        .filter(|name| is_spelled(name, |text| has(".rodata", text)))
+        .cloned()
+        .collect()
 }
 
 fn lists_variables(has: impl Fn(&str) -> bool) -> bool {

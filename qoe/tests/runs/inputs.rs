@@ -93,7 +93,7 @@ fn a_folder_of_inputs_is_compared_with_the_files_that_were_read_late() {
 
 fn the_results_of_earlier_steps_are_kept_from_other_runs_and_missed() {
     let lab = lab_after_a_batch();
-    lab.subject(batch).args("second").finish().exited(1).said("would empty");
+    lab.subject(batch).env("QOE_DIR", "second").finish().exited(1).said("would empty");
     fs::remove_file(lab.path("out/a.txt")).unwrap();
     refused(lab.subject(batch), r#"looks for "out/a.txt""#);
 }

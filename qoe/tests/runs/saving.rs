@@ -18,8 +18,8 @@ fn holder() -> ExitCode {
     qoe::run(|rt| {
         let (state, mut saver) = rt.resume("tally", || (0_u8, Mutex::new(0_u64)))?;
         let _guard = state.1.lock().unwrap();
-        rt.request_checkpoint();
-        Ok(saver.safepoint(&state)?)
+        saver.safepoint(&state)?;
+        Ok(saver.checkpoint(&state).map(drop)?)
     })
 }
 

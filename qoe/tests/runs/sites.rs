@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -31,10 +31,10 @@ fn save(run: &mut Run<'_>) -> u64 {
     answer.parse().unwrap_or_else(|_| panic!("{answer}\n{}", run.stderr()))
 }
 
-/// Saves a second state, which it leaves unclaimed once there is a file `one`.
+/// Saves a second state, which it leaves unclaimed with the argument `one`.
 fn worker_with_two_states() -> ExitCode {
-    qoe::run(|rt| {
-        if Path::new("one").exists() {
+    qoe::Job::new().ignore_flag("one").run(|rt| {
+        if std::env::args().any(|argument| argument == "one") {
             return plain_work(rt);
         }
         let (other, mut saver) = rt.resume("other", || 7_u8)?;
@@ -54,7 +54,7 @@ fn beegfs_takes_commits_and_a_pack_that_is_open_waits_for_a_later_sweep() {
         run.end_with(SIGKILL);
         let first = lab.stored("pack");
 
-        fs::write(lab.path("one"), "").unwrap();
+        let launch = || launch().args("one");
         let mut run = launch().working();
         (0..4).for_each(|_| _ = save(&mut run));
         let ended = run.end_with(SIGTERM).exited(75).never_said("could not be removed");

@@ -69,7 +69,6 @@ fn what_could_have_no_effect_is_refused() {
         ("domains: { a: { rate: 1/s, on_limit: deny, timeout: 2s } }", "`on_limit: wait`"),
         ("resources: { threads: { on_limit: wait } }", "`limit`"),
         ("checkpoint: { mean_time_between_failures: 1h }", "`every: auto`"),
-        ("checkpoint: { mode: serial, stuck_after: 1s }", "`mode: fork`"),
     ] {
         refusal(text, &["no effect", needs]);
     }

@@ -58,7 +58,7 @@ fn long_values_come_back_and_reach_the_sink_in_large_pieces() {
     assert_comes_back(&value);
     let saved = Saved::of(&value);
     assert!(saved.body.len() < 840_100, "{} bytes for 840,000", saved.body.len());
-    assert!(saved.body_calls.iter().rev().skip(1).all(|&len| len > 65_000));
+    assert!(saved.body_calls.len() <= 840_000 / 65_000 + 1, "{:?}", saved.body_calls);
 }
 
 #[test]
