@@ -12,7 +12,10 @@ use crate::threads::beside;
 
 /// The chunks of one read, and the threads that take turns to read. Each has two buffers.
 const BATCH: usize = 2;
-const READERS: usize = 3;
+const MOST_READERS: usize = 3;
+
+/// A smaller body gets fewer readers, so that their buffers stay a small share of the state.
+const CHUNKS_PER_READER: usize = 128;
 
 /// A reader's filled buffers, and the way back for the empty ones.
 type Lane = (Receiver<io::Result<Region>>, Sender<Region>);
@@ -25,10 +28,11 @@ pub(crate) fn decode<R>(
     read: impl FnOnce(&mut dyn Source) -> R,
 ) -> R {
     let batches: Vec<&[Chunk]> = part.body.chunks(BATCH).collect();
+    let readers = (part.body.len() / CHUNKS_PER_READER).clamp(1, MOST_READERS);
     std::thread::scope(|scope| {
         let start = |lane: usize| {
             let ((filled, full), (give_back, empty)) = (mpsc::channel(), mpsc::channel());
-            let own = batches.iter().skip(lane).step_by(READERS);
+            let own = batches.iter().skip(lane).step_by(readers);
             let fill = move || {
                 let new = std::iter::repeat_with(|| Region::for_direct_io(BATCH * CHUNK)).take(2);
                 for (chunks, buffer) in own.zip(new.chain(empty.iter().map(Ok))) {
@@ -41,7 +45,7 @@ pub(crate) fn decode<R>(
             };
             beside(scope, fill).then_some((full, give_back))
         };
-        let lanes = (0..READERS).map(start).collect();
+        let lanes = (0..readers).map(start).collect();
         let arrays = arrays.into_iter().map(Some).collect();
         read(&mut Ahead {
             packs,
@@ -70,13 +74,14 @@ struct Ahead<'a> {
 
 impl Ahead<'_> {
     fn advance(&mut self, chunks: &[Chunk]) -> io::Result<()> {
+        let readers = self.lanes.len();
         if let (Some(spent), Some((_, give_back))) =
-            (self.current.take(), &self.lanes[(self.next + READERS - 1) % READERS])
+            (self.current.take(), &self.lanes[(self.next + readers - 1) % readers])
         {
             // Its reader may have no more to read.
             _ = give_back.send(spent);
         }
-        self.current = Some(match &self.lanes[self.next % READERS] {
+        self.current = Some(match &self.lanes[self.next % readers] {
             Some((full, _)) => full.recv().map_err(io::Error::other)??,
             None => self.packs.load_array(chunks)?,
         });
