@@ -33,7 +33,7 @@ fn main() -> std::process::ExitCode {
         while state.step < 1000 {
             state.history.push(sweep(&mut state.grid));
             state.step += 1;
-            saver.safepoint(&state)?; // Checkpoints if one is due; otherwise costs one load.
+            saver.safepoint(&state)?; // Checkpoints if one is due; otherwise costs two loads.
         }
         let licences = qoe::Domain::builder("licences").limit(8).build();
         let _seat = licences.consume(1)?; // Given back on drop.
