@@ -275,6 +275,30 @@ unsafe extern "C-unwind" fn opendir(path: *const c_char) -> *mut libc::DIR {
     }
 }
 
+/// Leaves out the `.qoe` that stands beside a program's outputs, which it would take for one of them.
+#[unsafe(no_mangle)]
+#[cfg(not(target_feature = "crt-static"))]
+unsafe extern "C-unwind" fn readdir64(dir: *mut libc::DIR) -> *mut libc::dirent64 {
+    type Function = unsafe extern "C-unwind" fn(*mut libc::DIR) -> *mut libc::dirent64;
+    static READDIR: Next = Next::new(c"readdir64");
+    if READDIR.1.load(Ordering::Relaxed).is_null() {
+        quietly(|| READDIR.find());
+    }
+    // SAFETY: the C library has this function, the stream is open, and an entry's name is a C string.
+    unsafe {
+        let next = std::mem::transmute::<*mut c_void, Function>(READDIR.1.load(Ordering::Relaxed));
+        let entry = next(dir);
+        let is_ours =
+            !entry.is_null() && CStr::from_ptr((&raw const (*entry).d_name).cast()) == c".qoe";
+        // `remove_dir_all` opens a folder so, and must see all of it.
+        let is_being_removed =
+            || libc::fcntl(libc::dirfd(dir), libc::F_GETFL) & libc::O_NOFOLLOW != 0;
+        let is_hidden =
+            is_ours && quietly(|| !is_being_removed() && observe(outputs::has_run) == Some(true));
+        if is_hidden { next(dir) } else { entry }
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
     unsafe extern "C" {

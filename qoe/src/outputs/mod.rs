@@ -134,6 +134,11 @@ pub(crate) fn put_back() {
     _ = CREATED.lock().put_back();
 }
 
+#[cfg(not(target_feature = "crt-static"))]
+pub(crate) fn has_run() -> bool {
+    keeper(|_| ()).is_some()
+}
+
 impl Outputs {
     /// Opens a file of `Runtime::output` through `open`.
     pub(crate) fn open<T>(

@@ -70,6 +70,16 @@ fn batch() -> ExitCode {
     })
 }
 
+fn tidy() -> ExitCode {
+    qoe::run(|_| Ok(fs::remove_dir_all("out")?))
+}
+
+fn a_program_can_remove_a_folder_of_results() {
+    let lab = lab_after_a_batch();
+    lab.subject(tidy).env("QOE_DIR", "second").finish().exited(0);
+    assert!(!lab.path("out").exists());
+}
+
 fn lab_after_a_batch() -> Lab {
     let lab = Lab::new();
     fs::create_dir(lab.path("data")).unwrap();
@@ -81,7 +91,8 @@ fn lab_after_a_batch() -> Lab {
 fn a_folder_of_inputs_is_compared_with_the_files_that_were_read_late() {
     let lab = lab_after_a_batch();
     fs::write(lab.path("data/notes.md"), "unrelated").unwrap();
-    lab.subject(batch).finish().exited(75);
+    assert!(lab.path("out/.qoe").exists());
+    assert_eq!(lab.subject(batch).finish().exited(75).stdout, "2 results\n");
     for (name, cause) in [("data/c.txt", r#"the folder "data""#), ("dark.cal", "was not there")] {
         fs::write(lab.path(name), "1").unwrap();
         refused(lab.subject(batch), cause);
@@ -318,10 +329,11 @@ fn asking_for_help_leaves_no_folder_and_touches_no_run() {
 }
 
 cases! {
-    subjects: [reader, consumer, batch, helpful],
+    subjects: [reader, consumer, batch, tidy, helpful],
     tests: [
         each_file_that_is_read_or_named_is_compared,
         a_file_that_comes_or_goes_is_a_change,
+        a_program_can_remove_a_folder_of_results,
         a_folder_of_inputs_is_compared_with_the_files_that_were_read_late,
         the_results_of_earlier_steps_are_kept_from_other_runs_and_missed,
         a_variable_that_is_read_is_compared_and_its_value_is_stored_nowhere,
