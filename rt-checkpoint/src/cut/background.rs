@@ -142,7 +142,8 @@ impl Gate {
     fn finish(&self, roster: &mut Locked<'_>, pending: Pending) {
         let outcome = unlocked(roster, || self.snapshots.finish(pending));
         let Some((cut, reason)) = roster.writing else { return };
-        let superseded = !roster.can_cut() || self.stop_reason(roster).is_some();
+        let superseded =
+            roster.is_save_needless || !roster.can_cut() || self.stop_reason(roster).is_some();
         match outcome {
             Ok(Finished { generation, cost }) => {
                 roster.schedule.learn_cost(cost);

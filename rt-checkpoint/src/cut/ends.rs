@@ -130,9 +130,11 @@ impl Gate {
             roster.rest.is_some() && roster.has_news && roster.config.every != Every::Never;
         if wants_cut || roster.last_step.cut.is_none() {
             // A save that is under way is of no use now.
+            roster.is_save_needless = true;
             self.snapshots.cancel();
         }
         self.changed.wait_while(roster, |it| it.writing.is_some() || it.phase == Phase::Capturing);
+        roster.is_save_needless = false;
         if wants_cut && matches!(roster.phase, Phase::Idle | Phase::Gathering(_)) {
             self.gather(roster, Reason::Work);
             self.lead(roster, None);

@@ -145,6 +145,8 @@ pub(super) struct Roster {
     pub(super) rest: Option<Instant>,
     /// Whether a stage has ended since the last cut.
     pub(super) has_news: bool,
+    /// The save under way has been cancelled, because the run is at its end.
+    pub(super) is_save_needless: bool,
     pub(super) last_step: LastStep,
     /// When the request for a stop was first seen.
     pub(super) stop_seen: Option<Instant>,
@@ -194,6 +196,7 @@ impl Roster {
             refusal: None,
             rest: None,
             has_news: false,
+            is_save_needless: false,
             last_step: LastStep::default(),
             stop_seen: None,
             is_stopped_in_passing: false,
