@@ -57,7 +57,7 @@ fn be_the_subject() -> ! {
     if std::env::var_os("LIES").is_some() {
         be_a_liar();
     }
-    let status = qoe::run(|rt| {
+    let status = qoe::Job::new().ignore_file("end").run(|rt| {
         let (mut step, mut saver) = rt.resume("main", || 0_u64)?;
         println!("from {step} in {}", std::process::id());
         while std::fs::exists("err")? && !std::fs::exists("end")? {
