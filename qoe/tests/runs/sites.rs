@@ -136,7 +136,7 @@ fn a_stop_is_saved_though_the_packs_that_it_would_reuse_are_gone() {
 }
 
 fn a_purged_run_leaves_the_folder_to_a_successor_even_if_that_has_ended() {
-    for has_ended in [false, true] {
+    for (has_ended, has_mark) in [(false, true), (true, true), (true, false)] {
         let lab = Lab::new();
         let mut ghost = lab.subject(worker).working();
         freeze(&mut ghost);
@@ -146,6 +146,10 @@ fn a_purged_run_leaves_the_folder_to_a_successor_even_if_that_has_ended() {
         if has_ended {
             heir.end_with(SIGTERM).exited(75);
             fs::remove_dir(lab.path("run/owners")).unwrap();
+        }
+        let files = lab.path("run").read_dir().unwrap().map(|entry| entry.unwrap());
+        for mark in files.filter(|it| it.file_name().to_str().unwrap().starts_with("owner-")) {
+            assert!(has_mark || fs::remove_file(mark.path()).is_ok());
         }
         let before = lab.stored("manifest");
         ghost.tell("save");

@@ -87,7 +87,8 @@ impl Fence {
         let is_superseded = || {
             // In this order, since a successor leaves its mark while it has its gate.
             let is_superseded = gates_in(&owners)?.iter().any(|it| it.run() != owner.run())
-                || mark::list(dir)?.iter().any(|it| *it != mark::of(dir, owner));
+                || mark::list(dir)?.iter().any(|it| *it != mark::of(dir, owner))
+                || self.0.lock.upgrade().is_some_and(|lock| lock.lock().names_a_successor());
             self.0.lost.fetch_or(is_superseded, Ordering::AcqRel);
             io::Result::Ok(is_superseded)
         };
@@ -118,6 +119,7 @@ impl Fence {
             has_mended |= lock.lock().mend();
             // Through the gate, or a successor could find the mark of a run that it has evicted.
             has_mended |= is_gone(&mark) && self.replace(&mark, &[]).is_ok();
+            mark::freshen(&mark);
         }
         for (path, bytes) in self.0.written.lock().iter() {
             has_mended |= is_gone(path) && self.replace(path, bytes).is_ok();
@@ -160,6 +162,7 @@ impl Fence {
     pub(super) fn leave(&self) {
         let Some((dir, owner)) = self.0.run.as_ref().filter(|_| !self.is_lost()) else { return };
         self.retire();
+        mark::freshen(&mark::of(dir, owner));
         let _ = fs::rename(mark::of(dir, owner), mark::of_ended(dir, owner));
         let owners = dir.join(OWNERS);
         for gate in gates_in(&owners).iter().flatten().filter(|it| it.run() == owner.run()) {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Seek, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -37,6 +37,7 @@ pub(super) struct Lock {
     pub(super) holder: Option<Option<u32>>,
     /// Whether read locks are in the way. Whoever may read the file can take one, and no run does.
     pub(super) is_obstructed: bool,
+    signature: Option<String>,
 }
 
 impl Lock {
@@ -49,7 +50,7 @@ impl Lock {
         let dir = Entry(dir.to_owned());
         let (file, attempt) = open_and_lock(&dir.0.join(FILE))?;
         let is_obstructed = attempt == Attempt::Obstructed;
-        Ok(Self { file, dir, holder: holder(attempt), is_obstructed })
+        Ok(Self { file, dir, holder: holder(attempt), is_obstructed, signature: None })
     }
 
     /// Locks and signs the file anew if a purge has removed it, and says whether it has done so.
@@ -67,6 +68,20 @@ impl Lock {
                 self.sign().is_ok()
             }
             _ => false,
+        }
+    }
+
+    /// Whether the file names a run that has owned the folder since this one.
+    pub(super) fn names_a_successor(&self) -> bool {
+        let path = self.dir.0.join(FILE);
+        let (Some(own), Ok(named)) = (&self.signature, path.metadata()) else { return false };
+        if self.file.metadata().is_ok_and(|held| held.ino() == named.ino()) {
+            // To open the file again would release the lock.
+            let mut line = [0; 1024];
+            let len = self.file.read_at(&mut line, 0).unwrap_or(0);
+            !own.as_bytes().starts_with(&line[..len])
+        } else {
+            fs::read(&path).is_ok_and(|line| !own.as_bytes().starts_with(&line))
         }
     }
 
@@ -96,6 +111,7 @@ impl Lock {
             .and_then(|()| self.file.write_all(owner.as_bytes()))
             // NFS would keep the line on this node until the file is closed.
             .and_then(|()| self.file.sync_data());
+        self.signature = Some(owner);
         Ok(())
     }
 }

@@ -29,6 +29,12 @@ pub(super) fn list(dir: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(names_in(dir)?.into_iter().filter(is_mark).map(|name| dir.join(name)).collect())
 }
 
+/// A purge goes by age, so it then takes the mark no sooner than the run's checkpoints.
+pub(super) fn freshen(mark: &Path) {
+    // One that is gone is made again by its owner.
+    _ = super::pulse::touch(mark);
+}
+
 /// Puts `own` in the place of the `earlier` marks.
 pub(super) fn replace(earlier: &[PathBuf], own: &Path) -> io::Result<()> {
     // One that is gone has been taken by a rival, or by a purge.

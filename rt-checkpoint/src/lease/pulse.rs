@@ -76,7 +76,7 @@ fn changed(path: &Path) -> io::Result<SystemTime> {
     File::open(path)?.metadata()?.modified()
 }
 
-fn touch(path: &Path) -> io::Result<()> {
+pub(super) fn touch(path: &Path) -> io::Result<()> {
     let now = TimeSpec::UTIME_NOW;
     Ok(utimensat(AT_FDCWD, path, &now, &now, UtimensatFlags::FollowSymlink)?)
 }
