@@ -1,22 +1,25 @@
 //! The one word that safe points read: [`Alarm`].
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crossbeam::utils::CachePadded;
 
 use crate::Reason;
 
 /// One bit for each reason to save, and above them one for each reason to stop.
-const SAVES: u32 = 0xff;
-const STOPS: u32 = 0xff << 8;
+const SAVES: u64 = 0xff;
+const STOPS: u64 = 0xff << 8;
 /// Threads are being gathered for a cut.
-const GATHERING: u32 = 1 << 16;
+const GATHERING: u64 = 1 << 16;
 /// No safe point has been passed yet.
-const UNPASSED: u32 = 1 << 17;
-const PAUSE: u32 = 1 << 18;
+const UNPASSED: u64 = 1 << 17;
+const PAUSE: u64 = 1 << 18;
 /// Safe points are counted, to meet other ranks at the same one.
-const COUNTING: u32 = 1 << 19;
+const COUNTING: u64 = 1 << 19;
+/// The bits from this one up count how often a stage has asked for a look.
+const LOOK: u64 = 1 << 20;
+const REQUESTS: u64 = LOOK - 1;
 
 /// Asks for the attention of the next safe point.
 ///
@@ -26,7 +29,7 @@ pub struct Alarm(Arc<CachePadded<Words>>);
 
 #[derive(Debug)]
 struct Words {
-    raised: AtomicU32,
+    raised: AtomicU64,
     can_stop: AtomicBool,
 }
 
@@ -74,14 +77,23 @@ impl Alarm {
         self.0.can_stop.store(can, Ordering::Release);
     }
 
+    /// Whether nothing is asked for, and no look has been since [`Self::looks`] gave this.
     #[inline(always)]
+    pub(crate) fn is_idle_since(&self, looks: u64) -> bool {
+        self.0.raised.load(Ordering::Relaxed) == looks
+    }
+
+    pub(crate) fn looks(&self) -> u64 {
+        self.0.raised.load(Ordering::Acquire) & !REQUESTS
+    }
+
     pub(crate) fn is_raised(&self) -> bool {
-        self.0.raised.load(Ordering::Relaxed) != 0
+        self.0.raised.load(Ordering::Relaxed) & REQUESTS != 0
     }
 
     /// Whether a safe point has more to do than to be counted.
     pub(crate) fn has_business(&self) -> bool {
-        self.0.raised.load(Ordering::Relaxed) & !COUNTING != 0
+        self.0.raised.load(Ordering::Relaxed) & REQUESTS & !COUNTING != 0
     }
 
     pub(crate) fn set_counting(&self) {
@@ -108,7 +120,7 @@ impl Alarm {
         self.set(UNPASSED, false);
     }
 
-    fn set(&self, bit: u32, on: bool) {
+    fn set(&self, bit: u64, on: bool) {
         if on {
             self.0.raised.fetch_or(bit, Ordering::AcqRel);
         } else {
@@ -117,7 +129,34 @@ impl Alarm {
     }
 }
 
-fn first_reason(bits: u32) -> Option<Reason> {
+/// Asks for a look at one saver's stage, at its next safe point. It starts out wanted.
+#[derive(Clone, Debug)]
+pub(crate) struct Look {
+    is_wanted: Arc<AtomicBool>,
+    alarm: Alarm,
+}
+
+impl Look {
+    pub(crate) fn new(alarm: &Alarm) -> Self {
+        Self { is_wanted: Arc::new(true.into()), alarm: alarm.clone() }
+    }
+
+    pub(crate) fn ask(&self) {
+        if !self.is_wanted.swap(true, Ordering::Relaxed) {
+            self.alarm.0.raised.fetch_add(LOOK, Ordering::Release);
+        }
+    }
+
+    pub(crate) fn clear(&self) {
+        self.is_wanted.store(false, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.is_wanted.load(Ordering::Relaxed)
+    }
+}
+
+fn first_reason(bits: u64) -> Option<Reason> {
     Reason::ALL.get(bits.trailing_zeros() as usize).copied()
 }
 

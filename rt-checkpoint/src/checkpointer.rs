@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use crate::cut::{Gate, Party};
 use crate::event::listed;
 use crate::files::InUse;
-use crate::part::{Kind, Label, rehearsal};
+use crate::part::{Label, rehearsal};
 use crate::registry::{Companion, Registry};
 use crate::snapshot::Snapshots;
 use crate::stage::{Note, Stages};
@@ -95,25 +95,12 @@ impl Checkpointer {
         migrations: Migrations<'_, T>,
         init: impl FnOnce() -> T,
     ) -> Result<(T, Saver<T>), Error> {
-        let which = self.gate.reserve(name)?;
-        let label = Label::new(Kind::State, which.part());
-        let join = || Saver::join(&self.gate, which, name, rehearsal::<T>());
-        if !self.gate.registry.lock().has_saved(&label) {
-            // `init` may take long, and until it is done there is nothing for a cut to wait for.
-            let state = init();
-            return Ok((state, join().begin()));
-        }
-        let saver = join();
-        let mut claim =
-            self.gate.registry.lock().claim(&label).expect("only this caller has the name");
-        match migrations.decode(name, &mut claim) {
-            Ok(state) => Ok((state, saver.begin())),
-            Err(error) => {
-                self.gate.registry.lock().give_back(&label, Some(claim));
-                saver.give_back();
-                Err(error)
-            }
-        }
+        let mut resumption = self.begin_resumption(name, rehearsal::<T>())?;
+        let state = match resumption.claim() {
+            Some(claim) => migrations.decode(name, claim)?,
+            None => init(),
+        };
+        Ok((state, resumption.begin()))
     }
 
     /// Registers the channel or file that `make` builds from its saved part, if there is one.

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::Kind;
 use crate::codec::activity::in_serde_code;
+use crate::codec::{self, Kind};
 
 /// The job was asked to stop. Pass this up with `?`, so that the program unwinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -124,6 +124,13 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn of_restore(name: &str, error: codec::Error) -> Self {
+        match error {
+            codec::Error::Io(error) => Self::io("read the saved state", name.as_ref())(error),
+            unfit => Self::StateChanged { name: name.to_owned(), cause: unfit.to_string() },
+        }
+    }
+
     /// For `map_err`: says what was attempted, and on which path.
     pub(crate) fn io<'a>(
         action: &'static str,

@@ -21,6 +21,7 @@
 //! | to | see |
 //! |---|---|
 //! | save and restore states, from one thread or many | [`Checkpointer`], [`Saver`], [`Array`], [`Migrations`] |
+//! | save memory that is no serde value, and restore it in place | [`Region`] |
 //! | save or stop on a signal, and hear what happens | [`Alarm`], [`Host`] |
 //! | look at a checkpoint before resuming, or start afresh | [`Folder`], [`Restored`] |
 //! | save several processes as one | [`Ranks`], [`Folder::share`] |
@@ -42,12 +43,14 @@ mod files;
 mod folder;
 pub mod inspect;
 mod lease;
+mod mapping;
 mod migrate;
 mod part;
 mod ranks;
-mod region;
+mod regions;
 mod registry;
 mod restore;
+mod resumption;
 mod saver;
 mod schedule;
 mod snapshot;
@@ -71,5 +74,6 @@ pub use folder::Folder;
 pub use lease::Fence;
 pub use migrate::Migrations;
 pub use ranks::Ranks;
+pub use regions::{Region, RegionSaver, SavedRegions};
 pub use restore::Restored;
 pub use saver::Saver;

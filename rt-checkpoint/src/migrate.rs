@@ -38,9 +38,7 @@ impl<'a, T: DeserializeOwned> Migrations<'a, T> {
 
     pub(crate) fn decode(self, name: &str, claim: &mut Claim) -> Result<T, Error> {
         let read = |outcome| match outcome {
-            Err(codec::Error::Io(error)) => {
-                Err(Error::io("read the saved state", name.as_ref())(error))
-            }
+            Err(error @ codec::Error::Io(_)) => Err(Error::of_restore(name, error)),
             outcome => Ok(outcome),
         };
         let mut cause = match read(claim.decode())? {

@@ -1,5 +1,6 @@
 //! The parts that a checkpoint is made of, and their encoded form in memory: [`Captured`].
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::io;
 
@@ -8,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Sample, Shape, Sink, Source, Survey};
-use crate::region::Region;
+use crate::mapping::Mapping;
 
 /// What a part of a checkpoint holds.
 // The order of the variants is part of the manifest's format.
@@ -43,6 +44,10 @@ pub(crate) const ALWAYS_TRIED: Bytes = Bytes::new(256 << 10);
 pub(crate) trait State {
     fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error>;
     fn sample(&self) -> Result<Option<Sample>, codec::Error>;
+    /// What its owner's thread has still to run before it can be encoded.
+    fn hook(&self) -> Option<&dyn Fn()> {
+        None
+    }
 }
 
 impl<T: Serialize> State for T {
@@ -71,6 +76,42 @@ impl<T: Serialize> LiveState for T {
     }
 }
 
+/// A state that the program's hook makes only when it is needed. The gate runs the hook before it lends the state.
+pub(crate) struct Deferred<'a, V> {
+    pub(crate) value: &'a OnceCell<V>,
+    pub(crate) hook: &'a dyn Fn(),
+}
+
+impl<V> Deferred<'_, V> {
+    fn value(&self) -> &V {
+        self.value.get().expect("the hook has run")
+    }
+}
+
+impl<V: Serialize> State for Deferred<'_, V> {
+    fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error> {
+        self.value().encode(sink)
+    }
+
+    fn sample(&self) -> Result<Option<Sample>, codec::Error> {
+        self.value().sample()
+    }
+
+    fn hook(&self) -> Option<&dyn Fn()> {
+        self.value.get().is_none().then_some(self.hook)
+    }
+}
+
+impl<V: Serialize> LiveState for Deferred<'_, V> {
+    fn survey(&self) -> Result<Survey, codec::Error> {
+        self.value().survey()
+    }
+
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<V>()
+    }
+}
+
 /// Checks that an encoded part comes back as it was, for the type that it was made for.
 pub(crate) type Rehearsal =
     for<'a> fn(&dyn Fn() -> Box<dyn Source + 'a>) -> Result<(), codec::Error>;
@@ -79,9 +120,9 @@ pub(crate) fn rehearsal<T: Serialize + DeserializeOwned>() -> Rehearsal {
     |open| codec::rehearse::<T>(open)
 }
 
-/// A stretch of an encoded body: the first `len` bytes of `region`.
+/// A stretch of an encoded body: the first `len` bytes of `mapping`.
 pub(crate) struct Block {
-    pub(crate) region: Region,
+    pub(crate) mapping: Mapping,
     pub(crate) len: usize,
 }
 
@@ -91,8 +132,16 @@ pub(crate) struct Captured {
     pub(crate) label: Label,
     pub(crate) shape: Shape,
     pub(crate) body: Vec<Block>,
-    pub(crate) arrays: Vec<Region>,
+    pub(crate) arrays: Vec<Mapping>,
     pub(crate) sample: Option<Sample>,
+    /// Whether the body is [dense](is_dense).
+    pub(crate) is_dense: bool,
+}
+
+/// Whether a body of `len` bytes is almost all long `Vec`s of `numbers`. It then takes no more memory than its
+/// value, and can be freed as fast as that is filled. So a restore reads it once.
+pub(crate) fn is_dense(numbers: usize, len: usize) -> bool {
+    numbers > len - len / 20
 }
 
 impl Captured {
@@ -108,9 +157,11 @@ impl Captured {
 
 impl State for Captured {
     fn encode(&self, sink: &mut dyn Sink) -> Result<Shape, codec::Error> {
-        self.body
-            .iter()
-            .try_for_each(|block| sink.body(&block.region[..block.len]))
+        let mut blocks = self.body.iter().map(|block| &block.mapping[..block.len]);
+        blocks
+            .try_for_each(
+                |bytes| if self.is_dense { sink.numbers(&[bytes]) } else { sink.body(bytes) },
+            )
             .and_then(|()| self.arrays.iter().try_for_each(|array| sink.array(array)))
             .map_err(codec::Error::Io)?;
         Ok(self.shape)
@@ -125,7 +176,7 @@ struct Draining {
     body: VecDeque<Block>,
     /// How much of the first block has been read.
     read: usize,
-    arrays: Vec<Option<Region>>,
+    arrays: Vec<Option<Mapping>>,
 }
 
 impl Source for Draining {
@@ -135,7 +186,7 @@ impl Source for Draining {
             self.read = 0;
         }
         let Some(block) = self.body.front() else { return Ok(0) };
-        let count = io::Read::read(&mut &block.region[self.read..block.len], buffer)?;
+        let count = io::Read::read(&mut &block.mapping[self.read..block.len], buffer)?;
         self.read += count;
         Ok(count)
     }
@@ -144,7 +195,7 @@ impl Source for Draining {
         self.body.iter().map(|block| block.len as u64).sum()
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
         self.arrays.get_mut(index).and_then(Option::take).ok_or_else(|| no_such_array(index))
     }
 }

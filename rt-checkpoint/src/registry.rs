@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use crate::codec::Source;
 use crate::error::Failure;
 use crate::files::Position;
 use crate::part::{Captured, Kind, Label, Rehearsal};
@@ -88,16 +89,25 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    /// Decoding uses up what is in memory, so from the second time on all comes from the disk.
     pub(crate) fn decode<T: DeserializeOwned>(&mut self) -> Result<T, codec::Error> {
+        self.read(codec::decode)
+    }
+
+    /// Reading uses up what is in memory, so from the second time on all comes from the disk.
+    pub(crate) fn read<R>(&mut self, read: impl FnOnce(&mut dyn Source) -> R) -> R {
         let arrays = match std::mem::replace(&mut self.prepared, Prepared::Arrays(Vec::new())) {
             Prepared::Arrays(arrays) => arrays,
             Prepared::Whole(part) => match Arc::into_inner(part) {
-                Some(part) => return codec::decode(&mut part.into_source()),
+                Some(part) => return read(&mut part.into_source()),
                 None => Vec::new(),
             },
         };
-        ahead::decode(&self.origin.packs, self.origin.part(&self.label), arrays, codec::decode)
+        ahead::decode(&self.origin.packs, self.origin.part(&self.label), arrays, read)
+    }
+
+    /// Fills each target with one of the large arrays, in order.
+    pub(crate) fn read_arrays_into(&self, targets: Vec<&mut [u8]>) -> io::Result<()> {
+        self.origin.packs.read_arrays_into(self.origin.part(&self.label), targets)
     }
 
     /// All of it in memory, for a checkpoint that carries it on.

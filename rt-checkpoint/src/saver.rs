@@ -1,14 +1,15 @@
 //! A thread's handle on the checkpointer: [`Saver`].
 
+use std::cell::{Cell, OnceCell};
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rt_core::operator::unaccounted;
 use serde::Serialize;
 
+use crate::alarm::Look;
 use crate::cut::{Gate, Leaving, SeatId, Until};
-use crate::part::{Kind, Label, Rehearsal};
+use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::surroundings;
 use crate::stage::Use;
@@ -22,7 +23,9 @@ use crate::{Alarm, Checkpointer, Error, Event, Stopped};
 /// the first, as a sweep begins a solve.
 pub struct Saver<T> {
     alarm: Alarm,
-    needs_look: Arc<AtomicBool>,
+    look: Look,
+    /// What the alarm had counted of looks when this saver last saw to its own.
+    looks_seen: u64,
     gate: Arc<Gate>,
     seat: SeatId,
     name: String,
@@ -31,13 +34,14 @@ pub struct Saver<T> {
     state: PhantomData<fn(&T)>,
 }
 
-impl<T: Serialize> Saver<T> {
+impl<T> Saver<T> {
     pub(crate) fn join(gate: &Arc<Gate>, which: Use, name: &str, rehearsal: Rehearsal) -> Self {
         let label = Label::new(Kind::State, which.part());
-        let (seat, needs_look) = unaccounted(|| gate.join(which, rehearsal));
+        let (seat, look) = unaccounted(|| gate.join(which, rehearsal));
         Self {
             alarm: gate.alarm.clone(),
-            needs_look,
+            look,
+            looks_seen: u64::MAX,
             gate: Arc::clone(gate),
             seat,
             name: name.to_owned(),
@@ -56,24 +60,96 @@ impl<T: Serialize> Saver<T> {
         self.leaving = Leaving::Unused;
     }
 
-    #[inline(always)]
-    fn look(&self, state: &T) -> Result<(), Stopped> {
-        if self.needs_look.load(Ordering::Relaxed) {
-            self.gate.look_at(self.seat, state)
-        } else {
-            Ok(())
-        }
+    pub(crate) fn gate(&self) -> Arc<Gate> {
+        Arc::clone(&self.gate)
     }
 
+    #[inline(always)]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.alarm.is_idle_since(self.looks_seen)
+    }
+
+    #[inline]
+    fn look(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
+        // The count is read first, so that no request for a look is missed.
+        self.looks_seen = self.alarm.looks();
+        if self.look.is_wanted() { self.gate.look_at(self.seat, state) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn attend(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
+        self.look(state)?;
+        if self.alarm.is_raised() { self.gate.step(self.seat, state) } else { Ok(()) }
+    }
+
+    /// Like [`Self::safepoint`], for a state that must be put together first, or lies in several places.
+    ///
+    /// `hook` runs on this thread, and only when the state is needed: just before a save, and at the
+    /// first safe point. What it gives may borrow, and must serialize as a `T` does.
+    ///
+    /// # Errors
+    /// [`Stopped`] if the job must stop.
+    #[inline(always)]
+    pub fn safepoint_with<V: Serialize>(
+        &mut self,
+        hook: impl FnOnce() -> V,
+    ) -> Result<(), Stopped> {
+        if self.is_idle() {
+            return Ok(());
+        }
+        let (value, hook) = (OnceCell::new(), Cell::new(Some(hook)));
+        let run = || {
+            if let Some(hook) = hook.take() {
+                value.get_or_init(hook);
+            }
+        };
+        self.attend(&Deferred { value: &value, hook: &run })
+    }
+
+    pub(crate) fn checkpoint_of(&mut self, state: &dyn LiveState) -> Result<u64, Error> {
+        self.look(state)?;
+        self.gate.checkpoint(self.seat, state)
+    }
+
+    /// Like [`Self::finish`], for a value that serializes as a `T` does.
+    pub fn finish_with(mut self, state: &impl Serialize) {
+        unaccounted(|| {
+            let copier = Copier::new(surroundings::room(&*self.gate.host), None);
+            match copier.copy(&self.label, state) {
+                Ok(part) => self.leaving = Leaving::Finished(part),
+                Err(failure) => self.gate.host.report(&Event::Fallback(format!(
+                    "the last state of {:?} is not kept: {}",
+                    self.label.name,
+                    failure.into_cause()
+                ))),
+            }
+        });
+    }
+
+    /// Ends this saver, and leaves its state out of later checkpoints: after a restart it starts afresh.
+    ///
+    /// A saver that is just dropped leaves its state as of the last checkpoint, and a restart does the
+    /// rest of its stage again. Beside the savers of other threads, or channels, or in a panic, it ends
+    /// all checkpoints instead, since they would not be consistent.
+    pub fn discard(mut self) {
+        self.leaving = Leaving::Discarded;
+    }
+
+    /// The name of the state.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl<T: Serialize> Saver<T> {
     /// Says that the program could resume from `state`. Checkpoints if one is due, and otherwise
-    /// costs two loads. A checkpoint that fails is reported as a warning, and the program goes on.
+    /// reads one word. A checkpoint that fails is reported as a warning, and the program goes on.
     ///
     /// # Errors
     /// [`Stopped`] if the job must stop. Pass it up with `?`.
     #[inline(always)]
     pub fn safepoint(&mut self, state: &T) -> Result<(), Stopped> {
-        self.look(state)?;
-        if self.alarm.is_raised() { self.gate.step(self.seat, state) } else { Ok(()) }
+        if self.is_idle() { Ok(()) } else { self.attend(state) }
     }
 
     /// A safe point that other ranks need not pass too.
@@ -89,8 +165,7 @@ impl<T: Serialize> Saver<T> {
     /// # Errors
     /// [`Error::NotSaved`] with the cause, or [`Error::Stopped`].
     pub fn checkpoint(&mut self, state: &T) -> Result<u64, Error> {
-        self.look(state)?;
-        self.gate.checkpoint(self.seat, state)
+        self.checkpoint_of(state)
     }
 
     /// Runs `wait`, during which this thread counts as stopped with `state`: for a lock, a join, a
@@ -137,32 +212,8 @@ impl<T: Serialize> Saver<T> {
 
     /// Ends this saver, and keeps a copy of `state` in every later checkpoint, so that a restart
     /// does not do its work again. If no other saver follows soon, it is saved by itself.
-    pub fn finish(mut self, state: &T) {
-        unaccounted(|| {
-            let copier = Copier::new(surroundings::room(&*self.gate.host), None);
-            match copier.copy(&self.label, state) {
-                Ok(part) => self.leaving = Leaving::Finished(part),
-                Err(failure) => self.gate.host.report(&Event::Fallback(format!(
-                    "the last state of {:?} is not kept: {}",
-                    self.label.name,
-                    failure.into_cause()
-                ))),
-            }
-        });
-    }
-
-    /// Ends this saver, and leaves its state out of later checkpoints: after a restart it starts afresh.
-    ///
-    /// A saver that is just dropped leaves its state as of the last checkpoint, and a restart does the
-    /// rest of its stage again. Beside the savers of other threads, or channels, or in a panic, it ends
-    /// all checkpoints instead, since they would not be consistent.
-    pub fn discard(mut self) {
-        self.leaving = Leaving::Discarded;
-    }
-
-    /// The name of the state.
-    pub fn name(&self) -> &str {
-        &self.name
+    pub fn finish(self, state: &T) {
+        self.finish_with(state);
     }
 }
 

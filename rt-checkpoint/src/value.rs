@@ -18,8 +18,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::codec::{self, Sink, Source};
+use crate::mapping::Mapping;
 use crate::part::no_such_array;
-use crate::region::Region;
 
 /// Why a value could not be encoded or decoded. The message names the field.
 #[derive(Debug, thiserror::Error)]
@@ -114,11 +114,11 @@ impl Source for Lying<'_> {
         self.body.read(buffer)
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
         let bytes = self.arrays.get(index).ok_or_else(|| no_such_array(index))?;
-        let mut region = Region::zeroed(bytes.len())?;
-        region.copy_from_slice(bytes);
-        Ok(region)
+        let mut mapping = Mapping::zeroed(bytes.len())?;
+        mapping.copy_from_slice(bytes);
+        Ok(mapping)
     }
 }
 

@@ -22,6 +22,7 @@ mod membership;
 mod moving;
 mod process;
 mod rewrite;
+mod shared_memory;
 mod streams;
 mod watched_file;
 
@@ -36,5 +37,6 @@ pub use process::{
     threads, usage,
 };
 pub use rewrite::RewriteProbe;
+pub use shared_memory::is_any_shared;
 pub use streams::{shielded, terminal_size};
 pub use watched_file::WatchedFile;

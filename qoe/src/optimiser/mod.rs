@@ -13,7 +13,7 @@ use argmin::core::{Error, Executor, KV, OptimizationResult, Solver, State};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::solve::Solve;
+use self::solve::{Parts, Solve};
 use crate::notes::Ties;
 use crate::{Runtime, Saver};
 
@@ -67,7 +67,7 @@ impl Runtime {
         S: Solver<O, I> + Serialize + DeserializeOwned + 'static,
         I: State + Serialize + DeserializeOwned + 'static,
     {
-        let (restored, saver) = self.resume(name, Solve::default)?;
+        let (Solve(restored), saver) = self.resume(name, || Solve(None))?;
         let saver = Rc::new(RefCell::new(saver));
         // With its feature `ctrlc`, argmin would replace our handlers, and end the solve as if done.
         let result = executor
@@ -80,7 +80,7 @@ impl Runtime {
             .run();
         let saver = Rc::into_inner(saver).expect("`run` has dropped the executor").into_inner();
         match &result {
-            Ok(ended) => Solve::lend(&ended.solver, &ended.state, |solve| saver.finish(solve)),
+            Ok(ended) => saver.finish_with(&Parts { solver: &ended.solver, state: &ended.state }),
             Err(_) => saver.discard(),
         }
         result
@@ -88,17 +88,17 @@ impl Runtime {
 }
 
 struct Saving<S, I> {
-    restored: Cell<Solve<S, I>>,
+    restored: Cell<Option<Parts<S, I>>>,
     saver: Rc<RefCell<Saver<Solve<S, I>>>>,
 }
 
 impl<S: Serialize, I: Serialize> Checkpoint<S, I> for Saving<S, I> {
     fn save(&self, solver: &S, state: &I) -> Result<(), Error> {
-        Ok(Solve::lend(solver, state, |solve| self.saver.borrow_mut().safepoint(solve))?)
+        Ok(self.saver.borrow_mut().safepoint_with(|| Parts { solver, state })?)
     }
 
     fn load(&self) -> Result<Option<(S, I)>, Error> {
-        Ok(self.restored.take().into_restored())
+        Ok(self.restored.take().map(|Parts { solver, state }| (solver, state)))
     }
 
     /// The policy says at which of these safe points a checkpoint is taken.

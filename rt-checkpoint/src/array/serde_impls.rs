@@ -67,7 +67,7 @@ impl<'de, T: Element> Visitor<'de> for ArrayVisitor<T> {
 
     fn visit_bytes<E: de::Error>(self, packet: &[u8]) -> Result<Array<T>, E> {
         match handover::unpack(packet, T::TYPE).map_err(E::custom)? {
-            Contents::Region(region) => Ok(Array(Storage::from_region(region))),
+            Contents::Mapping(mapping) => Ok(Array(Storage::from_mapping(mapping))),
             Contents::Bytes(bytes) => {
                 let mut array = Array::zeroed(bytes.len() / size_of::<T>());
                 bytemuck::cast_slice_mut(&mut array).copy_from_slice(bytes);

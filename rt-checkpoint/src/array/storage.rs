@@ -10,7 +10,7 @@ use rt_core::Bytes;
 use rt_core::operator::{Charge, charge_memory};
 
 use crate::codec::{LARGE_ARRAY, handover};
-use crate::region::Region;
+use crate::mapping::Mapping;
 
 pub(super) struct Storage<T> {
     elements: NonNull<[T]>,
@@ -20,7 +20,7 @@ pub(super) struct Storage<T> {
 #[expect(dead_code, reason = "the fields are held only to be dropped")]
 enum Owner<T> {
     Heap(Vec<T>),
-    Mapped(Region, Option<Charge>),
+    Mapped(Mapping, Option<Charge>),
 }
 
 // SAFETY: `elements` points into memory that `_owner` alone owns, as in a `Vec<T>`.
@@ -36,8 +36,8 @@ impl<T: Pod> Storage<T> {
         if layout.size() < LARGE_ARRAY {
             return Self::from_vec(vec![T::zeroed(); len]);
         }
-        match Region::zeroed(layout.size()) {
-            Ok(region) => Self::from_region(region),
+        match Mapping::zeroed(layout.size()) {
+            Ok(mapping) => Self::from_mapping(mapping),
             Err(_) => handle_alloc_error(layout),
         }
     }
@@ -52,12 +52,12 @@ impl<T: Pod> Storage<T> {
         Self { elements: NonNull::from(vec.as_mut_slice()), _owner: Owner::Heap(vec) }
     }
 
-    /// Takes over a region, which must hold a whole number of elements.
-    pub(super) fn from_region(mut region: Region) -> Self {
-        let size = Bytes::new(region.len() as u64);
+    /// Takes over a mapping, which must hold a whole number of elements.
+    pub(super) fn from_mapping(mut mapping: Mapping) -> Self {
+        let size = Bytes::new(mapping.len() as u64);
         let charge = (!handover::is_rehearsing()).then(|| charge_memory(size));
-        let elements = NonNull::from(bytemuck::cast_slice_mut::<u8, T>(&mut region));
-        Self { elements, _owner: Owner::Mapped(region, charge) }
+        let elements = NonNull::from(bytemuck::cast_slice_mut::<u8, T>(&mut mapping));
+        Self { elements, _owner: Owner::Mapped(mapping, charge) }
     }
 
     #[inline]

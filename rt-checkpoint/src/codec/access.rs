@@ -8,14 +8,30 @@ pub(super) use self::variant::Variant;
 use super::de::Value;
 use super::error::{Fault, Step};
 use super::format::Tag;
-use super::json;
 use super::reader::{Cursor, NameId, Reader};
+use super::{json, presized};
 
 /// Visitors reserve memory by the hint, before the items have proved to exist.
 const MAX_SIZE_HINT: u64 = 1 << 16;
 
 /// How much of a map's key is kept to name it in an error.
 const KEY_SAMPLE: usize = 48;
+
+#[inline]
+pub(super) fn visit_sequence<'de, V: Visitor<'de>>(
+    reader: &mut Reader<'_>,
+    visitor: V,
+) -> Result<V::Value, Fault> {
+    let mut cursor = reader.open(Tag::Seq)?;
+    let long = presized::length_for::<V>(reader, &cursor);
+    let elements = Elements { reader, cursor: &mut cursor };
+    let value = match long {
+        Some(len) => presized::visit_seq(elements, len, visitor),
+        None => visitor.visit_seq(elements),
+    }?;
+    reader.close(&cursor)?;
+    Ok(value)
+}
 
 #[inline]
 pub(super) fn visit_list<'de, V: Visitor<'de>>(
@@ -46,8 +62,12 @@ pub(super) fn visit_map<'de, V: Visitor<'de>>(
     visitor: V,
 ) -> Result<V::Value, Fault> {
     let mut cursor = reader.open(Tag::Map)?;
+    let long = presized::length_for::<V>(reader, &cursor);
     let entries = Entries { reader, cursor: &mut cursor, key: (Tag::End, [0; KEY_SAMPLE]) };
-    let value = visitor.visit_map(entries)?;
+    let value = match long {
+        Some(len) => presized::visit_map(entries, len, visitor),
+        None => visitor.visit_map(entries),
+    }?;
     reader.close(&cursor)?;
     Ok(value)
 }

@@ -49,7 +49,7 @@ impl<'a, 's> Value<'a, 's> {
         Ok(value)
     }
 
-    /// Visits an array's packet. Only the array itself can take over a region; anything else is
+    /// Visits an array's packet. Only the array itself can take over a mapping; anything else is
     /// serde's buffer, and gets a copy.
     fn array<'de, V: Visitor<'de>>(self, visitor: V, is_array: bool) -> Result<V::Value, Fault> {
         let reader = self.expect(Tag::Array)?;
@@ -60,12 +60,12 @@ impl<'a, 's> Value<'a, 's> {
             reader.packet = packet;
             return visitor.visit_bytes(&reader.packet);
         }
-        let region = reader.region(heading)?;
+        let mapping = reader.mapping(heading)?;
         if is_array {
             handover::pack(&mut packet, heading.element, &[]);
-            handover::leave(region, || visitor.visit_bytes(&packet))
+            handover::leave(mapping, || visitor.visit_bytes(&packet))
         } else {
-            handover::pack(&mut packet, heading.element, &region);
+            handover::pack(&mut packet, heading.element, &mapping);
             visitor.visit_byte_buf(packet)
         }
     }
@@ -202,7 +202,7 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_> {
         let reader = self.expect(Tag::Seq)?;
         match numbers::read_for::<V, V::Value>(reader) {
             Some(numbers) => numbers,
-            None => access::visit_list(reader, Tag::Seq, visitor),
+            None => access::visit_sequence(reader, visitor),
         }
     }
 

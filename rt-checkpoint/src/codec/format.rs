@@ -157,7 +157,7 @@ impl ElementType {
     }
 
     /// The size of one element in bytes, which is never zero.
-    pub(super) fn size(self) -> usize {
+    pub(crate) fn size(self) -> usize {
         self.number.width().unwrap_or(1) * self.lengths().product::<usize>()
     }
 

@@ -7,12 +7,14 @@
 //!
 //! The decoder gives an array a *packet*: a prefix, the element type and the elements. That is plain
 //! bytes, so it survives the buffer that serde uses for `flatten` and untagged enums. When no buffer
-//! stands between them, a large array's packet has no elements, and its region is left here.
+//! stands between them, a large array's packet has no elements, and its mapping is left here.
 
 use std::cell::Cell;
 
+use serde::{Serialize, Serializer};
+
 use super::format::ElementType;
-use crate::region::Region;
+use crate::mapping::Mapping;
 
 pub(crate) const MARKER: &str = "__RtCheckpointArray";
 
@@ -30,7 +32,7 @@ thread_local! {
     static ACTIVE: Cell<bool> = const { Cell::new(false) };
     static REHEARSING: Cell<bool> = const { Cell::new(false) };
     static INVITATION: Cell<Invitation> = const { Cell::new(Invitation::None) };
-    static REGION: Cell<Option<Region>> = const { Cell::new(None) };
+    static MAPPING: Cell<Option<Mapping>> = const { Cell::new(None) };
 }
 
 /// Marks this thread as running the codec, until it is dropped.
@@ -94,6 +96,21 @@ pub(crate) fn accept_invitation(element: ElementType) -> bool {
     is_open
 }
 
+/// Elements that are only ever given to the encoder, as an array.
+pub(crate) struct Memory<'a> {
+    pub(crate) element: ElementType,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl Serialize for Memory<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match accept_invitation(self.element) {
+            true => serializer.serialize_bytes(self.bytes),
+            false => serializer.serialize_newtype_struct(MARKER, self),
+        }
+    }
+}
+
 /// The element type, if the bytes being serialized are an array's memory.
 pub(super) fn accepted() -> Option<ElementType> {
     match INVITATION.get() {
@@ -110,18 +127,18 @@ pub(super) fn pack(packet: &mut Vec<u8>, element: ElementType, bytes: &[u8]) {
     packet.extend_from_slice(bytes);
 }
 
-/// Leaves `region` for the array that `visit` builds.
-pub(super) fn leave<R>(region: Region, visit: impl FnOnce() -> R) -> R {
-    REGION.set(Some(region));
+/// Leaves `mapping` for the array that `visit` builds.
+pub(super) fn leave<R>(mapping: Mapping, visit: impl FnOnce() -> R) -> R {
+    MAPPING.set(Some(mapping));
     let outcome = visit();
-    REGION.set(None);
+    MAPPING.set(None);
     outcome
 }
 
 /// A whole number of elements.
 pub(crate) enum Contents<'a> {
     Bytes(&'a [u8]),
-    Region(Region),
+    Mapping(Mapping),
 }
 
 /// The elements that a packet stands for, or why they are not of the expected type.
@@ -136,5 +153,5 @@ pub(crate) fn unpack(packet: &[u8], expected: ElementType) -> Result<Contents<'_
     if element != expected {
         return Err(mismatch(format!("Array<{element}>")));
     }
-    Ok(REGION.take().map_or(Contents::Bytes(bytes), Contents::Region))
+    Ok(MAPPING.take().map_or(Contents::Bytes(bytes), Contents::Mapping))
 }

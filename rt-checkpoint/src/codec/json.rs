@@ -235,9 +235,9 @@ impl Printer<'_, '_, '_> {
         let (path, dtype) = (&error::path(self.steps().iter()), heading.element.dtype());
         let len = heading.size / heading.element.size();
         let shape: &Vec<usize> = &[len].into_iter().chain(heading.element.lengths()).collect();
-        let region = heading.is_large().then(|| self.reader.region(heading)).transpose()?;
-        let bytes = match &region {
-            Some(region) => region,
+        let mapping = heading.is_large().then(|| self.reader.mapping(heading)).transpose()?;
+        let bytes = match &mapping {
+            Some(mapping) => mapping,
             None => self.reader.bytes(heading.size)?,
         };
         let array = &(self.array)(ArrayView { path, dtype, shape, bytes })?;

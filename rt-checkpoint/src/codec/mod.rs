@@ -8,6 +8,7 @@
 
 mod access;
 pub(crate) mod activity;
+mod arrays;
 mod de;
 mod digest;
 mod error;
@@ -16,6 +17,7 @@ pub(crate) mod handover;
 mod json;
 mod locks;
 mod numbers;
+mod presized;
 mod reader;
 mod rehearse;
 mod sample;
@@ -24,6 +26,7 @@ mod sharing;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod types;
 mod writer;
 
 use std::io;
@@ -31,6 +34,7 @@ use std::io;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use arrays::{Elements, decode_before_arrays, starts_with_tuple_struct};
 pub(crate) use digest::fingerprint;
 pub(crate) use error::{Error, Kind};
 pub(crate) use format::{ElementType, LARGE_ARRAY, Tag};
@@ -40,12 +44,16 @@ pub(crate) use rehearse::rehearse;
 pub(crate) use sample::{Sample, Survey, sample, survey};
 use sharing::Care;
 
-use crate::region::Region;
+use crate::mapping::Mapping;
 
 /// Where an encoded state goes.
 pub(crate) trait Sink {
     /// The next part of the body. Most are 64 KiB or more.
     fn body(&mut self, bytes: &[u8]) -> io::Result<()>;
+    /// The next parts of the body, which are almost all the memory of long `Vec`s of numbers.
+    fn numbers(&mut self, pieces: &[&[u8]]) -> io::Result<()> {
+        pieces.iter().try_for_each(|piece| self.body(piece))
+    }
     /// A large array's own memory. Arrays are numbered from 0 in the order of these calls.
     fn array(&mut self, bytes: &[u8]) -> io::Result<()>;
 }
@@ -59,7 +67,7 @@ pub(crate) trait Source {
         1 << 20
     }
     /// A large array, with its exact length. Each is asked for at most once.
-    fn array(&mut self, index: usize) -> io::Result<Region>;
+    fn array(&mut self, index: usize) -> io::Result<Mapping>;
 }
 
 /// A fingerprint of the set of names and tags in a state, whatever its values, counts and order.

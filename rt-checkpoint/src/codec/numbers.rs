@@ -2,15 +2,15 @@
 //! `Vec` to `collect_seq`, and has its own visitor for the way back. Both can be told by their types.
 #![allow(unsafe_code)]
 
-use std::any::type_name;
-use std::mem::{self, ManuallyDrop, MaybeUninit};
+use std::mem::{self, MaybeUninit};
 
 use bytemuck::Pod;
 
 use super::error::{Fault, Step};
 use super::format::Tag;
 use super::reader::Reader;
-use crate::region::{HUGE_PAGE, prefer_huge_pages};
+use super::types::{is, is_serdes, rename};
+use crate::mapping::prepare_to_fill;
 
 /// Calls the macro with each type of number, and its tag.
 macro_rules! each_number {
@@ -21,10 +21,11 @@ macro_rules! each_number {
     };
 }
 
-#[inline(always)]
-fn is<A: ?Sized, B: ?Sized>() -> bool {
-    typeid::of::<A>() == typeid::of::<B>()
-}
+/// The memory of each row of a table.
+pub(super) type Rows<'a> = Box<dyn ExactSizeIterator<Item = &'a [u8]> + 'a>;
+
+/// From this many bytes up, numbers go to the sink from where they lie.
+pub(super) const WORTH_LENDING: usize = 4 << 10;
 
 /// The tag and the memory of the numbers, if `items` is a reference to a `Vec` or a slice of them.
 #[inline(always)]
@@ -47,17 +48,35 @@ pub(super) fn memory_of<I>(items: &I) -> Option<(Tag, &[u8])> {
     None
 }
 
+/// The same for a reference to a `Vec` of such `Vec`s, if the first is long.
+#[inline(always)]
+pub(super) fn rows_of<I>(items: &I) -> Option<(Tag, Rows<'_>)> {
+    macro_rules! try_these {
+        ($($number:ident $tag:ident),*) => {$(
+            if is::<I, &Vec<Vec<$number>>>() {
+                // SAFETY: the types are the same, but for a lifetime that outlasts the borrow of `items`.
+                let rows: &Vec<Vec<$number>> = unsafe { mem::transmute_copy(items) };
+                return long_rows(rows).map(|rows| (Tag::$tag, rows));
+            }
+        )*};
+    }
+    each_number!(try_these);
+    None
+}
+
+fn long_rows<N: Pod>(rows: &[Vec<N>]) -> Option<Rows<'_>> {
+    let is_long = size_of_val(rows.first()?.as_slice()) >= WORTH_LENDING;
+    is_long.then(|| Box::new(rows.iter().map(|row| bytemuck::cast_slice(row))) as Rows<'_>)
+}
+
 /// Reads the sequence whose tag has been read, if `Visitor` is serde's own for a `Vec` of numbers.
 #[inline(always)]
 pub(super) fn read_for<Visitor, Value>(reader: &mut Reader<'_>) -> Option<Result<Value, Fault>> {
-    // Another visitor that gives a `Vec` may do more than collect it.
-    let is_serdes = || type_name::<Visitor>().starts_with("serde_core::de::impls::");
     macro_rules! try_these {
         ($($number:ident $tag:ident),*) => {$(
-            if is::<Value, Vec<$number>>() && is_serdes() {
-                let numbers = read::<$number>(reader, Tag::$tag).map(ManuallyDrop::new);
-                // SAFETY: the types are the same, and the original is not dropped.
-                return Some(numbers.map(|numbers| unsafe { mem::transmute_copy(&*numbers) }));
+            if is::<Value, Vec<$number>>() && is_serdes::<Visitor>() {
+                // SAFETY: numbers borrow nothing.
+                return Some(read::<$number>(reader, Tag::$tag).map(|it| unsafe { rename(it) }));
             }
         )*};
     }
@@ -71,9 +90,7 @@ fn read<N: Pod>(reader: &mut Reader<'_>, tag: Tag) -> Result<Vec<N>, Fault> {
     // A length that the body cannot hold is damage, and gets no memory.
     let likely = cursor.announced.unwrap_or(0).min(reader.most_left() / size_of::<N>() as u64);
     numbers.try_reserve_exact(likely as usize).map_err(|error| reader.out_of_memory(error))?;
-    if size_of::<N>() * numbers.capacity() >= 2 * HUGE_PAGE {
-        prefer_huge_pages(numbers.spare_capacity_mut());
-    }
+    prepare_to_fill(numbers.spare_capacity_mut());
     while let Some(found) = reader.next_item(&mut cursor)? {
         if found != tag {
             let fault = reader.mismatch(found, format_args!("the program expects {tag}"));

@@ -10,7 +10,7 @@ use super::Source;
 use super::activity::in_transfer;
 use super::error::{Error, Fault};
 use super::format::{ElementType, FIRST_NAME, LARGE_ARRAY, NEW_NAME, Tag, VERSION};
-use crate::region::Region;
+use crate::mapping::Mapping;
 
 const READ_SIZE: usize = 1 << 16;
 
@@ -309,15 +309,15 @@ impl<'a> Reader<'a> {
     }
 
     /// The memory of the next large array.
-    pub(super) fn region(&mut self, heading: ArrayHeading) -> Result<Region, Fault> {
+    pub(super) fn mapping(&mut self, heading: ArrayHeading) -> Result<Mapping, Fault> {
         let index = self.arrays_taken;
         self.arrays_taken += 1;
-        let region =
+        let mapping =
             in_transfer(|| self.source.array(index)).map_err(|error| self.io_failed(error))?;
-        if region.len() != heading.size {
-            let (found, size) = (region.len(), heading.size);
+        if mapping.len() != heading.size {
+            let (found, size) = (mapping.len(), heading.size);
             return Err(self.damaged(format_args!("an Array has {found} bytes instead of {size}")));
         }
-        Ok(region)
+        Ok(mapping)
     }
 }

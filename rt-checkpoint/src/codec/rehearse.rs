@@ -12,7 +12,7 @@ use super::{Source, decode, handover, ser};
 /// Decodes what `open` gives as a `T`, and checks that this would be saved as the same again.
 ///
 /// Maps and sequences may change their order. Large arrays are compared by type and length only,
-/// so the source may give zeroed regions. Needs memory for the decoded `T`, and little else;
+/// so the source may give zeroed mappings. Needs memory for the decoded `T`, and little else;
 /// its large arrays are not charged to the program.
 pub(crate) fn rehearse<'s, T: Serialize + DeserializeOwned>(
     open: &dyn Fn() -> Box<dyn Source + 's>,

@@ -10,8 +10,8 @@ use super::error::Error;
 use super::sharing::Care;
 use super::writer::Writer;
 use super::{Shape, Sink, Source, ser};
+use crate::mapping::Mapping;
 use crate::part::no_such_array;
-use crate::region::Region;
 
 /// Past this, as with one long string, there is no sample.
 const LARGEST: usize = 4 << 20;
@@ -94,7 +94,7 @@ impl Source for Hollow<'_> {
         self.body.read(buffer)
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
-        Region::zeroed(*self.arrays.get(index).ok_or_else(|| no_such_array(index))?)
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
+        Mapping::zeroed(*self.arrays.get(index).ok_or_else(|| no_such_array(index))?)
     }
 }

@@ -9,6 +9,7 @@ use serde::ser::{self, Serialize};
 
 use super::error::Fault;
 use super::format::{ElementType, Tag};
+use super::numbers::Rows;
 use super::sharing::{self, Care, Sharing};
 use super::{handover, numbers};
 use container::Container;
@@ -33,10 +34,14 @@ pub(super) trait Output {
         self.scalar(tag, bytes)
     }
     fn end_run(&mut self) {}
-    /// Whether it takes [`Self::numbers`].
+    /// Whether it takes [`Self::numbers`] and [`Self::rows`].
     const TAKES_NUMBERS: bool = false;
     /// The memory of several scalars directly within a sequence.
     fn numbers(&mut self, _tag: Tag, _bytes: &[u8]) -> Done {
+        unreachable!("it takes none")
+    }
+    /// Several such sequences, directly within a sequence.
+    fn rows(&mut self, _tag: Tag, _rows: Rows<'_>) -> Done {
         unreachable!("it takes none")
     }
     /// How many items of the next sequence or map it wants, if it has `len`.
@@ -256,6 +261,10 @@ impl<'a, O: Output, const IN_SEQ: bool> ser::Serializer for Value<'a, O, IN_SEQ>
         if let Some((tag, bytes)) = numbers::memory_of(&items).filter(|_| O::TAKES_NUMBERS) {
             let len = bytes.len() / tag.width().unwrap_or(1);
             return self.serialize_seq(Some(len))?.numbers(tag, bytes);
+        }
+        if let Some((tag, rows)) = numbers::rows_of(&items).filter(|_| O::TAKES_NUMBERS && !O::CUTS)
+        {
+            return self.serialize_seq(Some(rows.len()))?.rows(tag, rows);
         }
         let items = items.into_iter();
         let mut sequence = self.serialize_seq(exact_len(&items))?;

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::activity::in_transfer;
 use super::error::{Error, Fault};
 use super::format::{ElementType, FIRST_NAME, LARGE_ARRAY, NEW_NAME, Tag, VERSION};
+use super::numbers::{Rows, WORTH_LENDING};
 use super::ser::{Done, Heading, Output};
 use super::{Shape, Sink};
 
@@ -18,8 +19,11 @@ const RECENT_NAMES: usize = 1 << 10;
 /// A sample has so many items of each sequence and map, and fewer once it has this many bytes.
 const SAMPLED: [(usize, u64); 3] = [(64 << 10, 256), (512 << 10, 16), (usize::MAX, 2)];
 
-/// From this many bytes up, numbers go to the sink from where they lie.
-const WORTH_A_CALL: usize = 4 << 10;
+/// The most that is written around one run: the end of a row, and the headings of the next and of its run.
+const AROUND_A_RUN: usize = 16;
+
+/// Runs of numbers that stay where they lie, each with the place in the buffer at which it belongs.
+type Lent<'a> = Vec<(usize, &'a [u8])>;
 
 /// With `SAMPLES`, it cuts long sequences and maps short.
 pub(super) struct Writer<'a, const SAMPLES: bool> {
@@ -100,6 +104,42 @@ impl<'a, const SAMPLES: bool> Writer<'a, SAMPLES> {
         }
         (self.sent, self.used) = (self.sent + self.used, 0);
         Ok(())
+    }
+
+    /// Like [`Self::flush`], with the runs that belong between the buffer's bytes.
+    fn flush_with(&mut self, lent: &mut Lent<'_>) -> Done {
+        self.send(|sink, buffered| {
+            let (mut pieces, mut start) = (Vec::with_capacity(2 * lent.len() + 1), 0);
+            for (place, run) in lent.drain(..) {
+                pieces.extend([&buffered[start..place], run]);
+                start = place;
+            }
+            pieces.push(&buffered[start..]);
+            sink.numbers(&pieces)
+        })?;
+        (self.sent, self.used) = (self.sent + self.used, 0);
+        Ok(())
+    }
+
+    /// Sees to it that no plain flush comes before the next run is lent.
+    fn make_room(&mut self, lent: &mut Lent<'_>) -> Done {
+        if self.used > CAPACITY - AROUND_A_RUN { self.flush_with(lent) } else { Ok(()) }
+    }
+
+    fn lend<'n>(&mut self, tag: Tag, bytes: &'n [u8], lent: &mut Lent<'n>) -> Done {
+        for run in bytes.chunks(tag.width().unwrap_or(1) * usize::from(u16::MAX)) {
+            self.make_room(lent)?;
+            self.run_heading(tag, run)?;
+            lent.push((self.used, run));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn run_heading(&mut self, tag: Tag, run: &[u8]) -> Done {
+        let count = run.len() / tag.width().unwrap_or(1);
+        self.tags_used[tag as usize] = true;
+        self.put(&[Tag::Run as u8, tag as u8], &(count as u16).to_le_bytes())
     }
 
     /// Appends two parts, which together are no longer than the buffer, without splitting them.
@@ -194,18 +234,29 @@ impl<const SAMPLES: bool> Output for Writer<'_, SAMPLES> {
 
     #[inline]
     fn numbers(&mut self, tag: Tag, bytes: &[u8]) -> Done {
-        let width = tag.width().unwrap_or(1);
-        for run in bytes.chunks(width * usize::from(u16::MAX)) {
-            self.tags_used[tag as usize] = true;
-            self.put(&[Tag::Run as u8, tag as u8], &((run.len() / width) as u16).to_le_bytes())?;
-            if run.len() < WORTH_A_CALL {
-                self.raw(run)?;
-            } else {
+        match bytes.len() {
+            0 => Ok(()),
+            1..WORTH_LENDING => self.run_heading(tag, bytes).and_then(|()| self.raw(bytes)),
+            WORTH_LENDING.. => {
+                let mut lent = Lent::new();
                 self.flush()?;
-                self.send(|sink, _| sink.body(run))?;
+                self.lend(tag, bytes, &mut lent)?;
+                self.flush_with(&mut lent)
             }
         }
-        Ok(())
+    }
+
+    fn rows(&mut self, tag: Tag, rows: Rows<'_>) -> Done {
+        let mut lent = Lent::new();
+        self.flush()?;
+        for row in rows {
+            let len = row.len() / tag.width().unwrap_or(1);
+            self.make_room(&mut lent)?;
+            self.open(Tag::Seq, Heading { len: Some(len as u64), ..Heading::default() })?;
+            self.lend(tag, row, &mut lent)?;
+            self.close(Tag::Seq)?;
+        }
+        self.flush_with(&mut lent)
     }
 
     /// A map of unknown length is a struct with a flattened field, and needs all of its fields.

@@ -3,7 +3,6 @@
 //! After `finish` the last state is at hand, and a cut needs no saver. Without it, the state can be had
 //! only at the loop's last safe point, which the total of the work tells in advance: [`LastStep`].
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rt_core::{Bytes, Fraction};
@@ -89,7 +88,7 @@ impl Gate {
         }
         last.looks += 1;
         last.is_near = last.looks < MOST_LOOKS;
-        roster.seat(id).needs_look.store(true, Ordering::Relaxed);
+        roster.seat(id).look.ask();
         if self.host.done().is_some_and(|done| done.get() >= 1.0) {
             roster.last_step.is_near = false;
             // Another saver may have passed its last safe point, and would be waited for in vain.

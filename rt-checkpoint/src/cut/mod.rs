@@ -197,6 +197,10 @@ impl Gate {
 
     /// Waits at a safe point until the cut that is being gathered is over.
     fn park(&self, roster: &mut Locked<'_>, id: SeatId, state: &dyn State) {
+        run_hook(roster, state);
+        if roster.gathering().is_none() {
+            return;
+        }
         let now = Instant::now();
         roster.stages.locate(id, thread_id());
         let seat = roster.seat(id);
@@ -280,6 +284,13 @@ impl Gate {
 
     fn now(&self) -> Moment {
         Moment::ORIGIN + self.origin.elapsed()
+    }
+}
+
+/// The hook is the program's own code, so it runs outside the lock.
+fn run_hook(roster: &mut Locked<'_>, state: &dyn State) {
+    if let Some(hook) = state.hook() {
+        MutexGuard::unlocked(roster, hook);
     }
 }
 

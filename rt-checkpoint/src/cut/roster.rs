@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::Collector;
 use super::ends::{LastStep, SHORT_WAIT};
 use super::lent::Lent;
+use crate::alarm::Look;
 use crate::codec::Survey;
 use crate::error::Failure;
 use crate::part::{Label, Rehearsal};
@@ -29,7 +30,7 @@ pub(super) struct Seat {
     /// Asks a parked thread to hand over its state. It is cleared when that is done.
     pub(super) job: Option<Arc<dyn Collector>>,
     /// Sends its next safe point down the slow path.
-    pub(super) needs_look: Arc<AtomicBool>,
+    pub(super) look: Look,
     pub(super) has_passed: bool,
     /// Whether its state had a lock in it at its first safe point.
     pub(super) has_locks: bool,
@@ -59,14 +60,14 @@ pub(crate) struct Until {
 }
 
 impl Seat {
-    pub(super) fn new(label: Label, rehearsal: Rehearsal) -> Self {
+    pub(super) fn new(label: Label, rehearsal: Rehearsal, look: Look) -> Self {
         Self {
             label: Arc::new(label),
             rehearsal,
             status: Status::Running,
             thread: 0,
             job: None,
-            needs_look: Arc::new(true.into()),
+            look,
             has_passed: false,
             has_locks: false,
             saved: Instant::now(),
@@ -275,13 +276,13 @@ impl Roster {
     }
 
     pub(super) fn look_at_all(&self) {
-        self.seats.values().for_each(|seat| seat.needs_look.store(true, Ordering::Relaxed));
+        self.seats.values().for_each(|seat| seat.look.ask());
     }
 
     /// Asks for a look at the other savers of this one's thread.
     pub(super) fn look_beside(&self, id: SeatId) {
         for other in self.stages.beside(id) {
-            self.seats[&other].needs_look.store(true, Ordering::Relaxed);
+            self.seats[&other].look.ask();
         }
     }
 

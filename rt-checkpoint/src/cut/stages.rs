@@ -1,14 +1,14 @@
 //! Savers that come and go, and the safe points at which their stages need a look.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
 use super::lead::unlocked;
 use super::roster::{Phase, Roster, Seat, Status};
-use super::{Gate, Locked, SeatId, running, thread_id};
+use super::{Gate, Locked, SeatId, run_hook, running, thread_id};
+use crate::alarm::Look;
 use crate::error::Failure;
 use crate::part::{Captured, Kind, Label, LiveState, Rehearsal, State};
 use crate::snapshot::copy::Copier;
@@ -39,20 +39,19 @@ impl Gate {
         self.roster.lock().stages.reserve(name, thread_id())
     }
 
-    /// Adds a running saver. No cut is made until it stops or leaves. Its safe points must take the
-    /// slow path while the flag is set.
-    pub(crate) fn join(&self, which: Use, rehearsal: Rehearsal) -> (SeatId, Arc<AtomicBool>) {
+    /// Adds a running saver. No cut is made until it stops or leaves.
+    pub(crate) fn join(&self, which: Use, rehearsal: Rehearsal) -> (SeatId, Look) {
         let mut roster = self.between_captures();
         roster.next_seat += 1;
         let id = SeatId(roster.next_seat);
-        let seat = Seat::new(Label::new(Kind::State, which.part()), rehearsal);
-        let needs_look = Arc::clone(&seat.needs_look);
+        let look = Look::new(&self.alarm);
+        let seat = Seat::new(Label::new(Kind::State, which.part()), rehearsal, look.clone());
         roster.seats.insert(id, seat);
         roster.stages.open(id, which, thread_id());
         roster.rest = None;
         self.course.set_rest(None);
         self.alarm.set_can_stop(true);
-        (id, needs_look)
+        (id, look)
     }
 
     /// The program is about to get the saver's state.
@@ -158,7 +157,7 @@ impl Gate {
     pub(crate) fn look_at(&self, id: SeatId, state: &dyn LiveState) -> Result<(), Stopped> {
         let roster = &mut self.between_captures();
         running(roster)?;
-        roster.seat(id).needs_look.store(false, Ordering::Relaxed);
+        roster.seat(id).look.clear();
         roster.seat(id).has_passed = true;
         let Roster { stages, seats, .. } = &mut **roster;
         stages.locate(id, thread_id());
@@ -195,7 +194,7 @@ impl Gate {
         let seat = roster.seat(id);
         let Some((verdict, held_back)) = &mut seat.goes_on else { return };
         if held_back.take() == Some(self.course.held_back()) {
-            return seat.needs_look.store(true, Ordering::Relaxed);
+            return seat.look.ask();
         }
         _ = verdict.set(true);
         seat.goes_on = None;
@@ -208,6 +207,7 @@ impl Gate {
         if let Err(refusal) = accepted {
             return self.refuse_now(roster, refusal.into_cause());
         }
+        run_hook(roster, state);
         let is_new_type = roster.tried.insert(state.type_name());
         let tried = unlocked(roster, || try_out(&label, state, is_new_type.then_some(rehearsal)));
         if let Err(failure) = tried.and_then(|survey| roster.note_survey(id, survey)) {
@@ -225,6 +225,7 @@ impl Gate {
     fn remember(&self, roster: &mut Locked<'_>, id: SeatId, state: &dyn State) {
         let (label, rehearsal) = (Arc::clone(&roster.seat(id).label), roster.seat(id).rehearsal);
         let start = Instant::now();
+        run_hook(roster, state);
         let copied = unlocked(roster, || {
             let copy = Copier::new(surroundings::room(&*self.host), None).copy(&label, state)?;
             Ok((copy, self.registry.lock().positions(&self.course)))

@@ -84,6 +84,8 @@ pub(crate) enum Hazard {
     /// A network card writes to memory that was registered with it, and knows nothing of copy-on-write.
     Mpi,
     BusyThread(String),
+    /// A child would see the program's later writes. This alone stands against a fork that the user has asked for.
+    SharedMemory,
 }
 
 #[derive(Clone, Debug)]
@@ -116,10 +118,12 @@ pub(crate) fn choose(wanted: Mode, history: &History, now: &Conditions) -> Choic
     let may_diverge = rewritten.map_or(now.resident, |bytes| now.resident.min(bytes + bytes));
     let counted = now.resident + now.resident + CHILD;
     let over = now.allocated.filter(|allocated| counted > allocated.scale(ALLOCATION_SHARE));
-    let no_fork = over
-        .map(|allocated| {
+    let is_shared = now.hazard == Some(Hazard::SharedMemory);
+    let no_fork = is_shared
+        .then(|| "a fork would not copy the shared memory in which a region lies".to_owned())
+        .or(over.map(|allocated| {
             format!("Slurm may count a fork as {counted}, and has allocated {allocated}")
-        })
+        }))
         .or_else(|| lacks("a fork", may_diverge + now.resident.scale(1.0 / 256.0) + CHILD));
     let as_set = |obstacle: Option<String>| match obstacle {
         Some(why) => choice(Mode::Serial, why),
@@ -169,7 +173,7 @@ pub(crate) fn choose(wanted: Mode, history: &History, now: &Conditions) -> Choic
         Some(Hazard::BusyThread(name)) => {
             Some(format!("the thread {name:?} is busy, and may hold a lock that a child needs"))
         }
-        None => no_fork,
+        Some(Hazard::SharedMemory) | None => no_fork,
     };
     match obstacle {
         Some(obstacle) => choice(plain, format!("{costs}, but {obstacle}")),

@@ -9,7 +9,7 @@ use rt_core::Bytes;
 
 use crate::Host;
 use crate::error::Failure;
-use crate::region::HUGE_PAGE;
+use crate::mapping::HUGE_PAGE;
 
 /// The free memory under which a child is given up, however slowly it is going.
 const RESERVE: Bytes = Bytes::mib(16);

@@ -15,8 +15,8 @@ use super::rehearse::{Stage, Verdict};
 use super::{InProcess, Order, Pending, Snapshots, Work, cancelled, surroundings};
 use crate::codec::Sample;
 use crate::error::Failure;
+use crate::mapping::{HUGE_PAGE, Mapping, has_huge_pages, mend_huge_pages};
 use crate::part::{Captured, Label, Rehearsal};
-use crate::region::{HUGE_PAGE, Region, has_huge_pages, mend_huge_pages};
 use crate::registry::Extras;
 use crate::store::manifest::{Manifest, blob_len};
 use crate::store::read::Packs;
@@ -267,7 +267,7 @@ impl Snapshots {
 
 /// Tries it on one page that certainly qualifies.
 fn kernel_mends() -> bool {
-    Region::zeroed(HUGE_PAGE).is_ok_and(|mut page| {
+    Mapping::zeroed(HUGE_PAGE).is_ok_and(|mut page| {
         page.populate();
         mend_huge_pages(page.as_ptr().addr(), page.len()).is_ok()
     })

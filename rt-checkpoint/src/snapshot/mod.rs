@@ -95,7 +95,7 @@ pub(crate) struct Snapshots {
     /// Ends the background half of the present save.
     cancel: Arc<AtomicBool>,
     /// What stands against a fork for as long as the process lives.
-    hazard: Option<Hazard>,
+    hazard: Mutex<Option<Hazard>>,
     /// This rank's part of a generation, and the time of its cut, until all ranks have theirs.
     unconfirmed: Mutex<Option<(Saved, Instant)>>,
     told_of_page_cache: AtomicBool,
@@ -119,7 +119,7 @@ impl Snapshots {
             rehearsing: AtomicU64::new(0),
             buffers: Arc::default(),
             cancel: Arc::default(),
-            hazard: is_mpi.then_some(Hazard::Mpi).or_else(foreign),
+            hazard: Mutex::new(is_mpi.then_some(Hazard::Mpi).or_else(foreign)),
             unconfirmed: Mutex::default(),
             told_of_page_cache: AtomicBool::new(false),
             told_of_split_pages: AtomicBool::new(false),
@@ -129,6 +129,11 @@ impl Snapshots {
     /// Gives up the save that runs in the background, if one does.
     pub(crate) fn cancel(&self) {
         self.cancel.store(true, Ordering::Relaxed);
+    }
+
+    /// Rules out forks, since a part of a state lies in shared memory.
+    pub(crate) fn mind_shared_memory(&self) {
+        *self.hazard.lock() = Some(Hazard::SharedMemory);
     }
 
     /// The newest checkpoint of this run, or the one that it resumed from.
@@ -186,7 +191,7 @@ impl Snapshots {
         conditions.resident = conditions.resident.saturating_sub(self.buffers.held());
         conditions.allocated =
             conditions.allocated.map(|all| all.saturating_sub(self.buffers.held()));
-        conditions.hazard = self.hazard.clone();
+        conditions.hazard = self.hazard.lock().clone();
         choice::choose(mode, history, &conditions)
     }
 }

@@ -15,8 +15,8 @@ use rt_core::Bytes;
 
 use crate::codec::{self, Kind, Sample, Shape, Source, Survey};
 use crate::error::{Failure, without_panic};
+use crate::mapping::Mapping;
 use crate::part::{ALWAYS_TRIED, Label, LiveState, Rehearsal, no_such_array};
-use crate::region::Region;
 use crate::store::manifest::{Part, blob_len};
 use crate::store::read::{Packs, Stream};
 
@@ -198,10 +198,10 @@ impl Source for Trial<'_> {
         self.stream.body(&mut buffer[..len])
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
         if !self.hollow {
             return self.stream.array(index);
         }
-        Region::zeroed(blob_len(self.part.arrays.get(index).ok_or_else(|| no_such_array(index))?))
+        Mapping::zeroed(blob_len(self.part.arrays.get(index).ok_or_else(|| no_such_array(index))?))
     }
 }

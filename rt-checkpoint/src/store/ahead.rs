@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use super::manifest::{CHUNK, Chunk, Part, blob_len};
 use super::read::Packs;
 use crate::codec::Source;
+use crate::mapping::Mapping;
 use crate::part::no_such_array;
-use crate::region::Region;
 use crate::threads::beside;
 
 /// The chunks of one read, and the threads that take turns to read. Each has two buffers.
@@ -18,13 +18,13 @@ const MOST_READERS: usize = 3;
 const CHUNKS_PER_READER: usize = 128;
 
 /// A reader's filled buffers, and the way back for the empty ones.
-type Lane = (Receiver<io::Result<Region>>, Sender<Region>);
+type Lane = (Receiver<io::Result<Mapping>>, Sender<Mapping>);
 
 /// Lends `read` the part. `arrays` are those of it that are in memory already.
 pub(crate) fn decode<R>(
     packs: &Packs,
     part: &Part,
-    arrays: Vec<Region>,
+    arrays: Vec<Mapping>,
     read: impl FnOnce(&mut dyn Source) -> R,
 ) -> R {
     let batches: Vec<&[Chunk]> = part.body.chunks(BATCH).collect();
@@ -34,10 +34,10 @@ pub(crate) fn decode<R>(
             let ((filled, full), (give_back, empty)) = (mpsc::channel(), mpsc::channel());
             let own = batches.iter().skip(lane).step_by(readers);
             let fill = move || {
-                let new = std::iter::repeat_with(|| Region::for_direct_io(BATCH * CHUNK)).take(2);
+                let new = std::iter::repeat_with(|| Mapping::for_direct_io(BATCH * CHUNK)).take(2);
                 for (chunks, buffer) in own.zip(new.chain(empty.iter().map(Ok))) {
                     let read =
-                        |mut buffer: Region| packs.read(chunks, &mut buffer).map(|()| buffer);
+                        |mut buffer: Mapping| packs.read(chunks, &mut buffer).map(|()| buffer);
                     if filled.send(buffer.and_then(read)).is_err() {
                         return;
                     }
@@ -67,9 +67,9 @@ struct Ahead<'a> {
     /// Where a thread could not be started, its batches are read when they are needed.
     lanes: Vec<Option<Lane>>,
     next: usize,
-    current: Option<Region>,
+    current: Option<Mapping>,
     unread: std::ops::Range<usize>,
-    arrays: Vec<Option<Region>>,
+    arrays: Vec<Option<Mapping>>,
 }
 
 impl Ahead<'_> {
@@ -105,7 +105,7 @@ impl Source for Ahead<'_> {
         blob_len(&self.part.body) as u64
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
         match self.arrays.get_mut(index).and_then(Option::take) {
             Some(loaded) => Ok(loaded),
             None => self

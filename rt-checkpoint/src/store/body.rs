@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::manifest::{CHUNK, Chunk};
 use super::write::{PackWriter, Step};
 use crate::codec::Sink;
-use crate::region::Region;
+use crate::mapping::Mapping;
 use crate::threads::beside;
 
 /// Direct writes must be long to keep a disk busy.
@@ -25,11 +25,13 @@ pub(super) struct PartSink<'scope, 'env, 'pack> {
     shared: &'env Shared<'pack>,
     /// Where the writing thread can be started, until it has been.
     scope: Option<&'scope Scope<'scope, 'env>>,
-    writer: Option<(SyncSender<Region>, Receiver<Region>)>,
-    buffer: Region,
+    writer: Option<(SyncSender<Mapping>, Receiver<Mapping>)>,
+    buffer: Mapping,
     len: usize,
     buffers: usize,
     arrays: Vec<Vec<Chunk>>,
+    /// How much of the body has come as numbers.
+    pub(super) numbers: usize,
 }
 
 /// Says whether all has gone well so far.
@@ -47,15 +49,24 @@ impl<'scope, 'env, 'pack> PartSink<'scope, 'env, 'pack> {
     pub(super) fn new(
         shared: &'env Shared<'pack>,
         scope: Option<&'scope Scope<'scope, 'env>>,
-        buffer: Option<Region>,
+        buffer: Option<Mapping>,
     ) -> io::Result<Self> {
-        let buffer = buffer.map_or_else(|| Region::for_direct_io(BUFFER), Ok)?;
-        Ok(Self { shared, scope, writer: None, buffer, len: 0, buffers: 1, arrays: Vec::new() })
+        let buffer = buffer.map_or_else(|| Mapping::for_direct_io(BUFFER), Ok)?;
+        Ok(Self {
+            shared,
+            scope,
+            writer: None,
+            buffer,
+            len: 0,
+            buffers: 1,
+            arrays: Vec::new(),
+            numbers: 0,
+        })
     }
 
     /// Ends the body, whose chunks or failure are then in the shared value. Gives the arrays, and a buffer for
     /// the next part.
-    pub(super) fn finish(self) -> (Vec<Vec<Chunk>>, Region) {
+    pub(super) fn finish(self) -> (Vec<Vec<Chunk>>, Mapping) {
         if let Some((full, empty)) = self.writer {
             drop(full);
             empty.iter().for_each(drop);
@@ -66,7 +77,7 @@ impl<'scope, 'env, 'pack> PartSink<'scope, 'env, 'pack> {
 
     fn start_writer(&mut self, scope: &'scope Scope<'scope, 'env>) {
         let ((full, to_write), (written, empty)) =
-            (mpsc::sync_channel::<Region>(BUFFERS), mpsc::channel());
+            (mpsc::sync_channel::<Mapping>(BUFFERS), mpsc::channel());
         let shared = self.shared;
         let write = move || {
             _ = to_write
@@ -87,7 +98,7 @@ impl<'scope, 'env, 'pack> PartSink<'scope, 'env, 'pack> {
         let next = match empty.try_recv() {
             Err(_) if self.buffers < BUFFERS => {
                 self.buffers += 1;
-                Some(Region::for_direct_io(BUFFER)?)
+                Some(Mapping::for_direct_io(BUFFER)?)
             }
             next => next.or_else(|_| empty.recv()).ok(),
         };
@@ -107,6 +118,11 @@ impl Sink for PartSink<'_, '_, '_> {
             }
         }
         Ok(())
+    }
+
+    fn numbers(&mut self, pieces: &[&[u8]]) -> io::Result<()> {
+        self.numbers += pieces.iter().map(|piece| piece.len()).sum::<usize>();
+        pieces.iter().try_for_each(|piece| self.body(piece))
     }
 
     fn array(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -3,7 +3,7 @@
 //! These types are versions 1 and 2 of the format, field by field and in order; the second differs in
 //! its notes and parts. Any change to them needs a new version, and a reader for these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rt_core::Bytes;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,8 @@ use crate::part::Label;
 
 const MAGIC: &[u8; 8] = b"QOE-CKPT";
 pub(crate) const VERSION: u32 = 2;
+
+const DENSE: &str = "dense";
 
 /// The unit of hashing, reuse and compression. Every chunk of a blob but its last is this long.
 pub(crate) const CHUNK: usize = 1 << 20;
@@ -110,6 +112,20 @@ impl Manifest {
                 })
         };
         self.parts.iter().flat_map(Part::blobs).all(is_sound)
+    }
+
+    /// Notes which parts have [dense](crate::part::is_dense) bodies.
+    pub(crate) fn note_dense(&mut self, labels: &[Label]) {
+        let position = |label| self.parts.binary_search_by(|part| part.label.cmp(label)).ok();
+        let positions: BTreeSet<usize> = labels.iter().filter_map(position).collect();
+        if !positions.is_empty() {
+            self.notes.insert(DENSE.to_owned(), serde_json::json!(positions).to_string());
+        }
+    }
+
+    /// The positions of those parts. Without the note, a restore is only slower.
+    pub(crate) fn dense(&self) -> BTreeSet<usize> {
+        self.notes.get(DENSE).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
     pub(crate) fn chunks(&self) -> impl Iterator<Item = &Chunk> {

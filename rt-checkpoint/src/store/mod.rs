@@ -144,10 +144,9 @@ impl Store {
     pub(crate) fn restore(&mut self, generation: u64) -> Result<Loaded, Unusable> {
         let manifest = Arc::new(read_manifest(&*self.disk, generation)?);
         let packs = Packs::open(&*self.disk, &manifest)?;
-        let parts = manifest
-            .parts
-            .iter()
-            .map(|part| Ok((part.label.clone(), packs.prepare(part)?)))
+        let dense = manifest.dense();
+        let parts = (manifest.parts.iter().enumerate())
+            .map(|(at, part)| Ok((part.label.clone(), packs.prepare(part, dense.contains(&at))?)))
             .collect::<io::Result<_>>()?;
         self.kept = generations(&*self.disk)?
             .into_iter()
@@ -214,6 +213,7 @@ impl Store {
             packs: BTreeMap::new(),
             parts: written.parts,
         };
+        manifest.note_dense(&written.dense);
         if let Some(place) = self.place {
             let follows = self.kept.iter().any(|kept| kept.complete);
             Place { follows, ..place }.add_to(&mut manifest.notes);

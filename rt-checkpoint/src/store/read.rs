@@ -11,8 +11,9 @@ use super::disk::{ALIGNMENT, Access, Disk, DiskFile};
 use super::manifest::{CHUNK, Chunk, Manifest, PackId, Part, blob_len};
 use super::names::Name;
 use crate::codec::Source;
+use crate::mapping::{Mapping, prepare_to_fill};
 use crate::part::{Block, Captured, no_such_array};
-use crate::region::Region;
+use crate::regions::is_start_of_regions;
 use crate::threads::share_out;
 
 /// The chunks that one thread reads at a time, and the threads that read. Several reads in flight
@@ -20,14 +21,17 @@ use crate::threads::share_out;
 const BATCH: usize = 8;
 const READERS: usize = 4;
 
-/// A body of more chunks than this is read again as it is decoded. It can be several times the size of its
+/// The chunks of one read into a buffer that is used again.
+const BUFFERED: usize = 4;
+
+/// A body of more chunks than this is read again as it is decoded, unless it is dense. It can be several times the size of its
 /// value, and a map takes all of its memory long before the last entry.
 const LOADED_AT_ONCE: usize = 8;
 
 /// What is in memory of a part that has been checked.
 pub(crate) enum Prepared {
     Whole(Arc<Captured>),
-    Arrays(Vec<Region>),
+    Arrays(Vec<Mapping>),
 }
 
 /// The open packs of a generation. They stay readable after this machine removes the generation.
@@ -50,36 +54,56 @@ impl Packs {
 
     pub(crate) fn load(&self, part: &Part) -> io::Result<Captured> {
         let block = |chunks: &[Chunk]| {
-            Region::for_direct_io(blob_len(chunks))
-                .map(|region| Block { len: region.len(), region })
+            Mapping::for_direct_io(blob_len(chunks))
+                .map(|mapping| Block { len: mapping.len(), mapping })
         };
         let mut body: Vec<Block> = part.body.chunks(BATCH).map(block).collect::<io::Result<_>>()?;
         share_out(part.body.chunks(BATCH).zip(&mut body), READERS, |(chunks, block)| {
-            self.read(chunks, &mut block.region).inspect(|()| block.region.include_in_fork())
+            self.read(chunks, &mut block.mapping).inspect(|()| block.mapping.include_in_fork())
         })?;
         let arrays = self.load_arrays(part)?;
-        Ok(Captured { label: part.label.clone(), shape: part.shape, body, arrays, sample: None })
+        let (label, shape) = (part.label.clone(), part.shape);
+        Ok(Captured { label, shape, body, arrays, sample: None, is_dense: false })
     }
 
     /// Checks a part, and keeps in memory what takes no more there than it will when it is decoded.
-    pub(crate) fn prepare(&self, part: &Part) -> io::Result<Prepared> {
-        if part.body.len() <= LOADED_AT_ONCE {
-            return self.load(part).map(|part| Prepared::Whole(Arc::new(part)));
+    pub(crate) fn prepare(&self, part: &Part, is_dense: bool) -> io::Result<Prepared> {
+        if !part.arrays.is_empty() && self.holds_regions(part)? {
+            return self.verify(part).map(|()| Prepared::Arrays(Vec::new()));
         }
-        self.verify_blobs([part.body.as_slice()].into_iter())?;
+        if is_dense || part.body.len() <= LOADED_AT_ONCE {
+            return Ok(Prepared::Whole(Arc::new(Captured { is_dense, ..self.load(part)? })));
+        }
+        self.verify_blobs(std::iter::once(part.body.as_slice()))?;
         self.load_arrays(part).map(Prepared::Arrays)
     }
 
-    fn load_arrays(&self, part: &Part) -> io::Result<Vec<Region>> {
+    fn holds_regions(&self, part: &Part) -> io::Result<bool> {
+        Ok(is_start_of_regions(&self.load_array(part.body.get(..1).unwrap_or_default())?))
+    }
+
+    /// Fills memory of the program's own, which direct I/O cannot reach: it is not aligned, and a fork copies it.
+    pub(crate) fn read_arrays_into(&self, part: &Part, targets: Vec<&mut [u8]>) -> io::Result<()> {
+        if !part.arrays.iter().map(|blob| blob_len(blob)).eq(targets.iter().map(|it| it.len())) {
+            return Err(damage("the arrays do not fit their layouts".to_owned()));
+        }
+        let batches = part.arrays.iter().zip(targets).flat_map(|(blob, target)| {
+            prepare_to_fill(target);
+            blob.chunks(BUFFERED).zip(target.chunks_mut(BUFFERED * CHUNK))
+        });
+        self.read_through_buffers(batches.collect(), |target, bytes| target.copy_from_slice(bytes))
+    }
+
+    fn load_arrays(&self, part: &Part) -> io::Result<Vec<Mapping>> {
         part.arrays.iter().map(|blob| self.load_array(blob)).collect()
     }
 
-    pub(super) fn load_array(&self, blob: &[Chunk]) -> io::Result<Region> {
-        let mut region = Region::for_direct_io(blob_len(blob))?;
-        let batches = blob.chunks(BATCH).zip(region.chunks_mut(BATCH * CHUNK));
+    pub(super) fn load_array(&self, blob: &[Chunk]) -> io::Result<Mapping> {
+        let mut mapping = Mapping::for_direct_io(blob_len(blob))?;
+        let batches = blob.chunks(BATCH).zip(mapping.chunks_mut(BATCH * CHUNK));
         share_out(batches, READERS, |(chunks, target)| self.read(chunks, target))?;
-        region.include_in_fork();
-        Ok(region)
+        mapping.include_in_fork();
+        Ok(mapping)
     }
 
     /// Checks every chunk of a part, in little memory.
@@ -88,12 +112,24 @@ impl Packs {
     }
 
     fn verify_blobs<'a>(&self, blobs: impl Iterator<Item = &'a [Chunk]>) -> io::Result<()> {
-        let batches: Vec<&[Chunk]> = blobs.flat_map(|blob| blob.chunks(BATCH / 2)).collect();
+        let batches = blobs.flat_map(|blob| blob.chunks(BUFFERED)).map(|chunks| (chunks, ()));
+        self.read_through_buffers(batches.collect(), |(), _| {})
+    }
+
+    /// Gives `take` the bytes of each batch of chunks, with what goes with that batch.
+    fn read_through_buffers<T: Send>(
+        &self,
+        batches: Vec<(&[Chunk], T)>,
+        take: impl Fn(T, &[u8]) + Sync,
+    ) -> io::Result<()> {
         let spare = Mutex::new(Vec::new());
-        share_out(batches.into_iter(), READERS, |chunks| {
+        share_out(batches.into_iter(), READERS, |(chunks, target)| {
             let buffer = spare.lock().pop();
-            let mut buffer = buffer.map_or_else(|| Region::for_direct_io(BATCH / 2 * CHUNK), Ok)?;
-            self.read(chunks, &mut buffer).map(|()| spare.lock().push(buffer))
+            let mut buffer = buffer.map_or_else(|| Mapping::for_direct_io(BUFFERED * CHUNK), Ok)?;
+            self.read(chunks, &mut buffer)?;
+            take(target, &buffer[..blob_len(chunks)]);
+            spare.lock().push(buffer);
+            Ok(())
         })
     }
 
@@ -131,7 +167,7 @@ impl Packs {
     fn read_gathered(&self, chunk: &Chunk, target: &mut [u8]) -> io::Result<()> {
         let skip = (chunk.offset % ALIGNMENT as u64) as usize;
         let mut blocks =
-            Region::for_direct_io((skip + chunk.stored as usize).next_multiple_of(ALIGNMENT))?;
+            Mapping::for_direct_io((skip + chunk.stored as usize).next_multiple_of(ALIGNMENT))?;
         self.0[&chunk.pack].read_at(&mut blocks, chunk.offset - skip as u64)?;
         let stored = &blocks[skip..][..chunk.stored as usize];
         if chunk.stored == chunk.len {
@@ -156,7 +192,7 @@ pub(crate) struct Stream<'a> {
     packs: &'a Packs,
     part: &'a Part,
     unread: &'a [Chunk],
-    current: Option<Region>,
+    current: Option<Mapping>,
     /// How much of `current` has been read.
     read: usize,
 }
@@ -178,7 +214,7 @@ impl Source for Stream<'_> {
         Ok(count)
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
         self.packs.load_array(self.part.arrays.get(index).ok_or_else(|| no_such_array(index))?)
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::disk::{Access, DiskFile, RealFile};
 use super::names::Name;
 use super::write::{Draft, Overseer, Step};
-use crate::region::Region;
+use crate::mapping::Mapping;
 
 /// What is copied at a time.
 const BLOCK: usize = 8 << 20;
@@ -88,7 +88,7 @@ pub(crate) fn deliver(
 ) -> io::Result<()> {
     let Some(scratch) = draft.scratch.as_ref().filter(|_| staged.len > 0) else { return Ok(()) };
     let pack = draft.disk.amend(&Name::Pack(draft.pack).to_string(), Access::Direct)?;
-    let mut buffer = Region::for_direct_io(BLOCK)?;
+    let mut buffer = Mapping::for_direct_io(BLOCK)?;
     for offset in (0..staged.len).step_by(BLOCK) {
         overseer.step(Step::WaitingForDisk)?;
         let block = &mut buffer[..(staged.len - offset).min(BLOCK as u64) as usize];

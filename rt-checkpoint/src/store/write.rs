@@ -17,8 +17,8 @@ use super::reuse::Known;
 use super::scratch::{PackFile, Scratch, Staged};
 use crate::codec::Sample;
 use crate::error::{Failure, without_panic};
-use crate::part::{ALWAYS_TRIED, Label, State};
-use crate::region::Region;
+use crate::mapping::Mapping;
+use crate::part::{ALWAYS_TRIED, Label, State, is_dense};
 use crate::threads::beside;
 
 /// Chunks that cannot be written from where they lie are gathered into writes of this size.
@@ -47,6 +47,8 @@ pub(crate) struct Written {
     pub(crate) arrays: Vec<(usize, usize)>,
     /// Those of the parts with large bodies.
     pub(crate) samples: Vec<(Label, Sample)>,
+    /// The parts whose bodies are [dense](is_dense).
+    pub(crate) dense: Vec<Label>,
 }
 
 /// What a writer is about to do.
@@ -69,14 +71,15 @@ pub(crate) struct PackWriter {
     compressor: Option<zstd::bulk::Compressor<'static>>,
     /// The chunks of this pack, so that equal ones are stored once.
     own: Known,
-    gathered: Region,
+    gathered: Mapping,
     gathered_len: usize,
     /// Where the gathered bytes will go.
     end: u64,
     parts: Vec<Part>,
     arrays: Vec<(usize, usize)>,
     samples: Vec<(Label, Sample)>,
-    body_buffer: Option<Region>,
+    dense: Vec<Label>,
+    body_buffer: Option<Mapping>,
 }
 
 impl PackWriter {
@@ -90,12 +93,13 @@ impl PackWriter {
             overseer,
             compressor: draft.compress.then(|| zstd::bulk::Compressor::new(1)).transpose()?,
             own: Known::new(),
-            gathered: Region::for_direct_io(GATHERED)?,
+            gathered: Mapping::for_direct_io(GATHERED)?,
             gathered_len: 0,
             end: 0,
             parts: Vec::new(),
             arrays: Vec::new(),
             samples: Vec::new(),
+            dense: Vec::new(),
             body_buffer: None,
         })
     }
@@ -103,9 +107,10 @@ impl PackWriter {
     pub(crate) fn add(&mut self, label: &Label, state: &dyn State) -> Result<(), Failure> {
         let (allows_threads, buffer) = (self.overseer.allows_threads(), self.body_buffer.take());
         let shared = Mutex::new((&mut *self, Ok(Vec::new())));
-        let (shape, (arrays, buffer)) = std::thread::scope(|scope| {
+        let (shape, numbers, (arrays, buffer)) = std::thread::scope(|scope| {
             let mut sink = PartSink::new(&shared, allows_threads.then_some(scope), buffer)?;
-            io::Result::Ok((without_panic(&label.name, || state.encode(&mut sink)), sink.finish()))
+            let shape = without_panic(&label.name, || state.encode(&mut sink));
+            io::Result::Ok((shape, sink.numbers, sink.finish()))
         })?;
         // The pack's own failure says more than the encoder's.
         let (body, shape) = (shared.into_inner().1?, shape?);
@@ -113,6 +118,7 @@ impl PackWriter {
             let sample = without_panic(&label.name, || state.sample())?;
             self.samples.extend(sample.map(|sample| (label.clone(), sample)));
         }
+        self.dense.extend(is_dense(numbers, blob_len(&body)).then(|| label.clone()));
         self.body_buffer = Some(buffer);
         self.parts.push(Part { label: label.clone(), shape, body, arrays });
         Ok(())
@@ -139,6 +145,7 @@ impl PackWriter {
             staged: self.file.staged.clone(),
             arrays: std::mem::take(&mut self.arrays),
             samples: std::mem::take(&mut self.samples),
+            dense: std::mem::take(&mut self.dense),
         })
     }
 

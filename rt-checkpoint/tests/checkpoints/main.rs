@@ -4,6 +4,7 @@ mod files;
 mod forks;
 mod modes;
 mod ranks;
+mod regions;
 mod restoring;
 mod sharing;
 mod stages;

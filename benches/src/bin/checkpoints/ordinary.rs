@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use benches::{Contest, Row, Suite, time};
+use benches::{Contest, Row, Series, Suite, time};
 use rt_checkpoint::{Array, Mode};
 use rt_core::Bytes;
 use serde::de::DeserializeOwned;
@@ -87,11 +87,13 @@ impl Cases<'_> {
         if !self.suite.wants(&name) {
             return;
         }
-        let mut report = |row: Row, target: f64| {
-            self.suite.report(if size == GIB { row.at_most(target) } else { row });
+        let mut report = |row: Row, target: Option<f64>| {
+            self.suite.report(target.filter(|_| size == GIB).into_iter().fold(row, Row::at_most));
         };
         let dir = tempfile::tempdir().expect("a folder for the peer");
         let (state, file, mut saved) = (make(), dir.path().join("by-hand"), None);
+        let mut array = Array::<u8>::zeroed(size.get() as usize);
+        array.fill(1);
         let saves = Contest::new()
             .enter("first save", || {
                 saved = None;
@@ -104,20 +106,25 @@ impl Cases<'_> {
                 _ = std::fs::remove_file(&file);
                 cost(|| time(|| bare::save_by_hand(&state, &file)))
             })
+            .enter("raw direct write", || {
+                cost(|| bare::DirectFile::create(dir.path()).timed_write(&array))
+            })
             .run(ROUNDS);
         let (times, peaks) = (saves.map(|it| it.time), saves.map(|it| size + it.memory));
         report(
             Row::ratio(format!("{name}: until durable"), &times["first save"], &times["by hand"]),
-            target,
+            Some(target),
         );
+        if target == NUMBERS {
+            let floor = &times["raw direct write"];
+            report(Row::ratio(format!("{name}: until durable"), &times["first save"], floor), None);
+        }
         report(
             Row::ratio(format!("{name}: peak of a save"), &peaks["first save"], &peaks["by hand"]),
-            1.2,
+            Some(1.2),
         );
 
         if target == NUMBERS {
-            let mut array = Array::<u8>::zeroed(size.get() as usize);
-            array.fill(1);
             let (mut ours, mut of_array) = (Ours::new(Mode::Copy), Ours::new(Mode::Copy));
             let pauses = Contest::new()
                 .enter("copy", || ours.save(&state).pause)
@@ -126,10 +133,15 @@ impl Cases<'_> {
                 .run(ROUNDS);
             report(
                 Row::ratio(format!("{name}: pause"), &pauses["copy"], &pauses["of an Array"]),
-                1.25,
+                Some(1.25),
             );
+            drop((ours, of_array));
+            let mut ours = Ours::new(Mode::Copy);
+            let peak = Series::new("first copy", [size + cost(|| ours.save(&state).pause).memory]);
+            let both = Series::new("the state and its encoding", [size + size]);
+            report(Row::ratio(format!("{name}: peak of a copy"), &peak, &both), Some(1.1));
         }
-        drop(state);
+        drop((state, array));
 
         let saved = saved.expect("there was a round");
         let restores = Contest::new()
@@ -142,11 +154,11 @@ impl Cases<'_> {
         let (times, peaks) = (restores.map(|it| it.time), restores.map(|it| it.memory));
         report(
             Row::ratio(format!("{name}: restore"), &times["restore"], &times["by hand"]),
-            target,
+            Some(target),
         );
         report(
             Row::ratio(format!("{name}: peak of a restore"), &peaks["restore"], &peaks["by hand"]),
-            1.2,
+            Some(1.2),
         );
     }
 }

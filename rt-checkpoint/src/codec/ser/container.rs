@@ -2,7 +2,7 @@
 
 use serde::ser::{self, Serialize};
 
-use super::{Done, Encoder, Heading, Name, Output};
+use super::{Done, Encoder, Heading, Name, Output, Rows};
 use crate::codec::error::{Fault, Step};
 use crate::codec::format::{MAX_DEPTH, Tag};
 
@@ -53,6 +53,16 @@ impl<'a, O: Output> Container<'a, O> {
         self.encoder
             .output
             .numbers(tag, &bytes[..self.count as usize * tag.width().unwrap_or(1)])?;
+        self.close()
+    }
+
+    /// Writes all of a sequence of sequences.
+    pub(super) fn rows(mut self, tag: Tag, rows: Rows<'_>) -> Done {
+        if self.encoder.depth == MAX_DEPTH {
+            return Err(Fault::too_deep());
+        }
+        self.count = rows.len() as u64;
+        self.encoder.output.rows(tag, rows)?;
         self.close()
     }
 

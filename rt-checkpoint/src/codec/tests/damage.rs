@@ -154,7 +154,7 @@ impl Source for Failing<Replay<'_>> {
         self.inner()?.body(buffer)
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
         self.inner()?.array(index)
     }
 }

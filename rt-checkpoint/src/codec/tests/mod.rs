@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Sink, Source, decode, encode, rehearse, to_json};
-use crate::region::Region;
+use crate::mapping::Mapping;
 
 #[derive(Clone, Default)]
 struct Saved {
@@ -42,8 +42,8 @@ struct Replay<'a> {
     arrays: &'a [Vec<u8>],
     most_per_read: usize,
     zeroes_arrays: bool,
-    /// The address of each region given out.
-    regions: Vec<usize>,
+    /// The address of each mapping given out.
+    mappings: Vec<usize>,
 }
 
 impl Source for Replay<'_> {
@@ -52,15 +52,15 @@ impl Source for Replay<'_> {
         io::Read::read(&mut self.body, &mut buffer[..len])
     }
 
-    fn array(&mut self, index: usize) -> io::Result<Region> {
-        assert_eq!(index, self.regions.len());
+    fn array(&mut self, index: usize) -> io::Result<Mapping> {
+        assert_eq!(index, self.mappings.len());
         let bytes = self.arrays.get(index).ok_or(io::ErrorKind::NotFound)?;
-        let mut region = Region::zeroed(bytes.len())?;
+        let mut mapping = Mapping::zeroed(bytes.len())?;
         if !self.zeroes_arrays {
-            region.copy_from_slice(bytes);
+            mapping.copy_from_slice(bytes);
         }
-        self.regions.push(region.as_ptr().addr());
-        Ok(region)
+        self.mappings.push(mapping.as_ptr().addr());
+        Ok(mapping)
     }
 }
 
@@ -77,7 +77,7 @@ impl Saved {
             arrays: &self.arrays,
             most_per_read: usize::MAX,
             zeroes_arrays: false,
-            regions: Vec::new(),
+            mappings: Vec::new(),
         }
     }
 

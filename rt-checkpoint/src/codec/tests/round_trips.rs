@@ -132,7 +132,7 @@ fn a_large_array_is_handed_over_whole_and_restored_in_place() {
     let restored: (Array<f64>, Array<u8>, Option<Array<f64>>) = decode(&mut replay).unwrap();
     assert!(restored == value);
     let addresses = [restored.0.as_ptr().addr(), restored.2.unwrap().as_ptr().addr()];
-    assert_eq!(replay.regions, addresses);
+    assert_eq!(replay.mappings, addresses);
 }
 
 #[test]
@@ -182,4 +182,27 @@ fn an_array_is_a_sequence_to_a_format_that_runs_within_ours() {
     let value = AsJson(vec![1, 2].into());
     assert_eq!(Saved::of(&value).restore::<String>().unwrap(), "[1,2]");
     assert_comes_back(&value);
+}
+
+#[test]
+fn rows_come_back_whatever_their_lengths_and_however_many_there_are() {
+    let row = |len: usize| Vec::from_iter((0..len).map(|index| (index ^ len) as u16));
+    let lens =
+        [3000, 0, 65_535, 65_536, 1, 140_000].into_iter().chain((0..30_000).map(|it| it % 3));
+    let rows = Vec::from_iter(lens.map(row));
+    assert_comes_back(&(7_u8, rows.clone(), rows));
+}
+
+#[test]
+fn long_collections_come_back_with_no_room_to_spare() {
+    use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+    let keys = || 0..100_000_u32;
+    let pairs = Vec::from_iter(keys().map(|key| (key, key as f32)));
+    let back: Option<Vec<(u32, f32)>> = Saved::of(&Some(&pairs)).restore().unwrap();
+    assert!(back.is_some_and(|back| back == pairs && back.capacity() == pairs.len()));
+    assert_comes_back(&HashMap::<u32, f32>::from_iter(pairs.clone()));
+    assert_comes_back(&HashMap::<String, u32>::from_iter(keys().map(|key| (key.to_string(), key))));
+    assert_comes_back(&HashMap::<(u32, u32), ()>::from_iter(keys().map(|key| ((key, 1), ()))));
+    assert_comes_back(&(BTreeMap::from_iter(pairs.clone()), VecDeque::from(pairs)));
+    assert_comes_back(&HashSet::<u32>::from_iter(keys()));
 }

@@ -275,7 +275,7 @@ fn a_save_whose_reused_pack_goes_meanwhile_is_to_be_done_again() {
 
 #[test]
 fn a_fork_copies_no_memory_that_is_being_read_into_and_all_that_has_been() {
-    use crate::region::tests::is_excluded_from_fork;
+    use crate::mapping::tests::is_excluded_from_fork;
 
     let disk = with_steps(1, false);
     disk.on_direct_read(|buffer| assert!(is_excluded_from_fork(buffer)));
@@ -283,6 +283,6 @@ fn a_fork_copies_no_memory_that_is_being_read_into_and_all_that_has_been() {
     packs.verify(&manifest.parts[0]).unwrap();
     let part = packs.load(&manifest.parts[0]).unwrap();
     assert!(
-        !is_excluded_from_fork(&part.body[0].region) && !is_excluded_from_fork(&part.arrays[0])
+        !is_excluded_from_fork(&part.body[0].mapping) && !is_excluded_from_fork(&part.arrays[0])
     );
 }

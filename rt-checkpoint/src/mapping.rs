@@ -1,4 +1,4 @@
-//! Private anonymous memory, in huge pages where the kernel has them: [`Region`].
+//! Private anonymous memory, in huge pages where the kernel has them: [`Mapping`].
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
@@ -10,18 +10,18 @@ pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// From `<linux/mman.h>`; the libc crate has it for glibc only.
 const MADV_COLLAPSE: libc::c_int = 25;
 
-/// A mapping of its own, which is given back to the kernel on drop.
-pub(crate) struct Region {
+/// Memory that is given back to the kernel on drop.
+pub(crate) struct Mapping {
     start: NonNull<u8>,
     len: usize,
 }
 
-// SAFETY: a region is the only owner of its bytes, and lends them as a `Box<[u8]>` would.
-unsafe impl Send for Region {}
+// SAFETY: a mapping is the only owner of its bytes, and lends them as a `Box<[u8]>` would.
+unsafe impl Send for Mapping {}
 // SAFETY: as above; nothing changes the bytes through a shared reference.
-unsafe impl Sync for Region {}
+unsafe impl Sync for Mapping {}
 
-impl Region {
+impl Mapping {
     /// Maps `len` zero bytes, which take no memory until they are written.
     ///
     /// They start on a 2 MiB boundary if they fill a huge page, and on a page boundary otherwise.
@@ -53,10 +53,10 @@ impl Region {
             unmap(base.add(head + kept), slack - head);
             NonNull::new_unchecked(base.add(head))
         };
-        let region = Self { start, len };
+        let mapping = Self { start, len };
         // A kernel without transparent huge pages refuses, and small pages serve as well.
-        let _ = region.advise(libc::MADV_HUGEPAGE);
-        Ok(region)
+        let _ = mapping.advise(libc::MADV_HUGEPAGE);
+        Ok(mapping)
     }
 
     /// The same for direct I/O, which `open(2)` forbids on memory that a fork would copy: a read could
@@ -67,11 +67,11 @@ impl Region {
 
     /// Undoes [`Self::exclude_from_fork`].
     pub(crate) fn include_in_fork(&self) {
-        // If only this is refused, a child that needs the region dies, and the save is redone serially.
+        // If only this is refused, a child that needs the mapping dies, and the save is redone serially.
         let _ = self.advise(libc::MADV_DOFORK);
     }
 
-    /// Leaves the region out of forked children, so that a fork neither copies its page tables nor
+    /// Leaves the mapping out of forked children, so that a fork neither copies its page tables nor
     /// makes its pages copy-on-write. A child must not use or drop it.
     pub(crate) fn exclude_from_fork(&self) {
         // If this is refused, forks are only slower.
@@ -114,12 +114,12 @@ impl Region {
 
     fn advise(&self, advice: libc::c_int) -> io::Result<()> {
         // SAFETY: the range is our own mapping, or empty. Of the advice given in this module only
-        // `MADV_FREE` touches the contents, and `offer_back` holds the region exclusively.
+        // `MADV_FREE` touches the contents, and `offer_back` holds the mapping exclusively.
         check(unsafe { libc::madvise(self.start.as_ptr().cast(), self.len, advice) })
     }
 }
 
-impl Deref for Region {
+impl Deref for Mapping {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -128,38 +128,43 @@ impl Deref for Region {
     }
 }
 
-impl DerefMut for Region {
+impl DerefMut for Mapping {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `deref`, and `self` is borrowed exclusively.
         unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }
 
-impl Drop for Region {
+impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the mapping made in `zeroed`, and every borrow of it has ended.
         unsafe { unmap(self.start.as_ptr(), self.len) };
     }
 }
 
-impl fmt::Debug for Region {
+impl fmt::Debug for Mapping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Region").field("start", &self.start).field("len", &self.len).finish()
+        f.debug_struct("Mapping").field("start", &self.start).field("len", &self.len).finish()
     }
 }
 
-/// Asks for huge pages for the whole ones within `memory`, which is about to be filled.
-pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
+/// Spares `memory`, which is about to be filled, a fault for each small page: it gets huge pages if it is
+/// large enough, and otherwise all of its pages in one call.
+#[inline]
+pub(crate) fn prepare_to_fill<T>(memory: &mut [T]) {
+    const WORTH_A_CALL: usize = 64 << 10;
+    let (unit, advice) = match size_of_val(memory) {
+        ..WORTH_A_CALL => return,
+        size if size < 2 * HUGE_PAGE => (page_size(), libc::MADV_POPULATE_WRITE),
+        _ => (HUGE_PAGE, libc::MADV_HUGEPAGE),
+    };
     let range = memory.as_mut_ptr_range();
-    let (start, end) =
-        (range.start.addr().next_multiple_of(HUGE_PAGE), range.end.addr() / HUGE_PAGE * HUGE_PAGE);
-    if start < end {
-        // SAFETY: the range is within the borrowed memory, and the advice keeps its contents. If it is refused,
-        // small pages serve as well.
-        unsafe {
-            libc::madvise(range.start.with_addr(start).cast(), end - start, libc::MADV_HUGEPAGE)
-        };
-    }
+    let (start, end) = (range.start.addr().next_multiple_of(unit), range.end.addr() / unit * unit);
+    // SAFETY: the range is within the borrowed memory, and the advice keeps its contents. If it is refused,
+    // the pages come one by one.
+    unsafe {
+        libc::madvise(range.start.with_addr(start).cast(), end.saturating_sub(start), advice)
+    };
 }
 
 /// Whether this process is given huge pages when it asks for them. Mending pays no heed to the machine's

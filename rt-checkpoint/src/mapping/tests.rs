@@ -12,61 +12,61 @@ pub(crate) fn is_excluded_from_fork(bytes: &[u8]) -> bool {
     lines.find(|line| line.starts_with("VmFlags")).unwrap().contains(" dc")
 }
 
-fn resident_pages(region: &Region) -> usize {
-    let mut pages = vec![0_u8; region.len().div_ceil(page_size())];
+fn resident_pages(mapping: &Mapping) -> usize {
+    let mut pages = vec![0_u8; mapping.len().div_ceil(page_size())];
     // SAFETY: the range is mapped, and `pages` has a byte for each of its pages.
-    check(unsafe { libc::mincore(region.start.as_ptr().cast(), region.len, pages.as_mut_ptr()) })
+    check(unsafe { libc::mincore(mapping.start.as_ptr().cast(), mapping.len, pages.as_mut_ptr()) })
         .unwrap();
     pages.iter().filter(|&page| page & 1 == 1).count()
 }
 
 #[test]
-fn a_region_is_zero_aligned_and_writable() {
+fn a_mapping_is_zero_aligned_and_writable() {
     for len in [0, 1, 4097, HUGE_PAGE - 1, HUGE_PAGE, 2 * HUGE_PAGE + 1] {
-        let mut region = Region::zeroed(len).unwrap();
+        let mut mapping = Mapping::zeroed(len).unwrap();
         let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { page_size() };
-        assert!(region.as_ptr().addr().is_multiple_of(alignment));
-        assert!(*region == vec![0; len]);
-        region.offer_back();
-        region.fill(7);
-        region.populate();
-        assert!(*region == vec![7; len]);
+        assert!(mapping.as_ptr().addr().is_multiple_of(alignment));
+        assert!(*mapping == vec![0; len]);
+        mapping.offer_back();
+        mapping.fill(7);
+        mapping.populate();
+        assert!(*mapping == vec![7; len]);
     }
 }
 
 #[test]
 fn an_impossible_size_is_an_error() {
     for len in [usize::MAX, isize::MAX as usize, 1 << 60] {
-        assert_eq!(Region::zeroed(len).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
+        assert_eq!(Mapping::zeroed(len).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
     }
 }
 
 #[test]
 fn pages_arrive_only_when_populated() {
-    let mut region = Region::zeroed(2 * HUGE_PAGE).unwrap();
-    assert_eq!(resident_pages(&region), 0);
-    region.populate_while(|| false);
-    assert_eq!(resident_pages(&region), 0);
-    region.populate();
-    assert_eq!(resident_pages(&region), region.len() / page_size());
+    let mut mapping = Mapping::zeroed(2 * HUGE_PAGE).unwrap();
+    assert_eq!(resident_pages(&mapping), 0);
+    mapping.populate_while(|| false);
+    assert_eq!(resident_pages(&mapping), 0);
+    mapping.populate();
+    assert_eq!(resident_pages(&mapping), mapping.len() / page_size());
 }
 
 #[test]
 fn the_kernel_knows_of_an_exclusion_from_forks() {
-    let region = Region::zeroed(HUGE_PAGE).unwrap();
-    assert!(!is_excluded_from_fork(&region));
-    region.exclude_from_fork();
-    assert!(is_excluded_from_fork(&region));
+    let mapping = Mapping::zeroed(HUGE_PAGE).unwrap();
+    assert!(!is_excluded_from_fork(&mapping));
+    mapping.exclude_from_fork();
+    assert!(is_excluded_from_fork(&mapping));
 }
 
 #[test]
 fn mending_keeps_the_contents() {
-    let mut region = Region::zeroed(3 * HUGE_PAGE).unwrap();
-    region.fill(7);
+    let mut mapping = Mapping::zeroed(3 * HUGE_PAGE).unwrap();
+    mapping.fill(7);
     // Whether a huge page is free is up to the kernel.
-    let _ = mend_huge_pages(region.as_ptr().addr() + 1, region.len() - 2);
-    assert!(*region == vec![7; region.len()]);
-    mend_huge_pages(region.as_ptr().addr() + 1, HUGE_PAGE).unwrap();
+    let _ = mend_huge_pages(mapping.as_ptr().addr() + 1, mapping.len() - 2);
+    assert!(*mapping == vec![7; mapping.len()]);
+    mend_huge_pages(mapping.as_ptr().addr() + 1, HUGE_PAGE).unwrap();
     mend_huge_pages(usize::MAX - 1, 100).unwrap();
 }
 
