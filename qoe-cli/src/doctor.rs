@@ -57,8 +57,12 @@ impl Host for Quiet {
 
 /// Two runs save once each. The second restores what the first has saved, and removes it.
 fn save_and_restore(dir: &Path) -> Result<(), Box<dyn Error>> {
-    let mut config = Config::default();
-    (config.every, config.mode, config.keep) = (Every::Never, Mode::Serial, NonZeroUsize::MIN);
+    let config = Config {
+        every: Every::Never,
+        mode: Mode::Serial,
+        keep: NonZeroUsize::MIN,
+        ..Config::default()
+    };
     for runs_before in 0..2_u8 {
         let run = Checkpointer::start(Folder::lock(dir)?.restore()?, config, Arc::new(Quiet))?;
         run.fence().write(&dir.join("run.json"), b"{}")?;

@@ -25,10 +25,7 @@ fn operator_terms(path: &str, terms: &rt_policy::Terms) -> Terms {
     let history = terms.mean.map(|mean| HistoryMean::new(mean.samples, mean.limit));
     // It is the default for memory, which may be named only for the sake of its children.
     let is_idle = terms.on_limit == Some(OnLimit::Stop) && terms.limit.is_none() && is_memory(path);
-    let (limit, on_limit) = (terms.limit, terms.on_limit.filter(|_| !is_idle));
-    let mut terms = Terms::default();
-    (terms.limit, terms.rate, terms.history, terms.on_limit) = (limit, rate, history, on_limit);
-    terms
+    Terms { limit: terms.limit, rate, history, on_limit: terms.on_limit.filter(|_| !is_idle) }
 }
 
 fn is_memory(path: &str) -> bool {
@@ -36,24 +33,24 @@ fn is_memory(path: &str) -> bool {
 }
 
 pub(crate) fn checkpoint_config(policy: &CheckpointPolicy) -> Config {
-    let mut config = Config::default();
-    config.every = match policy.every {
-        rt_policy::Every::Time(interval) => Every::Time(interval),
-        rt_policy::Every::Work(share) => Every::Work(share),
-        rt_policy::Every::Never => Every::Never,
-        _ => Every::Auto(policy.mean_time_between_failures),
-    };
-    config.mode = match policy.mode {
-        CheckpointMode::Fork => Mode::Fork,
-        CheckpointMode::Copy => Mode::Copy,
-        CheckpointMode::Serial => Mode::Serial,
-        _ => Mode::Auto,
-    };
-    config.keep = NonZeroUsize::new(policy.keep).unwrap_or(config.keep);
-    config.compress = policy.compress;
-    config.wait_for_threads = policy.wait_for_threads;
-    config.stuck_after = policy.stuck_after;
-    config
+    Config {
+        every: match policy.every {
+            rt_policy::Every::Time(interval) => Every::Time(interval),
+            rt_policy::Every::Work(share) => Every::Work(share),
+            rt_policy::Every::Auto => Every::Auto(policy.mean_time_between_failures),
+            rt_policy::Every::Never => Every::Never,
+        },
+        mode: match policy.mode {
+            CheckpointMode::Auto => Mode::Auto,
+            CheckpointMode::Fork => Mode::Fork,
+            CheckpointMode::Copy => Mode::Copy,
+            CheckpointMode::Serial => Mode::Serial,
+        },
+        keep: NonZeroUsize::new(policy.keep).unwrap_or(Config::default().keep),
+        compress: policy.compress,
+        wait_for_threads: policy.wait_for_threads,
+        stuck_after: policy.stuck_after,
+    }
 }
 
 /// The first limit that use which cannot be refused has crossed. That stops the job.
@@ -84,7 +81,7 @@ impl Crossing {
         let show = |amount: u64| match domain.attributes().unit {
             Unit::Bytes => Bytes::new(amount).to_string(),
             Unit::Microseconds => format!("{:.1?}", Duration::from_micros(amount)),
-            _ => amount.to_string(),
+            Unit::Count => amount.to_string(),
         };
         let name = domain.name();
         let origin = slurm::describe_memory_limit(limit).filter(|_| is_memory(name));

@@ -19,7 +19,7 @@ pub(crate) fn ceilings(journal: &Journal) -> Ceilings {
         );
     }
     let memory = allocated.memory.map(|memory| memory.scale(MEMORY_SHARE));
-    Ceilings::new(allocated.cpu, memory, None)
+    Ceilings { cpu: allocated.cpu, memory, heap: None }
 }
 
 /// The allocation as a status shows it, if there is one.

@@ -8,7 +8,6 @@ use rt_core::Fraction;
 
 /// How the state is separated from the running program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Mode {
     /// Choose for each checkpoint, from what was measured.
     #[default]
@@ -34,7 +33,6 @@ impl fmt::Display for Mode {
 
 /// When checkpoints are taken unasked.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Every {
     /// After the program has run for this long since the last one.
     Time(Duration),
@@ -46,9 +44,8 @@ pub enum Every {
     Never,
 }
 
-/// The settings of a [`Checkpointer`](crate::Checkpointer). Start from the default.
+/// The settings of a [`Checkpointer`](crate::Checkpointer).
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Config {
     /// Ten minutes by default.
     pub every: Every,

@@ -11,7 +11,6 @@ use crate::Mode;
 
 /// What asked for a checkpoint or a stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Reason {
     /// A resource limit was reached.
     Limit,
@@ -51,7 +50,6 @@ impl fmt::Display for Reason {
 
 /// A checkpoint that is durable.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Saved {
     /// Its number, which only grows within a folder.
     pub generation: u64,
@@ -73,7 +71,6 @@ pub struct Saved {
 
 /// Something that happened. All but [`Event::Saved`] are warnings, and the program goes on.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Event {
     /// A checkpoint is durable.
     Saved(Saved),

@@ -21,7 +21,6 @@ const RETRIES: usize = 3;
 
 /// What a checkpoint says about itself.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Summary {
     /// Its number.
     pub generation: u64,
@@ -45,7 +44,6 @@ pub struct Summary {
 
 /// One state, channel or file in a checkpoint.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Part {
     /// Which of the three it is.
     pub kind: Kind,
@@ -87,7 +85,6 @@ impl Summary {
 
 /// One generation in a folder.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Generation {
     /// Its number.
     pub number: u64,

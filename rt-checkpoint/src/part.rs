@@ -13,7 +13,6 @@ use crate::region::Region;
 /// What a part of a checkpoint holds.
 // The order of the variants is part of the manifest's format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Kind {
     /// The state of one thread.
     State,

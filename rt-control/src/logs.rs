@@ -24,7 +24,6 @@ const NOT_SAVED: &str = "a checkpoint was not saved";
 
 /// A line of `events.jsonl`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Event {
     /// When it happened.
     pub time: Time,

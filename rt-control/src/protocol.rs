@@ -17,7 +17,6 @@ pub(crate) const LONGEST_REPLY: usize = 64 << 20;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 #[allow(missing_docs)] // Each variant describes its fields.
-#[non_exhaustive]
 pub enum Request {
     /// Nothing but the status.
     Status,

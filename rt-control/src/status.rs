@@ -11,7 +11,6 @@ use crate::Time;
 /// A job or a supervisor at one time. What is unknown is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Status {
     /// The last part of its folder, or what its supervisor calls it.
     pub name: String,
@@ -107,7 +106,6 @@ pub struct Status {
 /// What answers for a folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Kind {
     /// A program that links qoe.
     #[default]
@@ -124,7 +122,6 @@ pub enum Kind {
 /// Where a job is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum State {
     /// It waits for a supervisor, or Slurm, to start it.
     Queued,
@@ -176,7 +173,6 @@ impl State {
 /// The ceilings that a supervisor puts on a job. `None` is no ceiling.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Allocation {
     /// On its CPU limit.
     pub cpu_cores: Option<f64>,
@@ -212,7 +208,6 @@ impl Allocation {
 /// What a shared job has used, and what that costs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Account {
     /// `high`, `medium` or `low`.
     pub class: String,
@@ -229,7 +224,6 @@ pub struct Account {
 /// A run's place in Slurm. Only `id` is known of a job that `qoe submit` has not started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct SlurmJob {
     /// Its id, as in `8812` or, for a task of an array, `8812_3`.
     pub id: String,
@@ -262,7 +256,6 @@ impl SlurmJob {
 /// CPU and memory that a supervisor's jobs leave free for a time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Reservation {
     /// Its name.
     pub name: String,
@@ -279,7 +272,6 @@ pub struct Reservation {
 /// The use of one domain.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct DomainUse {
     /// Its path.
     pub name: String,
@@ -297,7 +289,7 @@ impl DomainUse {
         let unit = match unit {
             Unit::Bytes => "bytes",
             Unit::Microseconds => "microseconds",
-            _ => "count",
+            Unit::Count => "count",
         };
         Self { name: name.to_owned(), unit: unit.to_owned(), used, limit }
     }
@@ -306,7 +298,6 @@ impl DomainUse {
 /// A checkpoint that is durable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Checkpoint {
     /// Its number.
     pub generation: u64,
@@ -322,7 +313,6 @@ pub struct Checkpoint {
 
 /// Something that was said, and when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Note {
     /// When.
     pub time: Time,

@@ -7,7 +7,6 @@ use crate::Moment;
 
 /// What becomes of a request that a constraint does not allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum OnLimit {
     /// It is refused at once.
     Deny,
@@ -197,13 +196,7 @@ impl History {
 }
 
 /// The operator's terms for one domain. The default imposes nothing.
-///
-/// ```
-/// let mut terms = rt_core::operator::Terms::default();
-/// terms.limit = Some(4);
-/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Terms {
     /// The most that the domain and its children may hold together.
     pub limit: Option<u64>,

@@ -4,9 +4,7 @@
 //! use rt_core::Domain;
 //! use rt_core::operator::{self, Terms};
 //!
-//! let mut terms = Terms::default();
-//! terms.limit = Some(4);
-//! operator::set_terms("licences", terms);
+//! operator::set_terms("licences", Terms { limit: Some(4), ..Terms::default() });
 //! let licences = Domain::builder("licences").limit(8).build();
 //! assert_eq!(licences.limit(), Some(4));
 //! operator::set_terms("licences", Terms::default());
@@ -50,7 +48,6 @@ pub fn replace_terms<P: AsRef<str>>(terms: impl IntoIterator<Item = (P, Terms)>)
 
 /// A domain and its state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Declared {
     /// The domain.
     pub domain: Domain,

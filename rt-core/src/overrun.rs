@@ -7,7 +7,6 @@ use crate::local::{self, Unaccounted};
 
 /// A domain is over its limit, through use that was not refused. Idle credit is not counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Overrun {
     /// The domain. Its [`name`](Domain::name) is a `&'static str`, and costs no lock.
     pub domain: Domain,

@@ -6,7 +6,6 @@ use crate::{Domain, Guard, Refusal, local, registry};
 
 /// The unit that a resource is counted in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Unit {
     /// Whole things, such as threads or licences.
     Count,
@@ -67,7 +66,6 @@ impl Default for Attributes {
 /// assert_eq!(cache.parent(), Some(Resource::Memory.root()));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Resource {
     /// `memory`: bytes from the [`Allocator`](crate::Allocator).
     Memory,

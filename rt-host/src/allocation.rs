@@ -15,7 +15,6 @@ use crate::membership::Cgroup;
 
 /// The part of a node that Slurm has given to a job. What it has not named is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct SlurmAllocation {
     /// The CPUs of this task, or else those of the job on this node.
     pub cpu: Option<Cores>,

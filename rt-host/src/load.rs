@@ -55,7 +55,6 @@ fn sum(stat: &str, cores: &BTreeSet<usize>) -> Option<CoreTimes> {
 
 /// The threads that want a core, on the whole machine.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct LoadAverage {
     /// The one-minute average, which also counts threads that wait for a disk.
     pub minute: f64,

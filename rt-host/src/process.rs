@@ -15,7 +15,6 @@ use crate::files::parse;
 
 /// Raw counters of this process, without its children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Usage {
     /// Resident anonymous and shared memory, and what is swapped out. File cache is not counted.
     pub memory: Bytes,
@@ -40,7 +39,6 @@ pub fn usage() -> Option<Usage> {
 
 /// How many descriptors this process has open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Descriptors {
     /// All that are not sockets: also pipes, terminals and the like.
     pub files: u64,
@@ -66,7 +64,6 @@ pub fn descriptors() -> Option<Descriptors> {
 
 /// A thread of this process.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Thread {
     /// The kernel's id, as `gettid` gives it.
     pub id: i32,

@@ -11,7 +11,6 @@ use serde::Serialize;
 
 /// Whether one thing works here.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// A name that stays the same, such as `cpu` or `direct_io`.
     pub name: &'static str,

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 
 /// A failure. Its message names the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The policy or the pattern is not valid.
     #[error("{0}")]
     Invalid(String),
     /// The program cannot be started.
     #[error("cannot run {program:?}: {source}\n  help: {}", remedy(program, source))]
-    #[non_exhaustive]
     Spawn {
         /// As it was given.
         program: OsString,
@@ -37,7 +35,6 @@ pub enum Error {
     Interrupted(i32),
     /// The system refused.
     #[error("cannot {attempt}: {source}")]
-    #[non_exhaustive]
     System {
         /// What was tried.
         attempt: String,

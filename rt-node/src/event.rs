@@ -11,11 +11,9 @@ use serde::Serialize;
 /// A line of `events.jsonl`. Those that a linked program also writes have the same names and fields.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-#[non_exhaustive]
 #[allow(missing_docs)] // The manual describes the fields, as part of the format.
 pub enum Event {
     /// The job's first process runs.
-    #[non_exhaustive]
     Started {
         kind: Kind,
         process: u32,
@@ -27,36 +25,26 @@ pub enum Event {
         policy: Option<String>,
     },
     /// Work is counted in this from now on: `output`, `io_bytes` or `cpu_s`.
-    #[non_exhaustive]
     ProgressSource { source: &'static str },
     /// The pace has changed.
-    #[non_exhaustive]
     PhaseChange { from_per_s: f64, to_per_s: f64 },
     /// Progress has ceased.
-    #[non_exhaustive]
     Stall { idle_s: f64 },
     /// Progress has come back.
-    #[non_exhaustive]
     Recovery { idle_s: f64 },
     /// A rule has fired, or a limit stops the job.
-    #[non_exhaustive]
     Rule { action: String, reason: String },
     /// The balloon has decided. `unlogged` is always zero.
-    #[non_exhaustive]
     Balloon { action: &'static str, limit_cores: Option<f64>, reason: String, unlogged: u64 },
     /// An edit of the policy is in force.
     PolicyReloaded,
     /// The user has set these limits.
-    #[non_exhaustive]
     Set { settings: Vec<String> },
     /// A supervisor has changed the job's allocation.
-    #[non_exhaustive]
     Allotted { reason: String },
     /// Something does not work as it was asked to.
-    #[non_exhaustive]
     Warning { message: String },
     /// The job has ended; if it is `stopped`, after it was asked to.
-    #[non_exhaustive]
     Ended { status: u8, message: Option<String>, stopped: bool },
 }
 
@@ -70,7 +58,6 @@ impl Event {
             PhaseChange { from, to } => Some(Self::PhaseChange { from_per_s: from, to_per_s: to }),
             Stall { idle } => Some(Self::Stall { idle_s: idle.as_secs_f64() }),
             Recovery { idle } => Some(Self::Recovery { idle_s: idle.as_secs_f64() }),
-            _ => None,
         }
     }
 

@@ -113,8 +113,10 @@ impl Steering {
         let cpu = Cores::new((used.cpu_time - cpu_then).div_duration_f64(now - then));
         let limit = |path: &str| self.policy.terms(path).and_then(|terms| terms.limit);
         let read = |path: &str| match path {
-            MEMORY => Some(Reading::new(used.memory?.get(), limit(path))),
-            CPU_TIME => Some(Reading::new(used.cpu_time.as_micros() as u64, limit(path))),
+            MEMORY => Some(Reading { used: used.memory?.get(), limit: limit(path) }),
+            CPU_TIME => {
+                Some(Reading { used: used.cpu_time.as_micros() as u64, limit: limit(path) })
+            }
             _ => None,
         };
         let mut orders = Orders::default();
@@ -184,9 +186,14 @@ impl Steering {
 
     /// Lets the balloon decide on the [quota](Self::quota).
     pub(crate) fn inflate(&mut self, now: Duration, available: Cores, log: &mut Vec<Event>) {
-        let mut sample =
-            CpuSample::new(Moment::ORIGIN + now, self.report.done, self.last.1, available);
-        sample.total = self.report.total;
+        let sample = CpuSample {
+            now: Moment::ORIGIN + now,
+            work: self.report.done,
+            cpu_time: self.last.1,
+            available,
+            total: self.report.total,
+            elastic: false,
+        };
         let Some(decision) = self.balloon.as_mut().and_then(|it| it.decide(&sample)) else {
             return;
         };

@@ -54,7 +54,6 @@ const MAX_KEEP: u32 = 1_000_000;
 
 /// When and how checkpoints are made.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct CheckpointPolicy {
     /// When one is due.
     pub every: Every,
@@ -76,7 +75,6 @@ pub struct CheckpointPolicy {
 
 /// When a periodic checkpoint is due.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Every {
     /// After this time, which is above zero.
     Time(Duration),
@@ -90,7 +88,6 @@ pub enum Every {
 
 /// How the state is captured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum CheckpointMode {
     /// In whichever way costs least.
     Auto,

@@ -15,7 +15,6 @@ const HEAP: &str = "heap";
 
 /// A supervisor's ceilings. They only ever lower a limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Ceilings {
     /// On `resources.cpu.limit`. It also switches the balloon off, which would fight it.
     pub cpu: Option<Cores>,
@@ -23,13 +22,6 @@ pub struct Ceilings {
     pub memory: Option<Bytes>,
     /// On `heap.max`. If the file has no section `heap`, heaps take all of this.
     pub heap: Option<Bytes>,
-}
-
-impl Ceilings {
-    /// These ceilings, and no other.
-    pub fn new(cpu: Option<Cores>, memory: Option<Bytes>, heap: Option<Bytes>) -> Self {
-        Self { cpu, memory, heap }
-    }
 }
 
 /// A limit that the user has set. `None` lifts it.

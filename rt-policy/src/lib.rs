@@ -55,4 +55,4 @@ pub use rules::{Action, Decision, Reading, Rule, RuleEngine};
 pub use tasks::{Placement, RoiPolicy, TasksPolicy};
 pub use terms::{Mean, Terms};
 pub use units::{Rate, amount};
-pub use yields::{Estimate, Verdict, Yield};
+pub use yields::{Estimate, Yield, YieldKind};

@@ -40,7 +40,6 @@ pub(crate) const KEYS: &[Key] = &[
 /// # Ok::<(), rt_policy::PolicyError>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Policy {
     /// The built-in resources that the file names, and the domains beneath them, by paths such as
     /// `memory` and `memory/cache`. A parent comes before its children.

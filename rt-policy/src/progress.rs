@@ -21,7 +21,6 @@ pub(crate) const KEYS: &[Key] = &[
 
 /// How progress is measured.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ProgressPolicy {
     /// The time over which the recent rate is measured.
     pub window: Duration,

@@ -81,7 +81,6 @@ const MAX_THREADS: u32 = 100_000;
 
 /// Where a program's tasks run.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct TasksPolicy {
     /// Which worker gets the next task. `None` is `auto`: a profile of the tasks decides.
     pub placement: Option<Placement>,
@@ -101,7 +100,6 @@ pub struct TasksPolicy {
 
 /// A way to choose a task's worker. It displays as its name in a policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Placement {
     /// Each worker in turn.
     RoundRobin,
@@ -128,7 +126,6 @@ impl fmt::Display for Placement {
 
 /// The return on investment for which workers are added.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct RoiPolicy {
     /// The return for each node must be over this.
     pub threshold: Fraction,

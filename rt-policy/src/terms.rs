@@ -21,7 +21,6 @@ pub(crate) const MAX_SAMPLES: u32 = 1_000_000;
 
 /// What a policy allows one domain. Amounts are in the base [`Unit`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Terms {
     /// The unit of the amounts. It is `None` for a domain of the program's own if the policy
     /// gives no amount for it or for a domain above it.
@@ -41,7 +40,6 @@ pub struct Terms {
 
 /// Requests are refused while the mean of the last `samples` is above `limit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Mean {
     /// The highest mean that is allowed, in base units.
     pub limit: u64,

@@ -12,7 +12,6 @@ const STUDENT: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.
 /// assert_eq!((time.mean, (time.noise * 10.0).round()), (10.0, 25.0));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Estimate {
     /// The likeliest value.
     pub mean: f64,
@@ -60,19 +59,18 @@ impl Estimate {
 /// What a strategy saves of a resource and loses in time, as shares of a baseline's.
 ///
 /// ```
-/// use rt_policy::{Estimate, Verdict, Yield};
+/// use rt_policy::{Estimate, YieldKind, Yield};
 ///
 /// let exact = |mean| Estimate::new(mean, 0.0);
-/// let smaller = Yield::new(exact(0.457), exact(0.076));
-/// let smaller_and_faster = Yield::new(exact(0.2), exact(-0.03));
+/// let smaller = Yield { savings: exact(0.457), degradation: exact(0.076) };
+/// let smaller_and_faster = Yield { savings: exact(0.2), degradation: exact(-0.03) };
 /// assert_eq!(format!("{:.1}", smaller.ratio().unwrap()), "6.0");
 ///
 /// let mut all = [smaller, smaller_and_faster];
 /// all.sort_by(Yield::best_first);
-/// assert_eq!(all.map(|each| each.verdict()), [Verdict::Free, Verdict::Trade]);
+/// assert_eq!(all.map(|each| each.kind()), [YieldKind::Free, YieldKind::Trade]);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Yield {
     /// The share of the resource that is saved. It is negative if more is used.
     pub savings: Estimate,
@@ -82,7 +80,7 @@ pub struct Yield {
 
 /// The kinds of [`Yield`], from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum YieldKind {
     /// It saves, at no cost that stands out from the noise.
     Free,
     /// It saves, and costs time.
@@ -92,11 +90,6 @@ pub enum Verdict {
 }
 
 impl Yield {
-    /// A yield from its two parts.
-    pub fn new(savings: Estimate, degradation: Estimate) -> Self {
-        Self { savings, degradation }
-    }
-
     /// Compares a strategy's use of the resource and its time with the baseline's.
     /// `None` unless both of the baseline's figures are above zero.
     pub fn between(
@@ -104,36 +97,36 @@ impl Yield {
         (used, time): (Estimate, Estimate),
     ) -> Option<Self> {
         let more = used.relative_to(baseline_use)?;
-        Some(Self::new(
-            Estimate::new(0.0 - more.mean, more.noise),
-            time.relative_to(baseline_time)?,
-        ))
+        Some(Self {
+            savings: Estimate::new(0.0 - more.mean, more.noise),
+            degradation: time.relative_to(baseline_time)?,
+        })
     }
 
     /// Which kind of yield this is.
-    pub fn verdict(&self) -> Verdict {
+    pub fn kind(&self) -> YieldKind {
         match (self.savings.least() > 0.0, self.degradation.least() > 0.0) {
-            (true, false) => Verdict::Free,
-            (true, true) => Verdict::Trade,
-            (false, _) => Verdict::NoSavings,
+            (true, false) => YieldKind::Free,
+            (true, true) => YieldKind::Trade,
+            (false, _) => YieldKind::NoSavings,
         }
     }
 
-    /// Savings over degradation. Only a [`Verdict::Trade`] has one: elsewhere the quotient is near
+    /// Savings over degradation. Only a [`YieldKind::Trade`] has one: elsewhere the quotient is near
     /// its pole, or its sign misleads.
     pub fn ratio(&self) -> Option<f64> {
-        (self.verdict() == Verdict::Trade).then(|| self.savings.mean / self.degradation.mean)
+        (self.kind() == YieldKind::Trade).then(|| self.savings.mean / self.degradation.mean)
     }
 
     /// The order of merit, for `sort_by`: the free by their savings, then the trades by their
     /// ratio, then those that save nothing by their time.
     pub fn best_first(&self, other: &Self) -> Ordering {
-        let merit = |of: &Self| match of.verdict() {
-            Verdict::Free => of.savings.mean,
-            Verdict::Trade => of.savings.mean / of.degradation.mean,
-            Verdict::NoSavings => -of.degradation.mean,
+        let merit = |of: &Self| match of.kind() {
+            YieldKind::Free => of.savings.mean,
+            YieldKind::Trade => of.savings.mean / of.degradation.mean,
+            YieldKind::NoSavings => -of.degradation.mean,
         };
-        (self.verdict().cmp(&other.verdict()))
+        (self.kind().cmp(&other.kind()))
             .then(merit(other).total_cmp(&merit(self)))
             .then(other.savings.mean.total_cmp(&self.savings.mean))
             .then(self.degradation.mean.total_cmp(&other.degradation.mean))

@@ -34,7 +34,6 @@ const FAILURES_IN_A_ROW: u64 = 5;
 
 /// A cluster but for its size, and what it charges.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Setup {
     /// The cores of one machine, or `None` for one pool of all cores.
     pub machine_cores: Option<u64>,
@@ -53,7 +52,6 @@ pub struct Setup {
 
 /// A reservation that recurs, such as for a course, urgent work or maintenance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Routine {
     /// The time from one start to the next, and from the first job to the first.
     pub every: Duration,
@@ -99,7 +97,6 @@ impl Target {
 
 /// The answer of [`Setup::smallest`].
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Sizing {
     /// The least cores that were found to meet the target.
     pub cores: u64,

@@ -14,6 +14,5 @@ pub fn news(event: &Event) -> Option<String> {
             format!("warning: stalled, with no progress for {}", roughly(idle))
         }
         Event::Recovery { idle } => format!("making progress again after {}", roughly(idle)),
-        _ => return None,
     })
 }

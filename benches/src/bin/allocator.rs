@@ -15,9 +15,7 @@ const LIMIT: usize = 1 << 40;
 
 fn main() {
     let mut suite = Suite::from_args();
-    let mut terms = Terms::default();
-    terms.limit = Some(LIMIT as u64);
-    operator::set_terms("memory", terms);
+    operator::set_terms("memory", Terms { limit: Some(LIMIT as u64), ..Terms::default() });
     for (threads, label) in [(1, "1 thread"), (2, "2 threads")] {
         let case = format!("allocate and free, {label}");
         if !suite.wants(&case) {

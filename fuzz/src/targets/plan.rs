@@ -40,8 +40,7 @@ pub(super) fn jobs_at(path: &Path) -> bool {
 pub(crate) fn table(bytes: &[u8]) -> bool {
     let dir = folder_with(&["table"], bytes);
     let path = &dir.path().join("table");
-    let mut everything = Size::default();
-    (everything.disk, everything.gpus) = (Some(Bytes::new(1)), Some(1));
+    let everything = Size { disk: Some(Bytes::new(1)), gpus: Some(1), ..Size::default() };
     let machine = [("cores", "32"), ("memory", "64GiB")].map(|(a, b)| (a.into(), b.into()));
     let outcomes = [
         accepted(Order::read(path, Size::default(), Size::default())).is_some(),

@@ -88,7 +88,6 @@ impl Details {
                 Kind::State => "state",
                 Kind::Channel => "channel",
                 Kind::File => "file",
-                _ => "part",
             },
             name: part.name.clone(),
             rank: part.rank,

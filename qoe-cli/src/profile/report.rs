@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rt_core::{Bytes, Fraction};
 use rt_node::profile::{self, Analysis, Setting};
-use rt_policy::{Estimate, Verdict};
+use rt_policy::{Estimate, YieldKind};
 use serde::Serialize;
 
 use crate::output::{columns, printable};
@@ -69,10 +69,10 @@ impl Row {
                 let [a, b] = [it.savings, it.degradation].map(|part| part.noise / part.mean);
                 row.merit()?.ratio().map(|mean| Figure { mean, noise: mean * a.hypot(b) })
             }),
-            verdict: row.merit().map(|it| match it.verdict() {
-                Verdict::Free => "free",
-                Verdict::Trade => "trade",
-                Verdict::NoSavings => "no_savings",
+            verdict: row.merit().map(|it| match it.kind() {
+                YieldKind::Free => "free",
+                YieldKind::Trade => "trade",
+                YieldKind::NoSavings => "no_savings",
             }),
         }
     }
@@ -87,7 +87,7 @@ impl Row {
             Setting::Cpu { share, cores } => {
                 format!("{} ({:.0}% of its use)", of_a_core(*cores), share * 100.0)
             }
-            other => other.to_string(),
+            Setting::Baseline => self.setting.to_string(),
         };
         let merit = match (self.r#yield, self.verdict) {
             (Some(Figure { mean, noise }), _) => format!("{mean:.2} ± {noise:.2}"),

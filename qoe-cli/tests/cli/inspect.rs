@@ -39,8 +39,7 @@ struct Scratch(TempDir);
 impl Scratch {
     fn new(name: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let mut config = Config::default();
-        config.mode = Mode::Serial;
+        let config = Config { mode: Mode::Serial, ..Config::default() };
         let restored = Folder::lock(dir.path().join("run")).unwrap().restore().unwrap();
         let checkpointer = Checkpointer::start(restored, config, Arc::new(Noting)).unwrap();
         let field = |name: &str, len| (name.to_owned(), Array::from_fn(len, |index| index as f64));

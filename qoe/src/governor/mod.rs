@@ -104,11 +104,14 @@ impl<'a> Governor<'a> {
         if !self.limiter.is_ours() {
             return;
         }
-        let used = self.limiter.cpu_time();
-        let mut sample =
-            CpuSample::new(Moment::ORIGIN + elapsed, Totals::now().work(), used, available);
-        sample.total = self.runtime.ties.total.lock().map(|total| total as f64);
-        sample.elastic = is_elastic;
+        let sample = CpuSample {
+            now: Moment::ORIGIN + elapsed,
+            cpu_time: self.limiter.cpu_time(),
+            work: Totals::now().work(),
+            available,
+            total: self.runtime.ties.total.lock().map(|total| total as f64),
+            elastic: is_elastic,
+        };
         if let Some(decision) = balloon.decide(&sample) {
             self.log.record(&self.runtime.ties.journal, elapsed, &decision);
         }

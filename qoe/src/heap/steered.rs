@@ -75,7 +75,7 @@ impl Steered {
             name: name.to_owned(),
             heap,
             rule: policy.resize.name(),
-            resizer: Resizer::new(policy, default_max, &reading(&usage, now)),
+            resizer: Resizer::new(policy, default_max, &reading(usage, now)),
             usage,
             total: None,
             allowance: None,
@@ -90,7 +90,7 @@ impl Steered {
 
     pub(super) fn follow(&mut self, (policy, default_max): (&HeapPolicy, Bytes), now: Moment) {
         self.rule = policy.resize.name();
-        self.resizer.follow(policy, default_max, &reading(&self.usage, now));
+        self.resizer.follow(policy, default_max, &reading(self.usage, now));
     }
 
     pub(super) fn is(&self, heap: *const dyn Heap) -> bool {
@@ -115,8 +115,8 @@ impl Steered {
     pub(super) fn steer(&mut self, now: Moment, journal: &Journal) {
         self.held_down.take_if(|(_, until)| now >= *until);
         let ceiling = self.allowance.into_iter().chain(self.held_down.map(|(size, _)| size)).min();
-        let mut reading = reading(&self.usage, now);
-        reading.total = self.total.map(|total| total as f64);
+        let total = self.total.map(|total| total as f64);
+        let reading = HeapReading { total, ..reading(self.usage, now) };
         if let Some(last) = self.resizer.decide(&reading, ceiling) {
             let (from, count) = self.untold.take().map_or((last.from, 0), |so| (so.from, so.count));
             self.untold = Some(Untold { from, count: count + 1, last });
@@ -177,17 +177,6 @@ impl Steered {
     }
 }
 
-fn reading(usage: &Usage, now: Moment) -> HeapReading {
-    let mut reading = HeapReading::default();
-    reading.at = now;
-    reading.work = Totals::now().work();
-    reading.size = usage.size;
-    reading.live = usage.live;
-    reading.waiting = usage.waiting;
-    reading.allocated = usage.allocated;
-    reading.collections = usage.collections;
-    reading.collecting = usage.collecting;
-    reading.unavoidable = usage.unavoidable;
-    reading.ample = usage.ample;
-    reading
+fn reading(usage: Usage, now: Moment) -> HeapReading {
+    HeapReading { at: now, work: Totals::now().work(), total: None, usage }
 }

@@ -26,11 +26,11 @@ pub(super) struct Allotted {
 
 /// The ceilings for `allocation`, in a program that has so many `heaps`.
 fn ceilings(allocation: Allocation, heaps: usize) -> Result<Ceilings, String> {
-    Ok(Ceilings::new(
-        allocation.cpu()?,
-        allocation.memory_bytes.map(Bytes::new),
-        allocation.heap_bytes.map(|all| Bytes::new((all / heaps.max(1) as u64).max(1))),
-    ))
+    Ok(Ceilings {
+        cpu: allocation.cpu()?,
+        memory: allocation.memory_bytes.map(Bytes::new),
+        heap: allocation.heap_bytes.map(|all| Bytes::new((all / heaps.max(1) as u64).max(1))),
+    })
 }
 
 impl Monitor<'_> {

@@ -73,7 +73,6 @@ fn tell(journal: &Journal, event: &rt_progress::Event) {
         PhaseChange { from, to } => Event::PhaseChange { from_per_s: from, to_per_s: to },
         Stall { idle } => Event::Stall { idle_s: idle.as_secs_f64() },
         Recovery { idle } => Event::Recovery { idle_s: idle.as_secs_f64() },
-        _ => return,
     });
     if let Some(line) = rt_screen::news(event) {
         journal.say(line);

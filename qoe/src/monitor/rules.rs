@@ -41,7 +41,7 @@ impl Rules {
 
 fn read(path: &str) -> Option<Reading> {
     let domain = operator::find(path)?;
-    Some(Reading::new(domain.used(), domain.limit()))
+    Some(Reading { used: domain.used(), limit: domain.limit() })
 }
 
 fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
@@ -65,6 +65,6 @@ fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
         Action::ShrinkHeap => runtime.heaps.shrink(),
         Action::Suspend(time) => suspension::begin(time, alarm),
         Action::Call(name) => runtime.callbacks.call(&name, reason),
-        _ => {}
+        Action::Log => {}
     }
 }

@@ -10,7 +10,6 @@ use super::format::Tag;
 use super::reader::{Cursor, NameId, Reader};
 
 /// An array in a state that is being shown.
-#[non_exhaustive]
 pub struct ArrayView<'a> {
     /// As in `fields[2].pressure`, and empty if the array is the whole state. It holds the state's
     /// own names and keys, so it is not fit for a file name as it stands.

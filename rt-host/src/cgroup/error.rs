@@ -9,7 +9,6 @@ use super::Control;
 
 /// Why a [`Control`] is not available. The message names the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Obstacle {
     /// The batch system owns the cgroups of its jobs.
     #[error("this is a Slurm job, whose cgroups are Slurm's to manage; ask Slurm for the limit")]
@@ -60,11 +59,9 @@ impl From<Error> for Obstacle {
 
 /// A failure to make, read or change a cgroup.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The control is not available.
     #[error("the {control} controller cannot be used: {obstacle}")]
-    #[non_exhaustive]
     Unavailable {
         /// What was needed.
         control: Control,
@@ -73,7 +70,6 @@ pub enum Error {
     },
     /// The kernel refused.
     #[error("cannot {attempt} {path:?}: {source}")]
-    #[non_exhaustive]
     File {
         /// What was tried, with the value.
         attempt: String,
@@ -84,7 +80,6 @@ pub enum Error {
     },
     /// The limit would have had the kernel kill a process at once.
     #[error("cannot limit memory to {limit}, since {used} is in use; stop the job first")]
-    #[non_exhaustive]
     MemoryInUse {
         /// The limit that was asked for.
         limit: Bytes,
@@ -93,7 +88,6 @@ pub enum Error {
     },
     /// The set of cores is empty, or has one that this process may not use.
     #[error("cannot run on the cores [{asked}]; choose from {allowed}")]
-    #[non_exhaustive]
     Cores {
         /// The list that was asked for.
         asked: String,

@@ -67,7 +67,6 @@ pub const USUAL_WEIGHT: u16 = 100;
 
 /// Something that a cgroup can do, if the machine lets it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Control {
     /// A quota and a weight, and the counters of CPU time and throttling.
     Cpu,
@@ -103,7 +102,6 @@ impl fmt::Display for Control {
 
 /// Raw counters of a cgroup and those beneath it. Each is `None` without its [`Control`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Counters {
     /// User and system time, including that of processes which have exited.
     pub cpu_time: Option<Duration>,

@@ -10,7 +10,6 @@ use crate::membership;
 
 /// Whether this process could enforce one [`Control`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Capability {
     /// What is asked about.
     pub control: Control,

@@ -104,7 +104,7 @@ impl Job {
         why: Option<String>,
     ) -> Result<(), String> {
         let (cpu, memory) = (allocation.cpu()?, allocation.memory_bytes.map(Bytes::new));
-        self.layers.ceilings = Ceilings::new(cpu, memory, None);
+        self.layers.ceilings = Ceilings { cpu, memory, heap: None };
         (self.told.allocation, self.told.supervisor) = (Some(allocation), supervisor);
         self.news.extend(why.map(|reason| Event::Allotted { reason }));
         let idle = self.settle();

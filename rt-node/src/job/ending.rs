@@ -17,7 +17,6 @@ const LINGER: Duration = Duration::from_secs(1);
 
 /// What a finished job leaves.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Ending {
     /// The exit status of the first process, or 128 and the number of the signal that ended it.
     pub status: u8,

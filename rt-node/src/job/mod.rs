@@ -40,7 +40,6 @@ const READING_SHARE: u32 = 100;
 
 /// What a look at a job has found.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Update {
     /// The time since the start.
     pub elapsed: Duration,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use rt_core::{Cores, Fraction};
-use rt_policy::{Estimate, HeapRule, Policy, Verdict, Yield};
+use rt_policy::{Estimate, HeapRule, Policy, Yield, YieldKind};
 use serde::{Deserialize, Serialize};
 
 use super::record::{Run, Series};
@@ -18,7 +18,6 @@ const NEGLIGIBLE: f64 = 0.05;
 /// What a run is under, besides the given policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Setting {
     /// All the CPU, and heaps at their maximum.
     Baseline,
@@ -74,7 +73,6 @@ impl fmt::Display for Setting {
 
 /// What the runs of one setting have shown of one resource.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Row {
     /// What they were under.
     pub setting: Setting,
@@ -90,7 +88,7 @@ impl Row {
     /// The comparison by which it is ranked. Noise alone must not make a setting look free.
     pub fn merit(&self) -> Option<Yield> {
         self.against_baseline.map(|it| match it.degradation.mean {
-            cost @ NEGLIGIBLE.. => Yield::new(it.savings, Estimate::new(cost, 0.0)),
+            cost @ NEGLIGIBLE.. => Yield { degradation: Estimate::new(cost, 0.0), ..it },
             _ => it,
         })
     }
@@ -98,7 +96,6 @@ impl Row {
 
 /// The outcome of a profile.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Analysis {
     /// The baseline and then each heap rule, the best first. It is empty if there are no heaps.
     pub heap: Vec<Row>,
@@ -131,7 +128,7 @@ impl Analysis {
             notes.push("a run takes under a second, too short for a CPU limit to show".to_owned());
         }
         let yields = || heap.iter().chain(&cpu).filter_map(|row| row.against_baseline);
-        if yields().any(|it| it.verdict() == Verdict::Free && it.degradation.noise > 0.1) {
+        if yields().any(|it| it.kind() == YieldKind::Free && it.degradation.noise > 0.1) {
             notes.push("noise may hide a cost of over 10%; profile again to add runs".to_owned());
         }
         let runs = series.first().map_or(0, |baseline| baseline.runs.len());
@@ -146,7 +143,7 @@ impl Analysis {
         for rows in [&self.heap, &self.cpu] {
             let mut all = rows.iter().filter_map(|row| Some((row, row.against_baseline?)));
             if let Some((row, best)) = all
-                .find(|(_, it)| it.verdict() != Verdict::NoSavings && it.degradation.mean <= budget)
+                .find(|(_, it)| it.kind() != YieldKind::NoSavings && it.degradation.mean <= budget)
             {
                 budget = (1.0 + budget) / (1.0 + best.degradation.mean.max(0.0)) - 1.0;
                 chosen.push(row);
@@ -221,11 +218,11 @@ mod tests {
     fn a_large_cost_is_one_however_noisy() {
         let verdict = |cost| {
             let (savings, degradation) = (Estimate::new(0.4, 0.1), Estimate::new(cost, 1.0));
-            let against_baseline = Some(Yield::new(savings, degradation));
-            Row { against_baseline, ..analysis("").cpu.remove(1) }.merit().unwrap().verdict()
+            let against_baseline = Some(Yield { savings, degradation });
+            Row { against_baseline, ..analysis("").cpu.remove(1) }.merit().unwrap().kind()
         };
-        assert_eq!([-0.3, 0.0, 0.04].map(verdict), [Verdict::Free; 3]);
-        assert_eq!(verdict(0.75), Verdict::Trade);
+        assert_eq!([-0.3, 0.0, 0.04].map(verdict), [YieldKind::Free; 3]);
+        assert_eq!(verdict(0.75), YieldKind::Trade);
     }
 
     #[test]

@@ -30,7 +30,6 @@ const LEAST_CORES: f64 = 0.01;
 
 /// Runs one command again and again.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Profiler {
     /// What every run is under, and what the recommendation adds to.
     pub base: Policy,
@@ -44,7 +43,6 @@ pub struct Profiler {
 
 /// A run that is about to start.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Step {
     /// Its number from 1, and how many there are. The first run, which finds out what there is to
     /// measure and warms the caches, has neither.

@@ -24,7 +24,6 @@ const HANDOVER: Duration = Duration::from_secs(1);
 
 /// How a [`Supervisor`] behaves.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Options {
     /// Forget which jobs have run.
     pub fresh: bool,

@@ -56,7 +56,7 @@ impl Supervisor {
                 wish.stop.get_or_insert_with(|| cut(&format!("its supervisor says: {reason}")));
             }
             Action::Kill => wish.kill = true,
-            _ => {}
+            Action::Start { .. } | Action::Note(_) => {}
         }
         // A new supervisor is given all standing orders again, which are no news.
         let is_news = matches!(action, Action::Note(_))

@@ -16,7 +16,6 @@ const NAME: &str = "share";
 /// which is its status with the reservations, and with no job but one that was added.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Petition {
     /// Queue a job.
     Add {

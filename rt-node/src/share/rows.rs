@@ -56,7 +56,7 @@ impl Supervisor {
             (JobState::Finished, _) => State::Finished,
             (JobState::GivenUp, _) => State::Failed,
             (JobState::Cancelled, _) => State::Stopped,
-            _ => State::Queued,
+            (JobState::Queued | JobState::BackingOff, _) => State::Queued,
         };
         if job.state == JobState::Finished {
             row.done = row.total.or(row.done);

@@ -158,13 +158,14 @@ fn unrecorded(dir: &Path, was_orphaned: bool, attempt: &Attempt) -> Ending {
 
 fn sample(status: &Status) -> Sample {
     let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
-    let mut sample = Sample::default();
-    sample.elapsed = time(status.elapsed_s).unwrap_or_default();
-    sample.cpu_time = time(status.cpu_s).unwrap_or_default();
-    (sample.done, sample.total) = (status.done, status.total);
-    sample.memory = Bytes::new(status.resident_bytes.unwrap_or(0));
-    sample.heap = status.heap_bytes.map(Bytes::new);
-    sample.is_linked = status.can_save;
-    sample.save_cost = status.checkpoint.and_then(|newest| time(newest.durable_after_s));
-    sample
+    Sample {
+        elapsed: time(status.elapsed_s).unwrap_or_default(),
+        cpu_time: time(status.cpu_s).unwrap_or_default(),
+        done: status.done,
+        total: status.total,
+        memory: Bytes::new(status.resident_bytes.unwrap_or(0)),
+        heap: status.heap_bytes.map(Bytes::new),
+        is_linked: status.can_save,
+        save_cost: status.checkpoint.and_then(|newest| time(newest.durable_after_s)),
+    }
 }

@@ -65,7 +65,6 @@ pub struct Submission {
 
 /// What `sbatch` has said.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Accepted {
     /// The job's id. There is none with `--test-only`.
     pub job: Option<String>,

@@ -7,7 +7,6 @@ use serde::Serialize;
 
 /// The verdict, and all that it rests on.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// Whether the program resumes to the same results.
     #[serde(flatten)]
@@ -19,7 +18,6 @@ pub struct Report {
 
 /// What a verification has done and compared.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Record {
     /// The seed of the moments of the interruptions.
     pub seed: u64,
@@ -125,7 +123,6 @@ pub enum Doubt {
 
 /// A run that did not succeed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Failed {
     /// Its exit status, or 128 and the number of the signal that ended it.
     pub status: i32,
@@ -135,7 +132,6 @@ pub struct Failed {
 
 /// The first place at which a result differs.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Difference {
     /// The file, or `None` for standard output.
     pub file: Option<PathBuf>,
@@ -183,7 +179,6 @@ pub enum Symptom {
 
 /// A part of the results that was not compared.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct LeftOut {
     /// The file, or `None` for standard output.
     pub file: Option<PathBuf>,
@@ -225,7 +220,6 @@ pub enum Interruption {
 
 /// One job, from a fresh start through interruptions of one kind to its end.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Trial {
     /// How its runs were ended.
     pub by: Interruption,

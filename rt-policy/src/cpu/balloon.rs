@@ -51,7 +51,7 @@ enum State {
 ///     work += cores.min(1.0);
 ///     used += Duration::from_millis(100).mul_f64(cores);
 ///     let now = Moment::ORIGIN + Duration::from_millis(100) * tick;
-///     balloon.decide(&CpuSample::new(now, work, used, all));
+///     balloon.decide(&CpuSample { now, work, cpu_time: used, available: all, total: None, elastic: false });
 /// }
 /// assert!((0.95..1.15).contains(&balloon.limit().unwrap().get()));
 /// # Ok::<(), rt_policy::PolicyError>(())

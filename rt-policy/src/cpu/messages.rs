@@ -9,7 +9,6 @@ use super::Balloon;
 
 /// A job's counters at one moment, and what surrounds it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct CpuSample {
     /// The time, from an origin at the start of the run: a deadline counts from there.
     pub now: Moment,
@@ -26,16 +25,8 @@ pub struct CpuSample {
     pub elastic: bool,
 }
 
-impl CpuSample {
-    /// A sample of a job that has no total and is not elastic.
-    pub fn new(now: Moment, work: f64, cpu_time: Duration, available: Cores) -> Self {
-        Self { now, work, cpu_time, available, total: None, elastic: false }
-    }
-}
-
 /// What a [`Balloon`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum BalloonMove {
     /// It lowers the limit, on trial.
     Take,
@@ -64,7 +55,6 @@ impl BalloonMove {
 
 /// A decision of a [`Balloon`].
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct BalloonDecision {
     /// What it does.
     pub action: BalloonMove,

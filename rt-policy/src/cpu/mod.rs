@@ -73,7 +73,6 @@ const LAST_CORE: usize = 8191;
 
 /// The CPU that a job may use. The default sets nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct CpuPolicy {
     /// The most CPU: at least 1% of a core.
     pub limit: Option<Cores>,
@@ -87,7 +86,6 @@ pub struct CpuPolicy {
 
 /// The settings of a [`Balloon`].
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct BalloonPolicy {
     /// The least CPU that it leaves.
     pub min: Cores,
@@ -101,7 +99,6 @@ pub struct BalloonPolicy {
 
 /// What a [`Balloon`] keeps of a job's progress.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum BalloonTarget {
     /// The job takes at most this much longer than with the most CPU.
     Slowdown(Fraction),

@@ -26,7 +26,6 @@ pub struct Key {
 
 /// What a key holds, for the JSON Schema.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Shape {
     /// Text, such as this example.
     Text(&'static str),

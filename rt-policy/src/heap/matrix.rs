@@ -29,7 +29,6 @@ pub struct Matrix(pub(super) [Row; SHARES.len()]);
 /// How hard a [`Matrix`] pulls in each direction. It displays with their quotient, the bias, and
 /// their sum, the aggressiveness.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Norms {
     /// The sum of the positive entries, over 100.
     pub growth: f64,

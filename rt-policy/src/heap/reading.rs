@@ -1,12 +1,10 @@
 //! What a rule is told of a heap: [`HeapReading`].
 
-use std::time::Duration;
-
 use rt_core::{Bytes, Moment};
+use rt_heap::Usage;
 
-/// A heap's counters and the program's progress, at one moment. Start from the default.
+/// A heap's counters and the program's progress, at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct HeapReading {
     /// When it was read.
     pub at: Moment,
@@ -14,22 +12,8 @@ pub struct HeapReading {
     pub work: f64,
     /// The work that there is in all, if the program has said.
     pub total: Option<f64>,
-    /// The memory that the heap holds.
-    pub size: Bytes,
-    /// What was in use at the last collection.
-    pub live: Bytes,
-    /// The room beyond `live` that it needs in order to go on.
-    pub waiting: Bytes,
-    /// All that was ever allocated.
-    pub allocated: Bytes,
-    /// How many collections have ended.
-    pub collections: u64,
-    /// All the time spent collecting.
-    pub collecting: Duration,
-    /// The part of `collecting` that no limit would have saved.
-    pub unavoidable: Duration,
-    /// A limit at which it would have lost no time so far, if it can tell.
-    pub ample: Option<Bytes>,
+    /// The heap's counters.
+    pub usage: Usage,
 }
 
 /// What happened between two readings. Times are in seconds.
@@ -45,13 +29,13 @@ pub(super) struct Interval {
 
 impl HeapReading {
     pub(super) fn since(&self, earlier: &Self) -> Interval {
-        let collecting = self.collecting.saturating_sub(earlier.collecting);
-        let unavoidable = self.unavoidable.saturating_sub(earlier.unavoidable);
+        let collecting = self.usage.collecting.saturating_sub(earlier.usage.collecting);
+        let unavoidable = self.usage.unavoidable.saturating_sub(earlier.usage.unavoidable);
         Interval {
             seconds: self.at.saturating_since(earlier.at).as_secs_f64(),
             work: (self.work - earlier.work).max(0.0),
-            allocated: self.allocated.saturating_sub(earlier.allocated),
-            collections: self.collections.saturating_sub(earlier.collections),
+            allocated: self.usage.allocated.saturating_sub(earlier.usage.allocated),
+            collections: self.usage.collections.saturating_sub(earlier.usage.collections),
             collecting: collecting.as_secs_f64(),
             avoidable: collecting.saturating_sub(unavoidable).as_secs_f64(),
         }

@@ -15,16 +15,15 @@ use crate::{HeapPolicy, HeapReading, HeapRule};
 /// use rt_core::{Bytes, Moment};
 /// use rt_policy::{HeapPolicy, HeapReading, HeapRule, Matrix, Resizer};
 ///
-/// let mut policy = HeapPolicy::default();
-/// policy.resize = HeapRule::Matrix(Box::new(Matrix::M0));
+/// let policy = HeapPolicy { resize: HeapRule::Matrix(Box::new(Matrix::M0)), ..HeapPolicy::default() };
 /// let mut reading = HeapReading::default();
 /// let mut resizer = Resizer::new(&policy, Bytes::mib(350), &reading);
 /// assert_eq!(resizer.limit(), Bytes::mib(50));
 ///
 /// // A collection took 40% of the time, and found 80% of the heap live.
 /// reading.at = Moment::ORIGIN + Duration::from_secs(10);
-/// (reading.collections, reading.collecting) = (1, Duration::from_secs(4));
-/// reading.live = Bytes::mib(40);
+/// (reading.usage.collections, reading.usage.collecting) = (1, Duration::from_secs(4));
+/// reading.usage.live = Bytes::mib(40);
 /// assert_eq!(resizer.decide(&reading, None).unwrap().to, Bytes::mib(75));
 /// ```
 #[derive(Clone, Debug)]
@@ -46,7 +45,6 @@ pub struct Resizer {
 
 /// A new limit. It displays as the reason for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Resize {
     /// The limit until now.
     pub from: Bytes,
@@ -71,7 +69,7 @@ impl Resizer {
     pub fn new(policy: &HeapPolicy, default_max: Bytes, reading: &HeapReading) -> Self {
         let max = policy.max.unwrap_or(default_max).max(policy.min);
         // A heap that is already in use keeps its size until the rule has seen a reason to change.
-        let start = reading.size.clamp(policy.min, max);
+        let start = reading.usage.size.clamp(policy.min, max);
         let limit = if policy.resize == HeapRule::Fixed { max } else { start };
         Self {
             rule: policy.resize.clone(),
@@ -122,7 +120,7 @@ impl Resizer {
         let max = ceiling.map_or(self.max, |ceiling| ceiling.min(self.max));
         let mut why = if std::mem::take(&mut self.is_new) { Why::Policy } else { Why::Room };
         if let Some((chosen, reason)) = self.consult(reading, max) {
-            let needed = reading.live + reading.waiting;
+            let needed = reading.usage.live + reading.usage.waiting;
             self.wanted = chosen.max(needed).clamp(self.min, self.max);
             why = if needed > chosen { Why::Needed } else { reason };
         }
@@ -142,7 +140,7 @@ impl Resizer {
     fn consult(&mut self, reading: &HeapReading, max: Bytes) -> Option<(Bytes, Why)> {
         let cycle = reading.since(&self.collected);
         let collecting = Fraction::clamped(cycle.collecting / cycle.seconds);
-        let live = Fraction::clamped(reading.live.get() as f64 / self.limit.get() as f64);
+        let live = Fraction::clamped(reading.usage.live.get() as f64 / self.limit.get() as f64);
         let collection = (cycle.collections > 0).then(|| {
             self.collected = *reading;
             Why::Collection { collecting, live }
@@ -152,9 +150,8 @@ impl Resizer {
             HeapRule::Matrix(matrix) => {
                 collection.map(|why| (self.limit.scale(matrix.factor(collecting, live)), why))
             }
-            HeapRule::Balancer { time_price } => {
-                collection.map(|why| (self.balancer.limit(&cycle, reading.live, *time_price), why))
-            }
+            HeapRule::Balancer { time_price } => collection
+                .map(|why| (self.balancer.limit(&cycle, reading.usage.live, *time_price), why)),
             HeapRule::Auto { max_slowdown } => {
                 let bounds = self.min.min(max)..=max;
                 let bound = Fraction::clamped(max_slowdown.get() / self.heaps as f64);

@@ -42,7 +42,6 @@ const MAX_ENTRY: f64 = 1000.0;
 
 /// How each of a program's heaps is sized.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct HeapPolicy {
     /// The rule.
     pub resize: HeapRule,
@@ -54,7 +53,6 @@ pub struct HeapPolicy {
 
 /// What chooses a heap's limit.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum HeapRule {
     /// Always the maximum. This is the baseline for yield.
     Fixed,

@@ -31,7 +31,6 @@ const MAX_ACTIONS: usize = 100;
 
 /// What a rule asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Action {
     /// Report the reason.
     Log,

@@ -11,7 +11,6 @@ use crate::{Action, Rule};
 
 /// The use of one domain, in base units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Reading {
     /// What is in use; for what is never given back, the total so far.
     pub used: u64,
@@ -19,16 +18,8 @@ pub struct Reading {
     pub limit: Option<u64>,
 }
 
-impl Reading {
-    /// A reading of `used` under `limit`.
-    pub const fn new(used: u64, limit: Option<u64>) -> Self {
-        Self { used, limit }
-    }
-}
-
 /// An action that is due, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Decision {
     /// What to do.
     pub action: Action,
@@ -53,7 +44,7 @@ pub struct Decision {
 ///
 /// let text = "rules: [{ when: { domain: licences, above: 50% }, do: checkpoint }]";
 /// let mut engine = RuleEngine::new(&Policy::parse("policy.yaml", text)?.rules);
-/// let due = engine.decide(Moment::ORIGIN, None, |_path| Some(Reading::new(3, Some(4))));
+/// let due = engine.decide(Moment::ORIGIN, None, |_path| Some(Reading { used: 3, limit: Some(4) }));
 /// assert_eq!(due[0].action, Action::Checkpoint);
 /// assert_eq!(due[0].reason, "licences is at 75% of its limit, above 50%");
 /// # Ok::<(), rt_policy::PolicyError>(())

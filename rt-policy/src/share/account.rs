@@ -9,7 +9,6 @@ use super::utility::{Tenant, Utility};
 
 /// A job's use over all its attempts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Account {
     /// The CPU time that it has used.
     pub core_hours: f64,

@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Amounts;
 use super::needs::Room;
 
-/// CPU and memory that the jobs leave free for a time. Start from the default, or from a
+/// CPU and memory that the jobs leave free for a time. It usually comes from a
 /// [`ReservationSpec`](super::ReservationSpec).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Reservation {
     /// Its name. Another of that name replaces it.
     pub name: String,

@@ -10,7 +10,6 @@ use crate::ProgressPolicy;
 
 /// CPU and memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Amounts {
     /// The CPU.
     pub cpu: Cores,
@@ -27,7 +26,6 @@ impl Amounts {
 
 /// What the jobs share, and how.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Budget {
     /// The CPU of all jobs together. `None` is the machine's.
     pub cpu: Option<Cores>,
@@ -57,7 +55,6 @@ pub struct Bounds<T> {
 
 /// All that the arbiter is told of a job in advance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Needs {
     /// Its class.
     pub class: Class,

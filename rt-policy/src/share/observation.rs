@@ -6,7 +6,6 @@ use rt_core::Bytes;
 
 /// What has been seen of a job that has a process.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Observation {
     /// It lives, and these are its counters.
     Running(Sample),
@@ -16,9 +15,8 @@ pub enum Observation {
     Ended(Ending),
 }
 
-/// A job's counters. Start from the default. Values that make no sense are passed over.
+/// A job's counters. Values that make no sense are passed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Sample {
     /// The monotonic time, from any origin, at which `cpu_time` and `done` were read.
     pub elapsed: Duration,
@@ -54,7 +52,6 @@ impl Sample {
 
 /// How a job's process has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Ending {
     /// Its work is done.
     Finished,

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 /// One decision.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Order {
     /// The job's name, or `None` for a note on the whole machine.
     pub job: Option<String>,
@@ -28,7 +27,6 @@ impl Order {
 /// What a supervisor is to do.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Action {
     /// Start the job's command.
     Start {
@@ -54,7 +52,6 @@ pub enum Action {
 /// What a note is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Notice {
     /// The job has to wait.
     Queued,
@@ -82,7 +79,6 @@ pub enum Notice {
 
 /// A job's limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Allocation {
     /// Its quota, which its worker count follows.
     pub cpu: Cores,

@@ -11,7 +11,6 @@ use super::{Account, Allocation, Class};
 /// Where a job is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum JobState {
     /// It waits for room.
     Queued,
@@ -51,7 +50,6 @@ impl fmt::Display for JobState {
 
 /// One job, for a table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Standing {
     /// Its name.
     pub name: String,

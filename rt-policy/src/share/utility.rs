@@ -89,7 +89,6 @@ fn range(degradation: Fraction) -> usize {
 
 /// A job, as far as shrinking is concerned.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Tenant {
     /// What it has asked for.
     pub power: f64,

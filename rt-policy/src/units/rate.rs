@@ -12,7 +12,6 @@ const REMEDY: &str = "write an amount for each time, such as `50MiB/s`, `100/s` 
 
 /// An amount for each period. Neither is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Rate {
     /// The amount, in base units.
     pub amount: u64,

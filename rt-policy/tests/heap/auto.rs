@@ -73,10 +73,11 @@ impl Simulation {
             let time = (job.time)(limit, collecting) * noise(0.05);
             let reading = &mut self.reading;
             reading.at = reading.at + Duration::from_secs_f64(0.1 * self.load * time);
-            reading.collecting += Duration::from_secs_f64(0.1 * self.load * collecting);
-            reading.collections += 1;
+            reading.usage.collecting += Duration::from_secs_f64(0.1 * self.load * collecting);
+            reading.usage.collections += 1;
             reading.work += f64::from(job.counts_work);
-            (reading.size, reading.live) = (self.resizer.limit(), Bytes::mib(job.live as u64));
+            (reading.usage.size, reading.usage.live) =
+                (self.resizer.limit(), Bytes::mib(job.live as u64));
             self.resizer.decide(reading, None);
             self.limit()
         };
@@ -143,7 +144,7 @@ fn a_heap_that_knows_what_is_ample_is_not_taken_to_be_as_slow_at_the_maximum() {
     let tail = Job { collecting: |limit, _| if limit < 900.0 { 0.16 } else { 0.0 }, ..COLLECTED };
     let end = |seed, ample| {
         let mut simulation = Simulation::new(seed, 0.1);
-        simulation.reading.ample = ample;
+        simulation.reading.usage.ample = ample;
         simulation.run(&tail, 600).into_iter().fold(0.0, f64::max)
     };
     for seed in SEEDS {
@@ -208,7 +209,8 @@ fn a_limit_that_the_heap_has_not_reached_is_not_raised() {
     for second in 1..100 {
         let reading = &mut simulation.reading;
         reading.at = Moment::ORIGIN + Duration::from_secs(second);
-        (reading.collecting, reading.size) = (Duration::from_secs(second) / 2, Bytes::mib(20));
+        (reading.usage.collecting, reading.usage.size) =
+            (Duration::from_secs(second) / 2, Bytes::mib(20));
         assert_eq!(simulation.resizer.decide(reading, None), None);
     }
 }

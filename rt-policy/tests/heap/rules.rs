@@ -19,9 +19,9 @@ fn resizer(section: &str) -> (Resizer, HeapReading) {
 /// Adds a cycle of one second.
 fn collect(reading: &mut HeapReading, millis: u64, live: Bytes) -> &HeapReading {
     reading.at = reading.at + Duration::from_secs(1);
-    reading.collecting += Duration::from_millis(millis);
-    reading.collections += 1;
-    reading.live = live;
+    reading.usage.collecting += Duration::from_millis(millis);
+    reading.usage.collections += 1;
+    reading.usage.live = live;
     reading
 }
 
@@ -67,7 +67,7 @@ fn a_matrix_acts_once_for_a_collection_on_the_time_since_the_last() {
 fn the_balancer_adds_the_square_root() {
     let (mut resizer, mut reading) = resizer("{ resize: balancer, time_price: 1MiB }");
     // L = 64 MiB, g = 400 MiB/s, s = 640 MiB/s and c = 0.01/MiB: the root is 63.2 MiB.
-    reading.allocated = Bytes::mib(360);
+    reading.usage.allocated = Bytes::mib(360);
     resizer.decide(collect(&mut reading, 100, Bytes::mib(64)), None);
     assert_eq!(resizer.limit().to_string(), "127.2 MiB");
 }
@@ -110,8 +110,8 @@ proptest! {
     ) {
         let (mut resizer, mut reading) = resizer(&format!("{{ resize: {} }}", rule.name()));
         for (millis, live, waiting, work) in cycles {
-            (reading.size, reading.waiting) = (resizer.limit(), Bytes::mib(waiting));
-            reading.allocated = reading.allocated + resizer.limit();
+            (reading.usage.size, reading.usage.waiting) = (resizer.limit(), Bytes::mib(waiting));
+            reading.usage.allocated = reading.usage.allocated + resizer.limit();
             reading.work += f64::from(work);
             resizer.decide(collect(&mut reading, millis, Bytes::mib(live)), None);
             let least = Bytes::mib((live + waiting).clamp(50, 350));

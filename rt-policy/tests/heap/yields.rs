@@ -1,7 +1,7 @@
-use rt_policy::{Estimate, Verdict, Yield};
+use rt_policy::{Estimate, Yield, YieldKind};
 
 fn exact(savings: f64, degradation: f64) -> Yield {
-    Yield::new(Estimate::new(savings, 0.0), Estimate::new(degradation, 0.0))
+    Yield { savings: Estimate::new(savings, 0.0), degradation: Estimate::new(degradation, 0.0) }
 }
 
 fn measured(memory: &[f64], time: &[f64]) -> (Estimate, Estimate) {
@@ -41,11 +41,10 @@ fn free_savings_come_first_then_trades_and_then_the_rest() {
 #[test]
 fn a_difference_within_the_noise_is_none() {
     let baseline = measured(&[100.0, 104.0, 96.0], &[10.0, 10.1, 9.9]);
-    let verdict =
-        |memory, time| Yield::between(baseline, measured(memory, time)).unwrap().verdict();
-    assert_eq!(verdict(&[50.0], &[10.1, 10.2, 10.3]), Verdict::Free);
-    assert_eq!(verdict(&[50.0], &[11.1, 11.2, 11.3]), Verdict::Trade);
-    assert_eq!(verdict(&[98.0], &[9.0]), Verdict::NoSavings);
+    let verdict = |memory, time| Yield::between(baseline, measured(memory, time)).unwrap().kind();
+    assert_eq!(verdict(&[50.0], &[10.1, 10.2, 10.3]), YieldKind::Free);
+    assert_eq!(verdict(&[50.0], &[11.1, 11.2, 11.3]), YieldKind::Trade);
+    assert_eq!(verdict(&[98.0], &[9.0]), YieldKind::NoSavings);
 }
 
 #[test]

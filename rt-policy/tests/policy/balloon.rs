@@ -58,13 +58,14 @@ impl Job {
             if self.total.is_some_and(|total| work >= total) {
                 break;
             }
-            let mut sample = CpuSample::new(
-                Moment::ORIGIN + Duration::from_millis(100) * tick,
-                (work / self.grain).floor() * self.grain,
-                Duration::from_secs_f64(used),
-                Cores::new(CORES).unwrap(),
-            );
-            (sample.total, sample.elastic) = (self.total, self.elastic);
+            let sample = CpuSample {
+                now: Moment::ORIGIN + Duration::from_millis(100) * tick,
+                work: (work / self.grain).floor() * self.grain,
+                cpu_time: Duration::from_secs_f64(used),
+                available: Cores::new(CORES).unwrap(),
+                total: self.total,
+                elastic: self.elastic,
+            };
             trace.decisions.extend(balloon.decide(&sample).map(|decision| (time, decision)));
         }
         trace

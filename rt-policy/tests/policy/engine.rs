@@ -34,7 +34,7 @@ impl Run {
     }
 
     fn used(&mut self, used: u64) -> Vec<Decision> {
-        self.sample(None, Some(Reading::new(used, Some(100))))
+        self.sample(None, Some(Reading { used, limit: Some(100) }))
     }
 
     /// The positions in `uses` at which something is due.
@@ -123,7 +123,7 @@ fn a_missing_reading_is_not_zero_and_is_reported() {
     let blind = |run: &Run| run.engine.blind_rules().map(|(_, why)| why).collect::<String>();
     assert_eq!(run.sample(None, None), []);
     assert!(blind(&run).contains("no reading"));
-    assert_eq!(run.sample(None, Some(Reading::new(0, None))), []);
+    assert_eq!(run.sample(None, Some(Reading { used: 0, limit: None })), []);
     assert!(blind(&run).contains("limit"));
     assert_eq!(run.used(0).len(), 1);
     assert_eq!(blind(&run), "");

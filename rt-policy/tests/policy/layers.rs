@@ -61,7 +61,7 @@ fn a_setting_outlasts_every_edit_but_one_of_its_own_limit() {
 fn a_ceiling_only_lowers() {
     let mut layers = layers("resources: { cpu: { balloon: {} } }", "cpu=50% memory=2G");
     let (memory, heap) = (Some(Bytes::mib(1024)), Some(Bytes::mib(20)));
-    layers.ceilings = Ceilings::new(Cores::new(0.8), memory, heap);
+    layers.ceilings = Ceilings { cpu: Cores::new(0.8), memory, heap };
     let expected = "{ resources: { cpu: { limit: 50% }, memory: { limit: 1G } }, \
                     heap: { resize: fixed, max: 20M } }";
     assert_eq!(layers.in_force(), policy(expected));
@@ -91,7 +91,8 @@ fn a_bad_setting_is_named_and_changes_nothing() {
 fn an_allocation_lowers_limits_and_leaves_the_balloon_beneath_it() {
     let within = |yaml| {
         let mut layers = layers(yaml, "");
-        layers.allocated = Ceilings::new(Cores::new(2.0), Some(Bytes::mib(100)), None);
+        layers.allocated =
+            Ceilings { cpu: Cores::new(2.0), memory: Some(Bytes::mib(100)), heap: None };
         layers.in_force()
     };
     let all = "resources: { cpu: { limit: 2 cores }, memory: { limit: 100MiB } }";

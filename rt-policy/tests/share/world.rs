@@ -360,15 +360,15 @@ impl Simulated {
         }
         let (process, program) = (self.process.as_ref()?, &self.program);
         let bytes = |mib: f64| Bytes::mib(1).scale(mib);
-        let mut sample = Sample::default();
-        sample.elapsed = Duration::from_secs_f64(process.elapsed);
-        sample.cpu_time = Duration::from_secs_f64(process.cpu_time);
-        sample.done = (program.step > 0.0).then(|| (self.done / program.step).floor());
-        sample.total = program.total.map(|total| total / program.step);
-        sample.memory = bytes(program.rigid + process.heap);
-        sample.heap = program.phases.iter().any(|it| it.data > 0.0).then(|| bytes(process.heap));
-        sample.is_linked = program.saves_in.is_some();
-        sample.save_cost = program.saves_in.filter(|it| *it < 1e3).map(Duration::from_secs_f64);
-        Some(Observation::Running(sample))
+        Some(Observation::Running(Sample {
+            elapsed: Duration::from_secs_f64(process.elapsed),
+            cpu_time: Duration::from_secs_f64(process.cpu_time),
+            done: (program.step > 0.0).then(|| (self.done / program.step).floor()),
+            total: program.total.map(|total| total / program.step),
+            memory: bytes(program.rigid + process.heap),
+            heap: program.phases.iter().any(|it| it.data > 0.0).then(|| bytes(process.heap)),
+            is_linked: program.saves_in.is_some(),
+            save_cost: program.saves_in.filter(|it| *it < 1e3).map(Duration::from_secs_f64),
+        }))
     }
 }

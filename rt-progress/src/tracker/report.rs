@@ -45,7 +45,6 @@ pub struct MeterReport {
 
 /// A change in how the work goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Event {
     /// The rate of work has moved by a factor of 1.5 or more, well beyond its noise, and has
     /// stayed there for at least three windows and three steps.

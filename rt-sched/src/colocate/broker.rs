@@ -23,7 +23,6 @@ const PAID_UP: u64 = 1 << 32;
 
 /// What can be rented, and how jobs come.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Market {
     /// The cheapest first, each with its price for an hour.
     types: Vec<(Machine, f64)>,
@@ -37,7 +36,6 @@ pub struct Market {
 
 /// What renting came to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Bill {
     /// The rent.
     pub cost: f64,

@@ -15,7 +15,6 @@ const SHORTEST: Duration = Duration::from_millis(200);
 
 /// The tracks that a path gives.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Tracks {
     /// One for each job.
     pub jobs: Vec<Track>,

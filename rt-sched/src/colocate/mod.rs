@@ -44,7 +44,6 @@ const MOST_INSTANTS: usize = 20_000;
 
 /// A way to decide which jobs share a machine. Jobs are placed in their order, and never moved.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Method {
     /// SRSV: a machine for each job.
     Alone,
@@ -85,7 +84,6 @@ impl Machine {
 
 /// How a method that knew the first half of each track did on the second.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Check {
     /// The machines that it used.
     pub machines: usize,

@@ -14,7 +14,6 @@ const SLOWDOWN_BOUND: Span = Span::secs(10);
 
 /// One scheduler's results on one workload. Waits and slowdowns are those of finished jobs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Summary {
     /// The scheduler's name.
     pub scheduler: String,

@@ -9,7 +9,6 @@ const MOST_PERIODS: usize = 512;
 
 /// The mean load during a stretch of time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Period {
     /// Its start, from the first submission.
     pub from: Duration,

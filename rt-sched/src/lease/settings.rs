@@ -6,7 +6,6 @@ use crate::model::{Job, Span};
 
 /// The settings of the lease schedulers. A rate is the bytes of one second.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Settings {
     /// The rate of the network, over which images and memory files move.
     pub bandwidth: Bytes,
@@ -49,7 +48,6 @@ impl Default for Settings {
 
 /// Where a suspended job's memory is kept. A file system handles one file of a job at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum FileSystem {
     /// On each host's own disk.
     Local,
@@ -59,7 +57,6 @@ pub enum FileSystem {
 
 /// Which waiting jobs hold a slot that later jobs must leave alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Backfill {
     /// No job starts before its turn.
     None,

@@ -40,7 +40,6 @@ pub struct Log {
 
 /// Rows that were left out for one reason.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Skipped {
     /// Why, as in "never started".
     pub reason: &'static str,

@@ -23,7 +23,6 @@ const COLUMNS: [&[&str]; 9] =
 
 /// The stages of a table.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Listed {
     /// The stages, in the order of their rows.
     pub program: Program,

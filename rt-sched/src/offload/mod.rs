@@ -37,7 +37,6 @@ const SLACK: f64 = 1.0 + 1e-12;
 
 /// One step of a program. It runs, and then the stages that it calls run, in their order.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Stage {
     /// The index of the stage that calls it, or `None` if the workstation starts it.
     pub caller: Option<usize>,
@@ -77,7 +76,6 @@ impl Stage {
 
 /// What may leave, and who pays for a transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Method {
     /// Any stage may leave, and each call that crosses sends its own input and output.
     Exact,
@@ -88,7 +86,6 @@ pub enum Method {
 
 /// Where each stage runs.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Plan {
     /// Whether each stage leaves, in the program's order.
     pub remote: Vec<bool>,

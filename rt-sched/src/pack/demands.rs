@@ -24,7 +24,6 @@ const OTHERS: [&str; 6] = ["price", "cost", "priority", "urgent", "duration", "r
 
 /// A [`Problem`], with the names that its file gave.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Demands {
     /// The jobs and the machine.
     pub problem: Problem,

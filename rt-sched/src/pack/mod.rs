@@ -39,7 +39,6 @@ pub const DEFAULT_EFFORT: u64 = 500;
 
 /// A machine for each job of a [`Problem`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Packing {
     /// The number of machines.
     pub machines: usize,

@@ -2,7 +2,6 @@
 
 /// How to choose among the machines that a job fits. A tie goes to the first of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Rule {
     /// The first.
     FirstFit,

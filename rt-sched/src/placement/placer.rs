@@ -20,7 +20,6 @@ pub(super) fn decay() -> f64 {
 
 /// What a worker reports of its machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Load {
     /// How busy its cores are.
     pub cpu: Fraction,
@@ -129,8 +128,9 @@ impl Placer {
                 let tasks = Vec::from_iter(all.map(|worker| workers[worker].running));
                 hybrid::draw(&tasks, &mut self.random).map(|drawn| among[drawn])
             }
-            // `ThreadLoad`, which needs no reports, and so also serves for any other.
-            _ => all.min_by_key(|&worker| (workers[worker].running, wait(worker))),
+            Placement::ThreadLoad => {
+                all.min_by_key(|&worker| (workers[worker].running, wait(worker)))
+            }
         }?;
         self.turn = chosen + 1;
         self.workers[chosen].running += 1;

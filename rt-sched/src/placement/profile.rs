@@ -67,7 +67,6 @@ impl Profiler {
 
 /// What a [`Profiler`] has seen. It displays as the reason for its [`choice`](Self::choice).
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Profile {
     /// How many tasks have finished.
     pub finished: u64,

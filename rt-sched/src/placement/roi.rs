@@ -16,7 +16,6 @@ impl Observation {
 
 /// How the return is reckoned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Form {
     /// The relative gain in progress, for each unit added.
     #[default]
@@ -42,7 +41,6 @@ impl Form {
 
 /// When a workload stops growing.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Rule {
     /// How the return is reckoned.
     pub form: Form,

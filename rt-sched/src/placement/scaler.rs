@@ -15,7 +15,6 @@ const BUSY: f64 = 0.05;
 
 /// A stretch of time in which tasks were waiting, and the same nodes worked.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Stretch {
     /// Its length.
     pub time: Duration,
@@ -52,7 +51,6 @@ impl Stretch {
 
 /// A decision of the [`Scaler`].
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Growth {
     /// How many nodes to add. With 0, growth ends for now.
     pub nodes: usize,

@@ -34,7 +34,6 @@ pub const DEFAULT_EFFORT: u64 = 20_000;
 
 /// An amount of each resource that is stated.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Size {
     /// CPU.
     pub cores: Option<Cores>,
@@ -70,7 +69,6 @@ impl Size {
 /// What a set of instances is to have least of. Ties go to the least surplus, and then to the fewest
 /// instances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Method {
     /// Its price.
     Cheapest,
@@ -82,7 +80,6 @@ pub enum Method {
 
 /// A set of instances that covers a demand.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Rental {
     /// The name of each type that is taken, with its count, in the catalogue's order.
     pub instances: Vec<(String, u64)>,

@@ -63,7 +63,6 @@ fn count_pieces(count: &mut usize, more: usize) -> Result<(), Error> {
 
 /// A way to schedule a [`Workload`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Method {
     /// Every job is placed by the rule, on any machine.
     Plain(Rule),
@@ -79,7 +78,6 @@ pub enum Method {
 
 /// What a method made of a workload.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// The machines that were kept for favoured jobs, at the end.
     pub reserved: usize,

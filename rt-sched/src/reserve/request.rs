@@ -9,7 +9,6 @@ const CORE_HOUR: f64 = 0.104;
 
 /// How a job's need changes when half of its time has passed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Profile {
     /// It does not.
     #[default]
@@ -22,7 +21,6 @@ pub enum Profile {
 
 /// What a job that is not urgent pays when it has waited `late` hours.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Lateness {
     /// Its price over `1 + late`.
     #[default]
@@ -33,7 +31,6 @@ pub enum Lateness {
 
 /// The jobs that machines are kept for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Favour {
     /// Those that run at least so long. No job pays unless it meets its deadline.
     Long(Duration),

@@ -15,7 +15,6 @@ const PROFILES: [Profile; 3] = [Profile::Constant, Profile::Falling, Profile::Ri
 
 /// A cluster, and the terms on which it takes the jobs of a log.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Setup {
     machines: u32,
     cores: Cores,

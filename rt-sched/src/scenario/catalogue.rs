@@ -59,7 +59,6 @@ pub(super) struct Catalogue {
 
 /// One line of the table by which a client compares providers.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Price {
     /// The type's name.
     #[serde(rename = "type")]

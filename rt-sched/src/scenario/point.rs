@@ -48,7 +48,6 @@ pub struct Point {
 
 /// The size of a [`Point`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Outline {
     /// The number of hosts.
     pub hosts: usize,

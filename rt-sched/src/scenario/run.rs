@@ -14,7 +14,6 @@ use crate::utility::Provider;
 
 /// The results of a scenario.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Report {
     /// For each point in turn, a row for each scheduler.
     pub rows: Vec<Row>,
@@ -24,7 +23,6 @@ pub struct Report {
 
 /// One scheduler's results at one point.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Row {
     /// As [`Point::values`].
     pub values: Vec<(String, String)>,

@@ -14,7 +14,6 @@ use crate::model::{Host, Job, Start};
 ///
 /// None counts a resource that no host lists, and each refuses a job that the hosts can never hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Scheduler {
     /// First come, first served.
     Fcfs,

@@ -104,9 +104,7 @@ impl<S: Serialize + DeserializeOwned + Default> Ours<S> {
 }
 
 fn config(mode: Mode, every: Every) -> Config {
-    let mut config = Config::default();
-    (config.mode, config.every) = (mode, every);
-    config
+    Config { mode, every, ..Config::default() }
 }
 
 /// From the locking of the folder to a usable state.

@@ -7,7 +7,7 @@ mod program;
 
 use benches::pinned::Run;
 use benches::{Percent, Plot, Row, Series, Suite};
-use rt_policy::{Estimate, HeapRule, Verdict, Yield};
+use rt_policy::{Estimate, HeapRule, Yield, YieldKind};
 
 use self::program::{Program, Runs};
 
@@ -80,10 +80,11 @@ fn report_rule(suite: &mut Suite, case: &str, runs: &Series<Run>, fixed: &Series
     suite.report(percent(format!("{case}: savings"), &saved));
     suite.report(percent(format!("{case}: degradation"), &lost));
     let estimate = |of: &Series<f64>| Estimate::of(of.values().to_vec()).expect("there are rounds");
-    let remark = match Yield::new(estimate(&saved), estimate(&lost)).verdict() {
-        Verdict::Trade => "",
-        Verdict::Free => " (no cost beyond the noise)",
-        Verdict::NoSavings => " (no savings beyond the noise)",
+    let compared = Yield { savings: estimate(&saved), degradation: estimate(&lost) };
+    let remark = match compared.kind() {
+        YieldKind::Trade => "",
+        YieldKind::Free => " (no cost beyond the noise)",
+        YieldKind::NoSavings => " (no savings beyond the noise)",
     };
     suite.report(Row::figure(format!("{case}: yield{remark}"), saved.median() / lost.median()));
 }

@@ -32,7 +32,6 @@ use crate::{Error, Job, Launch, Relay, logbook, sys};
 
 /// How a job is run in each of its tries.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Attendant {
     /// The run's folder. A task of an array has one within it, named by its index.
     pub dir: PathBuf,

@@ -17,7 +17,7 @@ use rt_core::{Bytes, Fraction, Moment};
 use self::cost::{CERTAIN, Change, CostModel, Point};
 use self::debt::Debt;
 use self::level::Level;
-use crate::{Estimate, HeapReading, Verdict, Yield};
+use crate::{Estimate, HeapReading, Yield, YieldKind};
 
 /// As shares of the bound: steps aim for the middle, and none is taken between the other two.
 /// The last tenth is left for what a heap's timings miss, such as touching pages that it gave back.
@@ -120,7 +120,8 @@ impl Auto {
             self.look_again();
         }
         let (waste, pace) = (self.level.waste()?, self.level.pace());
-        let point = Point { limit, live: reading.live, ample: reading.ample, waste, pace };
+        let point =
+            Point { limit, live: reading.usage.live, ample: reading.usage.ample, waste, pace };
         let slowdown =
             self.search.model.slowdown(self.search.previous.as_ref(), &point, *bounds.end());
         self.debt.add(&reading.since(&self.judged), slowdown.mean, bound);
@@ -156,8 +157,9 @@ impl Search {
         let saved = 1.0 - point.limit.get() as f64 / before.limit.get() as f64;
         let hidden = (change.expected - change.measured).exp_m1();
         let noise = CERTAIN * self.model.deviation(&change, point);
-        let step = Yield::new(Estimate::new(saved, 0.0), Estimate::new(hidden, noise));
-        if step.verdict() != Verdict::Trade || step.degradation.least() <= saved.min(bound.get()) {
+        let step =
+            Yield { savings: Estimate::new(saved, 0.0), degradation: Estimate::new(hidden, noise) };
+        if step.kind() != YieldKind::Trade || step.degradation.least() <= saved.min(bound.get()) {
             return None;
         }
         self.floor = Some((before.limit, now + FLOOR_LASTS));
@@ -180,7 +182,7 @@ impl Search {
         let share = if is_flat && slowdown.mean > FAR_OFF * bound { 1.0 } else { error.abs() };
         let stride = FULL_STRIDE * 0.5_f64.powi(self.halvings) * share;
         // The next slices would not show the limit that is being judged until it is reached.
-        let is_full = reading.size + reading.waiting >= limit.scale(FULL);
+        let is_full = reading.usage.size + reading.usage.waiting >= limit.scale(FULL);
         // Half the noise will do for growing: a late step costs time, and an early one is undone.
         let too_slow = match is_measured {
             true => slowdown.mean - slowdown.noise / 2.0 > HIGH * bound,
@@ -188,10 +190,10 @@ impl Search {
         };
         if too_slow && is_full {
             Some(limit.scale(stride.max(LEAST_STEP).exp()))
-        } else if is_measured && slowdown.most() < LOW * bound && reading.size > Bytes::ZERO {
+        } else if is_measured && slowdown.most() < LOW * bound && reading.usage.size > Bytes::ZERO {
             let lower = limit.scale((-(DOWNWARD * stride).max(LEAST_STEP)).exp());
             let floor = self.floor.map_or(Bytes::ZERO, |(floor, _)| floor);
-            let least = floor.max(reading.live + reading.waiting);
+            let least = floor.max(reading.usage.live + reading.usage.waiting);
             Some(lower.max(least)).filter(|to| *to < limit.scale(1.0 - LEAST_STEP / 2.0))
         } else {
             None

@@ -77,7 +77,6 @@ pub(super) const DEFAULT_KEYS: &[Key] = KEYS.split_at(2).1;
 
 /// A job, with the file's defaults filled in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct JobSpec {
     /// Its name, which is safe as that of a folder.
     pub name: String,

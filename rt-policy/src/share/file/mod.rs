@@ -109,7 +109,6 @@ struct Reader<'a> {
 /// # Ok::<(), rt_policy::PolicyError>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct JobsFile {
     /// What the jobs share.
     pub budget: Budget,

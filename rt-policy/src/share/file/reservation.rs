@@ -27,7 +27,6 @@ pub(super) const KEYS: &[Key] = &[
 
 /// A reservation as it is written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ReservationSpec {
     /// Its name.
     pub name: String,
