@@ -51,11 +51,7 @@ pub fn now() -> Moment {
 
 /// The time zone of `TZ` or of this machine, or else UTC.
 pub fn zone() -> TimeZone {
-    let zone = jiff::tz::TimeZone::system();
-    TimeZone::new(move |at| {
-        let at = jiff::Timestamp::UNIX_EPOCH.checked_add(at.saturating_since(Moment::ORIGIN));
-        zone.to_offset(at.unwrap_or(jiff::Timestamp::MAX)).seconds()
-    })
+    TimeZone::system()
 }
 
 /// The budget where a file names none: all the CPU that this process may use, and 90% of the free

@@ -81,5 +81,5 @@ pub(crate) fn describe(reservation: &Reservation) -> String {
 }
 
 fn local(time: Time) -> String {
-    zone().describe(Moment::ORIGIN + time.since(Time::default()))
+    rt_policy::share::local_time(Moment::ORIGIN + time.since(Time::default()), &zone())
 }

@@ -42,7 +42,9 @@ mod words;
 pub use account::Account;
 pub use arbiter::Arbiter;
 pub use calendar::Reservation;
-pub use file::{JobPolicy, JobSpec, JobsFile, ReservationSpec, Surroundings, TimeZone, When};
+pub use file::{
+    JobPolicy, JobSpec, JobsFile, ReservationSpec, Surroundings, TimeZone, When, local_time,
+};
 pub use needs::{Amounts, Bounds, Budget, Needs};
 pub use observation::{Ending, Observation, Sample};
 pub use order::{Action, Allocation, Notice, Order, Refusal};

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use rt_core::{Bytes, Moment};
-use rt_policy::share::{Class, JobPolicy, JobSpec, JobsFile, ReservationSpec, TimeZone, When};
+use rt_policy::share::{
+    Class, JobPolicy, JobSpec, JobsFile, ReservationSpec, TimeZone, When, local_time,
+};
 
 use crate::world::{cores, jobs_file};
 
@@ -108,14 +110,6 @@ fn ten_thousand_jobs_are_read_and_no_more() {
     assert_eq!(file(10_001).unwrap_err().cause(), "there are more than 10000 jobs");
 }
 
-fn zone_of(rules: &jiff::tz::TimeZone) -> TimeZone {
-    let rules = rules.clone();
-    TimeZone::new(move |at| {
-        let seconds = at.saturating_since(Moment::ORIGIN).as_secs() as i64;
-        rules.to_offset(jiff::Timestamp::from_second(seconds).unwrap()).seconds()
-    })
-}
-
 #[test]
 fn a_time_that_is_skipped_or_comes_twice_is_read_as_jiff_reads_it() {
     for (rules, days) in [
@@ -123,11 +117,10 @@ fn a_time_that_is_skipped_or_comes_twice_is_read_as_jiff_reads_it() {
         ("NZST-12NZDT,M9.5.0,M4.1.0/3", ["2026-04-05", "2026-09-27"]),
         ("AKST9AKDT,M3.2.0,M11.1.0", ["2026-03-08", "2026-11-01"]),
     ] {
-        let rules = jiff::tz::TimeZone::posix(rules).unwrap();
-        let zone = zone_of(&rules);
+        let zone = TimeZone::posix(rules).unwrap();
         for (day, half) in days.into_iter().flat_map(|day| (0..48).map(move |half| (day, half))) {
             let text = format!("{day} {:02}:{:02}", half / 2, half % 2 * 30);
-            let expected = rules.to_timestamp(text.parse().unwrap()).unwrap().as_second();
+            let expected = zone.to_timestamp(text.parse().unwrap()).unwrap().as_second();
             let found = text.parse::<When>().unwrap().after(Moment::ORIGIN, &zone);
             assert_eq!(found, Moment::ORIGIN + Duration::from_secs(expected as u64), "{text}");
         }
@@ -136,7 +129,7 @@ fn a_time_that_is_skipped_or_comes_twice_is_read_as_jiff_reads_it() {
 
 #[test]
 fn times_are_local_and_follow_a_change_of_the_clocks() {
-    let zone = zone_of(&jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap());
+    let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
     let after = |text: &str, now| text.parse::<When>().unwrap().after(now, &zone);
     // The clocks go forward in the night after this.
     let now = after("2026-03-28T14:00:20Z", Moment::ORIGIN);

@@ -4,7 +4,6 @@ mod job;
 mod reservation;
 mod values;
 mod when;
-mod zone;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -17,14 +16,14 @@ use serde::{Serialize, Serializer};
 pub use self::job::{JobPolicy, JobSpec};
 pub use self::reservation::ReservationSpec;
 use self::values::Amount;
-pub use self::when::When;
-pub use self::zone::TimeZone;
+pub use self::when::{When, local_time};
 use super::arbiter::{MAX_JOBS, MAX_RESERVATIONS};
 use super::{Budget, Refusal};
 use crate::error::{Fault, Parsed, quoted};
 use crate::file::{self, Fields, Key, Node, Printed, Shape};
 use crate::units::{parse_fraction, parse_period, print_percent, print_time};
 use crate::{Policy, PolicyError};
+pub use jiff::tz::TimeZone;
 
 /// The most that the defaults may come to, repeated for every job.
 const MAX_REPEATED_BYTES: usize = 64 << 20;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
 use rt_core::Moment;
 use serde::{Deserialize, Serialize};
 
-use super::zone::{TimeZone, moment};
 use crate::PolicyError;
 use crate::error::{Fault, Parsed, quoted};
 use crate::units::{parse_period, print_time};
@@ -80,13 +80,17 @@ impl When {
     /// The moment that it means to someone in `zone` at `now`, which counts from the Unix epoch. A time
     /// of day is the next such, or `now` if that is still within its minute.
     pub fn after(self, now: Moment, zone: &TimeZone) -> Moment {
-        let local = |time| zone.moment_of(time);
+        // A time that comes twice is the first of them. One that the clocks skip is read as if they had not.
+        let local = |clock: DateTime| {
+            let beyond = if clock.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
+            moment(zone.to_timestamp(clock).unwrap_or(beyond))
+        };
         match self.0 {
             Form::After(after) => now + after,
             Form::Exact(time) => moment(time),
             Form::Local(time) => local(time),
             Form::Daily(time) => {
-                let today = zone.clock_at(now).date();
+                let today = clock_at(now, zone).date();
                 let first = local(today.to_datetime(time));
                 if now.saturating_since(first) < Duration::from_mins(1) {
                     return first.max(now);
@@ -95,6 +99,22 @@ impl When {
             }
         }
     }
+}
+
+/// What the clocks in `zone` show at `moment`, as in `2026-03-02 14:00:00`.
+pub fn local_time(moment: Moment, zone: &TimeZone) -> String {
+    clock_at(moment, zone).to_string().replace('T', " ")
+}
+
+/// To the second.
+fn clock_at(moment: Moment, zone: &TimeZone) -> DateTime {
+    let seconds = moment.saturating_since(Moment::ORIGIN).as_secs().try_into().ok();
+    let time = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
+    zone.to_datetime(time.unwrap_or(Timestamp::MAX))
+}
+
+fn moment(time: Timestamp) -> Moment {
+    Moment::ORIGIN + Duration::try_from(time.as_duration()).unwrap_or_default()
 }
 
 impl FromStr for When {
