@@ -117,7 +117,7 @@ fn controller(capability: &Capability, scope: Option<&Outcome>) -> Finding {
             "memory limit",
             "A linked program keeps its own limit. For any other, a rule on memory can `stop` it.",
         ),
-        _ => (
+        Control::Freeze => (
             "freezer",
             "the rule action `suspend`",
             "A linked program pauses itself. Any other is not suspended.",

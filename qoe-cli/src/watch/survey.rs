@@ -189,8 +189,7 @@ mod tests {
         let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let [mute, mut talker] = dirs.each_ref().map(|dir| Server::bind(dir.path()).unwrap());
         let (addresses, closer) = ([mute.address(), talker.address()], talker.closer());
-        let mut long = Status::default();
-        long.name = "x".repeat(1 << 20);
+        let long = Status { name: "x".repeat(1 << 20), ..Status::default() };
         let reply = long.clone();
         std::thread::spawn(move || {
             // Each call does only so much work.

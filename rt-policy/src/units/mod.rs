@@ -44,7 +44,7 @@ impl Written for Unit {
         match self {
             Self::Bytes => size::parse(text),
             Self::Microseconds => time::parse(text).map(|nanos| nanos.div_ceil(1000)),
-            _ => parse_count(text),
+            Self::Count => parse_count(text),
         }
     }
 
@@ -52,14 +52,14 @@ impl Written for Unit {
         match self {
             Self::Bytes => size::print(amount),
             Self::Microseconds => print_time(Duration::from_micros(amount)),
-            _ => amount.to_string(),
+            Self::Count => amount.to_string(),
         }
     }
 
     fn print(self, amount: u64) -> Printed {
         match self {
             Self::Count => Printed::Count(amount),
-            _ => Printed::Text(self.exact(amount)),
+            Self::Bytes | Self::Microseconds => Printed::Text(self.exact(amount)),
         }
     }
 
@@ -69,7 +69,7 @@ impl Written for Unit {
             Self::Bytes if amount < 0.0 => format!("-{}", Bytes::new(-amount as u64)),
             Self::Bytes => Bytes::new(amount as u64).to_string(),
             Self::Microseconds => format!("{}s", hundredths(amount / 1e6)),
-            _ => hundredths(amount).to_string(),
+            Self::Count => hundredths(amount).to_string(),
         }
     }
 }

@@ -44,11 +44,14 @@ fn budgets_and_reservations_hold_and_every_job_ends() {
                 8 => _ = world.arbiter.cancel(&format!("j{}", world.random.u8(..10))),
                 9 | 10 => {
                     let from = world.time + 40.0 * world.random.f64();
-                    let mut terms = Reservation::default();
-                    terms.name = format!("r{}", reservations.len());
-                    terms.cpu = cores(world.random.u8(..=4).into());
-                    terms.memory = Bytes::mib(world.random.u64(..4096));
-                    (terms.from, terms.until) = (Some(moment(from)), Some(moment(from + 10.0)));
+                    let terms = Reservation {
+                        name: format!("r{}", reservations.len()),
+                        cpu: cores(world.random.u8(..=4).into()),
+                        memory: Bytes::mib(world.random.u64(..4096)),
+                        from: Some(moment(from)),
+                        until: Some(moment(from + 10.0)),
+                        ..Reservation::default()
+                    };
                     let is_accepted = world.arbiter.reserve(world.now(), terms.clone()).is_ok();
                     reservations.extend(is_accepted.then_some(terms));
                 }

@@ -250,9 +250,9 @@ impl Dispatch<'_> {
 }
 
 fn rule(policy: RoiPolicy) -> Rule {
-    let mut rule = Rule::default();
-    rule.form = if policy.is_gross { Form::Gross } else { Form::Net };
-    rule.threshold = policy.threshold.get();
-    rule.min_change = policy.min_change.map(rt_core::Fraction::get);
-    rule
+    Rule {
+        form: if policy.is_gross { Form::Gross } else { Form::Net },
+        threshold: policy.threshold.get(),
+        min_change: policy.min_change.map(rt_core::Fraction::get),
+    }
 }

@@ -6,9 +6,8 @@ fn state(phase: Option<Phase>, row: &str) -> State {
     let record = phase.map(|phase| Record { phase, restarts: 1, ..Record::default() });
     let listed = Row::parse(&format!("7|{row}|N/A|N/A|1:00|n1|None|(null)|"));
     let unlisted = if row == "absent" { Seen::Absent } else { Seen::Unknown };
-    let mut own = Status::default();
     // As does a program that exits with 0 when it is preempted.
-    own.state = State::Finished;
+    let own = Status { state: State::Finished, ..Status::default() };
     judge(record.as_ref(), listed.as_ref().map_or(unlisted, Seen::Listed), Some(&own)).0
 }
 
