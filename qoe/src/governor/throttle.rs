@@ -8,7 +8,7 @@ use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{self, RecvTimeoutError, Sender};
+use crossbeam_channel::{self as channel, RecvTimeoutError, Sender};
 use parking_lot::{Condvar, Mutex};
 use rt_checkpoint::Alarm;
 use rt_core::operator::unaccounted;

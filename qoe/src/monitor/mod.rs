@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{self, Receiver, RecvTimeoutError};
+use crossbeam_channel::{self as channel, Receiver, RecvTimeoutError};
 use rt_control::{CpuGauge, Request, Server};
 use rt_core::operator::{self, unaccounted};
 use rt_policy::{Layers, Policy};
