@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use rt_core::{Bytes, Moment};
-use rt_policy::share::{
-    Class, JobPolicy, JobSpec, JobsFile, ReservationSpec, TimeZone, When, local_time,
-};
+use rt_policy::share::{Class, JobPolicy, JobSpec, JobsFile, ReservationSpec, TimeZone, When};
 
 use crate::world::{cores, jobs_file};
 

@@ -50,7 +50,6 @@ fn budgets_and_reservations_hold_and_every_job_ends() {
                         memory: Bytes::mib(world.random.u64(..4096)),
                         from: Some(moment(from)),
                         until: Some(moment(from + 10.0)),
-                        ..Reservation::default()
                     };
                     let is_accepted = world.arbiter.reserve(world.now(), terms.clone()).is_ok();
                     reservations.extend(is_accepted.then_some(terms));
