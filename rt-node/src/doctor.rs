@@ -11,7 +11,6 @@ use serde::Serialize;
 
 /// Whether one thing works here.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// A name that stays the same, such as `cpu` or `direct_io`.
     pub name: &'static str,
@@ -118,7 +117,7 @@ fn controller(capability: &Capability, scope: Option<&Outcome>) -> Finding {
             "memory limit",
             "A linked program keeps its own limit. For any other, a rule on memory can `stop` it.",
         ),
-        _ => (
+        Control::Freeze => (
             "freezer",
             "the rule action `suspend`",
             "A linked program pauses itself. Any other is not suspended.",
