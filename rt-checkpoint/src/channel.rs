@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
+use rt_host::Origin;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -32,6 +33,7 @@ impl Checkpointer {
                 let messages = saved.unwrap_or_default();
                 Ok(Channel {
                     name: name.to_owned(),
+                    process: self.gate.process,
                     capacity,
                     queue: Mutex::new(Queue {
                         messages,
@@ -51,6 +53,7 @@ impl Checkpointer {
 
 struct Channel<M> {
     name: String,
+    process: Origin,
     capacity: usize,
     queue: Mutex<Queue<M>>,
     filled: Condvar,
@@ -66,6 +69,9 @@ struct Queue<M> {
 
 impl<M> Channel<M> {
     fn change_ends(&self, change: impl FnOnce(&mut Queue<M>)) {
+        if self.process.is_inherited() {
+            return;
+        }
         change(&mut self.queue.lock());
         self.filled.notify_all();
         self.drained.notify_all();

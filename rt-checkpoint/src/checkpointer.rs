@@ -109,6 +109,7 @@ impl Checkpointer {
         label: Label,
         make: impl FnOnce(Option<S>) -> Result<C, Error>,
     ) -> Result<Arc<C>, Error> {
+        self.gate.check_process()?;
         // The lock is held throughout, so that a cut has either the restored part or the companion.
         let mut registry = self.gate.registry.lock();
         registry.reserve(&label)?;

@@ -3,10 +3,20 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rt_host::Origin;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::activity::in_serde_code;
 use crate::codec::{self, Kind};
+
+const INHERITED: &str = "this process is a forked child of the job, whose states and files belong to the \
+                         parent; use them there";
+
+/// Fails in a child that the program has forked since `origin`.
+#[inline]
+pub(crate) fn check_origin(origin: Origin) -> io::Result<()> {
+    if origin.is_inherited() { Err(io::Error::other(INHERITED)) } else { Ok(()) }
+}
 
 /// The job was asked to stop. Pass this up with `?`, so that the program unwinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,6 +94,10 @@ pub enum Error {
     )]
     #[non_exhaustive]
     StateChanged { name: String, cause: String },
+
+    /// A child that the program has forked has asked for something that only its parent can do.
+    #[error("{INHERITED}")]
+    Inherited,
 
     /// A state's name was used twice in one run, other than in the rounds of an outer stage.
     #[error(

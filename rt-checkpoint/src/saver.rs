@@ -78,6 +78,9 @@ impl<T> Saver<T> {
 
     #[cold]
     fn attend(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
+        if self.gate.process.is_inherited() {
+            return Ok(());
+        }
         self.look(state)?;
         if self.alarm.is_raised() { self.gate.step(self.seat, state) } else { Ok(()) }
     }
@@ -107,12 +110,16 @@ impl<T> Saver<T> {
     }
 
     pub(crate) fn checkpoint_of(&mut self, state: &dyn LiveState) -> Result<u64, Error> {
+        self.gate.check_process()?;
         self.look(state)?;
         self.gate.checkpoint(self.seat, state)
     }
 
     /// Like [`Self::finish`], for a value that serializes as a `T` does.
     pub fn finish_with(mut self, state: &impl Serialize) {
+        if self.gate.process.is_inherited() {
+            return;
+        }
         unaccounted(|| {
             let copier = Copier::new(surroundings::room(&*self.gate.host), None);
             match copier.copy(&self.label, state) {
@@ -155,6 +162,9 @@ impl<T: Serialize> Saver<T> {
     /// A safe point that other ranks need not pass too.
     #[inline(always)]
     pub(crate) fn local_safepoint(&mut self, state: &T) -> Result<(), Stopped> {
+        if self.is_idle() || self.gate.process.is_inherited() {
+            return Ok(());
+        }
         self.look(state)?;
         if self.alarm.has_business() { self.gate.arrive(self.seat, state) } else { Ok(()) }
     }
@@ -184,7 +194,8 @@ impl<T: Serialize> Saver<T> {
     {
         self.local_safepoint(state)?;
         let result = self.block(state, None, wait)?;
-        if self.alarm.stop_reason().is_none() || self.gate.is_in_step() {
+        let is_inherited = self.gate.process.is_inherited();
+        if self.alarm.stop_reason().is_none() || is_inherited || self.gate.is_in_step() {
             return Ok(result);
         }
         // What asked for the stop may have spoilt the wait, as Ctrl-C ends a child process too. The

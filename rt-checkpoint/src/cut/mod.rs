@@ -19,6 +19,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rt_core::Moment;
 use rt_core::operator::unaccounted;
+use rt_host::Origin;
 
 pub(crate) use self::lent::Cut;
 use self::lent::Lent;
@@ -46,6 +47,7 @@ pub(crate) trait Wait: Send + Sync {
 type Locked<'a> = MutexGuard<'a, Roster>;
 
 pub(crate) struct Gate {
+    pub(crate) process: Origin,
     pub(crate) alarm: Alarm,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) snapshots: Snapshots,
@@ -73,6 +75,7 @@ impl Gate {
             Roster::new(config, stages.unwrap_or_default(), Arc::clone(&course), party.is_some());
         party.iter().for_each(|_| alarm.set_counting());
         Self {
+            process: Origin::here(),
             alarm,
             host,
             snapshots,
@@ -84,6 +87,11 @@ impl Gate {
             waits: Mutex::default(),
             origin: Instant::now(),
         }
+    }
+
+    /// Fails in a child that the program has forked.
+    pub(crate) fn check_process(&self) -> Result<(), Error> {
+        if self.process.is_inherited() { Err(Error::Inherited) } else { Ok(()) }
     }
 
     pub(crate) fn configure(&self, config: Config) {
@@ -170,6 +178,9 @@ impl Gate {
             }
         }
 
+        if self.process.is_inherited() {
+            return Ok(wait());
+        }
         let mut roster = self.roster.lock();
         running(&roster)?;
         roster.stages.locate(id, thread_id());
@@ -192,7 +203,9 @@ impl Gate {
 
     /// The saver's state is about to be lent to every cut, and so accounts for its inner stages so far.
     pub(crate) fn forget_inner(&self, id: SeatId) {
-        self.roster.lock().stages.forget_inner(id);
+        if !self.process.is_inherited() {
+            self.roster.lock().stages.forget_inner(id);
+        }
     }
 
     /// Waits at a safe point until the cut that is being gathered is over.

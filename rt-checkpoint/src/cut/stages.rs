@@ -36,6 +36,7 @@ pub(crate) enum Leaving {
 
 impl Gate {
     pub(crate) fn reserve(&self, name: &str) -> Result<Use, Error> {
+        self.check_process()?;
         self.roster.lock().stages.reserve(name, thread_id())
     }
 
@@ -81,6 +82,9 @@ impl Gate {
     }
 
     pub(crate) fn leave(&self, id: SeatId, leaving: Leaving) {
+        if self.process.is_inherited() {
+            return;
+        }
         let (has_companions, has_channels, read) = {
             let mut registry = self.registry.lock();
             (registry.has_companions(), registry.has_channels(), registry.positions(&self.course))

@@ -6,11 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rt_host::Origin;
 use serde::{Deserialize, Serialize};
 
 use super::preamble::Preamble;
 use super::{Items, Use, check, open_regular, unmarkable, window};
-use crate::error::Failure;
+use crate::error::{Failure, check_origin};
 use crate::part::{Captured, Label};
 use crate::registry::Companion;
 use crate::snapshot::copy::Copier;
@@ -46,6 +47,7 @@ impl Checkpointer {
     /// [`Error::FileChanged`] if the file is now shorter than that, or differs in the 4 KiB before it,
     /// and [`Error::OpenedTwice`] if this run has opened it before.
     pub fn input(&self, path: impl AsRef<Path>) -> Result<Input, Error> {
+        self.gate.check_process()?;
         let (path, label) = (path.as_ref(), self.file_label(path.as_ref()));
         let file = Arc::new(open_regular(path, File::options().read(true))?);
         let (name, is_kept_open) = (label.name.clone(), self.gate.await_safepoint());
@@ -74,7 +76,8 @@ impl Checkpointer {
             Ok(Shared { name, progress: progress.into(), is_kept_open })
         })?;
         let (reader, course) = (BufReader::new(file), Arc::clone(&self.gate.course));
-        Ok(Input { reader, shared, course, is_live: false, is_in_header: false })
+        let process = self.gate.process;
+        Ok(Input { reader, shared, course, process, is_live: false, is_in_header: false })
     }
 }
 
@@ -99,6 +102,7 @@ pub struct Input {
     reader: BufReader<Arc<File>>,
     shared: Arc<Shared>,
     course: Arc<Course>,
+    process: Origin,
     /// Whether it has come back to where the job is, and so only reads on.
     is_live: bool,
     /// Whether it is reading the header again, before it does so.
@@ -266,6 +270,8 @@ impl Input {
 
     /// Goes to where the file was when this thread's state was taken, and gives how much is taken then.
     pub(super) fn catch_up(&mut self) -> io::Result<Position> {
+        // A read would move the position that a forked child shares with its parent.
+        check_origin(self.process)?;
         self.course.note_use();
         if !self.is_live && !self.is_in_header {
             let target = match self.course.bookmark() {
@@ -300,6 +306,9 @@ impl Input {
 
 impl Drop for Input {
     fn drop(&mut self) {
+        if self.process.is_inherited() {
+            return;
+        }
         let mut progress = self.shared.progress.lock();
         if self.shared.is_kept_open.set(false).is_ok() {
             (progress.taken, progress.saved) = (Position::default(), None);

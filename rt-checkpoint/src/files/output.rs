@@ -10,12 +10,13 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use rt_host::Origin;
 
 use super::sink::{Sink, Trailer};
 use super::stream::{Mark, Stream};
 use super::{Use, check, open_regular, unmarkable};
 use crate::durable::sync_folder;
-use crate::error::Failure;
+use crate::error::{Failure, check_origin};
 use crate::part::{Captured, Label};
 use crate::registry::Companion;
 use crate::snapshot::copy::Copier;
@@ -45,6 +46,7 @@ impl Checkpointer {
     }
 
     fn open_output(&self, path: &Path, is_gzip: bool) -> Result<Output, Error> {
+        self.gate.check_process()?;
         let (mut fresh, is_kept_open) = (true, self.gate.await_safepoint());
         let shared = self.attach(self.file_label(path), |saved: Option<Mark>| {
             let saved = saved.unwrap_or_default();
@@ -72,7 +74,7 @@ impl Checkpointer {
                 lent_to: Mutex::default(),
             })
         })?;
-        Ok(Output { shared, fresh })
+        Ok(Output { shared, fresh, process: self.gate.process })
     }
 }
 
@@ -103,6 +105,7 @@ fn check_mark(saved: &Mark, file: &File, path: &Path, is_gzip: bool) -> Result<(
 pub struct Output {
     shared: Arc<Shared>,
     pub(super) fresh: bool,
+    process: Origin,
 }
 
 struct Shared {
@@ -117,7 +120,9 @@ struct Shared {
 impl Output {
     /// Whether the file was empty when it was opened: the time to write a header.
     pub fn is_fresh(&self) -> bool {
-        self.shared.stream.lock().has_asked_if_fresh = true;
+        if !self.process.is_inherited() {
+            self.shared.stream.lock().has_asked_if_fresh = true;
+        }
         self.fresh
     }
 
@@ -140,6 +145,7 @@ impl Output {
     /// # Errors
     /// The system's.
     pub fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
+        check_origin(self.process)?;
         self.shared.stream.lock().lend(|writer| writer.write_all(bytes))
     }
 
@@ -158,6 +164,9 @@ impl Output {
             }
         }
 
+        if self.process.is_inherited() {
+            return write(&mut Inherited(self.process));
+        }
         let mut stream = self.shared.stream.lock();
         *self.shared.lent_to.lock() = Some(thread::current().id());
         let _lent = Lent(&self.shared);
@@ -169,7 +178,21 @@ impl Output {
     /// # Errors
     /// The system's, also that of an earlier write or sync.
     pub fn flush(&self) -> io::Result<()> {
+        check_origin(self.process)?;
         self.shared.stream.lock().flush()
+    }
+}
+
+/// What a forked child is lent in the place of the file. Every call fails.
+struct Inherited(Origin);
+
+impl Write for Inherited {
+    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+        self.flush().map(|()| 0)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        check_origin(self.0)
     }
 }
 
@@ -212,6 +235,10 @@ impl Companion for Shared {
 
 impl Drop for Output {
     fn drop(&mut self) {
+        if self.process.is_inherited() {
+            // The rows in the buffer are the parent's to write.
+            return std::mem::forget(Arc::clone(&self.shared));
+        }
         // A failure is kept for the next checkpoint, and for the end of the run.
         _ = self.shared.complete();
     }
