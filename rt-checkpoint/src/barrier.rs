@@ -18,7 +18,7 @@ impl Checkpointer {
             arrivals: Mutex::default(),
             opened: Condvar::new(),
         });
-        self.gate.wake_on_stop(Arc::downgrade(&shared) as _);
+        self.coordinator.wake_on_stop(Arc::downgrade(&shared) as _);
         Barrier(shared)
     }
 }

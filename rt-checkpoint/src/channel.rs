@@ -33,7 +33,7 @@ impl Checkpointer {
                 let messages = saved.unwrap_or_default();
                 Ok(Channel {
                     name: name.to_owned(),
-                    process: self.gate.process,
+                    process: self.coordinator.process,
                     capacity,
                     queue: Mutex::new(Queue {
                         messages,
@@ -45,8 +45,8 @@ impl Checkpointer {
                     drained: Condvar::new(),
                 })
             })?;
-        self.gate.course.note_channel();
-        self.gate.wake_on_stop(Arc::downgrade(&channel) as _);
+        self.coordinator.course.note_channel();
+        self.coordinator.wake_on_stop(Arc::downgrade(&channel) as _);
         Ok((Sender(Arc::clone(&channel)), Receiver(channel)))
     }
 }

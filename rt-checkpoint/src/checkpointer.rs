@@ -9,7 +9,7 @@ use rt_core::operator::unaccounted;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cut::{Gate, Party};
+use crate::cut::{Coordinator, RankGroup};
 use crate::event::listed;
 use crate::files::InUse;
 use crate::part::{Label, rehearsal};
@@ -29,7 +29,7 @@ const IO_BUFFERS: Bytes = Bytes::mib(24);
 /// It runs one background thread, and sets no signal handler: connect [`Self::alarm`] to whatever
 /// should save or stop the job. Dropping it waits for a save that is under way, and frees the folder.
 pub struct Checkpointer {
-    pub(crate) gate: Arc<Gate>,
+    pub(crate) coordinator: Arc<Coordinator>,
     pub(crate) files: InUse,
     background: Option<JoinHandle<()>>,
     pub(crate) folder: Folder,
@@ -52,7 +52,7 @@ impl Checkpointer {
     pub fn start(restored: Restored, config: Config, host: Arc<dyn Host>) -> Result<Self, Error> {
         let Restored { folder, store, loaded, warnings, passed_over } = restored;
         warnings.iter().for_each(|warning| host.report(warning));
-        let party = store.place.map(|_| Party::new(folder.ranks.clone(), store.latest()));
+        let group = store.place.map(|_| RankGroup::new(folder.ranks.clone(), store.latest()));
         let snapshots = Snapshots::new(store, folder.fence().clone(), Arc::clone(&host));
         // What killed runs left may be in the way. Damaged generations stay until there is a new one.
         if !passed_over {
@@ -62,14 +62,15 @@ impl Checkpointer {
         let note =
             note.map_err(|error| Error::io("read the stages in", folder.path())(error.into()))?;
         let (registry, stages) = (Registry::new(loaded), note.map(Stages::new));
-        let gate = Arc::new(Gate::new(config, host, snapshots, registry, stages, party));
-        let served = Arc::clone(&gate);
+        let coordinator =
+            Arc::new(Coordinator::new(config, host, snapshots, registry, stages, group));
+        let served = Arc::clone(&coordinator);
         let background = thread::Builder::new()
             .name("qoe-checkpoint".to_owned())
             .stack_size(STACK)
             .spawn(move || unaccounted(|| served.serve()))
             .map_err(Error::io("start a thread for", folder.path()))?;
-        Ok(Self { gate, files: InUse::default(), background: Some(background), folder })
+        Ok(Self { coordinator, files: InUse::default(), background: Some(background), folder })
     }
 
     /// Gives the saved state of this name, or else what `init` makes, and the saver for it.
@@ -109,9 +110,9 @@ impl Checkpointer {
         label: Label,
         make: impl FnOnce(Option<S>) -> Result<C, Error>,
     ) -> Result<Arc<C>, Error> {
-        self.gate.check_process()?;
+        self.coordinator.check_process()?;
         // The lock is held throughout, so that a cut has either the restored part or the companion.
-        let mut registry = self.gate.registry.lock();
+        let mut registry = self.coordinator.registry.lock();
         registry.reserve(&label)?;
         let mut claim = registry.claim(&label);
         let saved = claim.as_mut().map(|claim| Migrations::<S>::new().decode(&label.name, claim));
@@ -130,39 +131,39 @@ impl Checkpointer {
 
     /// The handle that asks for a checkpoint or a stop.
     pub fn alarm(&self) -> &Alarm {
-        &self.gate.alarm
+        &self.coordinator.alarm
     }
 
     /// Changes the settings, from the next checkpoint on.
     pub fn configure(&self, config: Config) {
-        self.gate.configure(config);
+        self.coordinator.configure(config);
     }
 
     /// From the next checkpoint on, writes each to a nameless file in `dir` first, and copies it to the
     /// run's folder in the background. It counts as saved only then. A stop does not go this way.
     pub fn use_scratch(&self, dir: Option<PathBuf>) {
-        *self.gate.snapshots.scratch.lock() = dir;
+        *self.coordinator.snapshots.scratch.lock() = dir;
     }
 
     /// The settings in force.
     pub fn config(&self) -> Config {
-        self.gate.config()
+        self.coordinator.config()
     }
 
     /// The names of the restored parts that the program has not asked for. Each checkpoint carries them on.
     pub fn unclaimed(&self) -> Vec<String> {
-        self.gate.registry.lock().unclaimed().map(|label| label.name.clone()).collect()
+        self.coordinator.registry.lock().unclaimed().map(|label| label.name.clone()).collect()
     }
 
     /// Whether a save is under way. It holds a few descriptors and threads while it is.
     pub fn is_saving(&self) -> bool {
-        self.gate.is_saving()
+        self.coordinator.is_saving()
     }
 
     /// Once safe points return [`Stopped`](crate::Stopped): the generation that saved the job, or why
     /// none did. With [`Error::Superseded`], nothing had asked for the stop.
     pub fn stopped(&self) -> Option<Result<u64, Error>> {
-        Some(self.gate.stop_outcome()?.map_err(|cause| match self.gate.refusal() {
+        Some(self.coordinator.stop_outcome()?.map_err(|cause| match self.coordinator.refusal() {
             Some(cause) => Error::Refused { cause },
             None if self.fence().was_lost() => self.superseded(),
             None => Error::NotSaved { cause },
@@ -172,7 +173,7 @@ impl Checkpointer {
     /// Whether the job has been stopped after the last safe point of a stage. The program may then be in a
     /// long call, and hear nothing of it.
     pub fn is_stopped_in_passing(&self) -> bool {
-        self.gate.is_stopped_in_passing()
+        self.coordinator.is_stopped_in_passing()
     }
 
     /// While the program's own serde code is at work for a save: a count that goes up as it gets on.
@@ -182,24 +183,24 @@ impl Checkpointer {
 
     /// Stops the job at its next safe points with [`Error::Refused`], and saves nothing more.
     pub fn refuse(&self, cause: String) {
-        self.gate.refuse(cause);
+        self.coordinator.refuse(cause);
     }
 
     /// Says whether the calling thread is doing again what the restored checkpoint already has.
     pub fn repetition(&self) -> impl Fn() -> bool + Send + Sync + use<> {
-        let course = Arc::clone(&self.gate.course);
+        let course = Arc::clone(&self.coordinator.course);
         move || course.is_repeating()
     }
 
     /// Whether the run has been resumed, and the program has not come back to where it was.
     pub fn is_catching_up(&self) -> bool {
-        self.gate.course.is_catching_up()
+        self.coordinator.course.is_catching_up()
     }
 
     /// Saves the stages that have finished since the last checkpoint. Call it when the program has ended,
     /// unless it was stopped.
     pub fn save_the_end(&self) {
-        self.gate.save_the_end();
+        self.coordinator.save_the_end();
     }
 
     /// Makes durable all that the program has written to its outputs, also to those that are still open.
@@ -207,8 +208,8 @@ impl Checkpointer {
     /// # Errors
     /// If anything that was written to one is lost.
     pub fn complete_outputs(&self) -> Result<(), Error> {
-        self.gate.registry.lock().complete()?;
-        if self.is_catching_up() && self.gate.course.held_back() > 0 {
+        self.coordinator.registry.lock().complete()?;
+        if self.is_catching_up() && self.coordinator.course.held_back() > 0 {
             let cause = format!(
                 "the program has ended without coming back to the stage at which it was saved, so its \
                  outputs are not whole; it has not resumed {}",
@@ -230,18 +231,18 @@ impl Checkpointer {
     /// [`Error::Superseded`] if the work is another run's now.
     pub fn conclude(&self) -> Result<(), Error> {
         self.check_ownership()?;
-        self.gate.adjourn();
+        self.coordinator.await_all_ranks();
         Ok(())
     }
 
     /// Whether there are other ranks, and all have kept in step so far. Then a stop is one of all.
     pub fn is_in_step(&self) -> bool {
-        self.gate.is_in_step() && !self.fence().was_lost()
+        self.coordinator.is_in_step() && !self.fence().was_lost()
     }
 
     /// If another rank was asked for the stop, and this one was not: that rank, and what asked it.
     pub fn stopped_by(&self) -> Option<(u32, Reason)> {
-        self.gate.stopped_by()
+        self.coordinator.stopped_by()
     }
 
     pub(crate) fn check_ownership(&self) -> Result<(), Error> {
@@ -260,19 +261,20 @@ impl Checkpointer {
 
     /// The most of the process's resident memory that snapshots hold at present.
     pub fn overhead(&self) -> Bytes {
-        self.gate.snapshots.overhead() + if self.is_saving() { IO_BUFFERS } else { Bytes::ZERO }
+        self.coordinator.snapshots.overhead()
+            + if self.is_saving() { IO_BUFFERS } else { Bytes::ZERO }
     }
 
     /// Frees the memory that snapshots hold. A save that needs it is done again serially.
     pub fn release_memory(&self) {
-        self.gate.snapshots.cancel();
-        self.gate.snapshots.release_buffers();
+        self.coordinator.snapshots.cancel();
+        self.coordinator.snapshots.release_buffers();
     }
 }
 
 impl Drop for Checkpointer {
     fn drop(&mut self) {
-        self.gate.close();
+        self.coordinator.close();
         if let Some(background) = self.background.take() {
             // The thread catches its own panics.
             let _ = background.join();

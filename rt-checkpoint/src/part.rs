@@ -75,7 +75,7 @@ impl<T: Serialize> LiveState for T {
     }
 }
 
-/// A state that the program's hook makes only when it is needed. The gate runs the hook before it lends the state.
+/// A state that the program's hook makes only when it is needed. The coordinator runs the hook before it lends the state.
 pub(crate) struct Deferred<'a, V> {
     pub(crate) value: &'a OnceCell<V>,
     pub(crate) hook: &'a dyn Fn(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cut::Gate;
+use crate::cut::Coordinator;
 use crate::part::{Kind, Label, Rehearsal};
 use crate::registry::Claim;
 use crate::stage::Use;
@@ -10,7 +10,7 @@ use crate::{Checkpointer, Error, Saver};
 
 /// If it is dropped before [`Self::begin`], the saved state is as if it had not been asked for.
 pub(crate) struct Resumption<T> {
-    gate: Arc<Gate>,
+    coordinator: Arc<Coordinator>,
     name: String,
     label: Label,
     rehearsal: Rehearsal,
@@ -30,17 +30,24 @@ impl Checkpointer {
         name: &str,
         rehearsal: Rehearsal,
     ) -> Result<Resumption<T>, Error> {
-        let (gate, which) = (Arc::clone(&self.gate), self.gate.reserve(name)?);
+        let (coordinator, which) = (Arc::clone(&self.coordinator), self.coordinator.reserve(name)?);
         let label = Label::new(Kind::State, which.part());
-        let is_saved = gate.registry.lock().has_saved(&label);
+        let is_saved = coordinator.registry.lock().has_saved(&label);
         let origin = if is_saved {
-            let saver = Saver::join(&gate, which, name, rehearsal);
-            let claim = gate.registry.lock().claim(&label).expect("only this caller has the name");
+            let saver = Saver::join(&coordinator, which, name, rehearsal);
+            let claim =
+                coordinator.registry.lock().claim(&label).expect("only this caller has the name");
             Origin::Saved(saver, claim)
         } else {
             Origin::Fresh(which)
         };
-        Ok(Resumption { gate, name: name.to_owned(), label, rehearsal, origin: Some(origin) })
+        Ok(Resumption {
+            coordinator,
+            name: name.to_owned(),
+            label,
+            rehearsal,
+            origin: Some(origin),
+        })
     }
 }
 
@@ -61,7 +68,7 @@ impl<T> Resumption<T> {
     pub(crate) fn begin(mut self) -> Saver<T> {
         match self.origin.take().expect("it has not begun") {
             Origin::Fresh(which) => {
-                Saver::join(&self.gate, which, &self.name, self.rehearsal).begin()
+                Saver::join(&self.coordinator, which, &self.name, self.rehearsal).begin()
             }
             Origin::Saved(saver, _) => saver.begin(),
         }
@@ -71,7 +78,7 @@ impl<T> Resumption<T> {
 impl<T> Drop for Resumption<T> {
     fn drop(&mut self) {
         if let Some(Origin::Saved(saver, claim)) = self.origin.take() {
-            self.gate.registry.lock().give_back(&self.label, Some(claim));
+            self.coordinator.registry.lock().give_back(&self.label, Some(claim));
             saver.give_back();
         }
     }

@@ -8,7 +8,7 @@ use rt_core::operator::unaccounted;
 use serde::Serialize;
 
 use crate::alarm::Look;
-use crate::cut::{Gate, Leaving, SeatId, Until};
+use crate::cut::{Coordinator, Leaving, SaverId, Until};
 use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::surroundings;
@@ -26,8 +26,8 @@ pub struct Saver<T> {
     look: Look,
     /// What the alarm had counted of looks when this saver last saw to its own.
     looks_seen: u64,
-    gate: Arc<Gate>,
-    seat: SeatId,
+    coordinator: Arc<Coordinator>,
+    id: SaverId,
     name: String,
     label: Label,
     leaving: Leaving,
@@ -35,15 +35,20 @@ pub struct Saver<T> {
 }
 
 impl<T> Saver<T> {
-    pub(crate) fn join(gate: &Arc<Gate>, which: Use, name: &str, rehearsal: Rehearsal) -> Self {
+    pub(crate) fn join(
+        coordinator: &Arc<Coordinator>,
+        which: Use,
+        name: &str,
+        rehearsal: Rehearsal,
+    ) -> Self {
         let label = Label::new(Kind::State, which.part());
-        let (seat, look) = unaccounted(|| gate.join(which, rehearsal));
+        let (id, look) = unaccounted(|| coordinator.join(which, rehearsal));
         Self {
-            alarm: gate.alarm.clone(),
+            alarm: coordinator.alarm.clone(),
             look,
             looks_seen: u64::MAX,
-            gate: Arc::clone(gate),
-            seat,
+            coordinator: Arc::clone(coordinator),
+            id,
             name: name.to_owned(),
             label,
             leaving: Leaving::Dropped,
@@ -52,7 +57,7 @@ impl<T> Saver<T> {
     }
 
     pub(crate) fn begin(self) -> Self {
-        self.gate.begin(self.seat);
+        self.coordinator.begin(self.id);
         self
     }
 
@@ -60,8 +65,8 @@ impl<T> Saver<T> {
         self.leaving = Leaving::Unused;
     }
 
-    pub(crate) fn gate(&self) -> Arc<Gate> {
-        Arc::clone(&self.gate)
+    pub(crate) fn coordinator(&self) -> Arc<Coordinator> {
+        Arc::clone(&self.coordinator)
     }
 
     #[inline(always)]
@@ -73,16 +78,16 @@ impl<T> Saver<T> {
     fn look(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
         // The count is read first, so that no request for a look is missed.
         self.looks_seen = self.alarm.looks();
-        if self.look.is_wanted() { self.gate.look_at(self.seat, state) } else { Ok(()) }
+        if self.look.is_wanted() { self.coordinator.look_at(self.id, state) } else { Ok(()) }
     }
 
     #[cold]
     fn attend(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
-        if self.gate.process.is_inherited() {
+        if self.coordinator.process.is_inherited() {
             return Ok(());
         }
         self.look(state)?;
-        if self.alarm.is_raised() { self.gate.step(self.seat, state) } else { Ok(()) }
+        if self.alarm.is_raised() { self.coordinator.step(self.id, state) } else { Ok(()) }
     }
 
     /// Like [`Self::safepoint`], for a state that must be put together first, or lies in several places.
@@ -110,21 +115,21 @@ impl<T> Saver<T> {
     }
 
     pub(crate) fn checkpoint_of(&mut self, state: &dyn LiveState) -> Result<u64, Error> {
-        self.gate.check_process()?;
+        self.coordinator.check_process()?;
         self.look(state)?;
-        self.gate.checkpoint(self.seat, state)
+        self.coordinator.checkpoint(self.id, state)
     }
 
     /// Like [`Self::finish`], for a value that serializes as a `T` does.
     pub fn finish_with(mut self, state: &impl Serialize) {
-        if self.gate.process.is_inherited() {
+        if self.coordinator.process.is_inherited() {
             return;
         }
         unaccounted(|| {
-            let copier = Copier::new(surroundings::room(&*self.gate.host), None);
+            let copier = Copier::new(surroundings::room(&*self.coordinator.host), None);
             match copier.copy(&self.label, state) {
                 Ok(part) => self.leaving = Leaving::Finished(part),
-                Err(failure) => self.gate.host.report(&Event::Fallback(format!(
+                Err(failure) => self.coordinator.host.report(&Event::Fallback(format!(
                     "the last state of {:?} is not kept: {}",
                     self.label.name,
                     failure.into_cause()
@@ -162,11 +167,11 @@ impl<T: Serialize> Saver<T> {
     /// A safe point that other ranks need not pass too.
     #[inline(always)]
     pub(crate) fn local_safepoint(&mut self, state: &T) -> Result<(), Stopped> {
-        if self.is_idle() || self.gate.process.is_inherited() {
+        if self.is_idle() || self.coordinator.process.is_inherited() {
             return Ok(());
         }
         self.look(state)?;
-        if self.alarm.has_business() { self.gate.arrive(self.seat, state) } else { Ok(()) }
+        if self.alarm.has_business() { self.coordinator.arrive(self.id, state) } else { Ok(()) }
     }
 
     /// Takes a checkpoint now, waits until it is durable, and gives its generation. In a program of
@@ -194,8 +199,8 @@ impl<T: Serialize> Saver<T> {
     {
         self.local_safepoint(state)?;
         let result = self.block(state, None, wait)?;
-        let is_inherited = self.gate.process.is_inherited();
-        if self.alarm.stop_reason().is_none() || is_inherited || self.gate.is_in_step() {
+        let is_inherited = self.coordinator.process.is_inherited();
+        if self.alarm.stop_reason().is_none() || is_inherited || self.coordinator.is_in_step() {
             return Ok(result);
         }
         // What asked for the stop may have spoilt the wait, as Ctrl-C ends a child process too. The
@@ -214,11 +219,11 @@ impl<T: Serialize> Saver<T> {
     where
         T: Sync,
     {
-        self.gate.block(self.seat, state, until, wait)
+        self.coordinator.block(self.id, state, until, wait)
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        self.gate.is_stopped()
+        self.coordinator.is_stopped()
     }
 
     /// Ends this saver, and keeps a copy of `state` in every later checkpoint, so that a restart
@@ -263,7 +268,7 @@ impl Checkpointer {
         step: impl FnOnce(&mut Saver<U>) -> R,
     ) -> Result<R, Stopped> {
         // At a safe point of `outer`, this thread would wait for its own `inner`.
-        self.gate.forget_inner(outer.seat);
+        self.coordinator.forget_inner(outer.id);
         let result = outer.block(state, None, || step(&mut inner));
         inner.discard();
         result
@@ -273,7 +278,7 @@ impl Checkpointer {
 impl<T> Drop for Saver<T> {
     fn drop(&mut self) {
         let leaving = std::mem::replace(&mut self.leaving, Leaving::Dropped);
-        unaccounted(|| self.gate.leave(self.seat, leaving));
+        unaccounted(|| self.coordinator.leave(self.id, leaving));
     }
 }
 

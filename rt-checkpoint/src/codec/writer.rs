@@ -23,7 +23,7 @@ const SAMPLED: [(usize, u64); 3] = [(64 << 10, 256), (512 << 10, 16), (usize::MA
 const AROUND_A_RUN: usize = 16;
 
 /// Runs of numbers that stay where they lie, each with the place in the buffer at which it belongs.
-type Lent<'a> = Vec<(usize, &'a [u8])>;
+type LentRuns<'a> = Vec<(usize, &'a [u8])>;
 
 /// With `SAMPLES`, it cuts long sequences and maps short.
 pub(super) struct Writer<'a, const SAMPLES: bool> {
@@ -107,7 +107,7 @@ impl<'a, const SAMPLES: bool> Writer<'a, SAMPLES> {
     }
 
     /// Like [`Self::flush`], with the runs that belong between the buffer's bytes.
-    fn flush_with(&mut self, lent: &mut Lent<'_>) -> Done {
+    fn flush_with(&mut self, lent: &mut LentRuns<'_>) -> Done {
         self.send(|sink, buffered| {
             let (mut pieces, mut start) = (Vec::with_capacity(2 * lent.len() + 1), 0);
             for (place, run) in lent.drain(..) {
@@ -122,11 +122,11 @@ impl<'a, const SAMPLES: bool> Writer<'a, SAMPLES> {
     }
 
     /// Sees to it that no plain flush comes before the next run is lent.
-    fn make_room(&mut self, lent: &mut Lent<'_>) -> Done {
+    fn make_room(&mut self, lent: &mut LentRuns<'_>) -> Done {
         if self.used > CAPACITY - AROUND_A_RUN { self.flush_with(lent) } else { Ok(()) }
     }
 
-    fn lend<'n>(&mut self, tag: Tag, bytes: &'n [u8], lent: &mut Lent<'n>) -> Done {
+    fn lend<'n>(&mut self, tag: Tag, bytes: &'n [u8], lent: &mut LentRuns<'n>) -> Done {
         for run in bytes.chunks(tag.width().unwrap_or(1) * usize::from(u16::MAX)) {
             self.make_room(lent)?;
             self.run_heading(tag, run)?;
@@ -238,7 +238,7 @@ impl<const SAMPLES: bool> Output for Writer<'_, SAMPLES> {
             0 => Ok(()),
             1..WORTH_LENDING => self.run_heading(tag, bytes).and_then(|()| self.raw(bytes)),
             WORTH_LENDING.. => {
-                let mut lent = Lent::new();
+                let mut lent = LentRuns::new();
                 self.flush()?;
                 self.lend(tag, bytes, &mut lent)?;
                 self.flush_with(&mut lent)
@@ -247,7 +247,7 @@ impl<const SAMPLES: bool> Output for Writer<'_, SAMPLES> {
     }
 
     fn rows(&mut self, tag: Tag, rows: Rows<'_>) -> Done {
-        let mut lent = Lent::new();
+        let mut lent = LentRuns::new();
         self.flush()?;
         for row in rows {
             let len = row.len() / tag.width().unwrap_or(1);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::lead::unlocked;
 use super::roster::Phase;
-use super::{Gate, Locked};
+use super::{Coordinator, Locked};
 use crate::error::Failure;
 use crate::lease::LOST;
 use crate::snapshot::{Finished, Pending};
@@ -15,7 +15,7 @@ use crate::{Event, Every, Reason};
 /// since that must be safe in a signal handler.
 const TICK: Duration = Duration::from_millis(50);
 
-impl Gate {
+impl Coordinator {
     /// Runs until the gate is closed, and nothing is left to write.
     pub(crate) fn serve(&self) {
         let mut roster = self.roster.lock();
@@ -101,7 +101,7 @@ impl Gate {
                 Ok(())
             });
         }
-        if self.party.as_ref().is_some_and(|party| !party.leads()) {
+        if self.group.as_ref().is_some_and(|group| !group.leads()) {
             // Rank 0 keeps the time for all, or a late clock would ask for a second cut.
             return due.iter().for_each(|_| roster.schedule.restart(self.now()));
         }

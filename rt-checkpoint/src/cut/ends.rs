@@ -8,7 +8,7 @@ use std::time::Duration;
 use rt_core::{Bytes, Fraction};
 
 use super::roster::{Phase, Roster};
-use super::{Gate, Locked, SeatId};
+use super::{Coordinator, Locked, SaverId};
 use crate::{Every, Reason};
 
 /// How long the next stage, or the program's end, is waited for before a cut is made without them.
@@ -54,10 +54,10 @@ impl LastStep {
     }
 }
 
-impl Gate {
+impl Coordinator {
     /// Called at each tick of the checkpointer's thread, with the share of the work that is done.
     pub(super) fn mind_the_end(&self, roster: &mut Roster, done: Option<Fraction>) {
-        if roster.config.every == Every::Never || self.party.is_some() {
+        if roster.config.every == Every::Never || self.group.is_some() {
             return;
         }
         let unsaved = roster.schedule.since_last(self.now());
@@ -80,7 +80,7 @@ impl Gate {
     }
 
     /// Asks for a checkpoint if this safe point ends the work.
-    pub(super) fn look_for_the_last_step(&self, roster: &mut Locked<'_>, id: SeatId) {
+    pub(super) fn look_for_the_last_step(&self, roster: &mut Locked<'_>, id: SaverId) {
         let last = &mut roster.last_step;
         last.cut = None;
         if !last.is_near {
@@ -88,7 +88,7 @@ impl Gate {
         }
         last.looks += 1;
         last.is_near = last.looks < MOST_LOOKS;
-        roster.seat(id).look.ask();
+        roster.saver(id).look.ask();
         if self.host.done().is_some_and(|done| done.get() >= 1.0) {
             roster.last_step.is_near = false;
             // Another saver may have passed its last safe point, and would be waited for in vain.

@@ -9,8 +9,8 @@ use parking_lot::MutexGuard;
 use rt_core::Bytes;
 use rt_core::operator::unaccounted;
 
-use super::roster::{Phase, SeatId};
-use super::{Collector, Cut, Gate, Locked};
+use super::roster::{Phase, SaverId};
+use super::{Collector, Coordinator, Cut, Locked};
 use crate::Event;
 use crate::error::Failure;
 use crate::event::listed;
@@ -20,9 +20,9 @@ use crate::snapshot::{Order, Pending, surroundings};
 use crate::stage::{Entry, Known, Note};
 use crate::store::manifest::Part;
 
-impl Gate {
+impl Coordinator {
     /// Takes the snapshot of a gathering that is complete, and ends the cut.
-    pub(super) fn lead(&self, roster: &mut Locked<'_>, leader: Option<SeatId>) {
+    pub(super) fn lead(&self, roster: &mut Locked<'_>, leader: Option<SaverId>) {
         let Some(gathering) = roster.gathering() else { return };
         if let Some(cause) = roster.obstacle.clone().or(roster.apart.clone()) {
             return self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
@@ -45,7 +45,7 @@ impl Gate {
         };
         let reason = order.reason;
         let (note, carried) = self.carry(roster);
-        roster.is_stopped_in_passing = stop.is_some() && roster.seats.is_empty();
+        roster.is_stopped_in_passing = stop.is_some() && roster.savers.is_empty();
         let cut = Cut::new(self, roster, leader);
         let taken = unlocked(roster, move || {
             let copier = || Copier::new(surroundings::room(&*self.host), None);
@@ -72,7 +72,7 @@ impl Gate {
     /// What the cut is to say of each stage, and the states of those whose savers have no part in it.
     fn carry(&self, roster: &mut Locked<'_>) -> (Note, Vec<Known>) {
         let members = roster.members();
-        members.iter().for_each(|&id| roster.seat(id).saved = Instant::now());
+        members.iter().for_each(|&id| roster.saver(id).saved = Instant::now());
         roster.has_news = false;
         let wanted = roster.stages.stored(&members);
         if !wanted.is_empty() {
@@ -141,22 +141,23 @@ impl Gate {
         });
     }
 
-    /// Has the threads parked in `seats` give their states to `collector`, does `own` meanwhile, and
+    /// Has the threads parked in `savers` give their states to `collector`, does `own` meanwhile, and
     /// waits for them.
     pub(super) fn delegate(
         &self,
-        seats: impl Iterator<Item = SeatId>,
+        savers: impl Iterator<Item = SaverId>,
         collector: &Arc<dyn Collector>,
         own: impl FnOnce() -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let mut roster = self.roster.lock();
-        for id in seats {
-            roster.seat(id).job = Some(Arc::clone(collector));
+        for id in savers {
+            roster.saver(id).job = Some(Arc::clone(collector));
         }
         self.changed.notify_all();
         let own = unlocked(&mut roster, own);
-        self.changed
-            .wait_while(&mut roster, |roster| roster.seats.values().any(|seat| seat.job.is_some()));
+        self.changed.wait_while(&mut roster, |roster| {
+            roster.savers.values().any(|saver| saver.job.is_some())
+        });
         own.and(roster.failure.take().map_or(Ok(()), Err))
     }
 }

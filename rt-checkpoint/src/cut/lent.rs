@@ -1,14 +1,14 @@
 //! Lends the states of stopped threads to the thread that leads a snapshot: [`Lent`], [`Cut`].
 //!
-//! What makes this sound: a seat holds a [`Lent`] only while its owner is inside `Gate::park` or
-//! `Gate::block`, which borrow the state, and neither returns during `Phase::Capturing`. A [`Cut`]
+//! What makes this sound: a saver holds a [`Lent`] only while its owner is inside `Coordinator::park` or
+//! `Coordinator::block`, which borrow the state, and neither returns during `Phase::Capturing`. A [`Cut`]
 //! exists only during that phase.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
 
-use super::roster::{Roster, SeatId, Status};
-use super::{Collector, Gate};
+use super::roster::{Roster, SaverId, Status};
+use super::{Collector, Coordinator};
 use crate::error::Failure;
 use crate::part::{Label, Rehearsal, State};
 
@@ -33,30 +33,34 @@ struct Member {
     rehearsal: Rehearsal,
     thread: i32,
     state: Lent,
-    /// The seat of another thread that is parked, and so can encode its own state.
-    parked: Option<SeatId>,
+    /// The saver of another thread that is parked, and so can encode its own state.
+    parked: Option<SaverId>,
 }
 
 /// The states of all savers, at one instant.
 pub(crate) struct Cut<'a> {
-    gate: &'a Gate,
+    coordinator: &'a Coordinator,
     members: Vec<Member>,
 }
 
 impl<'a> Cut<'a> {
-    /// `roster` is complete and capturing. `leader` is the caller's own seat, if it has one.
-    pub(super) fn new(gate: &'a Gate, roster: &Roster, leader: Option<SeatId>) -> Self {
-        let members = roster.seats.iter().filter_map(|(&id, seat)| {
-            let (state, parked) = match seat.status {
+    /// `roster` is complete and capturing. `leader` is the caller's own saver, if it has one.
+    pub(super) fn new(
+        coordinator: &'a Coordinator,
+        roster: &Roster,
+        leader: Option<SaverId>,
+    ) -> Self {
+        let members = roster.savers.iter().filter_map(|(&id, saver)| {
+            let (state, parked) = match saver.status {
                 Status::Parked(state) => (state, Some(id).filter(|&id| Some(id) != leader)),
                 Status::Blocked(state, _) => (state, None),
                 // Its thread is stopped with another saver.
                 Status::Running => return None,
             };
-            let (label, rehearsal) = (Arc::clone(&seat.label), seat.rehearsal);
-            Some(Member { label, rehearsal, thread: seat.thread, state, parked })
+            let (label, rehearsal) = (Arc::clone(&saver.label), saver.rehearsal);
+            Some(Member { label, rehearsal, thread: saver.thread, state, parked })
         });
-        Self { gate, members: members.collect() }
+        Self { coordinator, members: members.collect() }
     }
 
     pub(crate) fn rehearsals(&self) -> impl Iterator<Item = (Label, Rehearsal)> {
@@ -71,10 +75,10 @@ impl<'a> Cut<'a> {
     /// their states need not be `Sync`.
     pub(crate) fn collect(&self, collector: Arc<dyn Collector>) -> Result<(), Failure> {
         let parked = self.members.iter().filter_map(|member| member.parked);
-        self.gate.delegate(parked, &collector, || {
+        self.coordinator.delegate(parked, &collector, || {
             self.members.iter().filter(|member| member.parked.is_none()).try_for_each(|member| {
                 // SAFETY: the state is alive, as the module says. It is this thread's own, or that of
-                // a blocked thread, and `Gate::block` takes only states that are `Sync`.
+                // a blocked thread, and `Coordinator::block` takes only states that are `Sync`.
                 collector.collect(&member.label, unsafe { &*member.state.0 })
             })
         })

@@ -1,4 +1,4 @@
-//! Makes the cuts of several ranks at one step: [`Party`].
+//! Makes the cuts of several ranks at one step: [`RankGroup`].
 //!
 //! At certain safe points, the same on all, the ranks *meet*: each says what it has been asked for and
 //! how its last save is doing, in one collective sum. Nothing else starts a cut, so a request that
@@ -12,23 +12,23 @@ use rt_core::Bytes;
 use rt_core::operator::unaccounted;
 
 use super::roster::{Agreed, Phase};
-use super::{Gate, Locked, SeatId, running, thread_id};
+use super::{Coordinator, Locked, SaverId, running, thread_id};
 use crate::part::State;
-use crate::ranks::ballot::{Ballot, Share, Tally};
 use crate::ranks::pace::next_stride;
+use crate::ranks::report::{GroupReport, PartStatus, RankReport};
 use crate::{Error, Event, Ranks, Reason, Stopped};
 
-pub(crate) struct Party {
+pub(crate) struct RankGroup {
     ranks: Ranks,
     /// The thread whose safe points count. It alone touches the fields below.
     home: i32,
     passed: AtomicU64,
     /// The safe point of the next meeting.
     next: AtomicU64,
-    minutes: Mutex<Minutes>,
+    history: Mutex<GroupHistory>,
 }
 
-struct Minutes {
+struct GroupHistory {
     /// The safe point and the time of the last meeting.
     last: (u64, Instant),
     /// The highest generation that any rank has had.
@@ -39,12 +39,12 @@ struct Minutes {
     closed: (u64, Option<String>),
 }
 
-impl Party {
+impl RankGroup {
     /// `generation` is the highest number that any rank has used.
     pub(crate) fn new(ranks: Ranks, generation: u64) -> Self {
-        let minutes =
-            Minutes { last: (0, Instant::now()), generation, open: None, closed: (0, None) };
-        Self { ranks, home: thread_id(), passed: 0.into(), next: 1.into(), minutes: minutes.into() }
+        let history =
+            GroupHistory { last: (0, Instant::now()), generation, open: None, closed: (0, None) };
+        Self { ranks, home: thread_id(), passed: 0.into(), next: 1.into(), history: history.into() }
     }
 
     pub(super) fn leads(&self) -> bool {
@@ -60,10 +60,10 @@ impl Party {
         }
     }
 
-    fn poll(&self, ballot: &Ballot) -> Tally {
-        let mut words = ballot.words();
+    fn exchange(&self, report: &RankReport) -> GroupReport {
+        let mut words = report.words();
         self.ranks.sum(&mut words);
-        ballot.tally(&words, self.ranks.count())
+        report.of_group(&words, self.ranks.count())
     }
 
     /// Why the first rank that failed did so, if any did. It is collective.
@@ -72,66 +72,66 @@ impl Party {
     }
 }
 
-impl Gate {
+impl Coordinator {
     /// Waits until every rank has done its work. One that is still at it learns that it is alone.
-    pub(crate) fn adjourn(&self) {
-        let Some(party) = &self.party else { return };
+    pub(crate) fn await_all_ranks(&self) {
+        let Some(group) = &self.group else { return };
         self.snapshots.cancel();
         self.changed.wait_while(&mut self.roster.lock(), |roster| roster.writing.is_some());
         // Once all have ended, rank 0 may take the gate away.
-        self.snapshots.fence.retire_if(!party.leads());
-        let ballot = Ballot { has_ended: true, ..Ballot::default() };
-        while party.poll(&ballot).ended < party.ranks.count().into() {}
+        self.snapshots.fence.retire_if(!group.leads());
+        let report = RankReport { has_ended: true, ..RankReport::default() };
+        while group.exchange(&report).ended < group.ranks.count().into() {}
     }
 
     /// Meets the other ranks, and takes part in the cut that they agree on, if they do.
     pub(super) fn meet(
         &self,
-        party: &Party,
-        (id, state): (SeatId, &dyn State),
+        group: &RankGroup,
+        (id, state): (SaverId, &dyn State),
         is_call: bool,
     ) -> Result<(), Stopped> {
-        let (minutes, roster) = (&mut *party.minutes.lock(), &mut self.roster.lock());
+        let (history, roster) = (&mut *group.history.lock(), &mut self.roster.lock());
         running(roster)?;
         if !roster.is_in_step() || roster.phase == Phase::Closed {
             return Ok(());
         }
         self.advance(roster);
-        let step = party.passed.load(Relaxed);
-        let (before, then) = std::mem::replace(&mut minutes.last, (step, Instant::now()));
-        let ballot = Ballot {
+        let step = group.passed.load(Relaxed);
+        let (before, then) = std::mem::replace(&mut history.last, (step, Instant::now()));
+        let report = RankReport {
             at: (step, is_call),
             has_ended: false,
-            stride: if party.leads() { next_stride(step - before, then.elapsed()) } else { 0 },
-            share: minutes.open.map_or(Share::default(), |cut| self.share(roster, cut)),
+            stride: if group.leads() { next_stride(step - before, then.elapsed()) } else { 0 },
+            part: history.open.map_or(PartStatus::default(), |cut| self.part_status(roster, cut)),
             save: roster.wanted,
             stop: self.alarm.stop_reason(),
         };
-        let tally = MutexGuard::unlocked(roster, || party.poll(&ballot));
+        let all = MutexGuard::unlocked(roster, || group.exchange(&report));
         roster.unmet = None;
-        party.next.store(step + tally.stride, Relaxed);
-        if !tally.is_in_step {
-            self.part_ways(party, roster, &tally);
+        group.next.store(step + all.stride, Relaxed);
+        if !all.is_in_step {
+            self.give_up_on_ranks(group, roster, &all);
             return running(roster);
         }
-        if tally.whole != Share::Writing && self.settle(party, minutes, roster, tally.whole) {
+        if all.whole != PartStatus::Writing && self.settle(group, history, roster, all.whole) {
             (roster.must_sweep, roster.writing) = (true, Some((roster.cut, Reason::Call)));
             self.changed.notify_all();
         }
         running(roster)?;
-        let Some(reason) = tally.stop.or(tally.save.filter(|_| minutes.open.is_none())) else {
+        let Some(reason) = all.stop.or(all.save.filter(|_| history.open.is_none())) else {
             return Ok(());
         };
-        if tally.stop.is_some() {
-            self.spread_stop(party, roster, reason);
+        if all.stop.is_some() {
+            self.spread_stop(group, roster, reason);
         }
-        minutes.generation += 1;
-        roster.agreed = Some(Agreed { generation: minutes.generation, stop: tally.stop });
+        history.generation += 1;
+        roster.agreed = Some(Agreed { generation: history.generation, stop: all.stop });
         self.gather(roster, reason);
-        minutes.open = Some(roster.cut);
+        history.open = Some(roster.cut);
         self.park(roster, id, state);
-        if tally.stop.is_some() {
-            self.end_stop(party, minutes, roster);
+        if all.stop.is_some() {
+            self.end_stop(group, history, roster);
         }
         running(roster)
     }
@@ -139,20 +139,20 @@ impl Gate {
     /// [`Self::checkpoint`], where every rank calls it at the same point.
     pub(super) fn checkpoint_as_one(
         &self,
-        party: &Party,
-        seat: (SeatId, &dyn State),
+        group: &RankGroup,
+        saver: (SaverId, &dyn State),
     ) -> Result<u64, Error> {
         let not_saved = |cause: String| Err(Error::NotSaved { cause });
-        if thread_id() != party.home {
+        if thread_id() != group.home {
             return not_saved(
                 "only the thread that started the job can wait for other ranks".into(),
             );
         }
-        let ticket = party.minutes.lock().generation + 1;
+        let ticket = group.history.lock().generation + 1;
         loop {
             let (generation, closed) = {
-                let minutes = party.minutes.lock();
-                (minutes.generation, minutes.closed.clone())
+                let history = group.history.lock();
+                (history.generation, history.closed.clone())
             };
             let mut roster = self.roster.lock();
             if let Some(cause) = &roster.apart {
@@ -167,88 +167,89 @@ impl Gate {
                 roster.wanted = Some(Reason::Call);
             }
             drop(roster);
-            party.step();
-            self.meet(party, seat, true)?;
+            group.step();
+            self.meet(group, saver, true)?;
         }
     }
 
-    fn share(&self, roster: &Locked<'_>, cut: u64) -> Share {
+    fn part_status(&self, roster: &Locked<'_>, cut: u64) -> PartStatus {
         match (&roster.settled, self.snapshots.unconfirmed()) {
-            _ if roster.writing.is_some() => Share::Writing,
+            _ if roster.writing.is_some() => PartStatus::Writing,
             ((settled, Ok(_)), Some((size, written))) if *settled == cut => {
-                Share::Saved(size.get(), written.get())
+                PartStatus::Saved(size.get(), written.get())
             }
-            _ => Share::Failed,
+            _ => PartStatus::Failed,
         }
     }
 
     /// Records the fate of the open generation, and says whether there was one.
     fn settle(
         &self,
-        party: &Party,
-        minutes: &mut Minutes,
+        group: &RankGroup,
+        history: &mut GroupHistory,
         roster: &mut Locked<'_>,
-        whole: Share,
+        whole: PartStatus,
     ) -> bool {
-        let Some(cut) = minutes.open.take() else { return false };
-        let own = match (&roster.settled, self.share(roster, cut)) {
-            (_, Share::Saved(..)) => None,
+        let Some(cut) = history.open.take() else { return false };
+        let own = match (&roster.settled, self.part_status(roster, cut)) {
+            (_, PartStatus::Saved(..)) => None,
             ((settled, Err(cause)), _) if *settled == cut => Some(cause.clone()),
             _ => Some("its save is to be done again".to_owned()),
         };
         let (generation, keep, stops) =
-            (minutes.generation, roster.config.keep, roster.is_stopping());
+            (history.generation, roster.config.keep, roster.is_stopping());
         let failure = MutexGuard::unlocked(roster, || {
             unaccounted(|| {
-                if let Share::Saved(size, written) = whole {
+                if let PartStatus::Saved(size, written) = whole {
                     self.snapshots.confirm(keep, Bytes::new(size), Bytes::new(written));
                     return None;
                 }
                 self.snapshots.abandon(generation);
-                let failure = party.first_failure(own.as_deref());
+                let failure = group.first_failure(own.as_deref());
                 // Rank 0 speaks for the whole, unless it has told of a failure of its own.
-                let news = failure.clone().filter(|_| party.leads() && own.is_none() && !stops);
+                let news = failure.clone().filter(|_| group.leads() && own.is_none() && !stops);
                 news.inspect(|cause| self.host.report(&Event::Failed(cause.clone())));
                 failure
             })
         });
-        minutes.closed = (generation, failure);
+        history.closed = (generation, failure);
         true
     }
 
     /// Has the ranks that were not asked to stop know who was.
-    fn spread_stop(&self, party: &Party, roster: &mut Locked<'_>, reason: Reason) {
+    fn spread_stop(&self, group: &RankGroup, roster: &mut Locked<'_>, reason: Reason) {
         let is_asked = self.alarm.stop_reason() == Some(reason);
-        let asked = MutexGuard::unlocked(roster, || party.ranks.first(is_asked.then_some(&[])));
+        let asked = MutexGuard::unlocked(roster, || group.ranks.first(is_asked.then_some(&[])));
         roster.stopped_by = asked.filter(|_| !is_asked).map(|(rank, _)| (rank, reason));
         self.alarm.stop(reason);
     }
 
     /// No rank says that a stop is saved before all have saved it.
-    fn end_stop(&self, party: &Party, minutes: &mut Minutes, roster: &mut Locked<'_>) {
+    fn end_stop(&self, group: &RankGroup, history: &mut GroupHistory, roster: &mut Locked<'_>) {
         // A gathering that was given up has not waited for the save before it.
         self.changed.wait_while(roster, |roster| roster.writing.is_some());
-        let ballot = Ballot { share: self.share(roster, roster.cut), ..Ballot::default() };
-        let tally = MutexGuard::unlocked(roster, || party.poll(&ballot));
-        self.settle(party, minutes, roster, tally.whole);
+        let report =
+            RankReport { part: self.part_status(roster, roster.cut), ..RankReport::default() };
+        let all = MutexGuard::unlocked(roster, || group.exchange(&report));
+        self.settle(group, history, roster, all.whole);
         MutexGuard::unlocked(roster, || {
             unaccounted(|| self.snapshots.sweep());
             // After this, rank 0 may take the gate away.
-            self.snapshots.fence.retire_if(!party.leads());
-            party.poll(&ballot);
+            self.snapshots.fence.retire_if(!group.leads());
+            group.exchange(&report);
         });
-        let (generation, failure) = minutes.closed.clone();
+        let (generation, failure) = history.closed.clone();
         (roster.phase, roster.agreed) = (Phase::Stopped(failure.map_or(Ok(generation), Err)), None);
     }
 
-    fn part_ways(&self, party: &Party, roster: &mut Locked<'_>, tally: &Tally) {
-        let cause = match tally.ended {
+    fn give_up_on_ranks(&self, group: &RankGroup, roster: &mut Locked<'_>, all: &GroupReport) {
+        let cause = match all.ended {
             0 => {
                 "the ranks are out of step; each must call `safepoint` and `checkpoint` equally often"
             }
             _ => "a rank has ended before the others; each must call `safepoint` equally often",
         };
-        party.next.store(u64::MAX, Relaxed);
+        group.next.store(u64::MAX, Relaxed);
         (roster.apart, roster.agreed) = (Some(cause.to_owned()), None);
         self.report(
             roster,

@@ -1,4 +1,4 @@
-//! Stops all savers at one instant, and lets them go on: [`Gate`].
+//! Stops all savers at one instant, and lets them go on: [`Coordinator`].
 //!
 //! This file has the savers' side. The last thread to park leads the snapshot (`lead`), and a
 //! background thread keeps the time and finishes what was begun (`background`). Between ranks, a
@@ -23,9 +23,9 @@ use rt_host::Origin;
 
 pub(crate) use self::lent::Cut;
 use self::lent::Lent;
-pub(crate) use self::meeting::Party;
+pub(crate) use self::meeting::RankGroup;
 use self::roster::{Gathering, Phase, Roster, Status};
-pub(crate) use self::roster::{SeatId, Until};
+pub(crate) use self::roster::{SaverId, Until};
 pub(crate) use self::stages::Leaving;
 use crate::error::Failure;
 use crate::part::{Label, State};
@@ -46,7 +46,7 @@ pub(crate) trait Wait: Send + Sync {
 
 type Locked<'a> = MutexGuard<'a, Roster>;
 
-pub(crate) struct Gate {
+pub(crate) struct Coordinator {
     pub(crate) process: Origin,
     pub(crate) alarm: Alarm,
     pub(crate) host: Arc<dyn Host>,
@@ -54,26 +54,26 @@ pub(crate) struct Gate {
     /// It may be locked while the roster is, and not the other way round.
     pub(crate) registry: Mutex<Registry>,
     pub(crate) course: Arc<Course>,
-    party: Option<Party>,
+    group: Option<RankGroup>,
     roster: Mutex<Roster>,
     changed: Condvar,
     waits: Mutex<Vec<std::sync::Weak<dyn Wait>>>,
     origin: Instant,
 }
 
-impl Gate {
+impl Coordinator {
     pub(crate) fn new(
         config: Config,
         host: Arc<dyn Host>,
         snapshots: Snapshots,
         registry: Registry,
         stages: Option<Stages>,
-        party: Option<Party>,
+        group: Option<RankGroup>,
     ) -> Self {
         let (alarm, course) = (Alarm::new(), Arc::new(Course::new(stages.is_some())));
         let roster =
-            Roster::new(config, stages.unwrap_or_default(), Arc::clone(&course), party.is_some());
-        party.iter().for_each(|_| alarm.set_counting());
+            Roster::new(config, stages.unwrap_or_default(), Arc::clone(&course), group.is_some());
+        group.iter().for_each(|_| alarm.set_counting());
         Self {
             process: Origin::here(),
             alarm,
@@ -82,7 +82,7 @@ impl Gate {
             registry: Mutex::new(registry),
             course,
             roster: Mutex::new(roster),
-            party,
+            group,
             changed: Condvar::new(),
             waits: Mutex::default(),
             origin: Instant::now(),
@@ -111,16 +111,16 @@ impl Gate {
 
     /// The slow path of a safe point that all ranks pass.
     #[cold]
-    pub(crate) fn step(&self, id: SeatId, state: &dyn State) -> Result<(), Stopped> {
-        if let Some(party) = self.party.as_ref().filter(|party| party.step()) {
-            self.meet(party, (id, state), false)?;
+    pub(crate) fn step(&self, id: SaverId, state: &dyn State) -> Result<(), Stopped> {
+        if let Some(group) = self.group.as_ref().filter(|group| group.step()) {
+            self.meet(group, (id, state), false)?;
         }
         if self.alarm.has_business() { self.arrive(id, state) } else { Ok(()) }
     }
 
     /// The slow path of any safe point.
     #[cold]
-    pub(crate) fn arrive(&self, id: SeatId, state: &dyn State) -> Result<(), Stopped> {
+    pub(crate) fn arrive(&self, id: SaverId, state: &dyn State) -> Result<(), Stopped> {
         if self.alarm.wants_pause() {
             self.host.pause();
         }
@@ -135,9 +135,9 @@ impl Gate {
     }
 
     /// Asks for a checkpoint, and takes part in cuts until that one is durable or has failed.
-    pub(crate) fn checkpoint(&self, id: SeatId, state: &dyn State) -> Result<u64, Error> {
-        if let Some(party) = &self.party {
-            return self.checkpoint_as_one(party, (id, state));
+    pub(crate) fn checkpoint(&self, id: SaverId, state: &dyn State) -> Result<u64, Error> {
+        if let Some(group) = &self.group {
+            return self.checkpoint_as_one(group, (id, state));
         }
         let mut roster = self.roster.lock();
         // This thread has been running, so a cut that is being gathered is not made yet.
@@ -165,16 +165,16 @@ impl Gate {
     /// Runs `wait`, during which cuts may be made with `state` as it is.
     pub(crate) fn block<T: State + Sync, R>(
         &self,
-        id: SeatId,
+        id: SaverId,
         state: &T,
         until: Option<Until>,
         wait: impl FnOnce() -> R,
     ) -> Result<R, Stopped> {
         /// Takes the state back, also when `wait` panics.
-        struct Unblock<'a>(&'a Gate, SeatId);
+        struct Unblock<'a>(&'a Coordinator, SaverId);
         impl Drop for Unblock<'_> {
             fn drop(&mut self) {
-                self.0.between_captures().seat(self.1).status = Status::Running;
+                self.0.between_captures().saver(self.1).status = Status::Running;
             }
         }
 
@@ -184,13 +184,13 @@ impl Gate {
         let mut roster = self.roster.lock();
         running(&roster)?;
         roster.stages.locate(id, thread_id());
-        let seat = roster.seat(id);
+        let saver = roster.saver(id);
         // The guard may be of a lock in the state. A cut would wait for it, and it for the end of the cut.
-        if seat.has_locks && std::any::type_name::<R>().contains("Guard<") {
+        if saver.has_locks && std::any::type_name::<R>().contains("Guard<") {
             drop(roster);
             return Ok(wait());
         }
-        (seat.status, seat.thread) = (Status::Blocked(Lent::new(state), until), thread_id());
+        (saver.status, saver.thread) = (Status::Blocked(Lent::new(state), until), thread_id());
         if roster.gathering().is_some() {
             self.changed.notify_all();
         }
@@ -202,36 +202,36 @@ impl Gate {
     }
 
     /// The saver's state is about to be lent to every cut, and so accounts for its inner stages so far.
-    pub(crate) fn forget_inner(&self, id: SeatId) {
+    pub(crate) fn forget_inner(&self, id: SaverId) {
         if !self.process.is_inherited() {
             self.roster.lock().stages.forget_inner(id);
         }
     }
 
     /// Waits at a safe point until the cut that is being gathered is over.
-    fn park(&self, roster: &mut Locked<'_>, id: SeatId, state: &dyn State) {
+    fn park(&self, roster: &mut Locked<'_>, id: SaverId, state: &dyn State) {
         run_hook(roster, state);
         if roster.gathering().is_none() {
             return;
         }
         let now = Instant::now();
         roster.stages.locate(id, thread_id());
-        let seat = roster.seat(id);
-        (seat.status, seat.thread) = (Status::Parked(Lent::new(state)), thread_id());
-        let label = Arc::clone(&seat.label);
+        let saver = roster.saver(id);
+        (saver.status, saver.thread) = (Status::Parked(Lent::new(state)), thread_id());
+        let label = Arc::clone(&saver.label);
         let since = match &mut roster.phase {
             Phase::Gathering(gathering) => *gathering.first_parked.get_or_insert(now),
             _ => now,
         };
-        // Whoever ends the cut sets every parked seat running, so that a thread which is slow to wake
+        // Whoever ends the cut sets every parked saver running, so that a thread which is slow to wake
         // is not taken to have arrived for the next.
-        while matches!(roster.seat(id).status, Status::Parked(_)) {
+        while matches!(roster.saver(id).status, Status::Parked(_)) {
             let left = roster.config.wait_for_threads.saturating_sub(since.elapsed());
-            if let Some(job) = roster.seat(id).job.clone() {
+            if let Some(job) = roster.saver(id).job.clone() {
                 let result =
                     MutexGuard::unlocked(roster, || unaccounted(|| job.collect(&label, state)));
                 roster.failure = roster.failure.take().or(result.err());
-                roster.seat(id).job = None;
+                roster.saver(id).job = None;
                 self.changed.notify_all();
             } else if roster.gathering().is_none() {
                 self.changed.wait(roster);
@@ -257,7 +257,7 @@ impl Gate {
         let save = roster.wanted.filter(|_| roster.writing.is_none());
         let stop = self.alarm.stop_reason();
         // Between two stages, the program may be about to end, or to come to a safe point.
-        if stop.is_some() && roster.seats.is_empty() && !roster.has_waited_to_stop() {
+        if stop.is_some() && roster.savers.is_empty() && !roster.has_waited_to_stop() {
             return;
         }
         if let Some(reason) = stop.or(save) {
@@ -272,7 +272,7 @@ impl Gate {
             Gathering { reason, asked: Instant::now(), first_parked: None, told: false };
         roster.phase = Phase::Gathering(gathering);
         self.alarm.set_gathering(true);
-        if roster.seats.len() > 1 {
+        if roster.savers.len() > 1 {
             self.changed.notify_all();
         }
     }
@@ -280,10 +280,10 @@ impl Gate {
     fn end_cut(&self, roster: &mut Roster, next: Phase) {
         roster.phase = next;
         roster.schedule.restart(self.now());
-        for seat in
-            roster.seats.values_mut().filter(|seat| matches!(seat.status, Status::Parked(_)))
+        for saver in
+            roster.savers.values_mut().filter(|saver| matches!(saver.status, Status::Parked(_)))
         {
-            seat.status = Status::Running;
+            saver.status = Status::Running;
         }
         self.alarm.set_gathering(false);
         self.changed.notify_all();

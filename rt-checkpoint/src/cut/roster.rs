@@ -14,14 +14,14 @@ use crate::error::Failure;
 use crate::part::{Label, Rehearsal};
 use crate::schedule::Schedule;
 use crate::snapshot::Pending;
-use crate::stage::{Course, Stages, Verdict};
+use crate::stage::{Course, Stages, Undecided};
 use crate::{Config, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct SeatId(pub(super) u64);
+pub(crate) struct SaverId(pub(super) u64);
 
 /// A live saver.
-pub(super) struct Seat {
+pub(super) struct LiveSaver {
     pub(super) label: Arc<Label>,
     pub(super) rehearsal: Rehearsal,
     pub(super) status: Status,
@@ -40,7 +40,7 @@ pub(super) struct Seat {
     pub(super) next_copy: Instant,
     /// If it had finished: whether it goes on, and until its first safe point, the count of the writes
     /// that had been held back at its start.
-    pub(super) goes_on: Option<(Verdict, Option<u64>)>,
+    pub(super) goes_on: Option<(Undecided, Option<u64>)>,
     /// The mutable values that its state shared with others at its first safe point, by address.
     shared: BTreeSet<usize>,
 }
@@ -59,7 +59,7 @@ pub(crate) struct Until {
     pub(crate) leaves: u64,
 }
 
-impl Seat {
+impl LiveSaver {
     pub(super) fn new(label: Label, rehearsal: Rehearsal, look: Look) -> Self {
         Self {
             label: Arc::new(label),
@@ -93,7 +93,7 @@ pub(super) enum Phase {
     Idle,
     /// Threads park as they come to a safe point.
     Gathering(Gathering),
-    /// All are stopped, and one thread leads the snapshot. No seat changes meanwhile.
+    /// All are stopped, and one thread leads the snapshot. No saver changes meanwhile.
     Capturing,
     /// The job is unwinding. The last generation was saved, or not for this cause.
     Stopped(Result<u64, String>),
@@ -120,8 +120,8 @@ pub(super) struct Agreed {
 pub(super) struct Roster {
     pub(super) config: Config,
     pub(super) schedule: Schedule,
-    pub(super) seats: BTreeMap<SeatId, Seat>,
-    pub(super) next_seat: u64,
+    pub(super) savers: BTreeMap<SaverId, LiveSaver>,
+    pub(super) next_saver: u64,
     pub(super) phase: Phase,
     /// The number of the latest cut that was asked for.
     pub(super) cut: u64,
@@ -181,8 +181,8 @@ impl Roster {
         Self {
             config,
             schedule: Schedule::default(),
-            seats: BTreeMap::new(),
-            next_seat: 0,
+            savers: BTreeMap::new(),
+            next_saver: 0,
             phase: Phase::Idle,
             cut: 0,
             wanted: None,
@@ -223,8 +223,8 @@ impl Roster {
         self.agreed.is_some_and(|agreed| agreed.stop.is_some())
     }
 
-    pub(super) fn seat(&mut self, id: SeatId) -> &mut Seat {
-        self.seats.get_mut(&id).expect("a seat lasts as long as its saver")
+    pub(super) fn saver(&mut self, id: SaverId) -> &mut LiveSaver {
+        self.savers.get_mut(&id).expect("a saver is listed for as long as it lives")
     }
 
     pub(super) fn gathering(&self) -> Option<Gathering> {
@@ -236,7 +236,7 @@ impl Roster {
 
     /// Whether there is a state to save: of a live saver, or of one that has finished.
     pub(super) fn can_cut(&self) -> bool {
-        !self.seats.is_empty() || self.rest.is_some()
+        !self.savers.is_empty() || self.rest.is_some()
     }
 
     pub(super) fn has_waited_to_stop(&self) -> bool {
@@ -248,57 +248,60 @@ impl Roster {
     }
 
     /// Whether a gathering would be complete once this saver has parked.
-    pub(super) fn is_complete_with(&self, id: SeatId) -> bool {
+    pub(super) fn is_complete_with(&self, id: SaverId) -> bool {
         self.awaited(Some(id)).next().is_none()
     }
 
     /// The names of the states that a cut is waiting for.
     pub(super) fn missing(&self) -> Vec<String> {
-        self.awaited(None).map(|seat| seat.label.name.clone()).collect()
+        self.awaited(None).map(|saver| saver.label.name.clone()).collect()
     }
 
     /// The savers that give their states to the cut.
-    pub(super) fn members(&self) -> Vec<SeatId> {
-        let lending = self.seats.iter().filter(|(_, seat)| !matches!(seat.status, Status::Running));
+    pub(super) fn members(&self) -> Vec<SaverId> {
+        let lending =
+            self.savers.iter().filter(|(_, saver)| !matches!(saver.status, Status::Running));
         lending.map(|(&id, _)| id).collect()
     }
 
-    fn awaited(&self, arriving: Option<SeatId>) -> impl Iterator<Item = &Seat> {
-        let is_stopped = move |id| Some(id) == arriving || self.seats[&id].is_stopped();
-        let is_blocked = |id| matches!(self.seats[&id].status, Status::Blocked(..));
-        let is_dormant = move |id, seat: &Seat| {
-            matches!(seat.status, Status::Running)
+    fn awaited(&self, arriving: Option<SaverId>) -> impl Iterator<Item = &LiveSaver> {
+        let is_stopped = move |id| Some(id) == arriving || self.savers[&id].is_stopped();
+        let is_blocked = |id| matches!(self.savers[&id].status, Status::Blocked(..));
+        let is_dormant = move |id, saver: &LiveSaver| {
+            matches!(saver.status, Status::Running)
                 && self.stages.is_dormant(id, self.course.is_shared(), is_stopped, is_blocked)
         };
-        let awaited =
-            self.seats.iter().filter(move |&(&id, seat)| !is_stopped(id) && !is_dormant(id, seat));
-        awaited.map(|(_, seat)| seat)
+        let awaited = self
+            .savers
+            .iter()
+            .filter(move |&(&id, saver)| !is_stopped(id) && !is_dormant(id, saver));
+        awaited.map(|(_, saver)| saver)
     }
 
     pub(super) fn look_at_all(&self) {
-        self.seats.values().for_each(|seat| seat.look.ask());
+        self.savers.values().for_each(|saver| saver.look.ask());
     }
 
     /// Asks for a look at the other savers of this one's thread.
-    pub(super) fn look_beside(&self, id: SeatId) {
+    pub(super) fn look_beside(&self, id: SaverId) {
         for other in self.stages.beside(id) {
-            self.seats[&other].look.ask();
+            self.savers[&other].look.ask();
         }
     }
 
     /// Fails if another state has one of the mutable values that this one shares.
-    pub(super) fn note_survey(&mut self, id: SeatId, survey: Survey) -> Result<(), Failure> {
+    pub(super) fn note_survey(&mut self, id: SaverId, survey: Survey) -> Result<(), Failure> {
         let Survey { has_locks, shared, .. } = survey;
-        self.seat(id).has_locks = has_locks;
-        let Some(other) = self.seats.values().find(|other| !other.shared.is_disjoint(&shared))
+        self.saver(id).has_locks = has_locks;
+        let Some(other) = self.savers.values().find(|other| !other.shared.is_disjoint(&shared))
         else {
-            self.seat(id).shared = shared;
+            self.saver(id).shared = shared;
             return Ok(());
         };
         Err(Failure::Final(format!(
             "the states {:?} and {:?} share a value that can change, through an `Arc` or `Rc`, and a \
              restore would give each its own; give each state its own value, and merge them at the end",
-            other.label.name, self.seats[&id].label.name
+            other.label.name, self.savers[&id].label.name
         )))
     }
 }

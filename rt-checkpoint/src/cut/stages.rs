@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 
 use super::lead::unlocked;
-use super::roster::{Phase, Roster, Seat, Status};
-use super::{Gate, Locked, SeatId, run_hook, running, thread_id};
+use super::roster::{LiveSaver, Phase, Roster, Status};
+use super::{Coordinator, Locked, SaverId, run_hook, running, thread_id};
 use crate::alarm::Look;
 use crate::error::Failure;
 use crate::part::{Captured, Kind, Label, LiveState, Rehearsal, State};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::{surroundings, try_out};
-use crate::stage::{Beginning, Bookmark, Known, Place, Role, Use, Verdict};
+use crate::stage::{Beginning, Bookmark, Known, Place, Role, Undecided, Use};
 use crate::{Error, Event, Reason, Stopped};
 
 /// A mistake that shows this early ends the run. A later one must not throw its work away.
@@ -34,20 +34,20 @@ pub(crate) enum Leaving {
     Unused,
 }
 
-impl Gate {
+impl Coordinator {
     pub(crate) fn reserve(&self, name: &str) -> Result<Use, Error> {
         self.check_process()?;
         self.roster.lock().stages.reserve(name, thread_id())
     }
 
     /// Adds a running saver. No cut is made until it stops or leaves.
-    pub(crate) fn join(&self, which: Use, rehearsal: Rehearsal) -> (SeatId, Look) {
+    pub(crate) fn join(&self, which: Use, rehearsal: Rehearsal) -> (SaverId, Look) {
         let mut roster = self.between_captures();
-        roster.next_seat += 1;
-        let id = SeatId(roster.next_seat);
+        roster.next_saver += 1;
+        let id = SaverId(roster.next_saver);
         let look = Look::new(&self.alarm);
-        let seat = Seat::new(Label::new(Kind::State, which.part()), rehearsal, look.clone());
-        roster.seats.insert(id, seat);
+        let saver = LiveSaver::new(Label::new(Kind::State, which.part()), rehearsal, look.clone());
+        roster.savers.insert(id, saver);
         roster.stages.open(id, which, thread_id());
         roster.rest = None;
         self.course.set_rest(None);
@@ -56,7 +56,7 @@ impl Gate {
     }
 
     /// The program is about to get the saver's state.
-    pub(crate) fn begin(&self, id: SeatId) {
+    pub(crate) fn begin(&self, id: SaverId) {
         let mut roster = self.roster.lock();
         roster.look_beside(id);
         let opening = |is_restored| Place::Opening { stage: id.0, is_restored };
@@ -68,8 +68,8 @@ impl Gate {
                 (Place::Past, Some(Bookmark::Earlier(read.into())))
             }
             Beginning::Saved(Role::Finished, read) => {
-                let goes_on = Verdict::default();
-                roster.seat(id).goes_on =
+                let goes_on = Undecided::default();
+                roster.saver(id).goes_on =
                     Some((Arc::clone(&goes_on), Some(self.course.held_back())));
                 (Place::Finished(goes_on), Some(Bookmark::Earlier(read.into())))
             }
@@ -81,7 +81,7 @@ impl Gate {
         bookmark.into_iter().for_each(|bookmark| self.course.set_bookmark(bookmark));
     }
 
-    pub(crate) fn leave(&self, id: SeatId, leaving: Leaving) {
+    pub(crate) fn leave(&self, id: SaverId, leaving: Leaving) {
         if self.process.is_inherited() {
             return;
         }
@@ -90,8 +90,8 @@ impl Gate {
             (registry.has_companions(), registry.has_channels(), registry.positions(&self.course))
         };
         let roster = &mut self.between_captures();
-        let Some(seat) = roster.seats.remove(&id) else { return };
-        seat.goes_on.iter().for_each(|(verdict, _)| _ = verdict.set(false));
+        let Some(saver) = roster.savers.remove(&id) else { return };
+        saver.goes_on.iter().for_each(|(answer, _)| _ = answer.set(false));
         roster.stages.locate(id, thread_id());
         roster.look_beside(id);
         let (was_dropped, has_finished) =
@@ -104,37 +104,37 @@ impl Gate {
             Leaving::Dropped => None,
             Leaving::Discarded => Some((Role::Behind, Known::Nothing, Default::default())),
             Leaving::Finished(state) => {
-                Some((Role::Finished, Known::Copy(state.into(), Some(seat.rehearsal)), read))
+                Some((Role::Finished, Known::Copy(state.into(), Some(saver.rehearsal)), read))
             }
         };
         if roster.stages.is_the_last_saved(id) {
             self.course.catch_up();
         }
-        roster.has_news |= !roster.stages.is_past(id) || seat.has_passed;
+        roster.has_news |= !roster.stages.is_past(id) || saver.has_passed;
         let outer = roster.stages.end(id, last);
         self.course.move_to(match outer {
             Some(outer) if roster.stages.is_past(outer) => Place::Past,
             Some(_) => Place::Live,
-            None => Place::After(seat.label.name.as_str().into()),
+            None => Place::After(saver.label.name.as_str().into()),
         });
 
         // A resumed run does a dropped stage again, which is safe only if no other thread saw it.
-        let was_seen = has_channels || outer.is_none() && !roster.seats.is_empty();
-        if roster.seats.is_empty() && !has_companions {
+        let was_seen = has_channels || outer.is_none() && !roster.savers.is_empty();
+        if roster.savers.is_empty() && !has_companions {
             roster.obstacle = None;
         } else if was_dropped && (was_seen || std::thread::panicking()) {
             roster.obstacle.get_or_insert(format!(
                 "the saver of {:?} was dropped while other savers, channels or files were in use; \
                  end it with `finish` to keep its last state, or with `discard`",
-                seat.label.name
+                saver.label.name
             ));
         } else if was_dropped && outer.is_none() {
-            roster.to_repeat += seat.saved.elapsed();
+            roster.to_repeat += saver.saved.elapsed();
         }
-        if roster.seats.is_empty()
+        if roster.savers.is_empty()
             && has_finished
             && roster.obstacle.is_none()
-            && self.party.is_none()
+            && self.group.is_none()
         {
             roster.rest = Some(Instant::now());
             self.course.set_rest(Some(id.0));
@@ -149,23 +149,23 @@ impl Gate {
         self.changed.notify_all();
     }
 
-    /// A verdict that the next safe point of any saver makes true.
-    pub(crate) fn await_safepoint(&self) -> Verdict {
-        let verdict = self.course.await_safepoint();
+    /// An answer that the next safe point of any saver makes true.
+    pub(crate) fn await_safepoint(&self) -> Undecided {
+        let answer = self.course.await_safepoint();
         self.roster.lock().look_at_all();
-        verdict
+        answer
     }
 
     /// Does what the saver's stage needs at this safe point.
     #[cold]
-    pub(crate) fn look_at(&self, id: SeatId, state: &dyn LiveState) -> Result<(), Stopped> {
+    pub(crate) fn look_at(&self, id: SaverId, state: &dyn LiveState) -> Result<(), Stopped> {
         let roster = &mut self.between_captures();
         running(roster)?;
-        roster.seat(id).look.clear();
-        roster.seat(id).has_passed = true;
-        let Roster { stages, seats, .. } = &mut **roster;
+        roster.saver(id).look.clear();
+        roster.saver(id).has_passed = true;
+        let Roster { stages, savers, .. } = &mut **roster;
         stages.locate(id, thread_id());
-        let passing = stages.pass(id, |other| matches!(seats[&other].status, Status::Blocked(..)));
+        let passing = stages.pass(id, |other| matches!(savers[&other].status, Status::Blocked(..)));
         roster.look_beside(id);
         self.course.pass();
         self.decide_on_more_steps(roster, id);
@@ -173,7 +173,7 @@ impl Gate {
             self.course.move_to(Place::Live);
         }
         if let Some(outer) = passing.in_turn_with {
-            let inner = &roster.seats[&id].label.name;
+            let inner = &roster.savers[&id].label.name;
             let cause = format!(
                 "one thread has safe points of {outer:?} and of {inner:?} in turn, so it could never \
                  save both at one moment; keep them in one state, or end the first with `finish`"
@@ -185,7 +185,7 @@ impl Gate {
         if passing.is_first {
             self.look_first(roster, id, state);
         }
-        if passing.wants_copy && roster.seat(id).next_copy <= Instant::now() {
+        if passing.wants_copy && roster.saver(id).next_copy <= Instant::now() {
             self.remember(roster, id, state);
         }
         self.look_for_the_last_step(roster, id);
@@ -194,19 +194,19 @@ impl Gate {
 
     /// A stage that had finished goes on if it has written before this safe point, or comes to a
     /// second. One safe point alone may be that of a loop which tests its end after it.
-    fn decide_on_more_steps(&self, roster: &mut Roster, id: SeatId) {
-        let seat = roster.seat(id);
-        let Some((verdict, held_back)) = &mut seat.goes_on else { return };
+    fn decide_on_more_steps(&self, roster: &mut Roster, id: SaverId) {
+        let saver = roster.saver(id);
+        let Some((answer, held_back)) = &mut saver.goes_on else { return };
         if held_back.take() == Some(self.course.held_back()) {
-            return seat.look.ask();
+            return saver.look.ask();
         }
-        _ = verdict.set(true);
-        seat.goes_on = None;
+        _ = answer.set(true);
+        saver.goes_on = None;
         roster.stages.go_live(id);
     }
 
-    fn look_first(&self, roster: &mut Locked<'_>, id: SeatId, state: &dyn LiveState) {
-        let (label, rehearsal) = (Arc::clone(&roster.seat(id).label), roster.seat(id).rehearsal);
+    fn look_first(&self, roster: &mut Locked<'_>, id: SaverId, state: &dyn LiveState) {
+        let (label, rehearsal) = (Arc::clone(&roster.saver(id).label), roster.saver(id).rehearsal);
         let accepted = unlocked(roster, || self.host.first_safepoint().map_err(Failure::Final));
         if let Err(refusal) = accepted {
             return self.refuse_now(roster, refusal.into_cause());
@@ -226,15 +226,15 @@ impl Gate {
     }
 
     /// Keeps a copy of an outer state, for the cuts that are made within its inner stages.
-    fn remember(&self, roster: &mut Locked<'_>, id: SeatId, state: &dyn State) {
-        let (label, rehearsal) = (Arc::clone(&roster.seat(id).label), roster.seat(id).rehearsal);
+    fn remember(&self, roster: &mut Locked<'_>, id: SaverId, state: &dyn State) {
+        let (label, rehearsal) = (Arc::clone(&roster.saver(id).label), roster.saver(id).rehearsal);
         let start = Instant::now();
         run_hook(roster, state);
         let copied = unlocked(roster, || {
             let copy = Copier::new(surroundings::room(&*self.host), None).copy(&label, state)?;
             Ok((copy, self.registry.lock().positions(&self.course)))
         });
-        roster.seat(id).next_copy = Instant::now() + start.elapsed() * WORK_PER_COPY;
+        roster.saver(id).next_copy = Instant::now() + start.elapsed() * WORK_PER_COPY;
         match copied {
             Ok((copy, read)) => {
                 roster.stages.remember(id, Known::Copy(copy.into(), Some(rehearsal)), read);

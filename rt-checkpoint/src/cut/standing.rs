@@ -1,11 +1,11 @@
 //! Whether the job is saving or has stopped, and how that went.
 
 use super::roster::{Phase, Roster};
-use super::{Gate, running};
+use super::{Coordinator, running};
 use crate::Reason;
 use crate::lease::LOST;
 
-impl Gate {
+impl Coordinator {
     pub(crate) fn is_saving(&self) -> bool {
         let roster = self.roster.lock();
         roster.phase == Phase::Capturing || roster.writing.is_some()

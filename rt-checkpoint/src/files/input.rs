@@ -15,7 +15,7 @@ use crate::error::{Failure, check_origin};
 use crate::part::{Captured, Label};
 use crate::registry::Companion;
 use crate::snapshot::copy::Copier;
-use crate::stage::{Bookmark, Course, Positions, Verdict};
+use crate::stage::{Bookmark, Course, Positions, Undecided};
 use crate::{Checkpointer, Error};
 
 /// How much of a file has been taken. The names of the fields are part of the format.
@@ -47,10 +47,10 @@ impl Checkpointer {
     /// [`Error::FileChanged`] if the file is now shorter than that, or differs in the 4 KiB before it,
     /// and [`Error::OpenedTwice`] if this run has opened it before.
     pub fn input(&self, path: impl AsRef<Path>) -> Result<Input, Error> {
-        self.gate.check_process()?;
+        self.coordinator.check_process()?;
         let (path, label) = (path.as_ref(), self.file_label(path.as_ref()));
         let file = Arc::new(open_regular(path, File::options().read(true))?);
-        let (name, is_kept_open) = (label.name.clone(), self.gate.await_safepoint());
+        let (name, is_kept_open) = (label.name.clone(), self.coordinator.await_safepoint());
         let shared = self.attach(label, |saved: Option<Mark>| {
             saved.map_or(Ok(()), |mark| check(&file, path, mark.offset, mark.window))?;
             self.files.note(path, Use::Reading)?;
@@ -75,8 +75,8 @@ impl Checkpointer {
             };
             Ok(Shared { name, progress: progress.into(), is_kept_open })
         })?;
-        let (reader, course) = (BufReader::new(file), Arc::clone(&self.gate.course));
-        let process = self.gate.process;
+        let (reader, course) = (BufReader::new(file), Arc::clone(&self.coordinator.course));
+        let process = self.coordinator.process;
         Ok(Input { reader, shared, course, process, is_live: false, is_in_header: false })
     }
 }
@@ -113,7 +113,7 @@ struct Shared {
     name: String,
     progress: Mutex<Progress>,
     /// One that is opened and closed within a step is read from its start each time.
-    is_kept_open: Verdict,
+    is_kept_open: Undecided,
 }
 
 struct Progress {

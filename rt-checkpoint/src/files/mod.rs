@@ -105,7 +105,7 @@ impl Checkpointer {
     /// Whether [`Self::output`] would go on in this file, and not empty it.
     pub fn would_continue(&self, path: impl AsRef<Path>) -> bool {
         let label = self.file_label(path.as_ref());
-        self.gate.registry.lock().has_saved(&label)
+        self.coordinator.registry.lock().has_saved(&label)
     }
 
     /// A file in the working folder is named from there, so that the job can move with its files.
@@ -117,7 +117,9 @@ impl Checkpointer {
         let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
         match here.and_then(|here| path.strip_prefix(here).ok()) {
             // Format 1 has it as the program gave it.
-            Some(within) if !self.gate.registry.lock().has_saved(&label(path)) => label(within),
+            Some(within) if !self.coordinator.registry.lock().has_saved(&label(path)) => {
+                label(within)
+            }
             _ => label(path),
         }
     }

@@ -46,8 +46,8 @@ impl Checkpointer {
     }
 
     fn open_output(&self, path: &Path, is_gzip: bool) -> Result<Output, Error> {
-        self.gate.check_process()?;
-        let (mut fresh, is_kept_open) = (true, self.gate.await_safepoint());
+        self.coordinator.check_process()?;
+        let (mut fresh, is_kept_open) = (true, self.coordinator.await_safepoint());
         let shared = self.attach(self.file_label(path), |saved: Option<Mark>| {
             let saved = saved.unwrap_or_default();
             let mut file = open_regular(
@@ -67,14 +67,15 @@ impl Checkpointer {
             };
             let sink = cut_back().map_err(Error::io("cut back", path))?;
             let is_reopened = saved.closed.then_some(is_kept_open);
-            let stream = Stream::new(Arc::clone(&self.gate.course), sink, saved, is_reopened);
+            let stream =
+                Stream::new(Arc::clone(&self.coordinator.course), sink, saved, is_reopened);
             Ok(Shared {
                 stream: stream.into(),
                 syncing: Mutex::default(),
                 lent_to: Mutex::default(),
             })
         })?;
-        Ok(Output { shared, fresh, process: self.gate.process })
+        Ok(Output { shared, fresh, process: self.coordinator.process })
     }
 }
 

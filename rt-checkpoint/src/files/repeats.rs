@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::stage::{Place, Verdict};
+use crate::stage::{Place, Undecided};
 
 /// What is to become of one write.
 pub(super) enum Fate {
@@ -11,7 +11,7 @@ pub(super) enum Fate {
     /// The file has it from an earlier run.
     Skip,
     /// It is written if this comes true.
-    Await(Verdict),
+    Await(Undecided),
 }
 
 /// How many writes each thread has made after the end of its stage, by the stage's name. Another

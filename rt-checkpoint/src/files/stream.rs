@@ -10,9 +10,9 @@ use super::heading::Heading;
 use super::repeats::{Counts, Fate, Repeats};
 use super::sink::{Sink, Trailer};
 use super::window;
-use crate::stage::{Course, Place, Verdict};
+use crate::stage::{Course, Place, Undecided};
 
-/// So much may await a verdict. It is what one step of a stage writes.
+/// So much may await an answer. It is what one step of a stage writes.
 const MOST_AWAITING: usize = 256 << 20;
 
 /// The names of the fields are part of the format, whose first version has the first two.
@@ -40,8 +40,8 @@ pub(super) struct Stream {
     pub(super) has_asked_if_fresh: bool,
     repeats: Repeats,
     /// A file that was closed at the checkpoint is complete, unless it is now kept over a safe point.
-    is_reopened: Option<Verdict>,
-    awaiting: Vec<(Verdict, Awaiting)>,
+    is_reopened: Option<Undecided>,
+    awaiting: Vec<(Undecided, Awaiting)>,
     /// The mark at the start of a time without savers, and the number of that time.
     held: Option<(u64, Mark)>,
     /// The first failure that has lost something.
@@ -53,7 +53,7 @@ impl Stream {
         course: Arc<Course>,
         sink: Sink,
         saved: Mark,
-        is_reopened: Option<Verdict>,
+        is_reopened: Option<Undecided>,
     ) -> Self {
         Self {
             course,
@@ -75,30 +75,30 @@ impl Stream {
         self.hold();
         let place = self.course.place();
         let fate = match (self.repeats.fate(&place), &self.is_reopened) {
-            (Fate::Write, Some(verdict)) => Fate::Await(Arc::clone(verdict)),
+            (Fate::Write, Some(answer)) => Fate::Await(Arc::clone(answer)),
             (fate, _) => fate,
         };
-        let verdict = match fate {
+        let answer = match fate {
             Fate::Write => return write(&mut Writing { stream: self, place }),
             Fate::Skip => None,
-            Fate::Await(verdict) => Some(verdict),
+            Fate::Await(answer) => Some(answer),
         };
         self.course.count_held_back();
-        let Some(verdict) = verdict else { return write(&mut io::sink()) };
-        let known = self.awaiting.iter().position(|(other, _)| Arc::ptr_eq(other, &verdict));
+        let Some(answer) = answer else { return write(&mut io::sink()) };
+        let known = self.awaiting.iter().position(|(other, _)| Arc::ptr_eq(other, &answer));
         let index = known.unwrap_or_else(|| {
-            self.awaiting.push((verdict, Awaiting(Some(Vec::new()))));
+            self.awaiting.push((answer, Awaiting(Some(Vec::new()))));
             self.awaiting.len() - 1
         });
         write(&mut self.awaiting[index].1)
     }
 
-    /// Writes or forgets what has been given its verdict.
+    /// Writes or forgets what has been given its answer.
     fn settle(&mut self) {
-        self.is_reopened.take_if(|verdict| verdict.get().is_some());
+        self.is_reopened.take_if(|answer| answer.get().is_some());
         while let Some(index) = self.awaiting.iter().position(|(it, _)| it.get().is_some()) {
-            let (verdict, Awaiting(bytes)) = self.awaiting.remove(index);
-            if verdict.get() == Some(&true) {
+            let (answer, Awaiting(bytes)) = self.awaiting.remove(index);
+            if answer.get() == Some(&true) {
                 let bytes =
                     bytes.ok_or_else(|| io::Error::other("the first step wrote over 256 MiB"));
                 // The failure is kept.

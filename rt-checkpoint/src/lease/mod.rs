@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use self::fence::Fence;
 pub(crate) use self::fence::LOST;
 use self::lock::Lock;
-use self::owner::{Owner, Verdict};
+use self::owner::{Owner, Takeover};
 pub(crate) use self::pulse::Pulse;
 use crate::Error;
 
@@ -60,9 +60,9 @@ impl Lease {
         }
         for owner in &earlier {
             let lives = match me.judge(owner, || lock.holder.is_some() || runs(owner)) {
-                Verdict::Evict => false,
-                Verdict::Yield => true,
-                Verdict::Listen => pulse::is_heard(&gate_of(owner), &owners, waiting),
+                Takeover::Evict => false,
+                Takeover::Yield => true,
+                Takeover::Listen => pulse::is_heard(&gate_of(owner), &owners, waiting),
             };
             if lives {
                 return Err(busy(&lock, owner));

@@ -1,4 +1,4 @@
-//! Who claims a folder ([`Owner`]), and whether a newcomer may take its place ([`Verdict`]). Pure.
+//! Who claims a folder ([`Owner`]), and whether a newcomer may take its place ([`Takeover`]). Pure.
 
 use std::fmt;
 
@@ -23,7 +23,7 @@ pub(super) struct Owner {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum Takeover {
     Evict,
     Yield,
     /// Only its heartbeat can tell.
@@ -53,18 +53,18 @@ impl Owner {
 
     /// What this newcomer does about `other`. `runs` says whether that one's process is alive, were it
     /// of this machine.
-    pub(super) fn judge(&self, other: &Self, runs: impl FnOnce() -> bool) -> Verdict {
+    pub(super) fn judge(&self, other: &Self, runs: impl FnOnce() -> bool) -> Takeover {
         if self.job != 0 && self.job == other.job && self.attempt != other.attempt {
             // The batch system has given the earlier attempt up, whatever is left of it.
-            if other.attempt < self.attempt { Verdict::Evict } else { Verdict::Yield }
+            if other.attempt < self.attempt { Takeover::Evict } else { Takeover::Yield }
         } else if self.machine != other.machine {
-            Verdict::Listen
+            Takeover::Listen
         } else if !runs() {
-            Verdict::Evict
+            Takeover::Evict
         } else if self.folder == other.folder {
-            Verdict::Yield
+            Takeover::Yield
         } else {
-            Verdict::Listen
+            Takeover::Listen
         }
     }
 }
@@ -98,19 +98,19 @@ mod tests {
     fn attempts_decide_within_a_job_and_then_processes_within_a_machine() {
         let me = owner(7, 1, 1);
         for (other, runs, verdict) in [
-            (owner(7, 0, 1), true, Verdict::Evict),
-            (owner(7, 0, 2), true, Verdict::Evict),
-            (owner(7, 2, 1), false, Verdict::Yield),
-            (owner(7, 1, 1), true, Verdict::Yield),
-            (owner(8, 0, 1), true, Verdict::Yield),
-            (owner(8, 5, 1), false, Verdict::Evict),
-            (Owner { folder: 8, ..owner(8, 0, 1) }, false, Verdict::Evict),
-            (Owner { folder: 8, ..owner(8, 0, 1) }, true, Verdict::Listen),
-            (owner(7, 1, 2), false, Verdict::Listen),
-            (owner(0, 0, 2), false, Verdict::Listen),
+            (owner(7, 0, 1), true, Takeover::Evict),
+            (owner(7, 0, 2), true, Takeover::Evict),
+            (owner(7, 2, 1), false, Takeover::Yield),
+            (owner(7, 1, 1), true, Takeover::Yield),
+            (owner(8, 0, 1), true, Takeover::Yield),
+            (owner(8, 5, 1), false, Takeover::Evict),
+            (Owner { folder: 8, ..owner(8, 0, 1) }, false, Takeover::Evict),
+            (Owner { folder: 8, ..owner(8, 0, 1) }, true, Takeover::Listen),
+            (owner(7, 1, 2), false, Takeover::Listen),
+            (owner(0, 0, 2), false, Takeover::Listen),
         ] {
             assert_eq!(me.judge(&other, || runs), verdict, "{other:?}");
         }
-        assert_eq!(owner(0, 1, 1).judge(&owner(0, 0, 2), || true), Verdict::Listen);
+        assert_eq!(owner(0, 1, 1).judge(&owner(0, 0, 2), || true), Takeover::Listen);
     }
 }

@@ -3,9 +3,9 @@
 //! All that they tell each other goes through one collective operation that the program lends, so
 //! nothing here knows of MPI, opens a port or polls the file system. `docs/ranks.md` has the protocol.
 
-pub(crate) mod ballot;
 pub(crate) mod pace;
 mod place;
+pub(crate) mod report;
 
 use std::fmt;
 use std::sync::Arc;

@@ -117,8 +117,8 @@ impl RegionSaver {
         if self.0.is_idle() {
             return Ok(());
         }
-        let gate = self.0.gate();
-        self.0.safepoint_with(|| stored::lend(regions(), &gate.snapshots))
+        let coordinator = self.0.coordinator();
+        self.0.safepoint_with(|| stored::lend(regions(), &coordinator.snapshots))
     }
 
     /// Like [`Saver::checkpoint`].
@@ -129,14 +129,14 @@ impl RegionSaver {
         &mut self,
         regions: impl IntoIterator<Item = Region<'a>>,
     ) -> Result<u64, Error> {
-        let gate = self.0.gate();
-        self.0.checkpoint_of(&stored::lend(regions, &gate.snapshots))
+        let coordinator = self.0.coordinator();
+        self.0.checkpoint_of(&stored::lend(regions, &coordinator.snapshots))
     }
 
     /// Like [`Saver::finish`].
     pub fn finish<'a>(self, regions: impl IntoIterator<Item = Region<'a>>) {
-        let gate = self.0.gate();
-        self.0.finish_with(&stored::lend(regions, &gate.snapshots));
+        let coordinator = self.0.coordinator();
+        self.0.finish_with(&stored::lend(regions, &coordinator.snapshots));
     }
 
     /// Like [`Saver::discard`].

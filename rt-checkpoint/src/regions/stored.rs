@@ -81,12 +81,12 @@ pub(super) fn lend<'a>(
     if rt_host::is_any_shared(regions.iter().map(|region| &*region.memory)) {
         snapshots.mind_shared_memory();
     }
-    Lent(regions)
+    Encodable(regions)
 }
 
-struct Lent<'a>(Vec<Region<'a>>);
+struct Encodable<'a>(Vec<Region<'a>>);
 
-impl Serialize for Lent<'_> {
+impl Serialize for Encodable<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let layouts = layouts_of(&self.0).map_err(S::Error::custom)?;
         let mut fields = serializer.serialize_tuple_struct(NAME, 1 + self.0.len())?;

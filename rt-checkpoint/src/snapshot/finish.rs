@@ -11,7 +11,7 @@ use rt_host::RewriteProbe;
 use super::child::Child;
 use super::choice::Size;
 use super::divergence::Divergence;
-use super::rehearse::{Stage, Verdict};
+use super::rehearse::{Circumstances, TrialResult};
 use super::{InProcess, Order, Pending, Snapshots, Work, cancelled, surroundings};
 use crate::codec::Sample;
 use crate::error::Failure;
@@ -185,12 +185,12 @@ impl Snapshots {
         let mut divergence = Divergence::start();
         let mut given_up = false;
         let written = child.wait(stuck_after, || {
-            let verdict = match self.cancel.load(Ordering::Relaxed) {
+            let result = match self.cancel.load(Ordering::Relaxed) {
                 true => Err(cancelled().into()),
                 false => divergence.check(&*self.host),
             };
-            given_up = verdict.is_err();
-            verdict
+            given_up = result.is_err();
+            result
         });
         let mut history = self.history.lock();
         history.learn_faults(divergence.copied(), divergence.kernel_time());
@@ -212,7 +212,7 @@ impl Snapshots {
         stopping: bool,
     ) -> Result<(), Failure> {
         let holding = &|bytes: Bytes| self.rehearsing.store(bytes.get(), Ordering::Relaxed);
-        let stage = Stage {
+        let circumstances = Circumstances {
             packs,
             room: surroundings::room(&*self.host),
             stopping,
@@ -225,8 +225,8 @@ impl Snapshots {
         for (label, rehearsal) in rehearsals {
             let Some(part) = find(label).map(|index| &manifest.parts[index]) else { continue };
             let sample = samples.iter().find(|(of, _)| of == label).map(|(_, sample)| sample);
-            let verdict = self.rehearsals.lock().check(part, sample, *rehearsal, &stage);
-            if verdict? == Some(Verdict::Untried) {
+            let result = self.rehearsals.lock().check(part, sample, *rehearsal, &circumstances);
+            if result? == Some(TrialResult::Untried) {
                 self.host.report(&Event::Fallback(format!(
                     "{:?} is saved without a trial restore, for which there is not the memory",
                     label.name

@@ -30,7 +30,7 @@ pub(crate) use self::finish::Finished;
 pub(crate) use self::fork::{InChild, is_in_child};
 use self::rehearse::Rehearsals;
 pub(crate) use self::rehearse::try_out;
-use self::surroundings::Survey;
+use self::surroundings::Surroundings;
 use crate::part::{Captured, Label, Rehearsal};
 use crate::registry::Extras;
 use crate::store::manifest::Manifest;
@@ -85,7 +85,7 @@ pub(crate) struct Snapshots {
     /// The folder in which packs rest on their way to the store.
     pub(crate) scratch: Mutex<Option<PathBuf>>,
     history: Mutex<History>,
-    survey: Mutex<Option<Survey>>,
+    survey: Mutex<Option<Surroundings>>,
     /// A measurement of the program's writes, and when to read it.
     probe: Mutex<Option<(RewriteProbe, Instant)>>,
     rehearsals: Mutex<Rehearsals>,
@@ -154,7 +154,7 @@ impl Snapshots {
     pub(crate) fn tend(&self, mode: Mode) {
         self.read_probe();
         let (survey, history) = (*self.survey.lock(), *self.history.lock());
-        let may_fork = |survey: &Survey| {
+        let may_fork = |survey: &Surroundings| {
             mode == Mode::Fork || self.choose(mode, &history, survey).mode == Mode::Fork
         };
         if survey.is_none_or(|survey| survey.age() > SURVEY_LIFE / 2 && may_fork(&survey)) {
@@ -180,13 +180,13 @@ impl Snapshots {
         }
     }
 
-    fn survey_now(&self) -> Survey {
-        let survey = Survey::take(&*self.host);
+    fn survey_now(&self) -> Surroundings {
+        let survey = Surroundings::take(&*self.host);
         *self.survey.lock() = Some(survey);
         survey
     }
 
-    fn choose(&self, mode: Mode, history: &History, survey: &Survey) -> Choice {
+    fn choose(&self, mode: Mode, history: &History, survey: &Surroundings) -> Choice {
         let mut conditions = survey.conditions();
         conditions.resident = conditions.resident.saturating_sub(self.buffers.held());
         conditions.allocated =

@@ -53,7 +53,7 @@ pub(crate) fn try_out(
 }
 
 /// The circumstances of one save.
-pub(crate) struct Stage<'a> {
+pub(crate) struct Circumstances<'a> {
     pub(crate) packs: &'a Packs,
     pub(crate) room: Bytes,
     pub(crate) stopping: bool,
@@ -63,36 +63,37 @@ pub(crate) struct Stage<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum TrialResult {
     Whole,
     Refused,
     /// There was not the memory to try.
     Untried,
 }
 
-/// The last verdict on each part, and the shape that it had then.
+/// The last result on each part, and the shape that it had then.
 #[derive(Default)]
-pub(crate) struct Rehearsals(HashMap<Label, (Shape, Verdict)>);
+pub(crate) struct Rehearsals(HashMap<Label, (Shape, TrialResult)>);
 
 impl Rehearsals {
-    /// Fails if `part` would not come back. Gives the verdict if it is a new one.
+    /// Fails if `part` would not come back. Gives the result if it is a new one.
     pub(crate) fn check(
         &mut self,
         part: &Part,
         sample: Option<&Sample>,
         rehearsal: Rehearsal,
-        stage: &Stage<'_>,
-    ) -> Result<Option<Verdict>, Failure> {
+        circumstances: &Circumstances<'_>,
+    ) -> Result<Option<TrialResult>, Failure> {
         let body = Bytes::from(blob_len(&part.body));
         let earlier =
             self.0.get(&part.label).filter(|(shape, _)| *shape == part.shape).map(|e| e.1);
-        if matches!(earlier, Some(Verdict::Whole | Verdict::Untried)) && body > ALWAYS_TRIED {
+        if matches!(earlier, Some(TrialResult::Whole | TrialResult::Untried)) && body > ALWAYS_TRIED
+        {
             return Ok(None);
         }
         let tried = sample
             .map(|sample| without_panic(&part.label.name, || Ok(rehearsal(&|| sample.open()))));
         let is_like_all = sample.is_some_and(|sample| sample.shape == part.shape)
-            && earlier != Some(Verdict::Refused);
+            && earlier != Some(TrialResult::Refused);
         let outcome = match tried {
             Some(Ok(Ok(()))) if is_like_all => Some(Ok(true)),
             // As an ndarray does, which counts its elements.
@@ -101,12 +102,16 @@ impl Rehearsals {
             {
                 Some(Ok(true))
             }
-            Some(Ok(Ok(()))) | None if stage.stopping && body > AT_A_STOP && earlier.is_none() => {
+            Some(Ok(Ok(()))) | None
+                if circumstances.stopping && body > AT_A_STOP && earlier.is_none() =>
+            {
                 return Ok(None);
             }
             // Arrays of zeros cost no memory, but the type may look at what they hold.
-            _ => match attempt(part, rehearsal, stage, true) {
-                Some(Err(_)) if !part.arrays.is_empty() => attempt(part, rehearsal, stage, false),
+            _ => match attempt(part, rehearsal, circumstances, true) {
+                Some(Err(_)) if !part.arrays.is_empty() => {
+                    attempt(part, rehearsal, circumstances, false)
+                }
                 outcome => outcome,
             },
         };
@@ -118,15 +123,15 @@ impl Rehearsals {
             }
             _ => None,
         });
-        let verdict = match &outcome {
+        let result = match &outcome {
             Some(Ok(false)) => return Ok(None),
-            Some(Ok(true)) => Verdict::Whole,
-            Some(Err(_)) => Verdict::Refused,
-            None => Verdict::Untried,
+            Some(Ok(true)) => TrialResult::Whole,
+            Some(Err(_)) => TrialResult::Refused,
+            None => TrialResult::Untried,
         };
-        self.0.insert(part.label.clone(), (part.shape, verdict));
+        self.0.insert(part.label.clone(), (part.shape, result));
         outcome.transpose().map_err(|failure| Failure::Final(failure.into_cause()))?;
-        Ok((earlier != Some(verdict)).then_some(verdict))
+        Ok((earlier != Some(result)).then_some(result))
     }
 
     /// Forgets the parts that are no longer saved.
@@ -139,41 +144,41 @@ impl Rehearsals {
 fn attempt(
     part: &Part,
     rehearsal: Rehearsal,
-    stage: &Stage<'_>,
+    circumstances: &Circumstances<'_>,
     hollow: bool,
 ) -> Option<Result<bool, Failure>> {
     let arrays = part.size().saturating_sub(blob_len(&part.body).into());
-    if !hollow && arrays > stage.room {
+    if !hollow && arrays > circumstances.room {
         return None;
     }
-    let allowed = stage.room.scale(SHARE_OF_ROOM).max(Bytes::mib(1))
+    let allowed = circumstances.room.scale(SHARE_OF_ROOM).max(Bytes::mib(1))
         + if hollow { Bytes::ZERO } else { arrays };
     let (is_short, before) = (Cell::new(false), resident());
     let has_room = || {
         let taken = resident().saturating_sub(before);
         // It may take as much again before the next look.
-        (stage.holding)((taken + taken + Bytes::mib(1)).min(allowed));
+        (circumstances.holding)((taken + taken + Bytes::mib(1)).min(allowed));
         is_short.set(is_short.get() || taken > allowed);
         !is_short.get()
     };
     let open = || -> Box<dyn Source> {
         Box::new(Trial {
-            stream: stage.packs.stream(part),
+            stream: circumstances.packs.stream(part),
             part,
             hollow,
-            stage,
+            circumstances,
             has_room: &has_room,
         })
     };
     let outcome = without_panic(&part.label.name, || match rehearsal(&open) {
-        Err(codec::Error::Io(_)) if stage.cancel.load(Ordering::Relaxed) => Ok(false),
+        Err(codec::Error::Io(_)) if circumstances.cancel.load(Ordering::Relaxed) => Ok(false),
         result => result.map(|()| true),
     });
     if Bytes::from(blob_len(&part.body)) > ALWAYS_TRIED || resident() > before + Bytes::mib(4) {
         // A trial restore must leave nothing resident.
         rt_core::operator::release_free_memory();
     }
-    (stage.holding)(Bytes::ZERO);
+    (circumstances.holding)(Bytes::ZERO);
     (!is_short.get()).then_some(outcome)
 }
 
@@ -185,13 +190,13 @@ struct Trial<'a> {
     stream: Stream<'a>,
     part: &'a Part,
     hollow: bool,
-    stage: &'a Stage<'a>,
+    circumstances: &'a Circumstances<'a>,
     has_room: &'a dyn Fn() -> bool,
 }
 
 impl Source for Trial<'_> {
     fn body(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.stage.cancel.load(Ordering::Relaxed) || !(self.has_room)() {
+        if self.circumstances.cancel.load(Ordering::Relaxed) || !(self.has_room)() {
             return Err(io::Error::other("cancelled"));
         }
         let len = buffer.len().min(BETWEEN_LOOKS);

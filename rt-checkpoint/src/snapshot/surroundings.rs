@@ -22,7 +22,7 @@ pub(crate) fn room(host: &dyn Host) -> Bytes {
 
 /// One look at the process. It takes about as long as a fork, so it is taken ahead of the pause.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Survey {
+pub(crate) struct Surroundings {
     taken: Instant,
     room: Bytes,
     resident: Bytes,
@@ -32,7 +32,7 @@ pub(crate) struct Survey {
     threads: Option<usize>,
 }
 
-impl Survey {
+impl Surroundings {
     pub(crate) fn take(host: &dyn Host) -> Self {
         let usage = rt_host::usage();
         let few = usage.as_ref().filter(|usage| usage.threads <= FEW_THREADS);

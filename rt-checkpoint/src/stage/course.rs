@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::note::Positions;
 
 /// Something that is not known yet: whether a stage goes on, or a file is open at a safe point.
-pub(crate) type Verdict = Arc<OnceLock<bool>>;
+pub(crate) type Undecided = Arc<OnceLock<bool>>;
 
 /// Where a thread is.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ pub(crate) enum Place {
     /// In a stage that the checkpoint is already beyond.
     Past,
     /// In a stage that had finished. It goes on if the program now asks for more steps.
-    Finished(Verdict),
+    Finished(Undecided),
     /// Between the start of the stage with this number and its first safe point.
     Opening {
         stage: u64,
@@ -168,18 +168,18 @@ impl Course {
         self.held_back.load(Acquire)
     }
 
-    /// A verdict that [`Self::pass`] makes true.
-    pub(crate) fn await_safepoint(&self) -> Verdict {
-        let verdict = Verdict::default();
+    /// An answer that [`Self::pass`] makes true.
+    pub(crate) fn await_safepoint(&self) -> Undecided {
+        let answer = Undecided::default();
         let mut awaiting = self.awaiting_a_safepoint.lock();
         awaiting.retain(|earlier| earlier.strong_count() > 0);
-        awaiting.push(Arc::downgrade(&verdict));
-        verdict
+        awaiting.push(Arc::downgrade(&answer));
+        answer
     }
 
     pub(crate) fn pass(&self) {
-        for verdict in self.awaiting_a_safepoint.lock().drain(..).filter_map(|it| it.upgrade()) {
-            verdict.get_or_init(|| true);
+        for answer in self.awaiting_a_safepoint.lock().drain(..).filter_map(|it| it.upgrade()) {
+            answer.get_or_init(|| true);
         }
     }
 }

@@ -11,10 +11,10 @@ mod note;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-pub(crate) use self::course::{Bookmark, Course, Place, Verdict};
+pub(crate) use self::course::{Bookmark, Course, Place, Undecided};
 pub(crate) use self::note::{Entry, Note, Positions, Role};
 use crate::Error;
-use crate::cut::SeatId;
+use crate::cut::SaverId;
 use crate::part::{Captured, Rehearsal};
 
 /// The last known state of a stage.
@@ -88,7 +88,7 @@ pub(crate) struct Stages {
     /// What the checkpoint says of the stages that have not begun yet.
     saved: Note,
     uses: HashMap<String, u32>,
-    open: BTreeMap<SeatId, Open>,
+    open: BTreeMap<SaverId, Open>,
     /// For every stage that a cut may have to carry.
     known: BTreeMap<String, (Entry, Known)>,
     /// The stage that ended last.
@@ -115,7 +115,7 @@ impl Stages {
     }
 
     /// Undoes [`Self::reserve`], and [`Self::open`] if it was called.
-    pub(crate) fn give_back(&mut self, id: SeatId) {
+    pub(crate) fn give_back(&mut self, id: SaverId) {
         let Some(Open { which, saved, .. }) = self.open.remove(&id) else { return };
         self.known.remove(&which.part());
         self.saved.stages.extend(saved.map(|entry| (which.part(), entry)));
@@ -123,7 +123,7 @@ impl Stages {
     }
 
     /// Adds a stage. It has no effect on others until [`Self::begin`].
-    pub(crate) fn open(&mut self, id: SeatId, which: Use, thread: i32) {
+    pub(crate) fn open(&mut self, id: SaverId, which: Use, thread: i32) {
         self.clock += 1;
         let saved = self.saved.stages.remove(&which.part());
         self.known.insert(which.part(), (Entry::default(), Known::Stored));
@@ -144,7 +144,7 @@ impl Stages {
     }
 
     /// The program has been given the stage's state.
-    pub(crate) fn begin(&mut self, id: SeatId) -> Beginning {
+    pub(crate) fn begin(&mut self, id: SaverId) -> Beginning {
         let is_in_the_past = self.others(id).any(|(_, other)| other.is_past);
         let stage = self.stage(id);
         let beginning = match &stage.saved {
@@ -162,19 +162,19 @@ impl Stages {
     }
 
     /// What this stage's thread does from now on is new.
-    pub(crate) fn go_live(&mut self, id: SeatId) {
+    pub(crate) fn go_live(&mut self, id: SaverId) {
         let thread = self.open[&id].thread;
         for stage in self.open.values_mut().filter(|stage| stage.thread == thread) {
             stage.is_past = false;
         }
     }
 
-    pub(crate) fn is_past(&self, id: SeatId) -> bool {
+    pub(crate) fn is_past(&self, id: SaverId) -> bool {
         self.open[&id].is_past
     }
 
     /// Notes on which thread a stage is.
-    pub(crate) fn locate(&mut self, id: SeatId, thread: i32) {
+    pub(crate) fn locate(&mut self, id: SaverId, thread: i32) {
         let stage = self.stage(id);
         if std::mem::replace(&mut stage.thread, thread) != thread {
             // Those ended on the thread that it had left, and so beside it.
@@ -184,7 +184,7 @@ impl Stages {
     }
 
     /// A safe point. `is_blocked` tells the savers that can give their states at any time.
-    pub(crate) fn pass(&mut self, id: SeatId, is_blocked: impl Fn(SeatId) -> bool) -> Passing {
+    pub(crate) fn pass(&mut self, id: SaverId, is_blocked: impl Fn(SaverId) -> bool) -> Passing {
         self.clock += 1;
         let (now, Open { began, thread, .. }) = (self.clock, &self.open[&id]);
         let (began, thread, mut in_turn_with) = (*began, *thread, None);
@@ -208,7 +208,7 @@ impl Stages {
     }
 
     /// Keeps a copy of the state at the safe point that has just been passed.
-    pub(crate) fn remember(&mut self, id: SeatId, state: Known, read: Positions) {
+    pub(crate) fn remember(&mut self, id: SaverId, state: Known, read: Positions) {
         let entry = Entry { role: Role::Behind, inner: self.cover_inner(id, |_| false), read };
         self.known.insert(self.open[&id].which.part(), (entry, state));
     }
@@ -216,9 +216,9 @@ impl Stages {
     /// Ends a stage, with its `last` state if that is known. Gives the stage that its thread is back in.
     pub(crate) fn end(
         &mut self,
-        id: SeatId,
+        id: SaverId,
         last: Option<(Role, Known, Positions)>,
-    ) -> Option<SeatId> {
+    ) -> Option<SaverId> {
         let outer = self.others(id).next_back().map(|(other, _)| other);
         let mut stage = self.open.remove(&id)?;
         let part = stage.which.part();
@@ -246,17 +246,17 @@ impl Stages {
     }
 
     /// Whether a resumed run is back at the checkpoint once this stage has ended.
-    pub(crate) fn is_the_last_saved(&self, id: SeatId) -> bool {
+    pub(crate) fn is_the_last_saved(&self, id: SaverId) -> bool {
         self.saved.last.as_ref() == Some(&self.open[&id].which.part())
     }
 
     /// The other stages that are open on this one's thread.
-    pub(crate) fn beside(&self, id: SeatId) -> Vec<SeatId> {
+    pub(crate) fn beside(&self, id: SaverId) -> Vec<SaverId> {
         self.others(id).map(|(other, _)| other).collect()
     }
 
     /// Whether a cut cannot be made at this stage's safe point, for want of knowing where another saver is.
-    pub(crate) fn has_unclear_inner(&self, id: SeatId) -> bool {
+    pub(crate) fn has_unclear_inner(&self, id: SaverId) -> bool {
         self.others(id).any(|(_, other)| other.is_unclear_within(self.open[&id].began))
     }
 
@@ -267,13 +267,13 @@ impl Stages {
     /// A saver that is only blocked may be running an inner stage in its wait.
     pub(crate) fn is_dormant(
         &self,
-        id: SeatId,
+        id: SaverId,
         may_have_acted: bool,
-        is_stopped: impl Fn(SeatId) -> bool,
-        is_blocked: impl Fn(SeatId) -> bool,
+        is_stopped: impl Fn(SaverId) -> bool,
+        is_blocked: impl Fn(SaverId) -> bool,
     ) -> bool {
         let stage = &self.open[&id];
-        let holds_the_thread = |(other, open): (SeatId, &Open)| {
+        let holds_the_thread = |(other, open): (SaverId, &Open)| {
             is_stopped(other)
                 && (stage.began < open.began
                     || !is_blocked(other) && !stage.is_unclear_within(open.began))
@@ -283,7 +283,7 @@ impl Stages {
 
     /// The parts whose last known state is to be looked for in the newest checkpoint, for a cut that
     /// has the states of `members`.
-    pub(crate) fn stored(&mut self, members: &[SeatId]) -> Vec<String> {
+    pub(crate) fn stored(&mut self, members: &[SaverId]) -> Vec<String> {
         for &id in members {
             self.cover_inner(id, |other| members.contains(&other));
         }
@@ -307,7 +307,7 @@ impl Stages {
     /// The note of a cut that has the states of `members`, and the other states that it carries.
     pub(crate) fn describe(
         &mut self,
-        members: &[SeatId],
+        members: &[SaverId],
         read: &Positions,
         is_catching_up: bool,
     ) -> (Note, Vec<Known>) {
@@ -329,7 +329,7 @@ impl Stages {
         (note, states)
     }
 
-    fn carried(&self, members: &[SeatId]) -> impl Iterator<Item = (&String, &(Entry, Known))> {
+    fn carried(&self, members: &[SaverId]) -> impl Iterator<Item = (&String, &(Entry, Known))> {
         let left_out =
             self.open.iter().filter(|(id, open)| members.contains(id) || open.is_covered);
         let left_out: Vec<String> = left_out.map(|(_, open)| open.which.part()).collect();
@@ -341,8 +341,8 @@ impl Stages {
     /// An inner saver may still be live, as when it is dropped at the end of the outer loop's body.
     fn cover_inner(
         &mut self,
-        id: SeatId,
-        is_member: impl Fn(SeatId) -> bool,
+        id: SaverId,
+        is_member: impl Fn(SaverId) -> bool,
     ) -> BTreeMap<String, u32> {
         self.forget_inner(id);
         let Open { thread, began, inner, .. } = &self.open[&id];
@@ -358,20 +358,20 @@ impl Stages {
     }
 
     /// Lets go of the inner stages that have ended.
-    pub(crate) fn forget_inner(&mut self, id: SeatId) {
+    pub(crate) fn forget_inner(&mut self, id: SaverId) {
         self.stage(id).count_ended();
         for part in std::mem::take(&mut self.stage(id).uncovered) {
             self.known.remove(&part);
         }
     }
 
-    fn others(&self, id: SeatId) -> impl DoubleEndedIterator<Item = (SeatId, &Open)> {
+    fn others(&self, id: SaverId) -> impl DoubleEndedIterator<Item = (SaverId, &Open)> {
         let thread = self.open[&id].thread;
         let all = self.open.iter().map(|(&other, open)| (other, open));
         all.filter(move |(other, open)| *other != id && open.thread == thread)
     }
 
-    fn stage(&mut self, id: SeatId) -> &mut Open {
+    fn stage(&mut self, id: SaverId) -> &mut Open {
         self.open.get_mut(&id).expect("a stage is open as long as its saver lives")
     }
 }
