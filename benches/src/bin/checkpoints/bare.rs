@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -28,7 +28,27 @@ pub(crate) fn save_by_hand(state: &impl Serialize, path: &Path) {
 
 pub(crate) fn restore_by_hand<T: DeserializeOwned>(path: &Path) -> T {
     let file = BufReader::with_capacity(BUFFER, File::open(path).expect("the file opens"));
-    bincode::deserialize_from(file).expect("the state is read")
+    bincode::deserialize_from(Inlined(file)).expect("the state is read")
+}
+
+/// bincode reads each number by itself. Whether the compiler inlines `BufReader::read_exact` varies from build
+/// to build, and where it does not, the peer takes half as long again.
+struct Inlined(BufReader<File>);
+
+impl Read for Inlined {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        self.0.read(target)
+    }
+
+    #[inline(always)]
+    fn read_exact(&mut self, target: &mut [u8]) -> io::Result<()> {
+        let Some(bytes) = self.0.buffer().get(..target.len()) else {
+            return self.0.read_exact(target);
+        };
+        target.copy_from_slice(bytes);
+        self.0.consume(target.len());
+        Ok(())
+    }
 }
 
 /// Takes a synced file out of the page cache, as it is on another node or after a reboot.
