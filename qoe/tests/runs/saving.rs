@@ -72,7 +72,8 @@ fn odd() -> ExitCode {
 }
 
 const SIZE: usize = 160 << 20;
-const SHAPES: [&str; 7] = ["numbers", "rows", "buckets", "sparse", "map", "strings", "array"];
+const SHAPES: [&str; 9] =
+    ["numbers", "structs", "table", "rows", "buckets", "sparse", "map", "strings", "array"];
 
 /// Saves a state of about `SIZE`, or restores it and checks it against `item`.
 fn keep<T, I>(
@@ -106,12 +107,26 @@ where
     keep(SIZE / size, item, |list: &Vec<I>, index, item| list[index] == item)
 }
 
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Particle {
+    x: f64,
+    v: f64,
+    id: usize,
+}
+
 fn shaped() -> ExitCode {
     let seed: usize = env::args().nth(2).unwrap().parse().unwrap();
     let row = 500 + seed * 7919 % 4000;
     match env::args().nth(1).unwrap().as_str() {
         "numbers" => keep_list(8, |index| (index + seed) as f64),
         "rows" => keep_list(8 * row, |index| vec![index as f64; row]),
+        "structs" => keep_list(24, |index| Particle { x: index as f64, v: 0.5, id: index + seed }),
+        // Its table has 136 MiB, and would have half as much again while it grew.
+        "table" => keep(
+            4 << 20,
+            |index| (index, index + seed),
+            |map: &HashMap<_, _>, index, (_, value)| map[&index] == value,
+        ),
         "buckets" => keep_list(96, |index| {
             (if index % row == 0 { vec![index] } else { vec![] }, None::<[u64; 8]>)
         }),

@@ -31,6 +31,10 @@ impl Sink for Saved {
         Ok(())
     }
 
+    fn numbers(&mut self, pieces: &[&[u8]]) -> io::Result<()> {
+        self.body(&pieces.concat())
+    }
+
     fn array(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.arrays.push(bytes.to_vec());
         Ok(())
