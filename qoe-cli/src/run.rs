@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
+use rt_control::Event;
+use rt_control::Screen;
 use rt_host::cgroup::Cgroups;
 use rt_node::profile::Profiler;
-use rt_node::{Event, Launch, Pattern, Relay};
-use rt_screen::Screen;
+use rt_node::{Launch, Pattern, Relay};
 
 use crate::failure::Failure;
 use crate::scope;
@@ -100,7 +101,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
             match event {
                 Event::ProgressSource { .. } => unit = event.line(),
                 Event::PhaseChange { .. } if args.quiet => {}
-                _ => event.line().iter().for_each(|line| screen.line(line)),
+                _ => screen.event(event),
             }
         }
         if let Some(report) = update.progress.filter(|_| !args.quiet) {

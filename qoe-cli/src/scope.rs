@@ -3,8 +3,8 @@
 use std::env;
 use std::os::unix::process::CommandExt;
 
+use rt_control::Screen;
 use rt_host::cgroup::{self, Control, Obstacle};
-use rt_screen::Screen;
 
 /// Enters a scope if that could give this process the CPU controller. The caller says what it lacks.
 pub(crate) fn enter_for_cpu(screen: &Screen) {

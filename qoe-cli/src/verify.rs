@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use rt_control::Screen;
 use rt_node::verify::{Report, Verdict, Verifier};
 use rt_policy::amount;
-use rt_screen::Screen;
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 

@@ -91,6 +91,7 @@ impl Ending {
         let stop = self.runtime.stop();
         let generation = stop.as_ref().and_then(|stop| stop.saved.as_ref().ok().copied());
         signals.conclude(stop.is_some());
+        ties.journal.note_stop(stop.as_ref().map(|stop| stop.cause.clone()));
         let is_common = stop.is_some() && checkpointer.is_in_step();
         let mut exit = match (ties.refusal.exit(), returned) {
             (Some(refusal), _) => refusal,

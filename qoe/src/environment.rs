@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
+use rt_host::slurm;
 
 use crate::exit::{Exit, Status};
 
@@ -61,18 +62,22 @@ impl Environment {
         let mut arguments = env::args_os();
         let program = arguments.next().unwrap_or_default();
         // `qoe share` may itself run in a Slurm job, and then it is what restarts this one.
-        let system = if text("QOE_JOB_ID").is_some() { "QOE" } else { "SLURM" };
-        let restarts = text(&format!("{system}_RESTART_COUNT"));
-        let restarts = restarts.and_then(|count| count.parse::<u32>().ok());
+        let (job, restarts) = match text("QOE_JOB_ID") {
+            Some(job) => {
+                let restarts = text("QOE_RESTART_COUNT").and_then(|count| count.parse().ok());
+                (Some(job), restarts.unwrap_or(0))
+            }
+            None => (slurm::job_id(), slurm::restarts()),
+        };
         let arguments: Vec<OsString> = arguments.collect();
         Ok(Self {
             policy: set("QOE_POLICY").map(PathBuf::from),
             dir: set(DIR).or_else(|| HIDDEN_DIR.lock().clone()).map(PathBuf::from),
             resume,
-            job: text(&format!("{system}_JOB_ID")),
-            restarts: restarts.unwrap_or(0),
+            job,
+            restarts,
             is_one_of_several: is_one_of_several(),
-            array_index: text("SLURM_ARRAY_TASK_ID").map(|index| index.replace('/', "_")),
+            array_index: slurm::array_index().map(|index| index.replace('/', "_")),
             program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),
             arguments,
         })
@@ -100,9 +105,10 @@ impl Environment {
 }
 
 pub(crate) fn is_one_of_several() -> bool {
-    ["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
-        .into_iter()
-        .any(|name| env::var(name).is_ok_and(|count| !["", "1"].contains(&count.trim())))
+    slurm::has_sibling_tasks()
+        || ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
+            .into_iter()
+            .any(|name| env::var(name).is_ok_and(|count| !["", "1"].contains(&count.trim())))
 }
 
 pub(crate) fn is_task_worker() -> bool {

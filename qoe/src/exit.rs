@@ -17,6 +17,8 @@ pub(crate) struct Exit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Status {
     Finished,
+    /// An earlier try of the same batch job has finished this step.
+    FinishedBefore,
     Failed,
     /// It could not have given right results, and has destroyed nothing.
     Refused,
@@ -32,7 +34,7 @@ pub(crate) enum Status {
 impl Status {
     pub(crate) fn code(self) -> u8 {
         match self {
-            Self::Finished => 0,
+            Self::Finished | Self::FinishedBefore => 0,
             Self::Failed | Self::Refused => 1,
             Self::Usage => 2,
             // `EX_TEMPFAIL` of `sysexits.h`.

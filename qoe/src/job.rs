@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use rt_checkpoint::{Checkpointer, Ranks};
+use rt_control::PolicyFile;
 use rt_core::operator::{self, unaccounted};
 use rt_host::shielded;
 use rt_policy::Policy;
@@ -21,7 +22,6 @@ use crate::exit::{Exit, Returned, Status};
 use crate::inputs::{Ignored, Inputs};
 use crate::journal::Journal;
 use crate::monitor::Monitor;
-use crate::policy_file::PolicyFile;
 use crate::problem::{Problem, defining_arguments};
 use crate::signals::Handlers;
 use crate::startup::{self, NewFolder, Started};

@@ -1,7 +1,7 @@
 //! What the runtime tells: events to the run's log, and lines to standard error. See [`Journal`].
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry as MapEntry;
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -9,137 +9,32 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rt_checkpoint::Fence;
-use rt_control::logs::{self, LogFile};
-use rt_control::{Kind, Time};
-use rt_screen::Screen;
+pub(crate) use rt_control::Event;
+use rt_control::event::{Saved, Started};
+use rt_control::logs::LogFile;
+use rt_control::{Ended, Entry, Kind, Outcome, Sample, Screen};
 use serde::Serialize;
 
+use crate::environment::Environment;
 use crate::exit::{Exit, Status};
-use crate::heap::{Resized, Sizes};
 use crate::problem::Problem;
 
 /// Warnings that differ only in their numbers are shown this rarely. The log has them all.
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
-/// A line of `events.jsonl`. Scripts read these names, so add to them but do not change them.
-#[derive(Serialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub(crate) enum Event<'a> {
-    Started {
-        process: u32,
-        host: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        slurm_job: Option<String>,
-        program: String,
-        problem: &'a Problem,
-        policy: Option<String>,
-        rank: u32,
-        ranks: u32,
-    },
-    Resumed {
-        generation: u64,
-        done: f64,
-        saved: Time,
-    },
-    SetAside,
-    Checkpoint {
-        generation: u64,
-        reason: String,
-        mode: String,
-        why: &'a str,
-        bytes: u64,
-        written_bytes: u64,
-        pause_s: f64,
-        durable_after_s: f64,
-    },
-    PhaseChange {
-        from_per_s: f64,
-        to_per_s: f64,
-    },
-    Stall {
-        idle_s: f64,
-    },
-    Recovery {
-        idle_s: f64,
-    },
-    Rule {
-        action: String,
-        reason: &'a str,
-    },
-    Balloon {
-        action: &'a str,
-        limit_cores: Option<f64>,
-        reason: &'a str,
-        /// How many decisions were left out since the last.
-        unlogged: u64,
-    },
-    Heap(Resized<'a>),
-    #[cfg(feature = "tasks")]
-    Tasks(TaskEvent<'a>),
-    PolicyReloaded,
-    Set {
-        settings: &'a [String],
-    },
-    Allotted {
-        reason: &'a str,
-    },
-    Warning {
-        message: &'a str,
-    },
-    Refused {
-        message: Option<&'a str>,
-    },
-    Ended {
-        status: u8,
-        message: Option<&'a str>,
-    },
-}
-
-/// A decision about the workers of a map, or its end.
-#[cfg(feature = "tasks")]
-#[derive(Serialize)]
-pub(crate) struct TaskEvent<'a> {
-    pub(crate) task: &'static str,
-    pub(crate) action: &'static str,
-    pub(crate) reason: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) node: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) roi: Option<f64>,
-    /// The tasks that each node has finished.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) finished: BTreeMap<&'a str, usize>,
-}
-
-/// A line of `samples.jsonl`: raw counters, from which a reader derives what it needs.
-#[derive(Serialize)]
-pub(crate) struct Sample<'a> {
-    pub(crate) elapsed_s: f64,
-    pub(crate) done: f64,
-    pub(crate) total: Option<f64>,
-    pub(crate) rate_per_s: f64,
-    pub(crate) eta_s: Option<f64>,
-    pub(crate) cpu_s: Option<f64>,
-    pub(crate) cpu_limit_cores: Option<f64>,
-    pub(crate) resident_bytes: Option<u64>,
-    pub(crate) memory_limit_bytes: Option<u64>,
-    #[serde(flatten)]
-    pub(crate) heaps: Sizes,
-    /// The use of each domain that has any.
-    pub(crate) used: BTreeMap<&'a str, u64>,
-}
-
 pub(crate) struct Journal {
     pub(crate) screen: Screen,
     /// Rank 0 speaks for all, and the others only of their own troubles.
     pub(crate) rank: u32,
-    events: Mutex<Option<LogFile>>,
-    samples: Mutex<Option<LogFile>>,
+    events: Mutex<Option<LogFile<Entry>>>,
+    samples: Mutex<Option<LogFile<Sample>>>,
     /// The logs are no longer ours once another run has the folder.
     fence: OnceLock<Fence>,
     shown: Mutex<HashMap<String, Instant>>,
     /// What the events so far add up to.
-    told: Mutex<rt_control::Status>,
+    status: Mutex<rt_control::Status>,
+    /// What has asked for the stop that ends the run.
+    stop_cause: Mutex<Option<String>>,
 }
 
 impl Journal {
@@ -152,28 +47,72 @@ impl Journal {
             samples: Mutex::default(),
             fence: OnceLock::new(),
             shown: Mutex::default(),
-            told: Mutex::default(),
+            status: Mutex::default(),
+            stop_cause: Mutex::default(),
         }
     }
 
     pub(crate) fn open(&self, dir: &Path, fence: &Fence) {
         self.fence.get_or_init(|| fence.clone());
-        *self.told.lock() = rt_control::Status::here(Kind::Linked, dir);
-        *self.events.lock() = Some(LogFile::new(dir, "events"));
-        *self.samples.lock() = Some(LogFile::new(dir, "samples"));
+        *self.status.lock() = rt_control::Status::here(Kind::Linked, dir);
+        *self.events.lock() = Some(LogFile::events(dir));
+        *self.samples.lock() = Some(LogFile::samples(dir));
     }
 
-    pub(crate) fn record(&self, event: &Event<'_>) {
-        self.told.lock().absorb(&logs::Event::now(event));
-        self.append(&self.events, event);
+    /// Records the first event of a run, which is one of so many `ranks`.
+    pub(crate) fn start(&self, env: &Environment, problem: &Problem, ranks: u32) {
+        self.record(Event::Started(Started {
+            problem: Some(problem.into()),
+            policy: env.policy.as_ref().map(|path| path.to_string_lossy().into_owned()),
+            rank: Some(self.rank),
+            ranks: Some(ranks),
+            ..Started::here(Kind::Linked, env.program())
+        }));
+    }
+
+    pub(crate) fn record(&self, event: Event) {
+        let entry = Entry::now(event);
+        self.status.lock().absorb(&entry);
+        self.append(&self.events, &entry);
+    }
+
+    /// Records `event`, and shows its line if it has one. Each rank shows its own warnings.
+    pub(crate) fn tell(&self, event: Event) {
+        let (line, is_warning) = (event.line(), matches!(event, Event::Warning { .. }));
+        self.record(event);
+        match line {
+            Some(line) if is_warning => self.complain(line),
+            Some(line) => self.say(line),
+            None => {}
+        }
+    }
+
+    /// Records what the checkpointer has done, or warns of what it could not do.
+    pub(crate) fn report(&self, event: &rt_checkpoint::Event) {
+        if let rt_checkpoint::Event::Saved(saved) = event {
+            return self.record(Event::Checkpoint(Saved {
+                generation: saved.generation,
+                reason: saved.reason.to_string(),
+                mode: saved.mode.to_string(),
+                why: saved.why.clone(),
+                bytes: Some(saved.size.get()),
+                written_bytes: Some(saved.written.get()),
+                pause_s: Some(saved.pause.as_secs_f64()),
+                durable_after_s: Some(saved.durable_after.as_secs_f64()),
+            }));
+        }
+        let message = event.to_string();
+        let checkpoint_failed = matches!(event, rt_checkpoint::Event::Failed(_));
+        self.record(Event::Warning { message: message.clone(), checkpoint_failed });
+        self.show_warning(&message);
     }
 
     /// The part of the run's status that its events tell.
     pub(crate) fn status(&self) -> rt_control::Status {
-        self.told.lock().clone()
+        self.status.lock().clone()
     }
 
-    pub(crate) fn sample(&self, sample: &Sample<'_>) {
+    pub(crate) fn sample(&self, sample: &Sample) {
         self.append(&self.samples, sample);
     }
 
@@ -190,15 +129,18 @@ impl Journal {
 
     /// For what the user must see even if it is much like the last warning, as with a second typo.
     pub(crate) fn warn_anew(&self, message: impl Display) {
-        let message = message.to_string();
-        self.record(&Event::Warning { message: &message });
-        self.complain(format_args!("warning: {message}"));
+        self.tell(Event::warning(message));
     }
 
     pub(crate) fn warn(&self, message: impl Display) {
         let message = message.to_string();
-        self.record(&Event::Warning { message: &message });
+        self.record(Event::warning(&message));
         self.show_warning(&message);
+    }
+
+    /// Keeps what has asked for a stop, for the run's last event.
+    pub(crate) fn note_stop(&self, cause: Option<String>) {
+        *self.stop_cause.lock() = cause;
     }
 
     /// Tells how the run ends, and gives its status.
@@ -206,12 +148,19 @@ impl Journal {
         let (status, message) = (exit.status.code(), exit.message.as_deref());
         self.screen.clear();
         if exit.status == Status::Refused {
-            self.record(&Event::Refused { message });
+            self.record(Event::Refused { message: exit.message.clone() });
         }
-        self.record(&Event::Ended { status, message });
+        let mut ended = Ended::new(status, exit.message.clone());
+        ended.cause = self.stop_cause.lock().take();
+        if exit.status == Status::FinishedBefore {
+            ended.outcome = Outcome::FinishedBefore;
+        }
+        self.record(Event::Ended(ended));
         match (message, exit.status) {
             (None, _) => {}
-            (Some(message), Status::Finished | Status::Saved) => self.say(message),
+            (Some(message), Status::Finished | Status::FinishedBefore | Status::Saved) => {
+                self.say(message)
+            }
             (Some(message), _) if exit.is_common => self.say(format_args!("error: {message}")),
             (Some(message), _) => self.complain(format_args!("error: {message}")),
         }
@@ -223,31 +172,28 @@ impl Journal {
         let mut shown = self.shown.lock();
         shown.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         let kind = message.replace(|c: char| c.is_ascii_digit(), "");
-        if let Entry::Vacant(unseen) = shown.entry(kind) {
+        if let MapEntry::Vacant(unseen) = shown.entry(kind) {
             unseen.insert(Instant::now());
             drop(shown);
             self.complain(format_args!("warning: {message}"));
         }
     }
 
-    fn append(&self, log: &Mutex<Option<LogFile>>, entry: &impl Serialize) {
+    fn append<T: Serialize>(&self, log: &Mutex<Option<LogFile<T>>>, line: &T) {
         if self.fence.get().is_some_and(Fence::is_lost) {
             return;
         }
         let failure = log.lock().as_mut().and_then(|log| {
-            log.append(entry)
-                .or_else(|error| match log.path().parent() {
-                    // The folder of a rank, which a purge has removed.
-                    Some(dir) if self.rank > 0 && !dir.exists() => {
-                        std::fs::create_dir_all(dir).and_then(|()| log.append(entry))
-                    }
-                    _ => Err(error),
-                })
-                .err()
-                .map(|error| format!("cannot write to {:?}: {error}", log.path()))
+            let failure = log.append(line).err()?;
+            // A purge has removed the folder of a rank. That of the run is its owner's to make again.
+            let purged = log.path().parent().filter(|_| self.rank > 0 && failure.is_folder_gone());
+            match purged.map(std::fs::create_dir_all) {
+                Some(Ok(())) => log.append(line).err(),
+                _ => Some(failure),
+            }
         });
         if let Some(failure) = failure {
-            self.show_warning(&failure);
+            self.show_warning(&failure.to_string());
         }
     }
 }

@@ -80,7 +80,6 @@ mod observe;
 #[cfg(feature = "argmin")]
 mod optimiser;
 mod outputs;
-mod policy_file;
 mod problem;
 mod ranks;
 mod record;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::inputs::Inputs;
-use crate::journal::{Event, Journal};
+use crate::journal::Journal;
 use crate::outputs::Outputs;
 use crate::problem::{self, Problem};
 use crate::refusal::{self, Refusal};
@@ -119,19 +119,7 @@ impl Ties {
 
 impl Host for Ties {
     fn report(&self, event: &rt_checkpoint::Event) {
-        match event {
-            rt_checkpoint::Event::Saved(saved) => self.journal.record(&Event::Checkpoint {
-                generation: saved.generation,
-                reason: saved.reason.to_string(),
-                mode: saved.mode.to_string(),
-                why: &saved.why,
-                bytes: saved.size.get(),
-                written_bytes: saved.written.get(),
-                pause_s: saved.pause.as_secs_f64(),
-                durable_after_s: saved.durable_after.as_secs_f64(),
-            }),
-            warning => self.journal.warn(warning),
-        }
+        self.journal.report(event);
     }
 
     fn notes(&self, cut: CutKind) -> Notes {

@@ -77,6 +77,13 @@ pub(crate) struct Changes {
     pub(crate) moves: BTreeMap<PathBuf, PathBuf>,
 }
 
+impl From<&Problem> for rt_control::event::Problem {
+    fn from(Problem { arguments, parameters, inputs }: &Problem) -> Self {
+        let inputs = inputs.iter().flat_map(serde_json::to_value).collect();
+        Self { arguments: arguments.clone(), parameters: parameters.clone(), inputs }
+    }
+}
+
 impl Problem {
     pub(crate) fn new(
         arguments: &[OsString],

@@ -1,6 +1,6 @@
 //! What a linked program does because it is in a Slurm job.
 
-use rt_control::{Allocation, Mailbox, Request};
+use rt_control::{Allocation, Mailbox, Migration};
 use rt_host::shielded;
 use rt_policy::Ceilings;
 
@@ -38,7 +38,8 @@ pub(crate) fn describe_memory_limit(limit: u64) -> Option<String> {
 /// Asks for a move. The job's attendant stops the program if there is another node to go to.
 pub(crate) fn migrate(reason: String, journal: &Journal) {
     let Some(mailbox) = Mailbox::inherited() else { return journal.warn(Mailbox::CANNOT_MIGRATE) };
-    if let Err(error) = shielded(|| mailbox.send(&Request::migrate(None, Some(reason)))) {
+    let request = Migration { to: None, why: Some(reason) }.request();
+    if let Err(error) = shielded(|| mailbox.send(&request)) {
         journal.warn(format_args!("cannot ask for a move in {:?}: {error}", mailbox.path()));
     }
 }

@@ -126,16 +126,7 @@ pub(crate) fn start(
 fn enter(folder: &Folder, env: &Environment, problem: &Problem, ranks: &Ranks, journal: &Journal) {
     environment::hide_dir_from_children();
     journal.open(folder.path(), folder.fence());
-    journal.record(&Event::Started {
-        process: std::process::id(),
-        host: rt_control::host(),
-        slurm_job: rt_control::SlurmJob::own_id(),
-        program: env.program(),
-        problem,
-        policy: env.policy.as_ref().map(|path| path.to_string_lossy().into_owned()),
-        rank: ranks.rank(),
-        ranks: ranks.count(),
-    });
+    journal.start(env, problem, ranks.count());
 }
 
 fn choose_folder(env: &Environment, problem: &Problem) -> PathBuf {
@@ -209,13 +200,13 @@ fn prepare(
         }
         Plan::SetAside => {
             if let Some(aside) = folder.set_aside()? {
-                journal.record(&Event::SetAside);
+                journal.record(Event::SetAside);
                 journal.say(format_args!("starting afresh; {}", whereabouts(aside)));
             }
         }
         Plan::Skip => {
             return Err(Exit::new(
-                Status::Finished,
+                Status::FinishedBefore,
                 "this step finished before the job was restarted",
             ));
         }
@@ -268,12 +259,16 @@ fn accept(
 fn resume(checkpoint: &Summary, totals: &Totals, total: Option<u64>, journal: &Journal) {
     totals.restore();
     let (generation, done) = (checkpoint.generation, totals.work());
-    journal.record(&Event::Resumed { generation, done, saved: checkpoint.created.into() });
+    journal.record(Event::Resumed {
+        generation,
+        done: Some(done),
+        saved: Some(checkpoint.created.into()),
+    });
     journal.say(format_args!(
         "resumed from checkpoint {generation}, saved {} ago{}",
-        rt_screen::roughly(checkpoint.created.elapsed().unwrap_or(Duration::ZERO)),
+        rt_control::screen::roughly(checkpoint.created.elapsed().unwrap_or(Duration::ZERO)),
         if done > 0.0 {
-            format!(" at {}", rt_screen::share(done, total.map(|total| total as f64)))
+            format!(" at {}", rt_control::screen::share(done, total.map(|total| total as f64)))
         } else {
             String::new()
         },

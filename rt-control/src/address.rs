@@ -20,7 +20,6 @@ const GROUP: &str = "QOE_GROUP";
 
 /// Where a job listens, and what that claims about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub struct Address {
     /// The id of its user.
     pub user: u32,

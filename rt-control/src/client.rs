@@ -129,7 +129,7 @@ impl Client {
                 return Err(Error::Gone);
             }
             let left = timeout.saturating_sub(start.elapsed());
-            if left.is_zero() || !wire::wait(&mut [self.wire.interest()], left) {
+            if left.is_zero() || !wire::await_events(&mut [self.wire.interest()], left) {
                 return Ok(None);
             }
         }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 /// Why a job could not be asked, or did not do as it was told.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The job has answered with this reason. The connection is still good.
     #[error("{0}")]

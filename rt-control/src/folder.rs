@@ -5,7 +5,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::{Error, Kind, State, Status, Time, host, logs};
+use crate::{
+    Error, Event, JobSample, Kind, Progress, Sample, State, Status, Time, Usage, host, logs,
+};
 
 /// Enough for the last two samples, also of a supervisor of many jobs.
 const TAIL: u64 = 2 << 20;
@@ -28,34 +30,35 @@ pub fn read_status(dir: &Path) -> Result<Status, Error> {
     let is_locked = is_locked(dir);
     let (mut status, mut started, mut heard) =
         (Status::default(), Time::default(), Time::default());
-    logs::events(dir, |event| {
-        heard = event.time;
-        if event.kind() == "started" {
-            started = event.time;
+    logs::events(dir, |entry| {
+        heard = entry.time;
+        if let Event::Started(_) = entry.event {
+            started = entry.time;
         }
-        status.absorb(&event);
+        status.absorb(&entry);
     })?;
-    let mut last: [Option<Status>; 2] = [None, None];
-    logs::samples(dir, TAIL, |time, sample| {
-        if time >= started {
+    let mut last: [Option<Sample>; 2] = [None, None];
+    logs::samples(dir, TAIL, |sample| {
+        if sample.time >= started {
             last = [last[1].take(), Some(sample)];
         }
     })?;
     if let [before, Some(sample)] = last {
-        take_figures(&mut status, before.as_ref(), sample);
+        take_figures(&mut status, before.as_ref(), &sample);
     }
     if !status.jobs.is_empty() {
         status.kind = Kind::Supervisor;
     }
     status.place(dir);
-    (status.from_logs, status.time) = (true, status.time.max(Some(heard)));
+    status.from_logs = true;
+    status.time = status.time.max(Some(heard));
 
     if !status.state.has_ended() && !is_locked {
         // The start of a long run may have left the logs, and its host and process with it.
         let is_known = started != Time::default();
-        if is_known && (status.host.is_none() || status.host == host()) {
+        if is_known && (status.identity.host.is_none() || status.identity.host == host()) {
             // The lock is what a linked program has, on any file system that can lock.
-            if !status.process.is_some_and(|id| runs_since(id, started)) {
+            if !status.identity.process.is_some_and(|id| runs_since(id, started)) {
                 status.state = State::Killed;
             }
         } else if status.time.is_some_and(|time| Time::now().since(time) > SILENCE) {
@@ -63,34 +66,41 @@ pub fn read_status(dir: &Path) -> Result<Status, Error> {
         }
     }
     if status.state != State::Running {
-        (status.rate_per_s, status.eta_s, status.cpu_cores) = (None, None, None);
+        status.forget_pace();
         status.stalled = false;
         if status.kind == Kind::Supervisor {
             // Its jobs may have gone on without it.
             let ran = |job: &&mut Status| matches!(job.state, State::Running | State::Stopping);
             for job in status.jobs.iter_mut().filter(ran) {
-                (job.state, job.rate_per_s, job.eta_s) = (State::Unknown, None, None);
-                job.cpu_cores = None;
+                job.state = State::Unknown;
+                job.forget_pace();
             }
         }
     }
     Ok(status)
 }
 
-fn take_figures(status: &mut Status, before: Option<&Status>, sample: Status) {
-    let pace = |counter: fn(&Status) -> Option<f64>| {
-        let time = sample.elapsed_s? - before?.elapsed_s?;
-        Some((counter(&sample)? - counter(before?)?) / time).filter(|_| time > 0.0)
+fn take_figures(status: &mut Status, before: Option<&Sample>, sample: &Sample) {
+    let pace = |counter| sample.pace(before?, counter);
+    status.time = Some(sample.time);
+    status.elapsed_s = sample.elapsed_s;
+    status.progress = Progress {
+        done: sample.done.or(status.progress.done),
+        total: sample.total,
+        rate_per_s: sample.rate_per_s.or(pace(|it| it.done)),
+        eta_s: sample.eta_s,
+        ..status.progress
     };
-    status.cpu_cores = sample.cpu_cores.or(pace(|it| it.cpu_s));
-    status.rate_per_s = sample.rate_per_s.or(pace(|it| it.done));
-    status.done = sample.done.or(status.done);
-    (status.time, status.elapsed_s) = (sample.time, sample.elapsed_s);
-    (status.total, status.eta_s) = (sample.total, sample.eta_s);
-    (status.cpu_s, status.cpu_limit_cores) = (sample.cpu_s, sample.cpu_limit_cores);
-    status.resident_bytes = sample.resident_bytes;
-    status.memory_limit_bytes = sample.memory_limit_bytes;
-    (status.heap_bytes, status.jobs) = (sample.heap_bytes, sample.jobs);
+    status.usage = Usage {
+        cpu_s: sample.cpu_s,
+        cpu_cores: pace(|it| it.cpu_s),
+        cpu_limit_cores: sample.cpu_limit_cores,
+        resident_bytes: sample.resident_bytes,
+        memory_limit_bytes: sample.memory_limit_bytes,
+        heap_bytes: sample.heap_bytes,
+        ..Usage::default()
+    };
+    status.jobs = sample.jobs().iter().map(JobSample::status).collect();
 }
 
 /// Whether a linked program holds the folder. NFS tells of another host's lock too.

@@ -114,7 +114,7 @@ mod tests {
         std::thread::scope(|scope| {
             let program = scope.spawn(|| call(name));
             let calls = nix::poll::PollFd::new(reception.as_fd(), nix::poll::PollFlags::POLLIN);
-            wire::wait(&mut [calls], Duration::from_secs(60));
+            wire::await_events(&mut [calls], Duration::from_secs(60));
             let arrival = reception.arrivals().next().unwrap();
             assert_eq!(arrival.process(), std::process::id());
             arrival.greet(&allot);

@@ -1,39 +1,35 @@
-//! Asks a job how it is doing, and tells it what to do.
+//! The model of a run, which the job and all that looks at it share.
 //!
-//! A job runs a [`Server`] for its folder. A [`Client`] of the same user, or of root, sends it a
-//! [`Request`] and gets its [`Status`]. Where no socket can be reached, [`read_status`] makes the
-//! status from the folder's [logs].
+//! | what | is written by the job through | and read through |
+//! |---|---|---|
+//! | an [`Event`], the last of which has the [`Outcome`] | a [`logs::LogFile`] | [`logs::events`] |
+//! | a [`Sample`] | the same | [`logs::samples`] |
+//! | its [`Status`] | a [`Server`] or a [`Mailbox`], as [`Controlled`] answers | a [`Client`], or from the logs by [`read_status`] |
 //!
-//! ```no_run
-//! use std::time::Duration;
-//!
-//! use rt_control::{Client, Request};
-//!
-//! let dir = std::path::Path::new("runs/wing");
-//! let status = match Client::of_folder(dir)? {
-//!     Some(mut client) => client.ask(&Request::Status, Duration::from_secs(2))?,
-//!     None => rt_control::read_status(dir)?,
-//! };
-//! println!("{:?} of {:?}", status.done, status.total);
-//! # Ok::<(), rt_control::Error>(())
-//! ```
-//!
-//! Nothing here starts a thread, or waits for a peer without a timeout.
+//! A [`Screen`] shows a run on standard error. Nothing here starts a thread, or waits for a peer
+//! without a timeout.
 
 mod address;
 mod client;
+mod controlled;
 mod error;
+pub mod event;
 mod folder;
 mod gauge;
 pub mod handover;
+mod live_policy;
 mod log_file;
 pub mod logs;
 mod mailbox;
+mod older_logs;
+mod outcome;
 mod protocol;
-#[cfg(test)]
-mod samples;
+mod sample;
+pub mod screen;
 mod server;
 mod status;
+#[cfg(test)]
+mod stored_samples;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -41,14 +37,21 @@ mod wire;
 
 pub use address::{Address, listening};
 pub use client::Client;
+pub use controlled::Controlled;
 pub use error::Error;
+pub use event::{Entry, Event};
 pub use folder::read_status;
 pub use gauge::CpuGauge;
-pub use mailbox::{Letter, Mailbox};
-pub use protocol::Request;
+pub use live_policy::{LivePolicy, PolicyFile};
+pub use mailbox::{Mailbox, PostedRequest};
+pub use outcome::{EXIT_SAVED, Ended, Outcome};
+pub use protocol::{Migration, Request};
+pub use sample::{JobSample, Sample};
+pub use screen::Screen;
 pub use server::{Closer, Interest, Server};
 pub use status::{
-    Account, Allocation, Checkpoint, DomainUse, Kind, Note, Reservation, SlurmJob, State, Status,
-    host,
+    Account, Allocation, Checkpoint, Checkpoints, DomainUse, Identity, Kind, Note, Progress,
+    Reservation, SlurmJob, State, Status, Usage, WorkUnit, host,
 };
 pub use time::Time;
+pub use wire::wait;

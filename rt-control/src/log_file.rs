@@ -2,14 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::marker::PhantomData;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit};
 use serde::Serialize;
 
-use crate::Time;
 use crate::logs::VERSION;
+use crate::{Entry, Sample};
 
 /// A full file takes the place of the one before it, so a log is at most twice this.
 const LARGEST: u64 = 16 << 20;
@@ -17,22 +18,50 @@ const LARGEST: u64 = 16 << 20;
 #[derive(Serialize)]
 struct Line<'a, T> {
     version: u32,
-    time: Time,
     #[serde(flatten)]
     entry: &'a T,
 }
 
-/// The writer's end of a log, which is opened at the first line. It holds at most 32 MiB, in two files.
-#[derive(Debug)]
-pub struct LogFile {
+/// Why a line is not in its log.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write to {path:?}: {source}")]
+pub struct WriteError {
     path: PathBuf,
-    file: Option<File>,
+    source: io::Error,
 }
 
-impl LogFile {
-    /// The log `NAME.jsonl` in `dir`.
-    pub fn new(dir: &Path, name: &str) -> Self {
-        Self { path: dir.join(name).with_extension("jsonl"), file: None }
+impl WriteError {
+    /// Whether the log's folder is gone, as after a purge.
+    pub fn is_folder_gone(&self) -> bool {
+        self.source.kind() == io::ErrorKind::NotFound
+    }
+}
+
+/// The writer's end of a log, which is opened at the first line. It holds at most 32 MiB, in two files.
+#[derive(Debug)]
+pub struct LogFile<T> {
+    path: PathBuf,
+    file: Option<File>,
+    lines: PhantomData<fn(T)>,
+}
+
+impl LogFile<Entry> {
+    /// The events of the run in `dir`.
+    pub fn events(dir: &Path) -> Self {
+        Self::new(dir, "events")
+    }
+}
+
+impl LogFile<Sample> {
+    /// The samples of the run in `dir`.
+    pub fn samples(dir: &Path) -> Self {
+        Self::new(dir, "samples")
+    }
+}
+
+impl<T: Serialize> LogFile<T> {
+    fn new(dir: &Path, name: &str) -> Self {
+        Self { path: dir.join(name).with_extension("jsonl"), file: None, lines: PhantomData }
     }
 
     /// The file that takes new lines.
@@ -40,20 +69,14 @@ impl LogFile {
         &self.path
     }
 
-    /// Adds a line with the fields of `entry`, after the version and the time.
-    ///
-    /// # Errors
-    /// If it cannot be written. The next call then starts by opening the file again.
-    pub fn append(&mut self, entry: &impl Serialize) -> io::Result<()> {
-        self.append_at(Time::now(), entry)
+    /// Adds a line with the fields of `entry`, after the version. After a failure, the next call starts
+    /// by opening the file again.
+    pub fn append(&mut self, entry: &T) -> Result<(), WriteError> {
+        self.write(entry).map_err(|source| WriteError { path: self.path.clone(), source })
     }
 
-    /// Adds a line about an earlier time.
-    ///
-    /// # Errors
-    /// As for [`Self::append`].
-    pub fn append_at(&mut self, time: Time, entry: &impl Serialize) -> io::Result<()> {
-        let mut line = serde_json::to_vec(&Line { version: VERSION, time, entry })?;
+    fn write(&mut self, entry: &T) -> io::Result<()> {
+        let mut line = serde_json::to_vec(&Line { version: VERSION, entry })?;
         line.push(b'\n');
         // A write past `ulimit -f` would end the program with SIGXFSZ. One byte is for `open`.
         let largest = LARGEST.min(getrlimit(Resource::RLIMIT_FSIZE)?.0.saturating_sub(1));

@@ -23,7 +23,7 @@ pub struct Mailbox(PathBuf);
 
 /// A request that has been posted. Dropping it withdraws the request, unless the job has taken it.
 #[derive(Debug)]
-pub struct Letter(PathBuf);
+pub struct PostedRequest(PathBuf);
 
 impl Mailbox {
     /// The variable by which a job's programs know its mailbox.
@@ -52,11 +52,11 @@ impl Mailbox {
     ///
     /// # Errors
     /// If it cannot be written.
-    pub fn post(&self, request: &Request) -> io::Result<Letter> {
+    pub fn post(&self, request: &Request) -> io::Result<PostedRequest> {
         // Names sort by time.
         let name = format!("{:.0}-{:x}", Time::now().seconds() * 1e3, nonce());
-        let letter = Letter(self.0.join(name));
-        place(&letter.0, "request", &request.encode()).map(|()| letter)
+        let posted = PostedRequest(self.0.join(name));
+        place(&posted.0, "request", &request.encode()).map(|()| posted)
     }
 
     /// Leaves `request` for the job, and expects no reply.
@@ -91,7 +91,7 @@ impl Mailbox {
     }
 }
 
-impl Letter {
+impl PostedRequest {
     /// The job's answer, once there is one.
     ///
     /// # Errors
@@ -103,7 +103,7 @@ impl Letter {
     }
 }
 
-impl Drop for Letter {
+impl Drop for PostedRequest {
     fn drop(&mut self) {
         for extension in ["new", "request", "reply"] {
             _ = fs::remove_file(self.0.with_extension(extension));

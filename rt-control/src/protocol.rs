@@ -17,11 +17,11 @@ pub(crate) const LONGEST_REPLY: usize = 64 << 20;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 #[allow(missing_docs)] // Each variant describes its fields.
-#[non_exhaustive]
 pub enum Request {
     /// Nothing but the status.
     Status,
-    /// A checkpoint at the next safe point. [`Status::has_checkpoint_since`] says when it is saved.
+    /// A checkpoint at the next safe point. [`has_one_since`](crate::Checkpoints::has_one_since) says
+    /// when it is saved.
     Checkpoint { job: Option<String> },
     /// A stop, with a checkpoint if the job can make one. `why` completes "stopped because".
     Stop { job: Option<String>, why: Option<String> },
@@ -61,15 +61,39 @@ fn line(message: &impl Serialize) -> Vec<u8> {
     line
 }
 
-impl Request {
-    /// The name of the [custom](Self::Custom) request that [`Self::migrate`] makes.
-    pub const MIGRATE: &str = "migrate";
+/// A move of a Slurm job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Migration {
+    /// The node to go to, or else any other.
+    pub to: Option<String>,
+    /// The reason of the rule that asks for it, if one does.
+    pub why: Option<String>,
+}
 
-    /// A move of a Slurm job, `to` that node or to any other. A rule gives its reason as `why`.
-    pub fn migrate(to: Option<String>, why: Option<String>) -> Self {
-        let body = serde_json::json!({ "to": to, "why": why });
-        Self::Custom { name: Self::MIGRATE.to_owned(), body }
+impl Migration {
+    /// The name of its [custom](Request::Custom) request, and of the action of a rule that asks for one.
+    pub const NAME: &str = "migrate";
+
+    /// The request for it.
+    pub fn request(&self) -> Request {
+        let body = serde_json::to_value(self).expect("it holds only text");
+        Request::Custom { name: Self::NAME.to_owned(), body }
     }
+
+    /// The move that `request` asks for, if it asks for one.
+    pub fn of(request: &Request) -> Option<Self> {
+        match request {
+            Request::Custom { name, body } if name == Self::NAME => {
+                Some(Self::deserialize(body).unwrap_or_default())
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Request {
+    /// Why a job stops if the request gives no reason. It completes "stopped because".
+    pub const ASKED_TO_STOP: &str = "`qoe stop` asked for it";
 
     pub(crate) fn encode(&self) -> Vec<u8> {
         line(&Versioned { version: VERSION, body: self })

@@ -125,7 +125,7 @@ impl Server {
                 true => (self.descriptors(), left),
                 false => (vec![PollFd::new(self.listener.as_fd(), PollFlags::empty())], left),
             };
-            if !wire::wait(&mut polled, patience) {
+            if !wire::await_events(&mut polled, patience) {
                 return;
             }
             let events =

@@ -188,11 +188,11 @@ fn folder(host: Option<String>, process: u32, ago: f64) -> TempDir {
 fn a_run_on_another_host_is_judged_by_its_samples() {
     let elsewhere = || Some("node 7".to_owned());
     let status = read_status(folder(elsewhere(), 1, 70.0).path()).unwrap();
-    assert_eq!((status.state, status.done), (State::Running, Some(480.0)));
-    assert_eq!((status.rate_per_s, status.cpu_cores), (Some(3.0), Some(0.5)));
-    assert_eq!(status.checkpoint.unwrap().generation, 7);
+    assert_eq!((status.state, status.progress.done), (State::Running, Some(480.0)));
+    assert_eq!((status.progress.rate_per_s, status.usage.cpu_cores), (Some(3.0), Some(0.5)));
+    assert_eq!(status.checkpoints.newest.unwrap().generation, 7);
     let status = read_status(folder(elsewhere(), 1, 600.0).path()).unwrap();
-    assert_eq!((status.state, status.rate_per_s), (State::Silent, None));
+    assert_eq!((status.state, status.progress.rate_per_s), (State::Silent, None));
 }
 
 #[test]
@@ -214,10 +214,42 @@ fn a_process_that_was_only_given_the_id_is_not_the_run() {
 #[test]
 fn a_checkpoint_that_was_under_way_is_not_the_one_asked_for() {
     let mut status = Status::default();
-    let fields = json!({"event": "checkpoint", "generation": 1, "durable_after_s": 30.0});
-    status.absorb(&logs::Event { time: Time::at(100.0), fields });
-    assert!(status.has_checkpoint_since(Time::at(70.0)));
-    assert!(!status.has_checkpoint_since(Time::at(71.0)));
+    let saved = event::Saved { generation: 1, durable_after_s: Some(30.0), ..Default::default() };
+    status.absorb(&Entry { time: Time::at(100.0), event: Event::Checkpoint(saved) });
+    assert!(status.checkpoints.has_one_since(Time::at(70.0)));
+    assert!(!status.checkpoints.has_one_since(Time::at(71.0)));
+}
+
+#[test]
+fn a_failed_checkpoint_is_known_by_its_field_and_in_an_older_log_by_its_words() {
+    let has_failed = |line: serde_json::Value| {
+        let mut status = Status::default();
+        status.absorb(&Entry::parse(line.to_string().as_bytes()).unwrap());
+        status.checkpoints.failure.is_some()
+    };
+    assert!(has_failed(json!({"event": "warning", "message": "no", "checkpoint_failed": true})));
+    assert!(has_failed(json!({"event": "warning", "message": "a checkpoint was not saved: no"})));
+    assert!(!has_failed(json!({"event": "warning", "message": "no"})));
+    assert!(!has_failed(json!({"event": "of_a_later_release", "message": 7})));
+}
+
+#[test]
+fn an_outcome_is_stated_and_in_an_older_log_follows_from_the_rest() {
+    let ended = |fields: &str| {
+        let line = format!(r#"{{"event":"ended",{fields}}}"#);
+        match Entry::parse(line.as_bytes()).unwrap().event {
+            Event::Ended(ended) => (ended.outcome, ended.cause),
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(ended(r#""status":0,"message":"hi","outcome":"finished""#).0, Outcome::Finished);
+    assert_eq!(ended(r#""status":0,"message":"hi""#).0, Outcome::FinishedBefore);
+    assert_eq!(ended(r#""status":0,"message":"hi","stopped":false"#).0, Outcome::Finished);
+    assert_eq!(ended(r#""status":0,"stopped":true"#).0, Outcome::Stopped);
+    assert_eq!(
+        ended(r#""status":75,"message":"stopped because a; b; checkpoint 2 is saved""#),
+        (Outcome::Stopped, Some("a; b".to_owned()))
+    );
 }
 
 #[test]

@@ -9,6 +9,8 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, send};
 
+use crate::Interest;
+
 /// The most that one call reads.
 const PORTION: u64 = 256 << 10;
 
@@ -85,7 +87,7 @@ impl Wire {
     /// Whether the peer has closed its end, and so will read no reply.
     pub(crate) fn is_abandoned(&self) -> bool {
         let mut polled = [PollFd::new(self.stream.as_fd(), PollFlags::empty())];
-        wait(&mut polled, Duration::ZERO)
+        await_events(&mut polled, Duration::ZERO)
             && polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
     }
 
@@ -102,9 +104,22 @@ impl AsFd for Wire {
     }
 }
 
+/// The sleep of a loop that has sockets and signals to answer. It waits for any of `interests`, for `time`
+/// rounded up to a millisecond, and says whether that time ran out.
+pub fn wait<'a>(interests: impl IntoIterator<Item = Interest<'a>>, time: Duration) -> bool {
+    let mut descriptors = Vec::from_iter(interests.into_iter().map(|interest| match interest {
+        Interest::Read(source) => PollFd::new(source, PollFlags::POLLIN),
+        Interest::Write(sink) => PollFd::new(sink, PollFlags::POLLOUT),
+    }));
+    poll(&mut descriptors, timeout(time)) == Ok(0)
+}
+
 /// Waits for any of `descriptors`, for `time` rounded up to a millisecond. Says whether the wait
 /// was possible; one that a signal cut short was.
-pub(crate) fn wait(descriptors: &mut [PollFd<'_>], time: Duration) -> bool {
-    let timeout = PollTimeout::try_from(time.as_micros().div_ceil(1000));
-    matches!(poll(descriptors, timeout.unwrap_or(PollTimeout::MAX)), Ok(_) | Err(Errno::EINTR))
+pub(crate) fn await_events(descriptors: &mut [PollFd<'_>], time: Duration) -> bool {
+    matches!(poll(descriptors, timeout(time)), Ok(_) | Err(Errno::EINTR))
+}
+
+fn timeout(time: Duration) -> PollTimeout {
+    PollTimeout::try_from(time.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX)
 }

@@ -10,7 +10,6 @@
 //! }
 //! ```
 
-mod allocation;
 mod capacity;
 pub mod cgroup;
 mod file_size;
@@ -22,10 +21,10 @@ mod membership;
 mod moving;
 mod process;
 mod rewrite;
+pub mod slurm;
 mod streams;
 mod watched_file;
 
-pub use allocation::{SlurmAllocation, slurm_allocation};
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use free_memory::{free_memory, is_killed_as_a_group};
@@ -36,5 +35,6 @@ pub use process::{
     threads, usage,
 };
 pub use rewrite::RewriteProbe;
+pub use slurm::allocation::{SlurmAllocation, slurm_allocation};
 pub use streams::{shielded, terminal_size};
 pub use watched_file::WatchedFile;

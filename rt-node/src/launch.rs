@@ -1,15 +1,12 @@
 //! A job before it starts: [`Launch`].
 
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use rt_host::WatchedFile;
+use rt_control::{PolicyFile, Screen};
 use rt_host::cgroup::{self, Cgroups, Control, Obstacle};
 use rt_policy::Policy;
-use rt_screen::Screen;
 
 use crate::output::Sink;
 use crate::{Error, Job, Pattern, limits};
@@ -37,14 +34,15 @@ impl Launch {
     /// [`Error::Invalid`], if it is no valid policy, or is a pipe, which a linked program could not
     /// read a second time.
     pub fn policy(mut self, path: &Path) -> Result<Self, Error> {
-        let (name, watched) = (path.to_string_lossy().into_owned(), WatchedFile::new(path));
-        let opened = path.metadata().and_then(|facts| match facts.is_file() {
-            true => watched.open(),
-            false => Err(io::Error::other("it is no regular file, and is read more than once")),
-        });
-        let policy = read_policy(&name, opened).map_err(Error::Invalid)?;
+        if path.metadata().is_ok_and(|facts| !facts.is_file()) {
+            return Err(Error::Invalid(format!(
+                "cannot use the policy {path:?}: it is no regular file, and is read more than once\n  \
+                 help: name a YAML file"
+            )));
+        }
+        let (file, policy) = PolicyFile::open(path).map_err(Error::Invalid)?;
         self.command.env("QOE_POLICY", absolute(path)?);
-        Ok(Self { policy, file: Some(PolicyFile { name, watched }), ..self })
+        Ok(Self { policy, file: Some(file), ..self })
     }
 
     /// Names the run's folder. Without one, a linked program uses the same as when it runs alone.
@@ -90,25 +88,6 @@ impl Launch {
     pub fn start(self, cgroups: &Cgroups) -> Result<Job, Error> {
         Job::start(self, cgroups)
     }
-}
-
-pub(crate) struct PolicyFile {
-    /// As the user gave it.
-    pub(crate) name: String,
-    watched: WatchedFile,
-}
-
-impl PolicyFile {
-    /// Gives the policy once after each edit.
-    pub(crate) fn poll(&mut self) -> Option<Result<Policy, String>> {
-        self.watched.poll(|file| read_policy(&self.name, file))
-    }
-}
-
-fn read_policy(name: &str, file: io::Result<File>) -> Result<Policy, String> {
-    let refusal =
-        |error| format!("cannot use the policy {name:?}: {error}\n  help: name a YAML file");
-    Policy::read(name, file.map_err(refusal)?).map_err(|error| error.to_string())
 }
 
 /// A script may change its directory before it starts a linked program.

@@ -22,7 +22,6 @@
 
 pub mod doctor;
 mod error;
-mod event;
 mod idle;
 mod job;
 pub mod jobs_file;
@@ -43,13 +42,13 @@ mod sys;
 mod tail;
 mod tap;
 pub mod verify;
-mod wait;
 mod work;
 
 use std::time::Duration;
 
+use rt_control::Event;
+
 pub use error::Error;
-pub use event::Event;
 pub use job::{Ending, Job, Update};
 pub use launch::Launch;
 pub use pattern::Pattern;

@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use procfs::process::{FDPermissions, FDTarget};
-use rt_control::Time;
-use rt_control::logs::LogFile;
+use rt_control::logs::{LogFile, WriteError};
+use rt_control::{Entry, Sample};
 use rt_host::lock::{Attempt, try_lock_open_file};
-use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Event};
@@ -31,12 +30,14 @@ pub(crate) fn name(command: &Command) -> String {
     format!("{}-{:016x}", program(command), xxh3_64(&arguments.join(&0)))
 }
 
+type Logs = (LogFile<Entry>, LogFile<Sample>);
+
 /// Nothing is written until it is clear that the program is not linked, and has no logs of its own.
 pub(crate) struct Logbook {
     dir: PathBuf,
     lock: Option<File>,
-    waiting: Vec<(Time, Event)>,
-    logs: Option<[LogFile; 2]>,
+    waiting: Vec<Entry>,
+    logs: Option<Logs>,
     has_failed: bool,
 }
 
@@ -68,9 +69,9 @@ impl Logbook {
                 }
             }
         }
-        self.logs = Some(["events", "samples"].map(|name| LogFile::new(&self.dir, name)));
+        self.logs = Some((LogFile::events(&self.dir), LogFile::samples(&self.dir)));
         let waiting = std::mem::take(&mut self.waiting);
-        waiting.iter().fold(None, |failure, (time, event)| self.append(0, *time, event).or(failure))
+        waiting.iter().fold(None, |failure, entry| self.record(entry).or(failure))
     }
 
     /// The folder, once it is this job's.
@@ -84,35 +85,34 @@ impl Logbook {
     }
 
     /// Gives a warning at the first failure.
-    pub(crate) fn record(&mut self, event: &Event) -> Option<Event> {
+    pub(crate) fn record(&mut self, entry: &Entry) -> Option<Event> {
         if self.logs.is_none() && !self.has_failed {
-            self.waiting.push((Time::now(), event.clone()));
+            self.waiting.push(entry.clone());
         }
-        self.append(0, Time::now(), event)
+        self.append(|(events, _)| events.append(entry))
     }
 
-    pub(crate) fn sample(&mut self, sample: &impl Serialize) -> Option<Event> {
-        self.append(1, Time::now(), sample)
+    pub(crate) fn sample(&mut self, sample: &Sample) -> Option<Event> {
+        self.append(|(_, samples)| samples.append(sample))
     }
 
-    fn append(&mut self, log: usize, time: Time, entry: &impl Serialize) -> Option<Event> {
-        let log = &mut self.logs.as_mut()?[log];
-        let mut error = log.append_at(time, entry).err()?;
-        // A purge has removed the folder.
-        if error.kind() == io::ErrorKind::NotFound
+    fn append(&mut self, write: impl Fn(&mut Logs) -> Result<(), WriteError>) -> Option<Event> {
+        let logs = self.logs.as_mut()?;
+        let mut error = write(logs).err()?;
+        if error.is_folder_gone()
             && let Ok(lock) = lock(&self.dir)
         {
             self.lock = Some(lock);
-            let Err(again) = log.append_at(time, entry) else {
+            let Err(again) = write(logs) else {
+                let dir = &self.dir;
                 return Some(Event::warning(format_args!(
-                    "{:?} was removed, and is made again",
-                    self.dir
+                    "{dir:?} was removed, and is made again"
                 )));
             };
             error = again;
         }
         let is_first = !std::mem::replace(&mut self.has_failed, true);
-        is_first.then(|| Event::warning(format_args!("cannot write to {:?}: {error}", log.path())))
+        is_first.then(|| Event::warning(error))
     }
 }
 
@@ -202,9 +202,9 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let run = dir.path().join("run");
         let mut logbook = Logbook::new(Some(&run), &Command::new("solver")).unwrap();
-        assert!(logbook.open().or(logbook.record(&Event::warning("before"))).is_none());
+        assert!(logbook.open().or(logbook.record(&Entry::now(Event::warning("before")))).is_none());
         fs::remove_dir_all(&run).unwrap();
-        assert!(logbook.record(&Event::warning("after")).is_some());
+        assert!(logbook.record(&Entry::now(Event::warning("after"))).is_some());
         assert!(fs::read_to_string(run.join("events.jsonl")).unwrap().contains("after"));
     }
 

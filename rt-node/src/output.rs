@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use rt_screen::Screen;
+use rt_control::Screen;
 
 use crate::Pattern;
 use crate::pattern::Tally;

@@ -13,8 +13,8 @@ use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rt_control::Interest;
 
-use crate::wait::wait;
 use crate::{Ending, Error, Job, TICK, Update, measure, sys};
+use rt_control::wait;
 
 const RELAYED: [Signal; 5] =
     [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1];

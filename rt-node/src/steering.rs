@@ -3,21 +3,20 @@
 //! It is pure: counters and the time go in, and what to do comes out. The tracker, the rule engine
 //! and the balloon are those of a linked program.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rt_core::{Bytes, Cores, Moment};
+use rt_control::WorkUnit;
+use rt_control::screen::roughly;
+use rt_core::{Cores, Moment};
 use rt_policy::{Action, Balloon, BalloonTarget, CpuSample};
 use rt_policy::{Decision, Policy, Reading, RuleEngine};
 use rt_progress::{Report, Totals, Tracker};
-use rt_screen::roughly;
-use serde::Serialize;
 
 use crate::Event;
 use crate::idle::{CPU_TIME, MEMORY};
 use crate::measure::Counters;
 use crate::pattern::Tally;
-use crate::work::{Proxy, Source};
+use crate::work::Proxy;
 
 /// The tracker counts whole units, and work may come in fractions.
 const UNITS_PER_WORK: f64 = 1024.0;
@@ -27,21 +26,6 @@ const UNITS_PER_WORK: f64 = 1024.0;
 pub(crate) struct Orders {
     pub(crate) suspend: Option<Duration>,
     pub(crate) stop: bool,
-}
-
-/// A line of `samples.jsonl`, as a linked program writes it.
-#[derive(Serialize)]
-pub(crate) struct Sample {
-    elapsed_s: f64,
-    done: f64,
-    total: Option<f64>,
-    rate_per_s: f64,
-    eta_s: Option<f64>,
-    cpu_s: f64,
-    cpu_limit_cores: Option<f64>,
-    resident_bytes: Option<u64>,
-    pub(crate) memory_limit_bytes: Option<u64>,
-    used: BTreeMap<&'static str, u64>,
 }
 
 #[derive(Default)]
@@ -54,7 +38,7 @@ pub(crate) struct Steering {
     rules: RuleEngine,
     balloon: Option<Balloon>,
     proxy: Proxy,
-    source: Option<Source>,
+    source: Option<WorkUnit>,
     tracker: Tracker,
     pub(crate) report: Report,
     /// The time since the start and the CPU time, at the last look.
@@ -99,7 +83,9 @@ impl Steering {
             BalloonTarget::Deadline(_) if !has_total => {
                 "takes no CPU until the total of the work is known; give `--total`"
             }
-            BalloonTarget::Slowdown(_) if !has_pattern && self.source == Some(Source::CpuTime) => {
+            BalloonTarget::Slowdown(_)
+                if !has_pattern && self.source == Some(WorkUnit::CpuSeconds) =>
+            {
                 "can gain nothing while progress is counted in CPU time; give `--progress`"
             }
             _ => return None,
@@ -149,17 +135,17 @@ impl Steering {
         tally: Option<Tally>,
         log: &mut Vec<Event>,
     ) {
-        let source = if tally.is_some() { Source::Output } else { self.proxy.source() };
+        let source = if tally.is_some() { WorkUnit::Output } else { self.proxy.source() };
         if self.source.replace(source) != Some(source) {
             // Rates in the old unit mean nothing in the new one.
             self.tracker = Tracker::new();
             self.balloon =
                 self.balloon.take().and(self.policy.cpu.balloon.as_ref().map(Balloon::new));
-            log.push(Event::ProgressSource { source: source.name() });
+            log.push(Event::ProgressSource { source });
         }
         let done = match (tally, source) {
             (Some(tally), _) => tally.done(),
-            (None, Source::Io) => used.io.get() as f64,
+            (None, WorkUnit::IoBytes) => used.io.get() as f64,
             (None, _) => used.cpu_time.as_secs_f64(),
         };
         if let Some(total) = self.total.or(tally.and_then(|tally| tally.total())) {
@@ -168,14 +154,14 @@ impl Steering {
         self.tracker.set_window(self.policy.progress.window);
         self.tracker.set_stall_after(self.policy.progress.stall_after.unwrap_or(Duration::MAX));
         let units = (done * UNITS_PER_WORK) as u64;
-        let totals = Totals::default().with(source.name(), units, UNITS_PER_WORK.recip());
+        let totals = Totals::default().with("work", units, UNITS_PER_WORK.recip());
         self.report = self.tracker.sample(now, &totals);
         log.extend(self.report.events.iter().filter_map(Event::of_progress));
     }
 
     /// Once CPU time stands for the work, it does so for good.
     pub(crate) fn may_count_io(&self) -> bool {
-        self.source != Some(Source::CpuTime)
+        self.source != Some(WorkUnit::CpuSeconds)
     }
 
     pub(crate) fn has_balloon(&self) -> bool {
@@ -191,25 +177,6 @@ impl Steering {
             return;
         };
         log.extend(decision.warning().map(Event::warning));
-        let (action, reason) = (decision.action.name(), decision.reason);
-        let limit_cores = decision.limit.map(Cores::get);
-        log.push(Event::Balloon { action, limit_cores, reason, unlogged: 0 });
-    }
-
-    /// `is_limited` says whether the quota can be enforced.
-    pub(crate) fn sample(&self, now: Duration, used: &Counters, is_limited: bool) -> Sample {
-        let memory = used.memory.map(Bytes::get);
-        Sample {
-            elapsed_s: now.as_secs_f64(),
-            done: self.report.done,
-            total: self.report.total,
-            rate_per_s: self.report.window_rate,
-            eta_s: self.report.eta.as_ref().map(Duration::as_secs_f64),
-            cpu_s: used.cpu_time.as_secs_f64(),
-            cpu_limit_cores: self.quota().filter(|_| is_limited).map(Cores::get),
-            resident_bytes: memory,
-            memory_limit_bytes: None,
-            used: memory.map(|memory| (MEMORY, memory)).into_iter().collect(),
-        }
+        log.push(Event::of_balloon(&decision, 0));
     }
 }

@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use parking_lot::Mutex;
-use rt_screen::Screen;
+use rt_control::Screen;
 
 use crate::Pattern;
 use crate::pattern::{Lines, Tally};

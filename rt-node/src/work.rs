@@ -2,27 +2,12 @@
 
 use std::time::Duration;
 
+use rt_control::WorkUnit;
+
 use crate::measure::Counters;
 
 /// Once the job has computed for so long without I/O, that no longer shows its progress.
 const COMPUTING: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    Output,
-    Io,
-    CpuTime,
-}
-
-impl Source {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Output => "output",
-            Self::Io => "io_bytes",
-            Self::CpuTime => "cpu_s",
-        }
-    }
-}
 
 /// Steady I/O says more of a job's work than CPU time does, which also grows while it only spins.
 #[derive(Default)]
@@ -31,7 +16,7 @@ pub(crate) struct Proxy {
     looks_with_io: u64,
     /// The counters when I/O last grew.
     at_last_io: Counters,
-    chosen: Option<Source>,
+    chosen: Option<WorkUnit>,
 }
 
 impl Proxy {
@@ -42,14 +27,14 @@ impl Proxy {
             self.at_last_io = *counters;
         }
         if counters.cpu_time.saturating_sub(self.at_last_io.cpu_time) > COMPUTING {
-            self.chosen = Some(Source::CpuTime);
+            self.chosen = Some(WorkUnit::CpuSeconds);
         }
     }
 
     /// The first call chooses. The first look does not count, since every program reads as it loads.
-    pub(crate) fn source(&mut self) -> Source {
+    pub(crate) fn source(&mut self) -> WorkUnit {
         let is_steady = self.looks_with_io.saturating_sub(1) * 2 > self.looks;
-        *self.chosen.get_or_insert(if is_steady { Source::Io } else { Source::CpuTime })
+        *self.chosen.get_or_insert(if is_steady { WorkUnit::IoBytes } else { WorkUnit::CpuSeconds })
     }
 }
 
@@ -59,7 +44,7 @@ mod tests {
 
     use super::*;
 
-    fn feed(proxy: &mut Proxy, looks: impl Iterator<Item = (u64, u64)>) -> Source {
+    fn feed(proxy: &mut Proxy, looks: impl Iterator<Item = (u64, u64)>) -> WorkUnit {
         for (io, seconds) in looks {
             let cpu_time = Duration::from_secs(seconds);
             proxy.observe(&Counters { cpu_time, io: Bytes::new(io), memory: None });
@@ -69,13 +54,16 @@ mod tests {
 
     #[test]
     fn io_counts_only_while_it_is_steady() {
-        assert_eq!(feed(&mut Proxy::default(), (1..20).map(|n| (n.min(3), 1))), Source::CpuTime);
-        assert_eq!(feed(&mut Proxy::default(), [(9, 0)].into_iter()), Source::CpuTime);
+        assert_eq!(
+            feed(&mut Proxy::default(), (1..20).map(|n| (n.min(3), 1))),
+            WorkUnit::CpuSeconds
+        );
+        assert_eq!(feed(&mut Proxy::default(), [(9, 0)].into_iter()), WorkUnit::CpuSeconds);
 
         let mut proxy = Proxy::default();
-        assert_eq!(feed(&mut proxy, (1..20).map(|n| (n, 1))), Source::Io);
-        assert_eq!(feed(&mut proxy, (1..999).map(|_| (19, 1))), Source::Io, "a true stall");
-        assert_eq!(feed(&mut proxy, (1..40).map(|n| (19, n))), Source::CpuTime);
-        assert_eq!(feed(&mut proxy, (20..99).map(|n| (n, 40))), Source::CpuTime);
+        assert_eq!(feed(&mut proxy, (1..20).map(|n| (n, 1))), WorkUnit::IoBytes);
+        assert_eq!(feed(&mut proxy, (1..999).map(|_| (19, 1))), WorkUnit::IoBytes, "a true stall");
+        assert_eq!(feed(&mut proxy, (1..40).map(|n| (19, n))), WorkUnit::CpuSeconds);
+        assert_eq!(feed(&mut proxy, (20..99).map(|n| (n, 40))), WorkUnit::CpuSeconds);
     }
 }

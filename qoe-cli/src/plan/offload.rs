@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use rt_control::screen::roughly;
 use rt_core::Bytes;
 use rt_policy::amount;
 use rt_sched::offload::{self, Listed, Program};
-use rt_screen::roughly;
 use serde::Serialize;
 use serde_json::json;
 

@@ -8,12 +8,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use rt_control::Screen;
 use rt_core::Fraction;
 use rt_host::cgroup::{Cgroups, Control};
 use rt_node::Relay;
 use rt_node::profile::{Profiler, Step};
 use rt_policy::amount;
-use rt_screen::Screen;
 
 use self::report::Report;
 use crate::check::read_policy;

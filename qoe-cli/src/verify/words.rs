@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use rt_control::screen::roughly;
 use rt_node::verify::{
     Difference, Doubt, Failed, Fault, Interruption, LeftOut, Outcome, Part, Record, Report, Step,
     Symptom, Trial, Verdict,
 };
-use rt_screen::roughly;
 
 use crate::output::printable;
 

@@ -126,10 +126,10 @@ pub(crate) fn checkpoint(args: &Args) -> Result<ExitCode, Failure> {
 
 /// The checkpoint that was `asked` of a job which was then as `before`, or why there will be none.
 fn saved_since(asked: Time, before: &Status, now: &Status) -> Result<Option<Checkpoint>, String> {
-    let generation = |status: &Status| status.checkpoint.map(|newest| newest.generation);
-    match &now.checkpoint_failure {
-        _ if generation(now) != generation(before) && now.has_checkpoint_since(asked) => {
-            Ok(now.checkpoint)
+    let generation = |status: &Status| status.checkpoints.newest.map(|newest| newest.generation);
+    match &now.checkpoints.failure {
+        _ if generation(now) != generation(before) && now.checkpoints.has_one_since(asked) => {
+            Ok(now.checkpoints.newest)
         }
         Some(failure) if failure.time >= asked => Err(failure.text.clone()),
         _ if now.state.has_ended() || now.state == State::Queued => {
@@ -142,7 +142,11 @@ fn saved_since(asked: Time, before: &Status, now: &Status) -> Result<Option<Chec
 /// Each of a supervisor's jobs that could save. One that runs is asked, since on a full disk its
 /// log says nothing.
 fn savers(supervisor: &Status) -> impl Iterator<Item = Status> {
-    let dirs = supervisor.jobs.iter().filter(|job| job.can_save).filter_map(|job| job.dir.as_ref());
+    let dirs = supervisor
+        .jobs
+        .iter()
+        .filter(|job| job.checkpoints.can_save)
+        .filter_map(|job| job.identity.dir.as_ref());
     dirs.filter_map(|dir| Some(Target::of_folder(dir.as_ref()).ok()?.status))
 }
 
@@ -152,10 +156,12 @@ fn checkpoint_all(args: &Args, mut target: Target) -> Result<ExitCode, Failure> 
     let (mut saved, mut failures) = (0, Vec::new());
     wait(args, "each job's next safe point, and its save", || {
         while let Some(before) = awaited.last() {
-            let now = Target::of_folder(before.dir.as_deref().unwrap_or_default().as_ref())?.status;
+            let now =
+                Target::of_folder(before.identity.dir.as_deref().unwrap_or_default().as_ref())?
+                    .status;
             match saved_since(asked, before, &now) {
                 Ok(Some(_)) => saved += 1,
-                Ok(None) if now.process == before.process => return Ok(None),
+                Ok(None) if now.identity.process == before.identity.process => return Ok(None),
                 Ok(None) => failures.push(format!("{}: it has started again unsaved", now.name)),
                 Err(_) if now.state == State::Finished => {}
                 Err(why) => failures.push(format!("{}: {why}", now.name)),
@@ -190,7 +196,8 @@ pub(crate) fn stop(args: &Args) -> Result<ExitCode, Failure> {
     if args.no_wait {
         return report(&reply, args.json, "a stop is asked for");
     }
-    let what = if before.can_save { "the job to save and end" } else { "the job to end" };
+    let what =
+        if before.checkpoints.can_save { "the job to save and end" } else { "the job to end" };
     let ended = wait(args, what, || {
         if let Some((client, name)) = &mut supervisor {
             match client.ask(&Request::Status, PATIENCE).map(|reply| row_of(reply, name)) {
@@ -201,7 +208,7 @@ pub(crate) fn stop(args: &Args) -> Result<ExitCode, Failure> {
         }
         target.refresh().map_err(|error| explain(&target, error))?;
         let status = &target.status;
-        if status.process == before.process {
+        if status.identity.process == before.identity.process {
             return Ok(Some(status.clone()).filter(|status| status.state.has_ended()));
         }
         // Another process answers now, such as the `qoe run` of a script that goes on.
@@ -210,18 +217,21 @@ pub(crate) fn stop(args: &Args) -> Result<ExitCode, Failure> {
     // Only the job's own log says whether it has saved.
     let logged = target.dir().and_then(|dir| rt_control::read_status(&dir).ok());
     let says_more = |it: &Status| {
-        let is_unsaved = before.can_save && matches!(it.state, State::Failed | State::Killed);
-        it.process == before.process && (is_unsaved || !ended.state.has_ended())
+        let is_unsaved =
+            before.checkpoints.can_save && matches!(it.state, State::Failed | State::Killed);
+        it.identity.process == before.identity.process && (is_unsaved || !ended.state.has_ended())
     };
     let ended = logged.filter(says_more).unwrap_or(ended);
     let line = match (ended.state, &ended.message) {
         (state, _) if !state.has_ended() => "stopped, and something has started it again",
-        (State::Killed, _) if !before.can_save => "ended by SIGTERM, with no saver to save it",
+        (State::Killed, _) if !before.checkpoints.can_save => {
+            "ended by SIGTERM, with no saver to save it"
+        }
         (State::Killed, _) => "killed before it had saved",
         (_, Some(message)) => message,
         (state, None) => state.name(),
     };
-    if ended.state == State::Failed || ended.state == State::Killed && before.can_save {
+    if ended.state == State::Failed || ended.state == State::Killed && before.checkpoints.can_save {
         return Err(Failure::other(printable(format!("{}: {line}", ended.name))));
     }
     let unsaved = savers(&before).filter(|it| matches!(it.state, State::Failed | State::Killed));
@@ -285,11 +295,11 @@ pub(crate) fn set(args: &SetArgs) -> Result<ExitCode, Failure> {
 /// It may be lower than what was set, by the program's own limit or a supervisor's ceiling.
 fn in_force(status: &Status, key: &str) -> String {
     let limit = match key.to_lowercase().as_str() {
-        "cpu" => status.cpu_limit_cores.map(words::cores),
-        "memory" => status.memory_limit_bytes.map(words::bytes),
-        "heap" => status.heap_max_bytes.map(words::bytes),
+        "cpu" => status.usage.cpu_limit_cores.map(words::cores),
+        "memory" => status.usage.memory_limit_bytes.map(words::bytes),
+        "heap" => status.usage.heap_max_bytes.map(words::bytes),
         lower => {
-            let named = |name: &str| status.domains.iter().find(|domain| domain.name == name);
+            let named = |name: &str| status.usage.domains.iter().find(|domain| domain.name == name);
             named(key).or(named(lower)).and_then(|it| Some(words::amount(it, it.limit?)))
         }
     };

@@ -22,23 +22,25 @@ const FAMILIES: &[(&str, &str, Reading)] = &[
         Some(u8::from(it.stalled).into())
     }),
     ("elapsed_seconds", "The time since this run began.", |it| it.elapsed_s),
-    ("work_done", "The work done, in all runs.", |it| it.done),
-    ("work_planned", "The work that there is in all.", |it| it.total),
-    ("work_per_second", "The recent pace.", |it| it.rate_per_s),
-    ("remaining_seconds", "The estimated time to the end.", |it| it.eta_s),
-    ("cpu_seconds_total", "The CPU time of this run.", |it| it.cpu_s),
+    ("work_done", "The work done, in all runs.", |it| it.progress.done),
+    ("work_planned", "The work that there is in all.", |it| it.progress.total),
+    ("work_per_second", "The recent pace.", |it| it.progress.rate_per_s),
+    ("remaining_seconds", "The estimated time to the end.", |it| it.progress.eta_s),
+    ("cpu_seconds_total", "The CPU time of this run.", |it| it.usage.cpu_s),
     ("cpu_cores", "The recent use of CPU.", |it| words::cpu(it).0),
     ("cpu_limit_cores", "The CPU limit, or a supervisor's budget.", |it| words::cpu(it).1),
     ("resident_bytes", "The memory in use, without file cache.", |it| size(words::memory(it).0)),
     ("memory_limit_bytes", "The memory limit, or a supervisor's budget.", |it| {
         size(words::memory(it).1)
     }),
-    ("heap_bytes", "What the elastic heaps hold.", |it| size(it.heap_bytes)),
-    ("heap_max_bytes", "The most that they may hold.", |it| size(it.heap_max_bytes)),
+    ("heap_bytes", "What the elastic heaps hold.", |it| size(it.usage.heap_bytes)),
+    ("heap_max_bytes", "The most that they may hold.", |it| size(it.usage.heap_max_bytes)),
     ("checkpoint_timestamp_seconds", "When the newest checkpoint became durable.", |it| {
-        it.checkpoint.map(|newest| newest.time.seconds())
+        it.checkpoints.newest.map(|newest| newest.time.seconds())
     }),
-    ("checkpoint_bytes", "The size of the newest checkpoint.", |it| size(it.checkpoint?.bytes)),
+    ("checkpoint_bytes", "The size of the newest checkpoint.", |it| {
+        size(it.checkpoints.newest?.bytes)
+    }),
     ("exit_status", "The exit status of a run that has ended.", |it| it.exit_status.map(f64::from)),
 ];
 
@@ -49,7 +51,7 @@ pub(super) fn render(all: &[Status]) -> String {
     });
     // `job` and `instance` are Prometheus's own labels.
     let mut jobs = Vec::from_iter(jobs.map(|(job, supervisor)| {
-        let dir = job.dir.as_deref().unwrap_or_default();
+        let dir = job.identity.dir.as_deref().unwrap_or_default();
         let labels = [("name", &*job.name), ("dir", dir), ("supervisor", supervisor)];
         (job, labels.map(|(name, value)| label(name, value)).join(","))
     }));
@@ -68,7 +70,7 @@ pub(super) fn render(all: &[Status]) -> String {
     }
     let of_domains = |read: fn(&DomainUse) -> Option<u64>| {
         jobs.iter().flat_map(move |(job, labels)| {
-            job.domains.iter().filter_map(move |it| {
+            job.usage.domains.iter().filter_map(move |it| {
                 let (name, unit) = (label("domain", &it.name), label("unit", &it.unit));
                 Some((format!("{labels},{name},{unit}"), read(it)? as f64))
             })

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use rt_control::{Request, State, Status};
+use rt_control::{Migration, State, Status};
 use rt_node::slurm;
 
 use super::act::{self, explain, report, wait};
@@ -37,7 +37,7 @@ pub(crate) fn run(Args { act: args, to }: &Args) -> Result<ExitCode, Failure> {
         )));
     }
     let before = restarts(&target.status);
-    let reply = slurm::ask(&target.status, &Request::migrate(to.clone(), None));
+    let reply = slurm::ask(&target.status, &Migration { to: to.clone(), why: None }.request());
     let reply = reply.map_err(|error| explain(&target, error))?;
     if args.no_wait {
         return report(&reply, args.json, "a move is asked for");

@@ -62,9 +62,9 @@ fn table(all: &[Status], now: Time) -> String {
             words::eta(status),
             words::against(words::cpu(status), words::cores),
             words::against(words::memory(status), words::bytes),
-            match status.checkpoint_failure {
+            match status.checkpoints.failure {
                 Some(_) => Some("failed".to_owned()),
-                None => status.checkpoint.map(|newest| words::ago(newest.time, now)),
+                None => status.checkpoints.newest.map(|newest| words::ago(newest.time, now)),
             },
         ];
         let remark = words::remark(status).unwrap_or_default();

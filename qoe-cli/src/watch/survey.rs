@@ -31,9 +31,11 @@ pub(super) struct Found {
 pub(super) fn survey(patience: Duration) -> Result<Vec<Found>, Failure> {
     let (mut all, submitted) = (survey_here(patience)?, rt_node::slurm::list());
     let each = submitted.iter().flat_map(|status| status.jobs.iter().chain([status]));
-    let dirs = HashSet::<&String>::from_iter(each.filter_map(|status| status.dir.as_ref()));
+    let dirs =
+        HashSet::<&String>::from_iter(each.filter_map(|status| status.identity.dir.as_ref()));
     // On its own node a job has answered too. A supervisor has more to say than its folder.
-    let is_twice = |it: &Found| it.status.dir.as_ref().is_some_and(|dir| dirs.contains(dir));
+    let is_twice =
+        |it: &Found| it.status.identity.dir.as_ref().is_some_and(|dir| dirs.contains(dir));
     all.retain(|it| it.supervisor.is_some() || it.status.kind == Kind::Supervisor || !is_twice(it));
     all.extend(submitted.into_iter().map(|status| Found {
         status,
@@ -79,7 +81,7 @@ fn ask(addresses: &[Address], patience: Duration) -> Vec<(Address, Status)> {
             Err(error) => silent(address, &error),
         };
         // The kernel has vouched for this one.
-        status.user = Some(address.user);
+        status.identity.user = Some(address.user);
         Some((address, status))
     };
     addresses.iter().zip(calls).filter_map(hear).collect()
@@ -89,29 +91,32 @@ fn ask(addresses: &[Address], patience: Duration) -> Vec<(Address, Status)> {
 fn silent(address: Address, why: &Error) -> Status {
     let (mut status, process) = (Status::default(), format!("/proc/{}", address.process));
     let program = fs::read_to_string(format!("{process}/comm"));
-    status.program = program.ok().map(|name| name.trim_end().to_owned());
+    status.identity.program = program.ok().map(|name| name.trim_end().to_owned());
     let open = fs::read_dir(format!("{process}/fd")).into_iter().flatten().flatten();
     let log = open.flat_map(|it| fs::read_link(it.path())).find(|it| it.ends_with("events.jsonl"));
     let dir = log.as_deref().and_then(Path::parent);
     let text = |name: &OsStr| name.to_string_lossy().into_owned();
-    status.dir = dir.map(|dir| text(dir.as_os_str()));
+    status.identity.dir = dir.map(|dir| text(dir.as_os_str()));
     status.name =
         dir.and_then(Path::file_name).map_or(format!("process {}", address.process), text);
     (status.kind, status.state) = (Kind::Unknown, State::Silent);
-    (status.process, status.message) = (Some(address.process), Some(why.to_string()));
+    (status.identity.process, status.message) = (Some(address.process), Some(why.to_string()));
     status
 }
 
 fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
-    answers
-        .sort_by(|(_, a), (_, b)| (&a.name, run_of(a), a.rank).cmp(&(&b.name, run_of(b), b.rank)));
+    answers.sort_by(|(_, a), (_, b)| {
+        (&a.name, run_of(a), a.identity.rank).cmp(&(&b.name, run_of(b), b.identity.rank))
+    });
     // The lowest rank on this machine stands for its run.
     answers.dedup_by(|(_, next), (_, first)| {
-        next.rank > Some(0) && first.rank.is_some() && run_of(next) == run_of(first)
+        next.identity.rank > Some(0)
+            && first.identity.rank.is_some()
+            && run_of(next) == run_of(first)
     });
     let key = |address: &Address, status: &Status| {
-        let process = status.process.map(|id| id.to_string());
-        (address.user, status.dir.clone().or(process))
+        let process = status.identity.process.map(|id| id.to_string());
+        (address.user, status.identity.dir.clone().or(process))
     };
     let index: HashMap<_, usize> = answers
         .iter()
@@ -124,12 +129,12 @@ fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
         let Some((supervisor, status)) = &mut own[at] else { continue };
         let supervisor = *supervisor;
         for row in std::mem::take(&mut status.jobs) {
-            let keys = [row.dir.clone(), row.process.map(|id| id.to_string())];
+            let keys = [row.identity.dir.clone(), row.identity.process.map(|id| id.to_string())];
             let places = keys.into_iter().filter_map(|key| index.get(&(supervisor.user, key)));
             let is_job = |it: &mut (Address, Status)| it.1.kind != Kind::Supervisor;
             let (address, answer) = places.filter_map(|&at| own[at].take_if(is_job)).next().unzip();
             let mut status = merge(row, answer);
-            status.user = Some(supervisor.user);
+            status.identity.user = Some(supervisor.user);
             family.push(Found { status, address, supervisor: Some(supervisor) });
         }
     }
@@ -142,7 +147,11 @@ fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
 }
 
 fn run_of(status: &Status) -> Option<&Path> {
-    Path::new(status.dir.as_ref()?).ancestors().nth(if status.rank > Some(0) { 2 } else { 0 })
+    Path::new(status.identity.dir.as_ref()?).ancestors().nth(if status.identity.rank > Some(0) {
+        2
+    } else {
+        0
+    })
 }
 
 /// A job knows its figures best, and its supervisor what it was given and why.
@@ -163,7 +172,7 @@ fn merge(row: Status, answer: Option<Status>) -> Status {
 pub(crate) fn supervisors() -> Result<Vec<(String, Address)>, Failure> {
     let all =
         survey_here(super::PATIENCE)?.into_iter().filter(|it| it.status.kind == Kind::Supervisor);
-    Ok(all.filter_map(|found| found.status.dir.zip(found.address)).collect())
+    Ok(all.filter_map(|found| found.status.identity.dir.zip(found.address)).collect())
 }
 
 /// The statuses, with jobs within their supervisor's again.

@@ -35,19 +35,21 @@ impl Target {
         let by_id = each.filter(|it| slurm::is_attended(it)).find(has_id);
         let by_name = Vec::from_iter(all.iter().filter(|it| it.status.name == name));
         if by_name.is_empty() {
-            let dir = by_id.and_then(|it| it.dir.as_ref()).map(PathBuf::from);
+            let dir = by_id.and_then(|it| it.identity.dir.as_ref()).map(PathBuf::from);
             match Self::of_folder(&dir.unwrap_or_else(|| Path::new(".qoe").join(run))) {
                 Err(Error::NoRun(_)) => {}
                 found => return Ok(found?),
             }
         }
-        let by_program = all.iter().filter(|it| it.status.program.as_deref() == Some(&name));
+        let by_program =
+            all.iter().filter(|it| it.status.identity.program.as_deref() == Some(&name));
         match if by_name.is_empty() { by_program.collect() } else { by_name }.as_slice() {
             [found] => Self::of_found(found),
             [] => Err(unknown(run, &all)),
             several => {
-                let places =
-                    several.iter().map(|it| it.status.dir.as_ref().unwrap_or(&it.status.name));
+                let places = several
+                    .iter()
+                    .map(|it| it.status.identity.dir.as_ref().unwrap_or(&it.status.name));
                 Err(Failure::usage(format!(
                     "{} jobs are called {run:?}\n  help: name the folder of one: {}",
                     several.len(),
@@ -94,7 +96,9 @@ impl Target {
     }
 
     fn of_found(found: &Found) -> Result<Self, Failure> {
-        if let Some(dir) = found.status.dir.as_ref().filter(|_| slurm::is_attended(&found.status)) {
+        if let Some(dir) =
+            found.status.identity.dir.as_ref().filter(|_| slurm::is_attended(&found.status))
+        {
             return Ok(Self::of_folder(dir.as_ref())?);
         }
         let answers = found.address.filter(|_| found.status.state != State::Silent);
@@ -109,7 +113,7 @@ impl Target {
     }
 
     pub(super) fn dir(&self) -> Option<PathBuf> {
-        self.status.dir.as_ref().map(PathBuf::from)
+        self.status.identity.dir.as_ref().map(PathBuf::from)
     }
 
     /// The supervisor that runs the job now, and its name for the job.
@@ -123,7 +127,7 @@ impl Target {
         let Some(dir) = dir.or(above.map(|dir| dir.join("../.."))) else { return Ok(None) };
         let Some(mut client) = Client::of_folder(&dir)? else { return Ok(None) };
         let jobs = client.ask(&Request::Status, PATIENCE)?.jobs;
-        let row = jobs.into_iter().find(|job| job.dir == self.status.dir);
+        let row = jobs.into_iter().find(|job| job.identity.dir == self.status.identity.dir);
         Ok(row.map(|row| (client, row.name)))
     }
 
@@ -144,8 +148,8 @@ impl Target {
 
     /// Why there is no socket to act through.
     pub(super) fn out_of_reach(&self) -> Failure {
-        let Status { name, state, host, message, .. } = &self.status;
-        let why = match (state, host, message) {
+        let Status { name, state, identity, message, .. } = &self.status;
+        let why = match (state, &identity.host, message) {
             (State::Killed, ..) => "is not running: it was killed".to_owned(),
             (State::Finished | State::Stopped | State::Failed, ..) => {
                 format!("is not running: it has {}", state.name())

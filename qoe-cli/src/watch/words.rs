@@ -5,9 +5,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rt_control::{DomainUse, Kind, Note, SlurmJob, State, Status, Time};
+use rt_control::screen::{count, rate, roughly};
+use rt_control::{DomainUse, Kind, Note, SlurmJob, State, Status, Time, WorkUnit};
 use rt_core::{Bytes, Fraction};
-use rt_screen::{count, rate, roughly};
 
 pub(super) const UNKNOWN: &str = "-";
 
@@ -41,32 +41,32 @@ pub(super) fn state(status: &Status) -> &'static str {
 }
 
 pub(super) fn fraction(status: &Status) -> Option<f64> {
-    Some(Fraction::clamped(status.done? / status.total?).get())
+    Some(Fraction::clamped(status.progress.done? / status.progress.total?).get())
 }
 
 /// An amount of a job's work, in what stands for it.
-pub(super) fn work(unit: Option<&str>, amount: f64) -> String {
+pub(super) fn work(unit: Option<WorkUnit>, amount: f64) -> String {
     match unit {
-        Some("io_bytes") => bytes(amount as u64),
-        Some("cpu_s") => time(amount),
+        Some(WorkUnit::IoBytes) => bytes(amount as u64),
+        Some(WorkUnit::CpuSeconds) => time(amount),
         _ => count(amount),
     }
 }
 
-pub(super) fn pace(unit: Option<&str>, per_second: f64) -> String {
+pub(super) fn pace(unit: Option<WorkUnit>, per_second: f64) -> String {
     match unit {
-        Some("io_bytes") => format!("{}/s", bytes(per_second as u64)),
+        Some(WorkUnit::IoBytes) => format!("{}/s", bytes(per_second as u64)),
         _ => rate(per_second),
     }
 }
 
 /// As in "43.2%", or "432 done" without a total. Only finished work shows as 100%.
 pub(super) fn progress(status: &Status) -> Option<String> {
-    let (done, unit) = (status.done?, status.unit.as_deref());
+    let (done, unit) = (status.progress.done?, status.progress.unit);
     Some(match (fraction(status), unit) {
         (Some(share), _) => format!("{:.1}%", (share * 1000.0).floor() / 10.0),
-        (None, Some("io_bytes")) => format!("{} of I/O", work(unit, done)),
-        (None, Some("cpu_s")) => format!("{} of CPU", work(unit, done)),
+        (None, Some(WorkUnit::IoBytes)) => format!("{} of I/O", work(unit, done)),
+        (None, Some(WorkUnit::CpuSeconds)) => format!("{} of CPU", work(unit, done)),
         (None, _) => format!("{} done", work(unit, done)),
     })
 }
@@ -77,36 +77,38 @@ fn is_at_work(status: &Status) -> bool {
 
 /// The pace of work that is counted in CPU time would only repeat the use of CPU.
 pub(super) fn rate_of(status: &Status) -> Option<String> {
-    let unit = status.unit.as_deref();
+    let unit = status.progress.unit;
     status
+        .progress
         .rate_per_s
-        .filter(|_| is_at_work(status) && unit != Some("cpu_s"))
+        .filter(|_| is_at_work(status) && unit != Some(WorkUnit::CpuSeconds))
         .map(|it| pace(unit, it))
 }
 
 pub(super) fn eta(status: &Status) -> Option<String> {
-    status.eta_s.filter(|_| status.state == State::Running && !status.stalled).map(time)
+    status.progress.eta_s.filter(|_| status.state == State::Running && !status.stalled).map(time)
 }
 
 /// What is in use, and the limit or else the allocation. A supervisor's use is that of its jobs.
 pub(super) fn cpu(status: &Status) -> (Option<f64>, Option<f64>) {
-    let own = |job: &Status| job.cpu_cores.filter(|_| is_at_work(job));
+    let own = |job: &Status| job.usage.cpu_cores.filter(|_| is_at_work(job));
     let used = match status.kind {
         Kind::Supervisor => Some(status.jobs.iter().filter_map(own).fold(0.0, |sum, it| sum + it)),
         _ => own(status),
     };
-    let limit = status.cpu_limit_cores.or(status.allocation.and_then(|it| it.cpu_cores));
+    let limit = status.usage.cpu_limit_cores.or(status.allocation.and_then(|it| it.cpu_cores));
     (used.filter(|_| is_at_work(status)), limit.filter(|_| is_at_work(status)))
 }
 
 /// As [`cpu`].
 pub(super) fn memory(status: &Status) -> (Option<u64>, Option<u64>) {
-    let own = |job: &Status| job.resident_bytes.filter(|_| is_at_work(job));
+    let own = |job: &Status| job.usage.resident_bytes.filter(|_| is_at_work(job));
     let used = match status.kind {
         Kind::Supervisor => Some(status.jobs.iter().filter_map(own).fold(0, u64::saturating_add)),
         _ => own(status),
     };
-    let limit = status.memory_limit_bytes.or(status.allocation.and_then(|it| it.memory_bytes));
+    let limit =
+        status.usage.memory_limit_bytes.or(status.allocation.and_then(|it| it.memory_bytes));
     (used.filter(|_| is_at_work(status)), limit.filter(|_| is_at_work(status)))
 }
 
@@ -176,7 +178,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
     let dated = |note: &Option<Note>| {
         note.as_ref().map(|note| format!("{}: {}", ago(note.time, now), note.text))
     };
-    let unit = status.unit.as_deref();
+    let unit = status.progress.unit;
     let ran = status.elapsed_s.map(|elapsed| match status.state.has_ended() {
         true => format!("after {}", time(elapsed)),
         false => format!("started {} ago", time(elapsed)),
@@ -186,15 +188,14 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         true if status.state != State::Killed => ago(time, now),
         _ => format!("last heard of {}", ago(time, now)),
     });
-    let share =
-        status.done.zip(status.total).zip(progress(status)).map(|((done, total), share)| {
-            format!("{share} ({} of {})", work(unit, done), work(unit, total))
-        });
+    let share = status.progress.done.zip(status.progress.total).zip(progress(status)).map(
+        |((done, total), share)| format!("{share} ({} of {})", work(unit, done), work(unit, total)),
+    );
     let left = eta(status).map(|eta| format!("{eta} left"));
-    let spent = status.cpu_s.filter(|_| status.kind != Kind::Supervisor);
+    let spent = status.usage.cpu_s.filter(|_| status.kind != Kind::Supervisor);
     // A job that ends in order has freed its memory before its last sample.
     let is_cut_off = matches!(status.state, State::Killed | State::Silent);
-    let last_memory = status.resident_bytes.filter(|last| *last > 0 && is_cut_off);
+    let last_memory = status.usage.resident_bytes.filter(|last| *last > 0 && is_cut_off);
     let allocation = status.allocation.and_then(|given| {
         joined([
             given.cpu_cores.map(|it| format!("cpu {}", cores(it))),
@@ -202,7 +203,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
             given.heap_bytes.map(|it| format!("heap {}", bytes(it))),
         ])
     });
-    let checkpoint = match status.checkpoint {
+    let checkpoint = match status.checkpoints.newest {
         Some(newest) => joined([
             Some(format!("number {}, {}", newest.generation, ago(newest.time, now))),
             newest.bytes.map(bytes),
@@ -220,14 +221,14 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         .reservations
         .iter()
         .map(|it| ("reserved", Some(crate::share::reserve::describe(it))));
-    let process = status.process.map(|id| format!("process {id}"));
+    let process = status.identity.process.map(|id| format!("process {id}"));
     let before = [
         ("state", joined([Some(state(status).to_owned()), exit, ran, age])),
         ("why", status.message.clone()),
         ("jobs", (status.kind == Kind::Supervisor).then(|| census(&status.jobs))),
         (
             "ranks",
-            status.ranks.zip(status.rank).map(|(ranks, rank)| {
+            status.identity.ranks.zip(status.identity.rank).map(|(ranks, rank)| {
                 format!("{ranks}; progress, cpu and memory are those of rank {rank}")
             }),
         ),
@@ -239,11 +240,12 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         ("memory", against(memory(status), bytes).or(last_memory.map(|it| bytes(it) + " at last"))),
         (
             "heap",
-            against((status.heap_bytes, status.heap_max_bytes), bytes)
+            against((status.usage.heap_bytes, status.usage.heap_max_bytes), bytes)
                 .filter(|_| is_at_work(status)),
         ),
     ];
     let domains = status
+        .usage
         .domains
         .iter()
         .map(|it| (it.name.as_str(), against((Some(it.used), it.limit), |n| amount(it, n))));
@@ -258,12 +260,16 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
         (
             "program",
             joined([
-                status.program.clone(),
+                status.identity.program.clone(),
                 process,
-                status.process.and(status.host.as_ref()).map(|it| format!("on {it}")),
+                status
+                    .identity
+                    .process
+                    .and(status.identity.host.as_ref())
+                    .map(|it| format!("on {it}")),
             ]),
         ),
-        ("folder", status.dir.clone()),
+        ("folder", status.identity.dir.clone()),
     ];
     let all = before.into_iter().chain(domains).chain(reservations).chain(after);
     all.filter_map(|(label, text)| Some((label, text?))).collect()

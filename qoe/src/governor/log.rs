@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rt_core::Cores;
+use rt_control::logs::FloodGuard;
 use rt_policy::BalloonDecision;
 
 use crate::journal::{Event, Journal};
@@ -16,8 +16,7 @@ const SET_UP: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Log {
-    /// When the decisions that were logged would have been, at the even spacing.
-    booked_until: Duration,
+    flood: FloodGuard,
     unlogged: u64,
     has_looked_for_work: bool,
 }
@@ -33,23 +32,16 @@ impl Log {
             journal.warn(warning);
         }
         if let Some(unlogged) = self.admit(elapsed) {
-            let limit_cores = decision.limit.map(Cores::get);
-            journal.record(&Event::Balloon {
-                action: decision.action.name(),
-                limit_cores,
-                reason: &decision.reason,
-                unlogged,
-            });
+            journal.record(Event::of_balloon(decision, unlogged));
         }
     }
 
     /// If a decision may be logged now, how many were left out before it.
     fn admit(&mut self, now: Duration) -> Option<u64> {
-        if self.booked_until >= now + SPACING * BURST {
+        if !self.flood.admits(now, BURST, SPACING) {
             self.unlogged += 1;
             return None;
         }
-        self.booked_until = self.booked_until.max(now) + SPACING;
         Some(std::mem::take(&mut self.unlogged))
     }
 

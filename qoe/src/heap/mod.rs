@@ -19,8 +19,7 @@ pub use rt_heap::{Bytes, Heap, Listener, Usage, release_free_memory};
 pub use rt_heap::{Cache, Cached};
 
 pub(crate) use self::pressure::Reprieve;
-pub(crate) use self::set::{Heaps, Sizes};
-pub(crate) use self::steered::Resized;
+pub(crate) use self::set::Heaps;
 use crate::Runtime;
 
 impl Runtime {

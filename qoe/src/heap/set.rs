@@ -9,7 +9,6 @@ use rt_core::operator::{Overrun, unaccounted};
 use rt_core::{Bytes, Moment};
 use rt_heap::Heap;
 use rt_policy::{Action, HeapPolicy, Policy};
-use serde::Serialize;
 
 use super::pressure::{Pressure, Reprieve};
 use super::steered::Steered;
@@ -30,13 +29,6 @@ struct State {
     pressure: Pressure,
     /// The most that all heaps have held at once. `None` until there is one.
     peak: Option<Bytes>,
-}
-
-/// The heaps' part of a sample. Both are null in a program that has had none.
-#[derive(Serialize)]
-pub(crate) struct Sizes {
-    heap_bytes: Option<u64>,
-    heap_peak_bytes: Option<u64>,
 }
 
 impl Heaps {
@@ -109,26 +101,27 @@ impl Heaps {
         self.state.lock().heaps.iter_mut().for_each(|heap| _ = heap.flush(&self.journal));
     }
 
-    pub(crate) fn sizes(&self) -> Sizes {
+    /// The size of all heaps, and the most that it has been. Neither is known in a program that has had none.
+    pub(crate) fn size_and_peak(&self) -> (Option<u64>, Option<u64>) {
         let mut state = self.state.lock();
         state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));
         let size = state.peak.is_some().then(|| state.note_size().get());
-        Sizes { heap_bytes: size, heap_peak_bytes: state.peak.map(Bytes::get) }
+        (size, state.peak.map(Bytes::get))
     }
 
     pub(crate) fn count(&self) -> usize {
         self.state.lock().heaps.len()
     }
 
-    /// Fills in the heaps' part of `status`, as of the last tick.
-    pub(crate) fn describe(&self, status: &mut rt_control::Status) {
+    /// Fills in the heaps' part of `usage`, as of the last tick.
+    pub(crate) fn describe(&self, usage: &mut rt_control::Usage) {
         let heaps = &self.state.lock().heaps;
         let sum = |part: fn(&Steered) -> Bytes| {
             (!heaps.is_empty()).then(|| heaps.iter().map(part).sum::<Bytes>().get())
         };
-        status.heap_bytes = sum(|heap| heap.usage.size);
-        status.heap_live_bytes = sum(|heap| heap.usage.live);
-        status.heap_max_bytes = sum(|heap| heap.resizer.max());
+        usage.heap_bytes = sum(|heap| heap.usage.size);
+        usage.heap_live_bytes = sum(|heap| heap.usage.live);
+        usage.heap_max_bytes = sum(|heap| heap.resizer.max());
     }
 
     /// Warnings of what `policy` asks of heaps, if the program has made none.

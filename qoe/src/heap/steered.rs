@@ -4,36 +4,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rt_control::Sample;
+use rt_control::event::HeapResize;
 use rt_core::{Bytes, Moment};
 use rt_heap::{Heap, Usage};
 use rt_policy::{HeapPolicy, HeapReading, Resize, Resizer};
 use rt_progress::Totals;
-use serde::Serialize;
 
 use crate::journal::{Event, Journal};
 
 /// How long `shrink_heap` keeps a heap down, before its rule may let it grow again.
 const HELD_DOWN: Duration = Duration::from_secs(10);
 
-/// A heap's events are a second apart at least, which becomes a minute after ten hours.
+/// A heap's events are at least this far apart, and thin out as samples do.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
-const LONGEST_GAP: Duration = Duration::from_secs(60);
 
 /// A limit that has moved by less than this share is not worth an event.
 const NOTABLE: f64 = 0.05;
-
-/// The event of a heap's limit having moved.
-#[derive(Serialize)]
-pub(crate) struct Resized<'a> {
-    name: &'a str,
-    rule: &'a str,
-    from_bytes: u64,
-    to_bytes: u64,
-    live_bytes: u64,
-    /// How many resizes led from the one limit to the other. The reason is that of the last.
-    resizes: u64,
-    reason: String,
-}
 
 pub(super) struct Steered {
     name: String,
@@ -134,8 +121,8 @@ impl Steered {
     /// Records the resizes since the last event, if it is time and they add up to something.
     pub(super) fn tell(&mut self, now: Moment, journal: &Journal) {
         if now >= self.next_event && self.flush(journal) {
-            let gap = now.saturating_since(Moment::ORIGIN) / 600;
-            self.next_event = now + gap.clamp(SHORTEST_GAP, LONGEST_GAP);
+            let elapsed = now.saturating_since(Moment::ORIGIN);
+            self.next_event = Moment::ORIGIN + Sample::next_due(elapsed, SHORTEST_GAP);
         }
     }
 
@@ -146,9 +133,9 @@ impl Steered {
         let Some(Untold { from, count, last }) = self.untold.take_if(is_notable) else {
             return false;
         };
-        journal.record(&Event::Heap(Resized {
-            name: &self.name,
-            rule: self.rule,
+        journal.record(Event::Heap(HeapResize {
+            name: self.name.clone(),
+            rule: self.rule.to_owned(),
             from_bytes: from.get(),
             to_bytes: last.to.get(),
             live_bytes: self.usage.live.get(),

@@ -1,76 +1,27 @@
 //! Answers the requests that come through the run's control socket.
 
-use std::time::Duration;
-
 use rt_checkpoint::Reason;
-use rt_control::{Allocation, DomainUse, Request, State, Status, Time};
-use rt_core::{Bytes, Cores, Resource, Unit, operator};
-use rt_policy::Ceilings;
+use rt_control::{Controlled, DomainUse, Event, LivePolicy, State, Status, Usage};
+use rt_core::{Cores, Resource, Unit, operator};
 use rt_policy::file::Fault;
 use rt_progress::Totals;
 
 use super::Monitor;
 use crate::governor::process_time;
-use crate::journal::Event;
 use crate::{slurm, suspension};
 
 /// A status stays cheap in a program with thousands of domains.
 const LISTED_DOMAINS: usize = 100;
 
-/// What a supervisor has last said.
-#[derive(Default)]
-pub(super) struct Allotted {
-    allocation: Option<Allocation>,
-    supervisor: Option<String>,
-}
-
-/// The ceilings for `allocation`, in a program that has so many `heaps`.
-fn ceilings(allocation: Allocation, heaps: usize) -> Result<Ceilings, String> {
-    Ok(Ceilings::new(
-        allocation.cpu()?,
-        allocation.memory_bytes.map(Bytes::new),
-        allocation.heap_bytes.map(|all| Bytes::new((all / heaps.max(1) as u64).max(1))),
-    ))
-}
-
-impl Monitor<'_> {
-    pub(super) fn answer(&mut self, request: Request) -> Result<Status, String> {
-        // Before the request takes effect, so that a checkpoint which it brings about is later.
-        let time = Time::now();
-        let (runtime, alarm) = (self.runtime, self.runtime.checkpointer.alarm());
-        match request {
-            Request::Status => {}
-            Request::Checkpoint { job: None } if !alarm.can_stop() => {
-                return Err("the program has no live saver, and so no state to save now".to_owned());
-            }
-            Request::Checkpoint { job: None } => alarm.checkpoint(Reason::Command),
-            Request::Stop { job: None, why } => {
-                let why = why.unwrap_or_else(|| "`qoe stop` asked for it".to_owned());
-                runtime.stopping_command.lock().get_or_insert(why);
-                alarm.stop(Reason::Command);
-                suspension::tend(alarm);
-            }
-            Request::Set { job: None, settings } => self.set(&settings)?,
-            Request::Allot { allocation, supervisor, why } => {
-                self.allot(allocation, supervisor)?;
-                why.inspect(|reason| runtime.ties.journal.record(&Event::Allotted { reason }));
-            }
-            _ => return Err("this is a job, and the request is for a supervisor".to_owned()),
-        }
-        Ok(self.status(time))
+impl Controlled for Monitor<'_> {
+    fn live_policy(&mut self) -> &mut LivePolicy {
+        &mut self.live
     }
 
-    fn set(&mut self, settings: &[String]) -> Result<(), String> {
-        let mut layers = self.layers.clone();
-        for setting in settings {
-            layers.set(setting, |key| self.admit(key)).map_err(|error| error.to_string())?;
-        }
-        self.layers = layers;
+    /// Each part of the runtime warns by itself of what it cannot do.
+    fn apply(&mut self) -> Vec<String> {
         self.settle();
-        let journal = &self.runtime.ties.journal;
-        journal.record(&Event::Set { settings });
-        journal.say(format_args!("the user has set {}", settings.join(" ")));
-        Ok(())
+        Vec::new()
     }
 
     fn admit(&self, key: &str) -> Result<Option<Unit>, Fault> {
@@ -96,56 +47,56 @@ impl Monitor<'_> {
         }
     }
 
-    pub(super) fn allot(
-        &mut self,
-        allocation: Allocation,
-        supervisor: Option<String>,
-    ) -> Result<(), String> {
-        allocation.cpu()?;
-        self.allotted = Allotted { allocation: Some(allocation), supervisor };
-        self.share_out();
+    fn heaps(&self) -> Option<usize> {
+        Some(self.runtime.heaps.count())
+    }
+
+    fn checkpoint(&mut self) -> Result<(), String> {
+        let alarm = self.runtime.checkpointer.alarm();
+        if !alarm.can_stop() {
+            return Err("the program has no live saver, and so no state to save now".to_owned());
+        }
+        alarm.checkpoint(Reason::Command);
         Ok(())
     }
 
-    /// Keeps the ceilings right as heaps come and go.
-    pub(super) fn share_out(&mut self) {
-        if let Some(allocation) = self.allotted.allocation
-            && let Ok(ceilings) = ceilings(allocation, self.runtime.heaps.count())
-            && std::mem::replace(&mut self.layers.ceilings, ceilings) != ceilings
-        {
-            self.settle();
-        }
+    fn stop(&mut self, why: String) {
+        let alarm = self.runtime.checkpointer.alarm();
+        self.runtime.stopping_command.lock().get_or_insert(why);
+        alarm.stop(Reason::Command);
+        suspension::tend(alarm);
     }
 
-    fn status(&self, time: Time) -> Status {
+    fn tell(&mut self, event: Event) {
+        self.runtime.ties.journal.tell(event);
+    }
+
+    fn measure(&self) -> Status {
         let (runtime, alarm) = (self.runtime, self.runtime.checkpointer.alarm());
-        let mut status = runtime.ties.journal.status();
         let (elapsed, cpu_time) = (self.start.elapsed(), process_time());
-        (status.time, status.elapsed_s) = (Some(time), Some(elapsed.as_secs_f64()));
-        status.done = Some(Totals::now().work());
-        status.total = runtime.ties.total.lock().map(|total| total as f64);
-        {
-            let report = runtime.report.lock();
-            status.rate_per_s = Some(report.window_rate);
-            status.eta_s = report.eta.as_ref().map(Duration::as_secs_f64);
-        }
-        status.state = match alarm.stop_reason() {
-            Some(_) => State::Stopping,
-            None if suspension::is_on() => State::Suspended,
-            None => State::Running,
-        };
+        let mut status = runtime.ties.journal.status();
+        status.elapsed_s = Some(elapsed.as_secs_f64());
+        status.state = State::of_live_job(alarm.stop_reason().is_some(), suspension::is_on());
         status.message = runtime.stop_cause();
-        status.can_save = alarm.can_stop();
-        status.cpu_s = Some(cpu_time.as_secs_f64());
-        status.cpu_cores = self.gauge.cores(elapsed, cpu_time).map(Cores::get);
-        status.cpu_limit_cores = runtime.cpu.limit.lock().map(Cores::get);
-        status.resident_bytes = rt_host::usage().map(|usage| usage.memory.get());
-        status.memory_limit_bytes = Resource::Memory.root().limit();
-        runtime.heaps.describe(&mut status);
-        status.domains = domains();
-        status.settings = self.layers.settings();
-        status.allocation = self.allotted.allocation.or_else(slurm::allocation);
-        status.supervisor.clone_from(&self.allotted.supervisor);
+        status.checkpoints.can_save = alarm.can_stop();
+        status.allocation = slurm::allocation();
+
+        status.progress.take(&runtime.report.lock());
+        // These two may have moved since the last tick.
+        status.progress.done = Some(Totals::now().work());
+        status.progress.total = runtime.ties.total.lock().map(|total| total as f64);
+
+        let cpu_limit_cores = runtime.cpu.limit.lock().map(Cores::get);
+        status.usage = Usage {
+            cpu_s: Some(cpu_time.as_secs_f64()),
+            cpu_cores: self.gauge.cores(elapsed, cpu_time).map(Cores::get),
+            cpu_limit_cores,
+            resident_bytes: rt_host::usage().map(|usage| usage.memory.get()),
+            memory_limit_bytes: Resource::Memory.root().limit(),
+            domains: domains(),
+            ..Usage::default()
+        };
+        runtime.heaps.describe(&mut status.usage);
         status
     }
 }

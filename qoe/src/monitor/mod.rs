@@ -17,12 +17,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{self, Receiver, RecvTimeoutError};
-use rt_control::{CpuGauge, Request, Server};
+use rt_control::{Controlled, CpuGauge, LivePolicy, PolicyFile, Request, Server};
 use rt_core::operator::{self, unaccounted};
-use rt_policy::{Layers, Policy};
+use rt_policy::Policy;
 
 pub(crate) use self::callbacks::Callbacks;
-use self::control::Allotted;
 use self::idle_settings::IdleSettings;
 use self::progress::Progress;
 use self::rules::Rules;
@@ -31,14 +30,9 @@ use self::stopping::Stopping;
 use self::waits::Waits;
 use crate::exit::{Exit, Status};
 use crate::governor::{Governor, process_time};
-use crate::journal::Event;
-use crate::policy_file::PolicyFile;
 use crate::{Runtime, grace, limits, slurm, suspension};
 
 const TICK: Duration = Duration::from_millis(100);
-
-/// How often the policy file is looked at. An edit takes effect at the second look after it.
-const POLICY_POLL: Duration = Duration::from_millis(500);
 
 /// How often the control socket looks whether the run's folder has been made anew.
 const FOLDER_POLL: Duration = Duration::from_secs(2);
@@ -46,14 +40,11 @@ const FOLDER_POLL: Duration = Duration::from_secs(2);
 pub(crate) struct Monitor<'a> {
     runtime: &'a Runtime,
     start: Instant,
-    layers: Layers,
+    live: LivePolicy,
     /// The file with what the user has set, and that under a supervisor's ceilings.
     wanted: Policy,
     policy: Policy,
-    allotted: Allotted,
     gauge: CpuGauge,
-    file: Option<PolicyFile>,
-    file_polled: Instant,
     progress: Progress,
     governor: Governor<'a>,
     rules: Rules,
@@ -73,13 +64,10 @@ impl<'a> Monitor<'a> {
         let mut monitor = Self {
             runtime,
             start: Instant::now(),
-            layers: Layers::default(),
+            live: LivePolicy::new(Policy::default(), file),
             wanted: Policy::default(),
             policy: Policy::default(),
-            allotted: Allotted::default(),
             gauge: CpuGauge::default(),
-            file,
-            file_polled: Instant::now(),
             progress: Progress::default(),
             governor: Governor::new(runtime),
             rules: Rules::default(),
@@ -96,10 +84,11 @@ impl<'a> Monitor<'a> {
         // The program may ask for its progress before the first tick.
         runtime.report.lock().done = rt_progress::Totals::now().work();
         unaccounted(|| {
-            (monitor.layers, monitor.wanted) = (Layers::new(policy.clone()), policy);
-            monitor.layers.allocated = slurm::ceilings(&runtime.ties.journal);
+            monitor.live.layers.reload(policy.clone());
+            monitor.wanted = policy;
+            monitor.live.layers.allocated = slurm::ceilings(&runtime.ties.journal);
             monitor.idle_settings.restart();
-            monitor.apply(monitor.layers.in_force());
+            monitor.enforce(monitor.live.layers.in_force());
             if let Some(allotment @ Request::Allot { .. }) = allotment
                 && let Err(cause) = monitor.answer(allotment)
             {
@@ -166,7 +155,7 @@ impl<'a> Monitor<'a> {
     fn tick(&mut self) {
         let (runtime, elapsed) = (self.runtime, self.start.elapsed());
         self.reload();
-        self.share_out();
+        self.follow_allocation();
         self.gauge.tick(elapsed, process_time);
         runtime.sampler.lock().sample(&runtime.checkpointer);
         self.governor.tick(elapsed);
@@ -195,30 +184,9 @@ impl<'a> Monitor<'a> {
         self.stopping.conclude(runtime);
     }
 
-    fn reload(&mut self) {
-        let Some(file) = self.file.as_mut().filter(|_| self.file_polled.elapsed() >= POLICY_POLL)
-        else {
-            return;
-        };
-        self.file_polled = Instant::now();
-        let journal = &self.runtime.ties.journal;
-        match file.poll() {
-            Some(Ok(policy)) if policy != *self.layers.file() => {
-                self.layers.reload(policy);
-                self.settle();
-                journal.record(&Event::PolicyReloaded);
-                journal.say("the changed policy is in force");
-            }
-            Some(Err(cause)) => {
-                journal.warn_anew(format_args!("the old policy stays in force: {cause}"))
-            }
-            _ => {}
-        }
-    }
-
     /// Puts the layers into force, after a change in any of them.
     fn settle(&mut self) {
-        let (wanted, policy) = (self.layers.wanted(), self.layers.in_force());
+        let (wanted, policy) = (self.live.layers.wanted(), self.live.layers.in_force());
         if wanted != self.wanted {
             self.idle_settings.restart();
             self.wanted = wanted;
@@ -228,10 +196,10 @@ impl<'a> Monitor<'a> {
             // A rule that is still there, and still holds, suspends the job again.
             suspension::lift(self.runtime.checkpointer.alarm());
         }
-        self.apply(policy);
+        self.enforce(policy);
     }
 
-    fn apply(&mut self, policy: Policy) {
+    fn enforce(&mut self, policy: Policy) {
         limits::enforce(&policy);
         self.runtime.cpu.supply.mind_the_thread_limit();
         if policy.checkpoint != self.policy.checkpoint {

@@ -47,12 +47,11 @@ fn read(path: &str) -> Option<Reading> {
 fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
     let (alarm, journal) = (runtime.checkpointer.alarm(), &runtime.ties.journal);
     if !repeated {
-        journal.record(&Event::Rule { action: action.to_string(), reason: &reason });
+        let event = Event::Rule { action: action.to_string(), reason: reason.clone() };
         match action {
-            Action::Log => journal.say(&reason),
             // The last line of the run says it.
-            Action::Stop => {}
-            _ => journal.say(format_args!("{reason}, so: {action}")),
+            Action::Stop => journal.record(event),
+            _ => journal.tell(event),
         }
     }
     match action {

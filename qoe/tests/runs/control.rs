@@ -98,7 +98,11 @@ fn a_set_limit_holds_until_the_file_changes_that_limit() {
     let lab = Lab::with_policy("domains: { licences: { limit: 4 } }");
     let mut run = lab.subject(with_licences).working();
     let mut client = connect(&lab);
-    assert_eq!(set(&mut client, "licences=20").unwrap().domains[0].limit, Some(8), "the code's");
+    assert_eq!(
+        set(&mut client, "licences=20").unwrap().usage.domains[0].limit,
+        Some(8),
+        "the code's"
+    );
     assert_eq!([run.ask("take 8"), run.ask("take 9")], ["true", "false"]);
     for bad in ["licences=2 seats=1", "licences=2 heap=1G", "licences=2 cpu=2"] {
         assert!(matches!(set(&mut client, bad), Err(Error::Refused(_))), "{bad}");
@@ -123,8 +127,11 @@ fn an_allotment_caps_the_job_and_outlasts_its_supervisor() {
         .unwrap();
     let mut client = connect(&lab);
     let status = set(&mut client, "cpu=90% memory=512M").unwrap();
-    assert_eq!((status.cpu_limit_cores, status.memory_limit_bytes), (Some(0.5), Some(512 << 20)));
-    assert_eq!((status.heap_max_bytes, status.allocation), (Some(1 << 20), Some(allocation)));
+    assert_eq!(
+        (status.usage.cpu_limit_cores, status.usage.memory_limit_bytes),
+        (Some(0.5), Some(512 << 20))
+    );
+    assert_eq!((status.usage.heap_max_bytes, status.allocation), (Some(1 << 20), Some(allocation)));
     assert_eq!(lab.events("allotted")[0]["reason"].as_str(), why.as_deref());
 
     let allocation = Allocation::new(Cores::new(0.0), None, None);

@@ -27,7 +27,7 @@ const PREFIX: &str = "qoe-scope-";
 /// that the example cannot loop.
 pub fn delegated_scope() -> Result<Command, Obstacle> {
     let root = Path::new("/");
-    if survey::has_slurm_variable() || survey::is_in_slurm_cgroup(root) {
+    if crate::slurm::job_id().is_some() || survey::is_in_slurm_cgroup(root) {
         return Err(Obstacle::Slurm);
     }
     let place = survey::find(root, "cpu")?;

@@ -46,7 +46,7 @@ impl Cgroups {
     /// Gets those of `controls` that can be had; [`Self::obstacle`] says why any cannot. In a Slurm
     /// job that is none. Empty cgroups that a killed process of ours left here are removed.
     pub fn open(controls: &[Control]) -> Self {
-        let (root, slurm) = (Path::new("/"), survey::has_slurm_variable());
+        let (root, slurm) = (Path::new("/"), crate::slurm::job_id().is_some());
         let mut site = Site {
             places: controls
                 .iter()

@@ -35,13 +35,9 @@ pub fn probe() -> Vec<Capability> {
     let capability = |&control: &Control| Capability {
         control,
         cgroup: find(root, control.controller()).ok().map(|place| (place.version, place.dir)),
-        obstacle: survey(root, control, has_slurm_variable()).err(),
+        obstacle: survey(root, control, crate::slurm::job_id().is_some()).err(),
     };
     Control::ALL.iter().map(capability).collect()
-}
-
-pub(super) fn has_slurm_variable() -> bool {
-    std::env::var_os("SLURM_JOB_ID").is_some_and(|id| !id.is_empty())
 }
 
 /// A login that Slurm has adopted into a job lacks the job's variables, but is in its cgroups.

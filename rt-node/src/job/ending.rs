@@ -7,6 +7,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
+use rt_control::{Ended, Outcome};
 
 use super::signals::send;
 use super::{Job, Update};
@@ -101,11 +102,14 @@ impl Job {
         let message = self.cause(signal, ending.stop_signal).or(asked);
         let failure = self.limits.remove().err();
         self.warn(failure);
-        self.news.push(Event::Ended {
+        let is_stopped = self.stop.is_some() || self.stopped_because.is_some();
+        self.news.push(Event::Ended(Ended {
             status: ending.status,
             message,
-            stopped: self.stop.is_some() || self.stopped_because.is_some(),
-        });
+            stopped: Some(is_stopped),
+            outcome: if is_stopped { Outcome::Stopped } else { Outcome::of_status(ending.status) },
+            cause: self.stopped_because.clone(),
+        }));
         (ending, self.update(elapsed, None))
     }
 

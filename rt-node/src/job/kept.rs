@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use rt_control::handover::Arrival;
-use rt_control::{Interest, Request, Server, Status};
+use rt_control::{Controlled, Interest, Request, Server, Status};
 use rt_core::Bytes;
 use rt_host::cgroup::Control;
 
@@ -36,14 +36,15 @@ impl Job {
     }
 
     /// Tells a linked program that is starting of its ceilings. It hears again through its socket.
-    pub(super) fn greet(&self, call: &Arrival) {
-        let Some(allocation) = self.told.allocation else { return };
+    pub(super) fn greet(&mut self, call: &Arrival) {
+        let status = self.status();
+        let Some(allocation) = status.allocation else { return };
         let unlogged = self.news.iter().rev().find_map(|event| match event {
             Event::Allotted { reason } => Some(reason),
             _ => None,
         });
         let why = unlogged.or(self.told.decision.as_ref().map(|note| &note.text)).cloned();
-        let allot = Request::Allot { allocation, supervisor: self.told.supervisor.clone(), why };
+        let allot = Request::Allot { allocation, supervisor: status.supervisor, why };
         call.greet(&allot);
     }
 
@@ -83,10 +84,15 @@ impl Job {
     }
 
     /// The work of a linked program and that of the script around it have no unit in common.
-    pub(crate) fn status_from_outside(&self) -> Status {
-        let mut status = self.figures();
+    pub(crate) fn status_from_outside(&mut self) -> Status {
+        let mut status = self.status();
         if self.linked.was_seen {
-            (status.done, status.total, status.rate_per_s, status.eta_s) = (None, None, None, None);
+            (
+                status.progress.done,
+                status.progress.total,
+                status.progress.rate_per_s,
+                status.progress.eta_s,
+            ) = (None, None, None, None);
         }
         status
     }
@@ -95,8 +101,8 @@ impl Job {
     pub(crate) fn count_all_processes(&mut self, status: &mut Status) {
         self.counters.update(self.first.id(), &self.limits, false);
         status.elapsed_s = Some(self.start.elapsed().as_secs_f64());
-        status.cpu_s = Some(self.counters.cpu_time.as_secs_f64());
-        status.resident_bytes = self.counters.memory.map(Bytes::get);
-        status.process = Some(self.first.id());
+        status.usage.cpu_s = Some(self.counters.cpu_time.as_secs_f64());
+        status.usage.resident_bytes = self.counters.memory.map(Bytes::get);
+        status.identity.process = Some(self.first.id());
     }
 }

@@ -16,14 +16,12 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use nix::time::ClockId;
 use procfs::process::Process;
-use rt_control::{CpuGauge, Kind, Server, Status, logs};
-use rt_core::Bytes;
-use rt_host::cgroup::{Cgroups, Control};
-use rt_policy::Layers;
+use rt_control::event::{Problem, Started};
+use rt_control::{Controlled, CpuGauge, Entry, Kind, LivePolicy, Sample, Server, Status};
+use rt_host::cgroup::Cgroups;
 use rt_progress::Report;
 
 pub use self::ending::Ending;
-use crate::launch::PolicyFile;
 use crate::limits::Limits;
 use crate::linked::Linked;
 use crate::logbook::{self, Logbook};
@@ -34,7 +32,6 @@ use crate::{Error, Event, Launch, TICK, idle, relay, sys};
 
 /// A job in which no linked program has called by now is taken to have none, until one does.
 const SETTLING: Duration = Duration::from_secs(2);
-const POLICY_POLL: Duration = Duration::from_millis(500);
 /// Reading the counters of many processes gets one part in so many of a core.
 const READING_SHARE: u32 = 100;
 
@@ -66,8 +63,7 @@ pub struct Job {
     limits: Limits,
     output: Option<Output>,
     linked: Linked,
-    file: Option<PolicyFile>,
-    layers: Layers,
+    live: LivePolicy,
     steering: Steering,
     /// The control socket while it is wanted, unless it could not be had.
     server: Option<Option<Server>>,
@@ -76,8 +72,6 @@ pub struct Job {
     gauge: CpuGauge,
     /// Why a stop was asked for through the socket.
     stopped_because: Option<String>,
-    /// What of the last allocation could not be set.
-    unallotted: Vec<String>,
     counters: Counters,
     logbook: Logbook,
     news: Vec<Event>,
@@ -86,7 +80,6 @@ pub struct Job {
     is_settled: bool,
     settling: Duration,
     next_look: Duration,
-    next_poll: Duration,
     next_sample: Duration,
     thaw_at: Option<Duration>,
     kill_at: Option<Duration>,
@@ -103,8 +96,7 @@ impl Job {
         let logbook = Logbook::new(dir.as_deref(), &command)?;
         let linked = Linked::listen_for(&mut command).map_err(Error::of("open a socket"))?;
         let limits = Limits::around(&mut command, &program, cgroups);
-        let layers = Layers::new(policy.clone());
-        let steering = Steering::new(policy, total);
+        let steering = Steering::new(policy.clone(), total);
         let unenforced = limits.enforce(&steering.policy, steering.quota());
         let output = pattern.map(|(pattern, sink)| Output::watch(&mut command, pattern, sink));
         let output =
@@ -112,24 +104,21 @@ impl Job {
         sys::unblock_in_child(&mut command, relay::watched());
         let start = Instant::now();
         let first = command.spawn();
-        let arguments = Vec::from_iter(command.get_args().map(|it| it.to_string_lossy()));
-        let problem = serde_json::json!({"arguments": arguments, "parameters": {}, "inputs": []});
+        let arguments =
+            Vec::from_iter(command.get_args().map(|it| it.to_string_lossy().into_owned()));
         let name = command.get_program().to_owned();
         // It holds the pipes' inlets.
         drop(command);
         let first = first.map_err(|source| Error::Spawn { program: name, source })?;
 
-        let policy = file.as_ref().map(|file| file.name.clone());
+        let started = Started {
+            process: Some(first.id()),
+            problem: Some(Problem { arguments, ..Problem::default() }),
+            policy: file.as_ref().map(|file| file.name().to_owned()),
+            ..Started::here(Kind::Unlinked, program.clone())
+        };
         Ok(Self {
-            news: vec![Event::Started {
-                kind: Kind::Unlinked,
-                process: first.id(),
-                host: rt_control::host(),
-                slurm_job: rt_control::SlurmJob::own_id(),
-                program: program.clone(),
-                problem,
-                policy,
-            }],
+            news: vec![Event::Started(started)],
             first,
             program,
             batch: None,
@@ -138,21 +127,18 @@ impl Job {
             limits,
             output,
             linked,
-            file,
-            layers,
+            live: LivePolicy::new(policy, file),
             steering,
             server: None,
             told: Status::here(Kind::Unlinked, Path::new("")),
             gauge: CpuGauge::default(),
             stopped_because: None,
-            unallotted: Vec::new(),
             counters: Counters::default(),
             logbook,
             unenforced,
             is_settled: false,
             settling: SETTLING,
             next_look: TICK / 2,
-            next_poll: Duration::ZERO,
             next_sample: Duration::ZERO,
             thaw_at: None,
             kill_at: None,
@@ -166,7 +152,7 @@ impl Job {
         let now = self.start.elapsed();
         self.meet_linked_programs();
         self.mind_deadlines(now);
-        self.reload(now);
+        self.follow_edits();
         self.notice_end(now);
         let is_due = now >= self.next_look && self.end.is_none() && !self.linked.is_running();
         let progress = if is_due { self.look(now) } else { None };
@@ -183,9 +169,10 @@ impl Job {
 
     fn update(&mut self, elapsed: Duration, progress: Option<Report>) -> Update {
         let mut events = std::mem::take(&mut self.news);
-        events.iter().for_each(|event| self.told.absorb(&logs::Event::now(event)));
-        let failures = Vec::from_iter(events.iter().filter_map(|it| self.logbook.record(it)));
-        events.extend(failures);
+        for entry in events.clone().into_iter().map(Entry::now) {
+            self.told.absorb(&entry);
+            events.extend(self.logbook.record(&entry));
+        }
         Update { elapsed, events, progress }
     }
 
@@ -225,31 +212,18 @@ impl Job {
         self.limits.enforce(&self.steering.policy, self.steering.quota())
     }
 
-    fn reload(&mut self, now: Duration) {
-        let Some(file) = self.file.as_mut().filter(|_| now >= self.next_poll) else { return };
-        self.next_poll = now + POLICY_POLL;
-        match file.poll() {
-            Some(Ok(policy)) if policy != *self.layers.file() => {
-                self.layers.reload(policy);
-                let unenforced = self.settle();
-                if !self.linked.is_running() {
-                    self.unenforced = unenforced;
-                    self.news.push(Event::PolicyReloaded);
-                    if self.is_settled {
-                        self.tell_of_idle_settings();
-                    }
-                }
+    fn follow_edits(&mut self) {
+        if let Some(unenforced) = self.reload().filter(|_| !self.linked.is_running()) {
+            self.unenforced = unenforced;
+            if self.is_settled {
+                self.tell_of_idle_settings();
             }
-            Some(Err(cause)) if !self.linked.is_running() => {
-                self.warn([format!("the old policy stays in force: {cause}")]);
-            }
-            _ => {}
         }
     }
 
     /// Puts the layers into force after a change in any of them, and says what has no effect.
     fn settle(&mut self) -> Vec<String> {
-        let policy = self.layers.in_force();
+        let policy = self.live.layers.in_force();
         if policy.rules != self.steering.policy.rules {
             self.thaw();
         }
@@ -302,11 +276,15 @@ impl Job {
             self.tell_of_idle_settings();
         }
         if is_unlinked && (now >= self.next_sample || self.end.is_some()) {
-            // As for a linked program: a second apart, thinning to one a minute after ten hours.
-            self.next_sample = now + (now / 600).clamp(TICK * 10, Duration::from_secs(60));
-            let is_limited = self.limits.obstacle(Control::Cpu).is_none();
-            let mut sample = self.steering.sample(now, &self.counters, is_limited);
-            sample.memory_limit_bytes = self.memory_limit().map(Bytes::get);
+            self.next_sample = Sample::next_due(now, TICK * 10);
+            let mut sample = Sample::of(&self.measure());
+            sample.elapsed_s = Some(now.as_secs_f64());
+            sample.cpu_s = Some(self.counters.cpu_time.as_secs_f64());
+            sample.used.extend(sample.resident_bytes.map(|bytes| (idle::MEMORY.to_owned(), bytes)));
+            (sample.done, sample.total) =
+                (Some(self.steering.report.done), self.steering.report.total);
+            sample.rate_per_s = Some(self.steering.report.window_rate);
+            sample.eta_s = self.steering.report.eta.as_ref().map(Duration::as_secs_f64);
             self.news.extend(self.logbook.sample(&sample));
         }
     }

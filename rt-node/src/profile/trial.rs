@@ -41,7 +41,7 @@ impl<'a> Bench<'a> {
         let job = Launch::new(command).policy(&policy)?.dir(&dir)?.start(self.cgroups)?;
         let mut causes = Vec::new();
         let ending = self.relay.attend(job, |update| {
-            let is_cause = |event: &&Event| matches!(event, Event::Ended { .. });
+            let is_cause = |event: &&Event| matches!(event, Event::Ended(_));
             causes.extend(update.events.iter().filter(is_cause).filter_map(Event::line));
         });
         if let Some(signal) = self.relay.interruption() {
@@ -70,7 +70,8 @@ impl<'a> Bench<'a> {
 
 /// The highest of all the linked programs that have run in `dir`.
 fn heap_peak(dir: &Path) -> Option<u64> {
-    let samples = fs::read_to_string(dir.join("samples.jsonl")).ok()?;
-    let samples = samples.lines().flat_map(serde_json::from_str::<serde_json::Value>);
-    samples.filter_map(|sample| sample["heap_peak_bytes"].as_u64()).max()
+    let mut peak = None;
+    // A program that has left no samples has no heap that we know of.
+    _ = rt_control::logs::samples(dir, u64::MAX, |sample| peak = peak.max(sample.heap_peak_bytes));
+    peak
 }

@@ -4,48 +4,19 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use rt_control::logs::LogFile;
-use rt_control::{Allocation, Note, State, Status};
+use rt_control::logs::{FloodGuard, LogFile};
+use rt_control::{Entry, Event, Note, Sample, Status};
 use serde::Serialize;
 
 /// So many changes of one job's limits are logged as they come, and then one in each `SPACING`.
 const BURST: u32 = 60;
 const SPACING: Duration = Duration::from_secs(300);
 
-#[derive(Serialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub(super) enum Event<'a> {
-    Started { kind: rt_control::Kind, process: u32, host: Option<String>, program: &'a str },
-    Decision { job: Option<&'a str>, reason: &'a str },
-    Warning { message: &'a str },
-    Ended { status: u8, message: Option<&'a str> },
-}
-
-#[derive(Serialize)]
-struct Sample<'a> {
-    elapsed_s: f64,
-    cpu_limit_cores: Option<f64>,
-    memory_limit_bytes: Option<u64>,
-    jobs: Vec<Row<'a>>,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    name: &'a str,
-    state: State,
-    done: Option<f64>,
-    total: Option<f64>,
-    rate_per_s: Option<f64>,
-    cpu_cores: Option<f64>,
-    resident_bytes: Option<u64>,
-    allocation: Option<Allocation>,
-}
-
 pub(super) struct Journal {
-    events: LogFile,
-    samples: LogFile,
-    /// For each running job: when its logged changes would have come, at the even spacing.
-    booked: HashMap<String, Duration>,
+    events: LogFile<Entry>,
+    samples: LogFile<Sample>,
+    /// For the changes of each running job's limits.
+    changes: HashMap<String, FloodGuard>,
     next_sample: Duration,
     /// Whether the last line for the events, and for the samples, was lost.
     has_failed: [bool; 2],
@@ -58,9 +29,9 @@ pub(super) struct Journal {
 impl Journal {
     pub(super) fn new(dir: &Path) -> Self {
         Self {
-            events: LogFile::new(dir, "events"),
-            samples: LogFile::new(dir, "samples"),
-            booked: HashMap::new(),
+            events: LogFile::events(dir),
+            samples: LogFile::samples(dir),
+            changes: HashMap::new(),
             next_sample: Duration::ZERO,
             has_failed: [false; 2],
             lines: Vec::new(),
@@ -69,15 +40,15 @@ impl Journal {
         }
     }
 
-    pub(super) fn record(&mut self, event: &Event<'_>) {
-        self.lines.extend(append(&mut self.events, event, &mut self.has_failed[0]));
+    pub(super) fn record(&mut self, event: Event) {
+        self.lines.extend(append(&mut self.events, &Entry::now(event), &mut self.has_failed[0]));
     }
 
     /// A warning that repeats the last is dropped.
     pub(super) fn warn(&mut self, message: impl ToString) {
         let message = message.to_string();
         if self.warning.as_ref().is_none_or(|last| last.text != message) {
-            self.record(&Event::Warning { message: &message });
+            self.record(Event::warning(&message));
             self.lines.push(format!("warning: {message}"));
             self.warning = Some(Note::now(message));
         }
@@ -85,7 +56,7 @@ impl Journal {
 
     /// Logs a decision, and tells the user if it `is_news`.
     pub(super) fn decide(&mut self, job: Option<&str>, reason: &str, is_news: bool) {
-        self.record(&Event::Decision { job, reason });
+        self.record(Event::decided(job, reason));
         let text = job.map_or_else(|| reason.to_owned(), |job| format!("{job}: {reason}"));
         self.lines.extend(is_news.then(|| text.clone()));
         self.decision = Some(Note::now(text));
@@ -93,16 +64,11 @@ impl Journal {
 
     /// Whether a change of `job`'s limits may be logged. A flood would push all else out of the logs.
     pub(super) fn admits(&mut self, job: &str, elapsed: Duration) -> bool {
-        let booked = self.booked.entry(job.to_owned()).or_default();
-        let has_room = *booked < elapsed + SPACING * BURST;
-        if has_room {
-            *booked = elapsed.max(*booked) + SPACING;
-        }
-        has_room
+        self.changes.entry(job.to_owned()).or_default().admits(elapsed, BURST, SPACING)
     }
 
     pub(super) fn forget(&mut self, job: &str) {
-        self.booked.remove(job);
+        self.changes.remove(job);
     }
 
     pub(super) fn wants_sample(&self, elapsed: Duration) -> bool {
@@ -111,41 +77,17 @@ impl Journal {
 
     /// Samples are a `window` apart at first, and thin out to one a minute.
     pub(super) fn sample(&mut self, elapsed: Duration, window: Duration, status: &Status) {
-        self.next_sample = elapsed + (elapsed / 600).max(window).min(Duration::from_secs(60));
-        let jobs = status.jobs.iter().map(|job| Row {
-            name: &job.name,
-            state: job.state,
-            done: job.done,
-            total: job.total,
-            rate_per_s: job.rate_per_s,
-            cpu_cores: job.cpu_cores,
-            resident_bytes: job.resident_bytes,
-            allocation: job.allocation,
-        });
-        let sample = Sample {
-            elapsed_s: elapsed.as_secs_f64(),
-            cpu_limit_cores: status.cpu_limit_cores,
-            memory_limit_bytes: status.memory_limit_bytes,
-            jobs: jobs.collect(),
-        };
+        self.next_sample = Sample::next_due(elapsed, window);
+        let sample = Sample { elapsed_s: Some(elapsed.as_secs_f64()), ..Sample::of(status) };
         self.lines.extend(append(&mut self.samples, &sample, &mut self.has_failed[1]));
     }
 }
 
 /// Gives a line for the user each time that the log begins to fail.
-fn append(log: &mut LogFile, entry: &impl Serialize, has_failed: &mut bool) -> Option<String> {
+fn append<T: Serialize>(log: &mut LogFile<T>, entry: &T, has_failed: &mut bool) -> Option<String> {
     let error = log.append(entry).err();
     let is_news = !std::mem::replace(has_failed, error.is_some());
-    error.filter(|_| is_news).map(|it| format!("warning: cannot write to {:?}: {it}", log.path()))
-}
-
-/// Adds a decision to the log of a job that has run, and has no process to do so.
-pub(super) fn tell_job(dir: &Path, reason: &str) {
-    let mut log = LogFile::new(dir, "events");
-    if log.path().is_file() {
-        // The supervisor's own log has it too, and tells of a full disk.
-        _ = log.append(&Event::Decision { job: None, reason });
-    }
+    error.filter(|_| is_news).map(|error| format!("warning: {error}"))
 }
 
 #[cfg(test)]
@@ -156,7 +98,7 @@ mod tests {
     fn the_logs_of_a_month_stay_bounded_and_keep_its_first_decision() {
         let dir = tempfile::tempdir().unwrap();
         let (mut journal, window) = (Journal::new(dir.path()), Duration::from_secs(5));
-        let mut status = Status::default();
+        let mut status = Status { kind: rt_control::Kind::Supervisor, ..Status::default() };
         status.jobs.push(Status::default());
         // As wide as the row of five jobs, so that the log of samples fills up twice.
         status.jobs[0].name = "x".repeat(700);

@@ -162,6 +162,6 @@ mod tests {
         assert_eq!((wish.stop.unwrap(), why.unwrap()), ("drained".into(), "a drain".into()));
         assert_eq!(wish.allocation.cpu_cores, Some(0.5));
         let Reading { status, is_stale } = stored::decode(reading.as_bytes()).unwrap();
-        assert_eq!((status.done, is_stale), (Some(432.0), true));
+        assert_eq!((status.progress.done, is_stale), (Some(432.0), true));
     }
 }

@@ -25,12 +25,12 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use rt_control::{Interest, Server, Status, Time};
+use rt_control::{Ended, Event, Interest, Outcome, Server, Status, Time};
 use rt_host::cgroup::Cgroups;
 use rt_policy::share::{JobSpec, TimeZone};
 
 use self::folder::Folder;
-use self::journal::{Event, Journal};
+use self::journal::Journal;
 pub use self::keeper::keep;
 use self::link::Call;
 pub use self::open::Options;
@@ -39,8 +39,8 @@ use self::state::State;
 use self::watch::{Contact, Watch};
 use crate::jobs_file::now;
 use crate::stored::{self, Durability};
-use crate::wait::wait;
 use crate::{Error, Relay};
+use rt_control::wait;
 
 /// The least time between two steps, however many jobs end or requests come.
 const BREATH: Duration = Duration::from_millis(50);
@@ -125,17 +125,13 @@ impl Supervisor {
         }
         let mut status = self.status();
         self.journal.sample(self.start.elapsed(), self.window, &status);
-        self.journal.record(&Event::Ended { status: exit_status, message: message.as_deref() });
+        self.journal.record(Event::Ended(Ended::new(exit_status, message.clone())));
         self.journal.lines.drain(..).for_each(|line| tell(&line));
         if !self.watches.is_empty() {
             // To drop the cgroups would lift the limits of the jobs that go on.
             std::mem::forget((std::mem::take(&mut self.watches), self.scopes.take()));
         }
-        status.state = match exit_status {
-            0 => rt_control::State::Finished,
-            75 => rt_control::State::Stopped,
-            _ => rt_control::State::Failed,
-        };
+        status.state = Outcome::of_status(exit_status).state();
         (status.exit_status, status.message) = (Some(exit_status), message);
         status
     }

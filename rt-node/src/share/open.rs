@@ -6,12 +6,13 @@ use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rt_control::{Kind, Server, Status};
+use rt_control::event::Started;
+use rt_control::{Event, Kind, Server, Status};
 use rt_host::cgroup::{self, Cgroups, Control, Version};
 use rt_policy::share::JobsFile;
 
 use super::folder::Folder;
-use super::journal::{Event, Journal};
+use super::journal::Journal;
 use super::link::Link;
 use super::state::{self, State};
 use super::watch::{Contact, Watch};
@@ -66,9 +67,9 @@ impl Supervisor {
         state.arbiter.adopt();
 
         let mut identity = Status::here(Kind::Supervisor, &folder.0);
-        identity.program = Some("qoe share".to_owned());
-        identity.cpu_limit_cores = Some(file.budget.cpu.unwrap_or(state.machine.cpu).get());
-        identity.memory_limit_bytes =
+        identity.identity.program = Some("qoe share".to_owned());
+        identity.usage.cpu_limit_cores = Some(file.budget.cpu.unwrap_or(state.machine.cpu).get());
+        identity.usage.memory_limit_bytes =
             Some(file.budget.memory.unwrap_or(state.machine.memory).get());
         let watches =
             state.attempts().map(|(name, _)| (name.clone(), Watch::new(Contact::Unknown)));
@@ -112,13 +113,9 @@ impl Supervisor {
         }
         supervisor.store()?;
 
-        let (process, host) = (std::process::id(), rt_control::host());
-        supervisor.journal.record(&Event::Started {
-            kind: Kind::Supervisor,
-            process,
-            host,
-            program: "qoe share",
-        });
+        // It may run in a Slurm job, but is none that `qoe submit` follows.
+        let started = Started::here(Kind::Supervisor, "qoe share".to_owned());
+        supervisor.journal.record(Event::Started(Started { slurm_job: None, ..started }));
         if let Some(damage) = damage {
             supervisor.journal.warn(format!("{damage}; its spare copy is used"));
         }

@@ -6,11 +6,10 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rt_control::Allocation;
+use rt_control::{Allocation, Event, logs};
 use rt_policy::share::{self, Action, Ending, JobState, Notice, Order};
 
 use super::Supervisor;
-use super::journal;
 use super::keeper::{self, Brief};
 use super::link::{self, Call, Ticket, cut};
 use super::state::Attempt;
@@ -84,7 +83,7 @@ impl Supervisor {
         // Of a long queue, the user needs no line for each job.
         let is_news = action != Action::Note(Notice::Queued) || self.state.jobs.len() <= 20;
         self.journal.decide(Some(name), reason, is_news);
-        journal::tell_job(&self.folder.job(name), reason);
+        logs::add_afterwards(&self.folder.job(name), Event::decided(None, reason));
         let end = match action {
             Action::Note(Notice::Finished) => JobState::Finished,
             Action::Note(Notice::GivenUp) => JobState::GivenUp,

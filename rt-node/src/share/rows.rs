@@ -59,11 +59,12 @@ impl Supervisor {
             _ => State::Queued,
         };
         if job.state == JobState::Finished {
-            row.done = row.total.or(row.done);
+            row.progress.done = row.progress.total.or(row.progress.done);
         }
-        row.dir = Some(self.folder.job(&job.name).to_string_lossy().into_owned());
-        (row.host, row.user) = (self.identity.host.clone(), self.identity.user);
-        (row.time, row.supervisor) = (Some(Time::now()), self.identity.dir.clone());
+        row.identity.dir = Some(self.folder.job(&job.name).to_string_lossy().into_owned());
+        (row.identity.host, row.identity.user) =
+            (self.identity.identity.host.clone(), self.identity.identity.user);
+        (row.time, row.supervisor) = (Some(Time::now()), self.identity.identity.dir.clone());
         (row.stalled, row.allocation) = (job.is_stalled, job.allocation.map(ceilings));
         let share::Account { core_hours, gib_hours, cost, .. } = job.account;
         let account = row.account.insert(Account::default());
@@ -81,8 +82,10 @@ impl Supervisor {
 
 /// What stays true of a job's last status once its process has ended.
 pub(super) fn at_rest(mut status: Status, exit_status: Option<u8>) -> Status {
-    (status.process, status.exit_status, status.can_save) = (None, exit_status, false);
-    (status.rate_per_s, status.eta_s, status.cpu_cores) = (None, None, None);
-    (status.cpu_limit_cores, status.resident_bytes, status.heap_bytes) = (None, None, None);
+    (status.identity.process, status.exit_status, status.checkpoints.can_save) =
+        (None, exit_status, false);
+    status.forget_pace();
+    (status.usage.cpu_limit_cores, status.usage.resident_bytes, status.usage.heap_bytes) =
+        (None, None, None);
     status
 }

@@ -160,11 +160,11 @@ fn sample(status: &Status) -> Sample {
     let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
     let mut sample = Sample::default();
     sample.elapsed = time(status.elapsed_s).unwrap_or_default();
-    sample.cpu_time = time(status.cpu_s).unwrap_or_default();
-    (sample.done, sample.total) = (status.done, status.total);
-    sample.memory = Bytes::new(status.resident_bytes.unwrap_or(0));
-    sample.heap = status.heap_bytes.map(Bytes::new);
-    sample.is_linked = status.can_save;
-    sample.save_cost = status.checkpoint.and_then(|newest| time(newest.durable_after_s));
+    sample.cpu_time = time(status.usage.cpu_s).unwrap_or_default();
+    (sample.done, sample.total) = (status.progress.done, status.progress.total);
+    sample.memory = Bytes::new(status.usage.resident_bytes.unwrap_or(0));
+    sample.heap = status.usage.heap_bytes.map(Bytes::new);
+    sample.is_linked = status.checkpoints.can_save;
+    sample.save_cost = status.checkpoints.newest.and_then(|newest| time(newest.durable_after_s));
     sample
 }

@@ -183,7 +183,7 @@ impl Queue {
     /// Whether this user may have jobs on Slurm. On other machines nobody is asked.
     pub(super) fn is_worth_asking() -> bool {
         let has_submitted = cache().is_some_and(|path| path.parent().is_some_and(Path::exists));
-        has_submitted || std::env::var_os("SLURM_CONF").is_some()
+        has_submitted || rt_host::slurm::config_file().is_some()
     }
 }
 
@@ -191,7 +191,8 @@ impl Queue {
 fn cache() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
     let caches = variable("XDG_CACHE_HOME").or(variable("HOME").map(|home| home.join(".cache")))?;
-    let cluster = format!("{:?}", (rt_control::host(), variable("SLURM_CONF")));
+    let config = rt_host::slurm::config_file().filter(|it| it.is_absolute());
+    let cluster = format!("{:?}", (rt_control::host(), config));
     Some(caches.join(format!("qoe/slurm/{:016x}.json", xxh3_64(cluster.as_bytes()))))
 }
 

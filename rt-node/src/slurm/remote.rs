@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rt_control::{Error, Kind, Letter, Request, State, Status};
+use rt_control::{Error, Kind, PostedRequest, Request, State, Status};
 
 use super::queue::Queue;
 use super::{record, tools};
@@ -17,8 +17,8 @@ pub fn is_attended(status: &Status) -> bool {
     status.slurm.as_ref().is_some_and(|job| job.restarts.is_some()) && !status.state.has_ended()
 }
 
-fn post(status: &Status, request: &Request) -> Result<Letter, Error> {
-    let (job, dir) = status.slurm.as_ref().zip(status.dir.as_ref()).ok_or(Error::Gone)?;
+fn post(status: &Status, request: &Request) -> Result<PostedRequest, Error> {
+    let (job, dir) = status.slurm.as_ref().zip(status.identity.dir.as_ref()).ok_or(Error::Gone)?;
     let refuse = |why: &str| Err(Error::Refused(why.to_owned()));
     match status.state {
         _ if status.kind == Kind::Supervisor && !status.jobs.is_empty() => {
@@ -29,9 +29,9 @@ fn post(status: &Status, request: &Request) -> Result<Letter, Error> {
     }
 }
 
-fn hear(letter: &Letter, since: Instant) -> Result<Status, Error> {
+fn hear(posted: &PostedRequest, since: Instant) -> Result<Status, Error> {
     loop {
-        match letter.reply()? {
+        match posted.reply()? {
             Some(status) => return Ok(status),
             None if since.elapsed() > PATIENCE => return Err(Error::Silent),
             None => std::thread::sleep(PAUSE),
@@ -62,11 +62,11 @@ pub fn stop(status: &Status) -> Result<(), crate::Error> {
     // First, or they would start in the place of those that stop.
     cancel(&waiting)?;
     let since = Instant::now();
-    let letters = Vec::from_iter(running.into_iter().map(|job| (job, post(job, &request))));
-    let has_heard = |letter: &Result<Letter, Error>| {
-        letter.as_ref().is_ok_and(|letter| hear(letter, since).is_ok())
+    let all_posted = Vec::from_iter(running.into_iter().map(|job| (job, post(job, &request))));
+    let has_heard = |posted: &Result<PostedRequest, Error>| {
+        posted.as_ref().is_ok_and(|posted| hear(posted, since).is_ok())
     };
-    cancel(&Vec::from_iter(letters.iter().filter(|it| !has_heard(&it.1)).map(|it| it.0)))
+    cancel(&Vec::from_iter(all_posted.iter().filter(|it| !has_heard(&it.1)).map(|it| it.0)))
 }
 
 fn cancel(jobs: &[&Status]) -> Result<(), crate::Error> {

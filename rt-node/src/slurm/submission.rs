@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use rt_control::{SlurmJob, State, Time};
+use rt_control::{State, Time};
 use rt_policy::share::{Class, JobPolicy, JobSpec, Needs};
 
 use rt_core::text::shell_word;
@@ -28,27 +28,6 @@ const WARNING: &str = "B:URG@300";
 /// The beginnings of variables that say what this process is a part of, and so are untrue of the job.
 const OF_THIS_RUN: [&str; 5] =
     ["QOE_DIR", "QOE_JOB_ID", "QOE_POLICY", "QOE_RESTART_COUNT", "QOE_TICKET"];
-
-/// A Slurm job that submits another would pass these on to it, since Slurm sets them only where they
-/// apply. The new job's `srun` would take most of them for options.
-const OF_ANOTHER_JOB: [&str; 16] = [
-    "SLURM_ARRAY_",
-    "SLURM_CPUS_PER_",
-    "SLURM_CPU_BIND",
-    "SLURM_DIST",
-    "SLURM_GPU",
-    "SLURM_HET_SIZE",
-    "SLURM_JOB_END_TIME",
-    "SLURM_MEM_BIND",
-    "SLURM_MEM_PER_",
-    "SLURM_NPROCS",
-    "SLURM_NTASKS",
-    "SLURM_OVERCOMMIT",
-    "SLURM_RESTART_COUNT",
-    "SLURM_STEP",
-    "SLURM_THREADS_PER_CORE",
-    "SLURM_TRES_",
-];
 
 /// One batch job, or one array.
 #[derive(Clone, Debug)]
@@ -133,31 +112,25 @@ impl Submission {
 
     fn new(attendant: Attendant, place: PathBuf, mut options: Options) -> Result<Self, Error> {
         options.refusal().map_or(Ok(()), |refusal| Err(Error::Invalid(refusal)))?;
-        let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
-        if let Some(name) =
-            ["SBATCH_CLUSTERS", "SLURM_CLUSTERS"].into_iter().find(|it| variable(it).is_some())
-        {
+        if let Some(name) = rt_host::slurm::cluster_variable() {
             return Err(Error::Invalid(format!(
                 "{name} is set, and qoe could not follow a job to another cluster\n  help: unset it, \
                  and submit from that cluster's login node"
             )));
         }
         // `sbatch` takes these for options, and what we put on its command line would win over them.
-        for (name, option) in [("SBATCH_ARRAY_INX", "array"), ("SBATCH_JOB_NAME", "job-name")] {
-            variable(name).inspect(|value| options.suggest(option, value, &[]));
-        }
-        if variable("SBATCH_NO_REQUEUE").is_some()
-            && !options.has("requeue")
-            && !options.has("no-requeue")
-        {
-            options.0.push(("no-requeue".to_owned(), None));
+        for (name, value) in rt_host::slurm::sbatch_options() {
+            let is_overruled = options.has(name) || name == "no-requeue" && options.has("requeue");
+            if !is_overruled {
+                options.0.push((name.to_owned(), value.map(OsString::from)));
+            }
         }
         let text = |name| options.value(name).map(|value| value.to_string_lossy().into_owned());
         let ticket = Ticket {
             array: text("array"),
             name: text("job-name"),
             program: logbook::program(&as_command(&attendant.command)),
-            group: variable("QOE_GROUP"),
+            group: env::var("QOE_GROUP").ok().filter(|group| !group.is_empty()),
             ..Ticket::default()
         };
         ticket.array.as_deref().map(indices::parse).transpose().map_err(Error::Invalid)?;
@@ -280,8 +253,8 @@ impl Submission {
         }
         let mut command = Command::new("sbatch");
         tools::forget(&mut command, &OF_THIS_RUN);
-        if SlurmJob::own_id().is_some() {
-            tools::forget(&mut command, &OF_ANOTHER_JOB);
+        if rt_host::slurm::job_id().is_some() {
+            tools::forget(&mut command, &rt_host::slurm::OF_THIS_JOB_ONLY);
         }
         // Again, since a variable such as SBATCH_PARTITION would win over the script's line.
         command.arg("--parsable").args(self.options.words());

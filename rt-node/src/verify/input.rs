@@ -12,7 +12,7 @@ use rt_control::Interest;
 
 use super::Step;
 use crate::TICK;
-use crate::wait::wait;
+use rt_control::wait;
 
 /// A pipe that gives nothing for so long is taken for one that `ssh` or a script has merely left open.
 const SILENCE: Duration = Duration::from_secs(2);

@@ -15,7 +15,7 @@ use rt_control::Interest;
 
 use crate::linked::Linked;
 use crate::measure;
-use crate::wait::wait;
+use rt_control::wait;
 
 /// A killed process that waits for a disk may take this long to go.
 const LAST_WAIT: Duration = Duration::from_secs(10);

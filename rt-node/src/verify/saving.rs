@@ -3,15 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
+use std::{fs, io};
 
 use nix::sys::signal::Signal;
+use rt_control::logs::Follower;
+use rt_control::{Event, State};
 use rt_policy::{CheckpointMode, Every, Policy};
-use serde_json::Value;
 
 use crate::measure;
 
@@ -37,10 +37,8 @@ pub(super) struct Seen {
 }
 
 /// The folder of one linked program.
-#[derive(Default)]
 struct Folder {
-    /// How much of its events has been read.
-    offset: u64,
+    events: Follower,
     /// Whether it has a checkpoint of unfinished work.
     has_saved: bool,
     /// Whether its program has started beside such a checkpoint, and has not resumed yet.
@@ -90,7 +88,9 @@ impl Saving {
         let path = |name: &str| variables.get(OsStr::new(name)).filter(|it| !it.is_empty());
         self.seen.has_own_policy |= path("QOE_POLICY").map(Path::new) != Some(&self.policy_file);
         match path("QOE_DIR") {
-            Some(dir) => _ = self.folders.entry(here.join(dir)).or_default(),
+            Some(dir) => {
+                _ = self.folders.entry(here.join(dir)).or_insert_with_key(|dir| Folder::new(dir))
+            }
             None => _ = self.parents.insert(here.join(".qoe")),
         }
     }
@@ -98,17 +98,21 @@ impl Saving {
     /// Reads the events that are new.
     pub(super) fn look(&mut self) {
         for entry in self.parents.iter().flat_map(fs::read_dir).flatten().flatten() {
-            self.folders.entry(entry.path()).or_default();
+            self.folders.entry(entry.path()).or_insert_with_key(|dir| Folder::new(dir));
         }
-        let mut events = Vec::new();
-        for (path, folder) in &mut self.folders {
-            let known = events.len();
+        let mut entries = Vec::new();
+        for folder in self.folders.values_mut() {
+            let known = entries.len();
             // A log that is not there yet has no events.
-            _ = read_events(&path.join("events.jsonl"), &mut folder.offset, &mut events);
-            events[known..].iter().for_each(|event| self.seen.is_afresh |= folder.absorb(event));
+            _ = folder.events.read(|entry| entries.push(entry));
+            for entry in &entries[known..] {
+                self.seen.is_afresh |= folder.absorb(&entry.event);
+            }
         }
-        events.sort_by(|one, other| one["time"].as_str().cmp(&other["time"].as_str()));
-        events.iter().for_each(|event| self.seen.absorb(event));
+        entries.sort_by_key(|entry| entry.time);
+        for entry in entries {
+            self.seen.absorb(entry.event);
+        }
     }
 
     /// The files of the checkpoints. A new one shows that a save has begun.
@@ -119,13 +123,21 @@ impl Saving {
 }
 
 impl Folder {
+    fn new(dir: &Path) -> Self {
+        Self { events: Follower::new(dir), has_saved: false, awaits_resume: false }
+    }
+
     /// Says whether the event shows that the program has begun anew beside a checkpoint.
-    fn absorb(&mut self, event: &Value) -> bool {
-        match event["event"].as_str().unwrap_or_default() {
-            "started" => self.awaits_resume = self.has_saved,
-            "resumed" => self.awaits_resume = false,
-            kind if kind == "checkpoint" || kind == "ended" && event["status"] == 0 => {
-                self.has_saved = kind == "checkpoint";
+    fn absorb(&mut self, event: &Event) -> bool {
+        match event {
+            Event::Started(_) => self.awaits_resume = self.has_saved,
+            Event::Resumed { .. } => self.awaits_resume = false,
+            Event::Checkpoint(_) => {
+                self.has_saved = true;
+                return self.awaits_resume;
+            }
+            Event::Ended(ended) if ended.outcome.state() == State::Finished => {
+                self.has_saved = false;
                 return self.awaits_resume;
             }
             _ => {}
@@ -135,41 +147,21 @@ impl Folder {
 }
 
 impl Seen {
-    fn absorb(&mut self, event: &Value) {
-        let text = |name: &str| event[name].as_str().map(str::to_owned);
-        match event["event"].as_str().unwrap_or_default() {
-            "started" => self.has_finished = false,
-            "resumed" => self.has_resumed = true,
-            "checkpoint" => {
+    fn absorb(&mut self, event: Event) {
+        match event {
+            Event::Started(_) => self.has_finished = false,
+            Event::Resumed { .. } => self.has_resumed = true,
+            Event::Checkpoint(saved) => {
                 self.checkpoints += 1;
-                self.modes.extend(text("mode"));
+                self.modes.insert(saved.mode);
             }
-            "refused" => self.refusal = Some(text("message").unwrap_or_default()),
-            "warning" => self.warning = text("message"),
-            "ended" => {
-                self.has_stopped |= event["status"] == 75;
-                self.has_finished = event["status"] == 0;
+            Event::Refused { message } => self.refusal = Some(message.unwrap_or_default()),
+            Event::Warning { message, .. } => self.warning = Some(message),
+            Event::Ended(ended) => {
+                self.has_stopped |= ended.outcome.state() == State::Stopped;
+                self.has_finished = ended.outcome.state() == State::Finished;
             }
             _ => {}
         }
     }
-}
-
-/// Adds the whole lines after `offset`, and moves that on.
-fn read_events(path: &Path, offset: &mut u64, events: &mut Vec<Value>) -> io::Result<()> {
-    let length = path.metadata()?.len();
-    if length == *offset {
-        return Ok(());
-    } else if length < *offset {
-        // A full log has been set aside.
-        *offset = 0;
-    }
-    let (mut file, mut line) = (BufReader::new(File::open(path)?), Vec::new());
-    file.seek(SeekFrom::Start(*offset))?;
-    while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-        *offset += line.len() as u64;
-        events.extend(serde_json::from_slice(&line).ok());
-        line.clear();
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use rt_control::{State, Status, logs};
+use rt_control::{State, logs};
 use rt_core::{Bytes, Cores};
 
 use super::Track;
@@ -73,7 +73,7 @@ fn of_run(dir: &Path) -> Result<Vec<Track>, Error> {
     let mut jobs: BTreeMap<String, Vec<(Duration, f64, f64)>> = BTreeMap::new();
     let name = dir.to_string_lossy();
     let mut before: Option<(f64, Option<f64>)> = None;
-    let read = logs::samples(dir, u64::MAX, |_, sample: Status| {
+    let read = logs::samples(dir, u64::MAX, |sample| {
         let Some(elapsed) = sample.elapsed_s else { return };
         // The clock and the counter start again with each run.
         let earlier = before.filter(|it| it.0 <= elapsed);
@@ -88,11 +88,11 @@ fn of_run(dir: &Path) -> Result<Vec<Track>, Error> {
                 jobs.entry(name.to_owned()).or_default().push((interval, cores, bytes as f64));
             }
         };
-        for job in sample.jobs.iter().filter(|job| job.state == State::Running) {
+        for job in sample.jobs().iter().filter(|job| job.state == State::Running) {
             add(&job.name, job.cpu_cores, job.resident_bytes);
         }
         let used = sample.cpu_s.zip(earlier.and_then(|it| it.1)).map(|(now, then)| now - then);
-        let cores = used.filter(|_| sample.jobs.is_empty()).map(|it| it / interval.as_secs_f64());
+        let cores = used.filter(|_| sample.jobs().is_empty()).map(|it| it / interval.as_secs_f64());
         add(name.trim_end_matches('/'), cores, sample.resident_bytes);
     });
     read.map_err(|error| Error::new(error, "leave that run out"))?;

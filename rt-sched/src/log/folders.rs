@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use rt_control::{Kind, State, Status, logs};
+use rt_control::{Event, Kind, State, Status, logs};
 
 use super::tally::{Entry, Row, Tally};
 use crate::input::{Error, find_runs};
@@ -49,11 +49,11 @@ struct Run {
 fn jobs(dir: &Path, queued: &mut HashMap<PathBuf, f64>) -> Result<Vec<Row>, rt_control::Error> {
     let (mut runs, mut status, mut asked) =
         (Vec::<Run>::new(), Status::default(), queued.remove(dir));
-    logs::events(dir, |event| {
-        status.absorb(&event);
-        let now = event.time.seconds();
-        match (event.kind(), runs.last_mut()) {
-            ("started", _) => {
+    logs::events(dir, |entry| {
+        status.absorb(&entry);
+        let now = entry.time.seconds();
+        match (entry.event, runs.last_mut()) {
+            (Event::Started(_), _) => {
                 runs.push(Run {
                     asked: asked.take().unwrap_or(now).min(now),
                     start: now,
@@ -61,12 +61,14 @@ fn jobs(dir: &Path, queued: &mut HashMap<PathBuf, f64>) -> Result<Vec<Row>, rt_c
                     ..Run::default()
                 });
             }
-            ("decision", _) => {
-                if let Some(job) = event.text("job") {
+            (Event::Decision { job, .. }, _) => {
+                if let Some(job) = job {
                     queued.entry(dir.join("jobs").join(job)).or_insert(now);
                 }
             }
-            ("ended", Some(run)) => (run.end, run.is_last) = (now, status.state != State::Stopped),
+            (Event::Ended(_), Some(run)) => {
+                (run.end, run.is_last) = (now, status.state != State::Stopped)
+            }
             (_, Some(run)) if status.state == State::Running => run.end = now,
             _ => {}
         }
@@ -74,7 +76,8 @@ fn jobs(dir: &Path, queued: &mut HashMap<PathBuf, f64>) -> Result<Vec<Row>, rt_c
     if status.kind == Kind::Supervisor {
         return Ok(Vec::new());
     }
-    logs::samples(dir, u64::MAX, |time, sample| {
+    logs::samples(dir, u64::MAX, |sample| {
+        let time = sample.time;
         let started = runs.partition_point(|run| run.start <= time.seconds());
         if let Some(run) = runs[..started].last_mut() {
             run.end = run.end.max(time.seconds());

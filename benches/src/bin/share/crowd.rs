@@ -37,10 +37,10 @@ pub(crate) fn between(start: &[Status], end: &[Status]) -> Vec<Use> {
         };
         let mib = |bytes: Option<u64>| bytes.unwrap_or(0) as f64 / f64::from(1 << 20);
         Use {
-            rate: rise(|it| it.done) / rise(|it| it.elapsed_s),
-            cores: rise(|it| it.cpu_s) / rise(|it| it.elapsed_s),
-            resident: mib(end.resident_bytes),
-            heap: mib(end.heap_bytes),
+            rate: rise(|it| it.progress.done) / rise(|it| it.elapsed_s),
+            cores: rise(|it| it.usage.cpu_s) / rise(|it| it.elapsed_s),
+            resident: mib(end.usage.resident_bytes),
+            heap: mib(end.usage.heap_bytes),
         }
     };
     start.iter().zip(end).map(of).collect()
@@ -135,7 +135,7 @@ impl Crowd {
                 if let Ok(Some(mut client)) = Client::of_folder(&self.job_folder(index))
                     && let Ok(status) = client.ask(&Request::Status, PATIENCE)
                     && status.kind == rt_control::Kind::Linked
-                    && status.done > Some(0.0)
+                    && status.progress.done > Some(0.0)
                 {
                     break client;
                 }
@@ -177,7 +177,7 @@ impl Crowd {
         for _ in 0..20 {
             sleep(0.5);
             let after = self.read();
-            let size = |status: &Status| status.heap_bytes.unwrap_or(0);
+            let size = |status: &Status| status.usage.heap_bytes.unwrap_or(0);
             if before.iter().zip(&after).all(|(old, new)| size(new) <= size(old) * 51 / 50) {
                 break;
             }

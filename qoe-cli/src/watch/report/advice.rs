@@ -152,7 +152,8 @@ impl Advice {
             let (last, rate) = (points.last()?, mean(points, |it| it.rate).filter(|it| *it > 0.0)?);
             let whole = last.total? / rate;
             let rest = (last.total? - last.done?).max(0.0) / rate + runs.last()?.lost_s;
-            match history.status.checkpoint.filter(|_| history.status.kind == Kind::Linked) {
+            match history.status.checkpoints.newest.filter(|_| history.status.kind == Kind::Linked)
+            {
                 Some(_) => (
                     rest,
                     format!(

@@ -5,8 +5,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use rt_control::logs::{self, Event};
-use rt_control::{Error, Kind, State, Status, Time};
+use rt_control::event::{Problem, Started};
+use rt_control::{
+    Entry, Error, Event, JobSample, Kind, Sample, State, Status, Time, WorkUnit, logs,
+};
 use serde::Serialize;
 
 use crate::watch::words;
@@ -101,19 +103,17 @@ impl History {
             Self { status, command: None, runs, points, saves, remarks, members, unit_since };
         let mut told = Status::default();
         let mut unit = None;
-        logs::events(dir, |event| {
-            told.absorb(&event);
-            if told.unit.is_some()
-                && unit.replace(told.unit.clone()).is_some_and(|it| it != told.unit)
+        logs::events(dir, |entry| {
+            told.absorb(&entry);
+            if let Event::ProgressSource { source } = entry.event
+                && unit.replace(source).is_some_and(|before| before != source)
             {
-                history.unit_since = event.time;
+                history.unit_since = entry.time;
             }
-            history.note(&event, &told);
+            history.note(entry, &told);
         })?;
         let (mut before, mut names) = (None, HashMap::new());
-        logs::samples(dir, u64::MAX, |time, sample| {
-            history.sample(time, sample, &mut before, &mut names);
-        })?;
+        logs::samples(dir, u64::MAX, |sample| history.sample(sample, &mut before, &mut names))?;
         // Samples have only the jobs that run, and so miss how each has ended.
         for job in history.status.jobs.iter().filter(|job| job.state.has_ended()) {
             if let Some(&index) = names.get(&job.name) {
@@ -154,89 +154,73 @@ impl History {
         at
     }
 
-    fn note(&mut self, event: &Event, told: &Status) {
+    /// `told` is what the events up to this one add up to.
+    fn note(&mut self, Entry { time, event }: Entry, told: &Status) {
         // The start of the oldest run may have left the logs.
-        if event.kind() == "started" || self.runs.is_empty() {
-            let (started, host) = (event.time, told.host.clone());
-            self.runs.push(Run { started, host, state: State::Killed, ..Run::default() });
-            let arguments = event.fields["problem"]["arguments"].as_array().into_iter().flatten();
-            let arguments = arguments.filter_map(|argument| argument.as_str().map(str::to_owned));
-            let parameters =
-                event.fields["problem"]["parameters"].as_object().into_iter().flatten();
-            let parameters =
-                parameters.filter_map(|(name, it)| Some(format!("{name}={}", it.as_str()?)));
-            let all = told.program.iter().cloned().chain(arguments).chain(parameters);
-            self.command = Some(Vec::from_iter(all).join(" ")).filter(|text| !text.is_empty());
+        if matches!(event, Event::Started(_)) || self.runs.is_empty() {
+            let host = told.identity.host.clone();
+            self.runs.push(Run { started: time, host, state: State::Killed, ..Run::default() });
         }
         let run = self.runs.len() - 1;
-        let at = self.place(run, event.time);
-        let number = |name| event.number(name).unwrap_or(0.0);
-        let pace = |name| words::pace(told.unit.as_deref(), number(name));
-        let remark = match event.kind() {
-            "resumed" => return self.runs[run].resumed_from = event.fields["generation"].as_u64(),
-            "ended" => {
+        let at = self.place(run, time);
+        match event {
+            Event::Started(started) => self.command = command(started),
+            Event::Resumed { generation, .. } => self.runs[run].resumed_from = Some(generation),
+            Event::Ended(ended) => {
                 let run = &mut self.runs[run];
-                (run.state, run.exit_status) = (told.state, told.exit_status);
-                return run.message = told.message.clone();
+                run.state = ended.outcome.state();
+                run.exit_status = Some(ended.status);
+                run.message = ended.message;
             }
-            "checkpoint" => {
-                let (generation, bytes) = (number("generation") as u64, number("bytes") as u64);
-                let (pause_s, durable_after_s) = (number("pause_s"), number("durable_after_s"));
-                return self.saves.push(Save {
-                    run,
-                    at,
-                    generation,
-                    bytes,
-                    pause_s,
-                    durable_after_s,
-                });
+            Event::Checkpoint(saved) => self.saves.push(Save {
+                run,
+                at,
+                generation: saved.generation,
+                bytes: saved.bytes.unwrap_or(0),
+                pause_s: saved.pause_s.unwrap_or(0.0),
+                durable_after_s: saved.durable_after_s.unwrap_or(0.0),
+            }),
+            other => {
+                if let Some((topic, text)) = remark(other, told.progress.unit) {
+                    self.remarks.push(Remark { run, at, time, topic, text });
+                }
             }
-            "warning" => event.text("message").map(|text| (Topic::Warning, text.to_owned())),
-            "stall" => Some((
-                Topic::Warning,
-                format!("stalled, with no progress for {}", words::time(number("idle_s"))),
-            )),
-            "recovery" => Some((
-                Topic::Pace,
-                format!("making progress again after {}", words::time(number("idle_s"))),
-            )),
-            "phase_change" => Some((
-                Topic::Pace,
-                format!("the pace has changed from {} to {}", pace("from_per_s"), pace("to_per_s")),
-            )),
-            _ => event.decision().map(|text| (Topic::Decision, text)),
-        };
-        self.remarks.extend(remark.map(|(topic, text)| Remark {
-            run,
-            at,
-            time: event.time,
-            topic,
-            text,
-        }));
+        }
     }
 
     fn sample(
         &mut self,
-        time: Time,
-        mut sample: Status,
-        before: &mut Option<(usize, f64, Status)>,
+        sample: Sample,
+        before: &mut Option<(usize, f64, Sample)>,
         names: &mut HashMap<String, usize>,
     ) {
+        let time = sample.time;
         let Some(run) = self.runs.partition_point(|run| run.started <= time).checked_sub(1) else {
             return;
         };
         let at = self.place(run, time);
-        let jobs = std::mem::take(&mut sample.jobs);
+        let jobs = Vec::from_iter(sample.jobs().iter().map(JobSample::status));
         let earlier = before.as_ref().filter(|(earlier, ..)| *earlier == run);
         let interval = earlier.map_or(0.0, |(_, then, _)| (at - then).max(0.0));
-        let pace = |counter: fn(&Status) -> Option<f64>| {
+        let pace = |counter| {
             let (.., earlier) = earlier?;
-            let time = sample.elapsed_s? - earlier.elapsed_s?;
-            let pace = (counter(&sample)? - counter(earlier)?) / time;
-            (time >= SHORTEST_INTERVAL_S && pace >= 0.0 && pace.is_finite()).then_some(pace)
+            let is_long_enough = sample.elapsed_s? - earlier.elapsed_s? >= SHORTEST_INTERVAL_S;
+            let pace = sample.pace(earlier, counter)?;
+            (is_long_enough && pace >= 0.0 && pace.is_finite()).then_some(pace)
         };
-        let mut point = Point { run, at, interval, ..figures(&sample) };
-        (point.rate, point.cpu) = (pace(|it| it.done), pace(|it| it.cpu_s));
+        let mut point = Point {
+            run,
+            at,
+            interval,
+            done: sample.done,
+            total: sample.total,
+            rate: pace(|it| it.done),
+            cpu: pace(|it| it.cpu_s),
+            cpu_limit: sample.cpu_limit_cores,
+            memory: size(sample.resident_bytes),
+            memory_limit: size(sample.memory_limit_bytes),
+            heap: size(sample.heap_bytes),
+        };
         if time < self.unit_since {
             (point.done, point.total, point.rate) = (None, None, None);
         }
@@ -286,19 +270,46 @@ impl History {
     }
 }
 
-fn figures(status: &Status) -> Point {
-    let ((cpu, cpu_limit), (memory, memory_limit)) = (words::cpu(status), words::memory(status));
-    let given = status.allocation.and_then(|it| it.cpu_cores).filter(|_| cpu_limit.is_some());
-    let size = |bytes: Option<u64>| bytes.map(|bytes| bytes as f64);
+/// The program and its arguments.
+fn command(started: Started) -> Option<String> {
+    let Problem { arguments, parameters, .. } = started.problem.unwrap_or_default();
+    let parameters = parameters.iter().map(|(name, value)| format!("{name}={value}"));
+    let words = started.program.into_iter().chain(arguments).chain(parameters);
+    Some(Vec::from_iter(words).join(" ")).filter(|text| !text.is_empty())
+}
+
+fn remark(event: Event, unit: Option<WorkUnit>) -> Option<(Topic, String)> {
+    Some(match event {
+        Event::Warning { message, .. } => (Topic::Warning, message),
+        Event::Stall { idle_s } => {
+            (Topic::Warning, format!("stalled, with no progress for {}", words::time(idle_s)))
+        }
+        Event::Recovery { idle_s } => {
+            (Topic::Pace, format!("making progress again after {}", words::time(idle_s)))
+        }
+        Event::PhaseChange { from_per_s, to_per_s } => {
+            let [from, to] = [from_per_s, to_per_s].map(|pace| words::pace(unit, pace));
+            (Topic::Pace, format!("the pace has changed from {from} to {to}"))
+        }
+        other => (Topic::Decision, other.decision()?),
+    })
+}
+
+fn size(bytes: Option<u64>) -> Option<f64> {
+    bytes.map(|bytes| bytes as f64)
+}
+
+/// Those of a supervisor's job, whose limits are its allocation.
+fn figures(job: &Status) -> Point {
+    let ((cpu, cpu_limit), (memory, memory_limit)) = (words::cpu(job), words::memory(job));
     Point {
-        done: status.done,
-        total: status.total,
-        rate: status.rate_per_s,
+        done: job.progress.done,
+        total: job.progress.total,
+        rate: job.progress.rate_per_s,
         cpu,
-        cpu_limit: given.or(cpu_limit),
+        cpu_limit,
         memory: size(memory),
         memory_limit: size(memory_limit),
-        heap: size(status.heap_bytes),
         ..Point::default()
     }
 }

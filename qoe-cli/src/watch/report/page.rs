@@ -14,7 +14,7 @@ const ROWS: usize = 200;
 pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: Time) -> String {
     let status = &history.status;
     let (name, state) = (escape(&status.name), words::state(status));
-    let about = [history.command.as_deref(), status.dir.as_deref()].into_iter().flatten();
+    let about = [history.command.as_deref(), status.identity.dir.as_deref()].into_iter().flatten();
     let about =
         String::from_iter(about.map(|text| format!("<p><code>{}</code></p>", escape(text))));
     let axis = match history.runs.len() {
@@ -51,18 +51,19 @@ fn or_unknown(text: Option<String>) -> String {
 
 fn tiles(history: &History, totals: &Totals) -> String {
     let status = &history.status;
-    let unit = status.unit.as_deref();
-    let progress = words::progress(status).filter(|_| status.done > Some(0.0)).map(|progress| {
-        let share = status.done.zip(status.total);
-        let share = share.map(|(done, total)| {
-            format!("{} of {}", words::work(unit, done), words::work(unit, total))
+    let unit = status.progress.unit;
+    let progress =
+        words::progress(status).filter(|_| status.progress.done > Some(0.0)).map(|progress| {
+            let share = status.progress.done.zip(status.progress.total);
+            let share = share.map(|(done, total)| {
+                format!("{} of {}", words::work(unit, done), words::work(unit, total))
+            });
+            tile(
+                "progress",
+                &progress,
+                &words::eta(status).map(|eta| eta + " left").or(share).unwrap_or_default(),
+            )
         });
-        tile(
-            "progress",
-            &progress,
-            &words::eta(status).map(|eta| eta + " left").or(share).unwrap_or_default(),
-        )
-    });
     let jobs = history.is_supervisor().then(|| {
         let count = history.members.len().max(status.jobs.len());
         tile("jobs", &count.to_string(), &words::census(&status.jobs))

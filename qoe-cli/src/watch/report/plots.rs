@@ -1,5 +1,7 @@
 //! Chooses what the page plots, for a job and for a supervisor. Pure.
 
+use rt_control::WorkUnit;
+
 use super::history::{History, Member, Point, Remark, Save, Topic};
 use super::series::Summary;
 use super::{brief, clock};
@@ -54,10 +56,10 @@ fn of_job(history: &History, frame: &Frame<'_>) -> String {
     let of = |look, stroke, summary, part: Part| {
         series(frame, &history.points, look, stroke, summary, part)
     };
-    let unit = history.status.unit.as_deref();
+    let unit = history.status.progress.unit;
     let (work, pace) =
         (|amount| words::work(unit, amount), |rate| words::pace(unit, rate).replace(".0/", "/"));
-    let is_io = unit == Some("io_bytes");
+    let is_io = unit == Some(WorkUnit::IoBytes);
     let progress = match history.points.last().and_then(share) {
         Some(_) => Chart {
             title: "Progress",
@@ -98,7 +100,8 @@ fn of_job(history: &History, frame: &Frame<'_>) -> String {
         ],
     };
     // Work that is counted in CPU time says nothing that the plot of CPU does not.
-    let has_work = unit != Some("cpu_s") && history.points.iter().any(|it| it.done > Some(0.0));
+    let has_work =
+        unit != Some(WorkUnit::CpuSeconds) && history.points.iter().any(|it| it.done > Some(0.0));
     let charts = [progress, rate, cpu, memory].into_iter().skip(if has_work { 0 } else { 2 });
     charts.map(|chart| chart.draw(frame)).collect()
 }

@@ -94,8 +94,8 @@ impl Column {
                     used.zip(limit).is_some_and(|(a, b)| a as f64 > b as f64 * NEAR_LIMIT);
                 gauge((used, limit), short_size, is_near).unwrap_or(figure(None))
             }
-            Self::Saved if job.checkpoint_failure.is_some() => "failed".red().bold().into(),
-            Self::Saved => figure(job.checkpoint.map(|newest| short_age(newest.time, now))),
+            Self::Saved if job.checkpoints.failure.is_some() => "failed".red().bold().into(),
+            Self::Saved => figure(job.checkpoints.newest.map(|newest| short_age(newest.time, now))),
             Self::Remark => printable(words::remark(job).unwrap_or_default()).into(),
         })
     }
@@ -178,10 +178,9 @@ fn summary(frame: &mut Frame<'_>, view: &View, area: Rect) {
     }
     let cpu = jobs().filter_map(|job| words::cpu(job).0).fold(0.0, |sum, it| sum + it);
     let memory = jobs().filter_map(|job| words::memory(job).0).fold(0, u64::saturating_add);
-    let host = view
-        .host
-        .as_deref()
-        .filter(|host| jobs().all(|job| job.host.as_deref().is_none_or(|own| own == *host)));
+    let host = view.host.as_deref().filter(|host| {
+        jobs().all(|job| job.identity.host.as_deref().is_none_or(|own| own == *host))
+    });
     let right = Line::from(vec![
         "cpu ".dim(),
         words::cores(cpu).into(),

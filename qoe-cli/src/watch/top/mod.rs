@@ -82,10 +82,10 @@ fn of_terminal(error: io::Error) -> Failure {
 
 fn look(named: &[Status]) -> Look {
     let again = |first: &Status| {
-        let dir = first.dir.as_deref().unwrap_or_default();
+        let dir = first.identity.dir.as_deref().unwrap_or_default();
         Target::of_folder(dir.as_ref()).map(|target| target.status).unwrap_or_else(|error| {
             let mut lost = Status::default();
-            (lost.name, lost.dir) = (first.name.clone(), first.dir.clone());
+            (lost.name, lost.identity.dir) = (first.name.clone(), first.identity.dir.clone());
             (lost.state, lost.message) = (State::Unknown, Some(error.to_string()));
             lost
         })

@@ -87,7 +87,8 @@ impl View {
 
     /// The selection stays with its job.
     pub(super) fn update(&mut self, mut all: Vec<Status>) {
-        let chosen = self.row(self.selected).map(|(job, _)| (job.name.clone(), job.dir.clone()));
+        let chosen =
+            self.row(self.selected).map(|(job, _)| (job.name.clone(), job.identity.dir.clone()));
         self.order.sort(&mut all);
         all.iter_mut().for_each(|status| self.order.sort(&mut status.jobs));
         let family = |(top, status): (usize, &Status)| {
@@ -96,7 +97,7 @@ impl View {
         self.places = all.iter().enumerate().flat_map(family).collect();
         self.all = Some(all);
         let place = chosen.and_then(|(name, dir)| {
-            self.rows().position(|(job, _)| job.name == name && job.dir == dir)
+            self.rows().position(|(job, _)| job.name == name && job.identity.dir == dir)
         });
         self.select(place.unwrap_or(self.selected));
     }

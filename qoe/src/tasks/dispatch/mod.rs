@@ -9,6 +9,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rt_control::Event;
+use rt_control::event::TaskDecision;
 use rt_core::Moment;
 use rt_policy::TasksPolicy;
 
@@ -18,7 +20,6 @@ use super::lane::{Lane, Phase};
 use super::pool::{HERE, Habits, Mail, Pool};
 use super::steering::Choice;
 use super::wire::{Order, Reply};
-use crate::journal::{Event, TaskEvent};
 use crate::{Runtime, Workers};
 
 /// The longest time between two safe points.
@@ -121,11 +122,11 @@ impl<'a> Dispatch<'a> {
     pub(super) fn sum_up(&self) {
         let busy = self.pool.lanes.iter().filter(|lane| lane.finished > 0);
         let finished =
-            BTreeMap::from_iter(busy.map(|lane| (lane.node.name.as_str(), lane.finished)));
+            BTreeMap::from_iter(busy.map(|lane| (lane.node.name.clone(), lane.finished)));
         let (tasks, nodes) = (finished.values().sum::<usize>(), finished.len());
         let reason =
             format!("this run has finished {} on {}", count(tasks, "task"), count(nodes, "node"));
-        self.record(TaskEvent { finished, ..self.event("done", &reason) });
+        self.record(TaskDecision { finished, ..self.event("done", &reason) });
     }
 
     /// This machine is filled first. Suspects come here only when no worker can be had, since the
@@ -227,19 +228,13 @@ impl<'a> Dispatch<'a> {
         Moment::ORIGIN + self.pool.origin.elapsed()
     }
 
-    fn event<'e>(&self, action: &'static str, reason: &'e str) -> TaskEvent<'e> {
-        TaskEvent {
-            task: self.task,
-            action,
-            reason,
-            node: None,
-            roi: None,
-            finished: BTreeMap::new(),
-        }
+    fn event(&self, action: &str, reason: &str) -> TaskDecision {
+        let [task, action, reason] = [self.task, action, reason].map(str::to_owned);
+        TaskDecision { task, action, reason, ..TaskDecision::default() }
     }
 
-    fn record(&self, event: TaskEvent<'_>) {
-        self.runtime.ties.journal.record(&Event::Tasks(event));
+    fn record(&self, event: TaskDecision) {
+        self.runtime.ties.journal.record(Event::Tasks(event));
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rt_control::event::TaskDecision;
 use rt_policy::RoiPolicy;
 use rt_sched::placement::Stretch;
 use rt_sched::placement::roi::{Form, Rule};
 
 use super::{Dispatch, count};
-use crate::journal::TaskEvent;
 use crate::tasks::Error;
 use crate::tasks::gauge::LONGEST_GAP;
 use crate::tasks::lane::{End, Lane, Phase, TRIES};
@@ -122,7 +122,7 @@ impl Dispatch<'_> {
         }
         self.pool.granted += growth.nodes.min(spare);
         let action = if growth.nodes > 0 { "grow" } else { "hold" };
-        self.record(TaskEvent { roi: growth.roi, ..self.event(action, &growth.reason) });
+        self.record(TaskDecision { roi: growth.roi, ..self.event(action, &growth.reason) });
         if growth.nodes == 0 {
             self.runtime.ties.journal.warn(format_args!(
                 "{} of the job left idle: {}; `tasks.roi` in the policy decides this",
@@ -242,8 +242,8 @@ impl Dispatch<'_> {
 
     fn tell_of(&self, at: usize, action: &'static str, reason: &str) {
         let node = self.pool.lanes[at].node.name.as_str();
-        self.record(TaskEvent {
-            node: Some(node),
+        self.record(TaskDecision {
+            node: Some(node.to_owned()),
             ..self.event(action, &format!("on {node}, {reason}"))
         });
     }

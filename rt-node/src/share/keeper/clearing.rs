@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use rt_screen::Screen;
+use rt_control::Screen;
 
 use crate::Job;
 use crate::share::link::Ticket;

@@ -15,10 +15,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use rt_control::{Allocation, Interest, Request};
+use rt_control::Screen;
+use rt_control::{Allocation, Controlled, Interest, Request};
 use rt_host::cgroup::{self, Cgroups, Control};
 use rt_policy::share::{JobPolicy, JobSpec};
-use rt_screen::Screen;
 use serde::{Deserialize, Serialize};
 
 use self::program::Program;
@@ -27,8 +27,8 @@ use super::link::{Call, Link, Reading, Ticket, Wish, cut};
 use super::record::{Outcome, Record};
 use super::tree;
 use crate::stored;
-use crate::wait::wait;
 use crate::{Error, Job, Launch, Relay, Update};
+use rt_control::wait;
 
 /// The variable that holds a keeper's [`Brief`], as JSON.
 pub(super) const VARIABLE: &str = "QOE_KEEPER";

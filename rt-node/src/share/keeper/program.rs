@@ -5,7 +5,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rt_control::{Allocation, Client, Error, Note, Request, State, Status};
+use rt_control::{
+    Allocation, Checkpoints, Client, Error, Identity, Note, Request, State, Status, Usage,
+};
 
 use crate::share::link::{Reading, cut};
 
@@ -68,8 +70,8 @@ impl Program {
         }
         let (mut status, is_silent) = (last.clone(), heard.elapsed() >= SILENCE);
         if is_silent {
-            (status.state, status.rate_per_s, status.eta_s) = (State::Silent, None, None);
-            status.cpu_cores = None;
+            status.state = State::Silent;
+            status.forget_pace();
         }
         Some(Reading { status, is_stale: !is_silent })
     }
@@ -77,19 +79,21 @@ impl Program {
 
 /// What a supervisor needs of a status, in a bounded size.
 pub(super) fn essentials(all: &Status) -> Status {
-    let mut kept = Status::default();
-    (kept.kind, kept.state, kept.can_save, kept.process) =
-        (all.kind, all.state, all.can_save, all.process);
-    (kept.elapsed_s, kept.done, kept.total) = (all.elapsed_s, all.done, all.total);
-    (kept.rate_per_s, kept.eta_s, kept.phase_changes) =
-        (all.rate_per_s, all.eta_s, all.phase_changes);
-    (kept.cpu_s, kept.cpu_cores, kept.cpu_limit_cores) =
-        (all.cpu_s, all.cpu_cores, all.cpu_limit_cores);
-    (kept.resident_bytes, kept.memory_limit_bytes) = (all.resident_bytes, all.memory_limit_bytes);
-    (kept.heap_bytes, kept.heap_live_bytes) = (all.heap_bytes, all.heap_live_bytes);
-    (kept.heap_max_bytes, kept.checkpoint) = (all.heap_max_bytes, all.checkpoint);
-    (kept.program, kept.unit) = (all.program.as_deref().map(cut), all.unit.as_deref().map(cut));
-    kept.settings = all.settings.iter().take(4).map(|setting| cut(setting)).collect();
-    kept.warning = all.warning.as_ref().map(|note| Note::new(note.time, cut(&note.text)));
-    kept
+    let identity = Identity {
+        program: all.identity.program.as_deref().map(cut),
+        process: all.identity.process,
+        ..Identity::default()
+    };
+    Status {
+        kind: all.kind,
+        state: all.state,
+        identity,
+        elapsed_s: all.elapsed_s,
+        progress: all.progress.clone(),
+        usage: Usage { domains: Vec::new(), ..all.usage },
+        checkpoints: Checkpoints { failure: None, ..all.checkpoints },
+        settings: all.settings.iter().take(4).map(|setting| cut(setting)).collect(),
+        warning: all.warning.as_ref().map(|note| Note::new(note.time, cut(&note.text))),
+        ..Status::default()
+    }
 }

@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rt_control::State;
-use rt_control::logs::LogFile;
-use rt_screen::Screen;
-use serde_json::json;
+use rt_control::Screen;
+use rt_control::{Ended, State, logs};
 
 use super::gain::Gain;
 use super::placement;
@@ -36,7 +34,10 @@ impl Books {
     pub(super) fn show(&self, update: &Update) {
         // No progress is shown, and the last line says why the job was stopped.
         let is_news = |event: &&Event| {
-            !matches!(event, Event::ProgressSource { .. } | Event::Ended { stopped: true, .. })
+            !matches!(
+                event,
+                Event::ProgressSource { .. } | Event::Ended(Ended { stopped: Some(true), .. })
+            )
         };
         let lines = update.events.iter().filter(is_news).filter_map(Event::line);
         lines.for_each(|line| self.screen.line(&line));
@@ -46,13 +47,8 @@ impl Books {
     pub(super) fn tell(&self, reason: &str) {
         let Record { job, restarts, .. } = &self.record;
         self.screen.line(&format!("job {job}: {reason}"));
-        let mut log = LogFile::new(&self.dir, "events");
-        if log.path().exists() {
-            // The output has it too.
-            _ = log.append(
-                &json!({"event": "slurm", "id": job, "restarts": restarts, "reason": reason}),
-            );
-        }
+        let (id, reason) = (job.clone(), reason.to_owned());
+        logs::add_afterwards(&self.dir, Event::Slurm { id, restarts: *restarts, reason });
     }
 
     pub(super) fn is_superseded(&self) -> bool {
@@ -146,18 +142,22 @@ impl Watch<'_> {
         books.show(&last);
         let (has_gained, program) = Gain::of(&books.dir, &mut books.record);
         let (was_linked, program) = (program.is_some(), program.unwrap_or_default());
-        let has_saved = program.state == State::Stopped;
-        let said = program.message.as_deref().and_then(|it| it.lines().next());
+        let has_saved = program.status.state == State::Stopped;
+        let said = program.status.message.as_deref().and_then(|it| it.lines().next());
         let outcome = Outcome {
             status: if has_saved { SAVED } else { ending.status },
             was_linked,
-            is_vouched_for: program.state == State::Finished && program.process == Some(first),
+            is_vouched_for: program.status.state == State::Finished
+                && program.status.identity.process == Some(first),
             has_gained,
-            saved: program.checkpoint.filter(|_| has_saved).map(|newest| newest.generation),
-            reason: said
-                .and_then(|it| it.strip_prefix("stopped because ")?.rsplit_once("; "))
-                .map(|it| it.0.to_owned()),
-            failure: said.filter(|_| program.state == State::Failed).map(str::to_owned),
+            saved: program
+                .status
+                .checkpoints
+                .newest
+                .filter(|_| has_saved)
+                .map(|newest| newest.generation),
+            reason: program.cause.clone(),
+            failure: said.filter(|_| program.status.state == State::Failed).map(str::to_owned),
         };
         books.record.stop_s = took.filter(|_| has_saved).or(books.record.stop_s);
         books.record.is_moved_by_rule &= destination.is_some();

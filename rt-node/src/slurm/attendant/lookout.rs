@@ -5,7 +5,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -44,9 +44,9 @@ impl Lookout {
         let (signals, flags) =
             (SigSet::from(WARNING), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC);
         let warnings = signals.thread_block().and_then(|()| SignalFd::with_flags(&signals, flags));
-        // Since 23.02, which spares the controller a question from every job that starts.
-        let end = std::env::var("SLURM_JOB_END_TIME").ok().and_then(|end| end.parse::<u32>().ok());
-        let left = end.map(|end| rt_control::Time::at(end.into()).since(rt_control::Time::now()));
+        // Where Slurm tells it, the controller is spared a question from every job that starts.
+        let left =
+            rt_host::slurm::end_time().and_then(|end| end.duration_since(SystemTime::now()).ok());
         let left = left.filter(|left| !left.is_zero());
         Ok(Self {
             job: job.to_owned(),

@@ -33,11 +33,11 @@ pub(super) fn seconds(seconds: f64) -> Duration {
 impl Cost {
     /// Takes in the `status` of a program that is one of so many `ranks`.
     pub(super) fn observe(&mut self, now: Duration, status: &Status, ranks: u32) {
-        let save = status.checkpoint.and_then(|newest| newest.durable_after_s).map(seconds);
+        let save = status.checkpoints.newest.and_then(|newest| newest.durable_after_s).map(seconds);
         self.measured = self.measured.max(save);
-        let bytes = status.resident_bytes.unwrap_or(0) as f64 * f64::from(ranks);
+        let bytes = status.usage.resident_bytes.unwrap_or(0) as f64 * f64::from(ranks);
         self.guessed = self.guessed.max(seconds(bytes / GUESSED_PACE));
-        let done = status.done.unwrap_or(0.0);
+        let done = status.progress.done.unwrap_or(0.0);
         match &mut self.still {
             Some((same, _, last)) if *same == done => *last = now,
             still => {
@@ -72,18 +72,18 @@ mod tests {
         let (mut cost, mut status, time) =
             (Cost::default(), Status::default(), Duration::from_secs);
         assert_eq!([60, 86_400].map(|limit| cost.margin(time(limit))), [10, 300].map(time));
-        status.resident_bytes = Some(500 << 20);
+        status.usage.resident_bytes = Some(500 << 20);
         cost.observe(time(0), &status, 2);
         assert_eq!(cost.need(), time(60));
-        status.checkpoint.get_or_insert_default().durable_after_s = Some(4.0);
+        status.checkpoints.newest.get_or_insert_default().durable_after_s = Some(4.0);
         for (now, done) in [(100, 0.0), (102, 1.0), (150, 1.0), (152, 2.0)] {
-            status.done = Some(done);
+            status.progress.done = Some(done);
             cost.observe(time(now), &status, 2);
         }
         assert_eq!(cost.margin(time(3600)), time(3 * 4 + 48 + 36));
         cost.last_stop = time(200);
         assert_eq!((cost.need(), cost.margin(time(400))), (time(300), time(200)));
-        status.checkpoint.get_or_insert_default().durable_after_s = Some(f64::MAX);
+        status.checkpoints.newest.get_or_insert_default().durable_after_s = Some(f64::MAX);
         cost.observe(time(153), &status, u32::MAX);
         assert_eq!(cost.margin(time(400)), time(200));
     }

@@ -19,9 +19,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
-use rt_control::{Mailbox, Note, SlurmJob, Time};
+use rt_control::Screen;
+use rt_control::{Mailbox, Note, Time};
 use rt_host::cgroup::Cgroups;
-use rt_screen::Screen;
 
 use self::conclusion::Books;
 use self::gain::Gain;
@@ -67,9 +67,8 @@ impl Attendant {
     /// Outside a Slurm job, and if the folder cannot be used or is another job's.
     pub fn run(mut self) -> Result<u8, Error> {
         let outside = "only a batch script from `qoe submit` starts an attendant";
-        let id = SlurmJob::own_id().ok_or(Error::invalid(outside))?;
-        let restarts = env::var("SLURM_RESTART_COUNT").ok().and_then(|count| count.parse().ok());
-        let restarts = restarts.unwrap_or(0);
+        let id = rt_host::slurm::job_name().ok_or(Error::invalid(outside))?;
+        let restarts = rt_host::slurm::restarts();
         if let Some((_, index)) = id.split_once('_') {
             self.dir.push(index);
         }
@@ -92,7 +91,7 @@ impl Attendant {
         let over = is_again.then(|| self.take_over(before, &mut books)).flatten();
         let record = &mut books.record;
         (record.restarts, record.started) = (restarts, Time::now());
-        record.nodes = env::var("SLURM_JOB_NODELIST").ok();
+        record.nodes = rt_host::slurm::node_list();
         let status = match over {
             Some((phase, message, status)) => books.close(phase, message, status),
             None => match self.start(&mut books) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rt_control::{Client, Error, Request, Status};
+use rt_control::{Client, Controlled, Error, Migration, Request, Status};
 
 use super::placement;
 use super::verdict::Cause;
@@ -20,15 +20,12 @@ impl Watch<'_> {
     }
 
     fn answer(&mut self, request: Request) -> Result<Status, String> {
-        match &request {
-            Request::Stop { why, .. } => {
-                let why = why.as_deref().unwrap_or("`qoe stop` asked for it");
-                self.stop(Cause::Unwanted(why.to_owned()));
-            }
-            Request::Custom { name, body } if name == Request::MIGRATE => {
-                self.migrate(body["to"].as_str(), body["why"].as_str())?;
-            }
-            _ => return self.ask_program(&request).unwrap_or_else(|| self.job.answer(request)),
+        if let Request::Stop { why, .. } = request {
+            self.stop(Cause::Unwanted(why.unwrap_or_else(|| Request::ASKED_TO_STOP.to_owned())));
+        } else if let Some(Migration { to, why }) = Migration::of(&request) {
+            self.migrate(to.as_deref(), why.as_deref())?;
+        } else {
+            return self.ask_program(&request).unwrap_or_else(|| self.job.answer(request));
         }
         self.job.answer(Request::Status)
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rt_control::{Client, Interest, Mailbox, Request, Time};
-use rt_screen::roughly;
+use rt_control::screen::roughly;
+use rt_control::{Client, Interest, Mailbox, Migration, Request, Time};
 
 use super::Attendant;
 use super::conclusion::Books;
@@ -14,8 +14,8 @@ use super::margin::{Cost, seconds};
 use super::verdict::{Cause, Standing};
 use crate::slurm::record::{Phase, Placement};
 use crate::slurm::tools::Call;
-use crate::wait::wait;
 use crate::{Event, Job, Relay, TICK, Update};
+use rt_control::wait;
 
 /// How often the mailbox is emptied, and a linked program asked how it is doing.
 const ROUND: Duration = Duration::from_secs(2);
@@ -132,7 +132,7 @@ impl<'a> Watch<'a> {
         self.books.show(update);
         for event in &update.events {
             if let Event::Rule { action, reason } = event
-                && action == Request::MIGRATE
+                && action == Migration::NAME
             {
                 _ = self.migrate(None, Some(reason));
             }
@@ -217,7 +217,7 @@ impl<'a> Watch<'a> {
             self.note_other_dirs();
         }
         let Some(Ok(status)) = self.ask_program(&Request::Status) else { return };
-        self.cost.observe(self.start.elapsed(), &status, status.ranks.unwrap_or(1));
+        self.cost.observe(self.start.elapsed(), &status, status.identity.ranks.unwrap_or(1));
         if self.attendant.margin.unwrap_or(self.cost.need()) > QUICK
             && self.stopped.is_none()
             && !self.job.launchers().has_steps

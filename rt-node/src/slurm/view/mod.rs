@@ -144,9 +144,10 @@ fn array(dir: &Path, ticket: &Ticket, queue: &Queue) -> Status {
     let by_weight = [State::Queued, State::Failed, State::Killed, State::Stopped, State::Finished];
     status.state = by_weight.into_iter().find(has).filter(|_| !is_at_work).unwrap_or_default();
     let finished = status.jobs.iter().filter(|task| task.state == State::Finished).count();
-    (status.done, status.total) = (Some(finished as f64), Some(status.jobs.len() as f64));
+    (status.progress.done, status.progress.total) =
+        (Some(finished as f64), Some(status.jobs.len() as f64));
     status.name = ticket.name.clone().unwrap_or(status.name);
-    (status.kind, status.program) = (Kind::Supervisor, Some(ticket.program.clone()));
+    (status.kind, status.identity.program) = (Kind::Supervisor, Some(ticket.program.clone()));
     status.slurm.insert(SlurmJob::new(&ticket.job)).restarts = Some(0);
     status
 }
@@ -188,14 +189,16 @@ fn single(
         Some(own) if is_ours(&own) || own.state != State::Finished => own,
         _ => Status::default(),
     };
-    if status.dir.is_none() {
+    if status.identity.dir.is_none() {
         status.place(dir);
-        (status.kind, status.program) = (Kind::Unknown, ticket.map(|it| it.program.clone()));
+        (status.kind, status.identity.program) =
+            (Kind::Unknown, ticket.map(|it| it.program.clone()));
     }
     if state == State::Queued || !is_current {
-        (status.process, status.host, status.elapsed_s, status.time) = (None, None, None, None);
-        (status.rate_per_s, status.eta_s, status.cpu_cores, status.cpu_s) =
+        (status.identity.process, status.identity.host, status.elapsed_s, status.time) =
             (None, None, None, None);
+        status.usage.cpu_s = None;
+        status.forget_pace();
     }
     status.name = ticket.and_then(|ticket| ticket.name.clone()).unwrap_or(status.name);
     (status.state, status.message) = (state, message);

@@ -1,12 +1,19 @@
-//! Standard error: a progress bar on a terminal, and plain lines anywhere. See [`Screen`].
+//! Shows a job on standard error: a progress bar on a terminal, and an occasional plain line anywhere
+//! else. A reader that pauses or leaves neither holds the job up nor ends it.
+//!
+//! A linked program and a supervisor both write through a [`Screen`], so all jobs look alike.
+
+mod figures;
+mod stderr;
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rt_progress::Report;
 
-use crate::stderr::{self, Stderr};
-use crate::{rate, roughly, share};
+pub use self::figures::{count, rate, roughly, share};
+use self::stderr::Stderr;
+use crate::Event;
 
 /// Without a terminal, a line comes after this time, and then at doubling intervals up to the longest.
 const FIRST_LINE: Duration = Duration::from_secs(10);
@@ -22,9 +29,9 @@ const BAR_WIDTH: usize = 24;
 const ERASE_LINE: &str = "\r\x1b[K";
 
 /// Standard error, which threads may share. It never waits for a reader, except to [flush](Self::flush).
-pub struct Screen(Mutex<State>);
+pub struct Screen(Mutex<Display>);
 
-struct State {
+struct Display {
     stream: Stderr,
     can_redraw: bool,
     has_bar: bool,
@@ -35,7 +42,7 @@ struct State {
 
 impl Default for Screen {
     fn default() -> Self {
-        Self(Mutex::new(State {
+        Self(Mutex::new(Display {
             stream: Stderr::default(),
             can_redraw: std::env::var_os("TERM").is_some_and(|term| term != "dumb"),
             has_bar: false,
@@ -49,6 +56,13 @@ impl Screen {
     /// Writes a line in the place of the bar. Control characters in it are shown, not obeyed.
     pub fn line(&self, text: &str) {
         self.0.lock().line(text);
+    }
+
+    /// Writes the [line](Event::line) of `event`, if it has one.
+    pub fn event(&self, event: &Event) {
+        if let Some(line) = event.line() {
+            self.line(&line);
+        }
     }
 
     /// Draws the bar, or writes a plain line if one is due.
@@ -91,7 +105,7 @@ impl Screen {
     }
 }
 
-impl State {
+impl Display {
     fn line(&mut self, text: &str) {
         let lines = Vec::from_iter(text.split('\n').map(rt_core::text::printable));
         let line = format!("qoe: {}", lines.join("\n"));

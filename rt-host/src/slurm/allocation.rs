@@ -27,8 +27,7 @@ pub struct SlurmAllocation {
 
 /// What Slurm has allocated to this process. It holds whether or not the cluster enforces it.
 pub fn slurm_allocation() -> SlurmAllocation {
-    let (root, variable) =
-        (Path::new("/"), |name: &str| std::env::var(format!("SLURM_{name}")).ok());
+    let (root, variable) = (Path::new("/"), |name: &str| super::text(&format!("SLURM_{name}")));
     read(variable, || enforced_memory(root), || real_step(root))
 }
 
@@ -64,7 +63,7 @@ fn read(
     enforced: impl FnOnce() -> Option<Bytes>,
     real_step: impl FnOnce() -> Option<String>,
 ) -> SlurmAllocation {
-    let number = |name| variable(name)?.trim().parse::<u32>().ok();
+    let number = |name| variable(name)?.parse::<u32>().ok();
     let count = |name| number(name).filter(|&count| count > 0).map(u64::from);
     // The shell of `salloc` has the job's other variables, and is on the login node.
     let Some(on_node) = count("CPUS_ON_NODE").filter(|_| variable("JOB_ID").is_some()) else {

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::protocol::{decode_reply, encode_reply};
-use crate::{Address, Error, Kind, Mailbox, Request, State, Status, logs, read_status};
+use crate::{
+    Address, Entry, Error, Kind, Mailbox, Request, Sample, State, WorkUnit, logs, read_status,
+};
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(name)
@@ -56,6 +58,22 @@ fn a_job_of_version_1_is_found_by_its_socket_and_by_its_mailbox() {
 }
 
 #[test]
+fn each_line_of_the_logs_of_version_1_is_read_and_written() {
+    for run in ["linked", "unlinked", "supervisor"] {
+        let log = |name| fs::read_to_string(sample("logs-v1").join(run).join(name)).unwrap();
+        let unversioned = |line: &str| line.replacen(r#""version":1,"#, "", 1);
+        for line in log("events.jsonl").lines().map(unversioned) {
+            let entry = Entry::parse(line.as_bytes()).unwrap();
+            assert_still_written(&line, &serde_json::to_vec(&entry).unwrap());
+        }
+        for line in log("samples.jsonl").lines().map(unversioned) {
+            let sample: Sample = serde_json::from_str(&line).unwrap();
+            assert_still_written(&line, &serde_json::to_vec(&sample).unwrap());
+        }
+    }
+}
+
+#[test]
 fn the_logs_of_version_1_are_read() {
     let read = |name| read_status(&sample("logs-v1").join(name)).unwrap();
     let linked = read("linked");
@@ -64,21 +82,27 @@ fn the_logs_of_version_1_are_read() {
         (Kind::Linked, State::Stopped, Some(75))
     );
     assert_eq!(
-        (linked.done, linked.total, linked.cpu_limit_cores),
+        (linked.progress.done, linked.progress.total, linked.usage.cpu_limit_cores),
         (Some(10452.0), Some(1e7), Some(0.05))
     );
-    assert_eq!(linked.checkpoint.map(|it| (it.generation, it.bytes)), Some((4, Some(326_474))));
+    assert_eq!(
+        linked.checkpoints.newest.map(|it| (it.generation, it.bytes)),
+        Some((4, Some(326_474)))
+    );
     assert_eq!(linked.decision.unwrap().text, "the user set cpu=5%");
 
     let unlinked = read("unlinked");
     assert_eq!((unlinked.kind, unlinked.state), (Kind::Unlinked, State::Failed));
-    assert_eq!((unlinked.done, unlinked.unit.as_deref()), (Some(3.0), Some("output")));
+    assert_eq!(
+        (unlinked.progress.done, unlinked.progress.unit),
+        (Some(3.0), Some(WorkUnit::Output))
+    );
 
     let supervisor = read("supervisor");
     assert_eq!((supervisor.kind, supervisor.jobs[0].state), (Kind::Supervisor, State::Finished));
     assert_eq!(supervisor.decision.unwrap().text, "nap: finished");
     let mut heaps = Vec::new();
-    let heap = |sample: Status| sample.jobs[0].allocation?.heap_bytes;
-    logs::samples(&sample("logs-v1/supervisor"), u64::MAX, |_, it| heaps.push(heap(it))).unwrap();
+    let heap = |sample: Sample| sample.jobs()[0].allocation?.heap_bytes;
+    logs::samples(&sample("logs-v1/supervisor"), u64::MAX, |it| heaps.push(heap(it))).unwrap();
     assert_eq!(heaps, [Some(32 << 20), Some(32 << 20), None]);
 }
