@@ -112,11 +112,11 @@ pub trait Controlled {
     fn follow_allocation(&mut self) {
         let Some(allocation) = self.live_policy().allocation else { return };
         let for_each_heap = allocation.heap_bytes.zip(self.heaps());
-        let ceilings = Ceilings::new(
-            allocation.cpu().unwrap_or_default(),
-            allocation.memory_bytes.map(Bytes::new),
-            for_each_heap.map(|(all, heaps)| Bytes::new((all / heaps.max(1) as u64).max(1))),
-        );
+        let ceilings = Ceilings {
+            cpu: allocation.cpu().unwrap_or_default(),
+            memory: allocation.memory_bytes.map(Bytes::new),
+            heap: for_each_heap.map(|(all, heaps)| Bytes::new((all / heaps.max(1) as u64).max(1))),
+        };
         if std::mem::replace(&mut self.live_policy().layers.ceilings, ceilings) == ceilings {
             return;
         }

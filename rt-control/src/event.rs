@@ -201,13 +201,12 @@ impl Event {
     }
 
     /// What a tracker of progress has noticed.
-    pub fn of_progress(change: &rt_progress::Event) -> Option<Self> {
+    pub fn of_progress(change: &rt_progress::Event) -> Self {
         use rt_progress::Event::{PhaseChange, Recovery, Stall};
         match *change {
-            PhaseChange { from, to } => Some(Self::PhaseChange { from_per_s: from, to_per_s: to }),
-            Stall { idle } => Some(Self::Stall { idle_s: idle.as_secs_f64() }),
-            Recovery { idle } => Some(Self::Recovery { idle_s: idle.as_secs_f64() }),
-            _ => None,
+            PhaseChange { from, to } => Self::PhaseChange { from_per_s: from, to_per_s: to },
+            Stall { idle } => Self::Stall { idle_s: idle.as_secs_f64() },
+            Recovery { idle } => Self::Recovery { idle_s: idle.as_secs_f64() },
         }
     }
 

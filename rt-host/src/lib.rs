@@ -14,6 +14,7 @@ mod capacity;
 pub mod cgroup;
 mod file_size;
 mod files;
+mod forks;
 mod free_memory;
 mod load;
 pub mod lock;
@@ -21,12 +22,14 @@ mod membership;
 mod moving;
 mod process;
 mod rewrite;
+mod shared_memory;
 pub mod slurm;
 mod streams;
 mod watched_file;
 
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
+pub use forks::Origin;
 pub use free_memory::{free_memory, is_killed_as_a_group};
 pub use load::{CoreTimes, LoadAverage, core_times, load_average};
 pub use moving::move_file;
@@ -35,6 +38,7 @@ pub use process::{
     threads, usage,
 };
 pub use rewrite::RewriteProbe;
+pub use shared_memory::is_any_shared;
 pub use slurm::allocation::{SlurmAllocation, slurm_allocation};
 pub use streams::{shielded, terminal_size};
 pub use watched_file::WatchedFile;

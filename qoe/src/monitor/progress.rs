@@ -31,7 +31,7 @@ impl Progress {
             self.tracker.set_total(total as f64);
         }
         let report = self.tracker.sample(elapsed, &Totals::now());
-        for event in report.events.iter().filter_map(Event::of_progress) {
+        for event in report.events.iter().map(Event::of_progress) {
             if let Event::PhaseChange { .. } = event {
                 runtime.heaps.look_again();
             }

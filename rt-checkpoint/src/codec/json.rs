@@ -10,7 +10,6 @@ use super::format::Tag;
 use super::reader::{Cursor, NameId, Reader};
 
 /// An array in a state that is being shown.
-#[non_exhaustive]
 pub struct ArrayView<'a> {
     /// As in `fields[2].pressure`, and empty if the array is the whole state. It holds the state's
     /// own names and keys, so it is not fit for a file name as it stands.
@@ -235,9 +234,9 @@ impl Printer<'_, '_, '_> {
         let (path, dtype) = (&error::path(self.steps().iter()), heading.element.dtype());
         let len = heading.size / heading.element.size();
         let shape: &Vec<usize> = &[len].into_iter().chain(heading.element.lengths()).collect();
-        let region = heading.is_large().then(|| self.reader.region(heading)).transpose()?;
-        let bytes = match &region {
-            Some(region) => region,
+        let mapping = heading.is_large().then(|| self.reader.mapping(heading)).transpose()?;
+        let bytes = match &mapping {
+            Some(mapping) => mapping,
             None => self.reader.bytes(heading.size)?,
         };
         let array = &(self.array)(ArrayView { path, dtype, shape, bytes })?;

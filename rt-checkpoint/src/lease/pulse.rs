@@ -8,7 +8,7 @@ use std::path::Path;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-use crossbeam::channel::{self, RecvTimeoutError, Sender};
+use crossbeam_channel::{self as channel, RecvTimeoutError, Sender};
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
@@ -76,7 +76,7 @@ fn changed(path: &Path) -> io::Result<SystemTime> {
     File::open(path)?.metadata()?.modified()
 }
 
-fn touch(path: &Path) -> io::Result<()> {
+pub(super) fn touch(path: &Path) -> io::Result<()> {
     let now = TimeSpec::UTIME_NOW;
     Ok(utimensat(AT_FDCWD, path, &now, &now, UtimensatFlags::FollowSymlink)?)
 }

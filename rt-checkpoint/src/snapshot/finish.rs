@@ -11,12 +11,12 @@ use rt_host::RewriteProbe;
 use super::child::Child;
 use super::choice::Size;
 use super::divergence::Divergence;
-use super::rehearse::{Stage, Verdict};
+use super::rehearse::{Circumstances, TrialResult};
 use super::{InProcess, Order, Pending, Snapshots, Work, cancelled, surroundings};
 use crate::codec::Sample;
 use crate::error::Failure;
+use crate::mapping::{HUGE_PAGE, Mapping, has_huge_pages, mend_huge_pages};
 use crate::part::{Captured, Label, Rehearsal};
-use crate::region::{HUGE_PAGE, Region, has_huge_pages, mend_huge_pages};
 use crate::registry::Extras;
 use crate::store::manifest::{Manifest, blob_len};
 use crate::store::read::Packs;
@@ -185,12 +185,12 @@ impl Snapshots {
         let mut divergence = Divergence::start();
         let mut given_up = false;
         let written = child.wait(stuck_after, || {
-            let verdict = match self.cancel.load(Ordering::Relaxed) {
+            let result = match self.cancel.load(Ordering::Relaxed) {
                 true => Err(cancelled().into()),
                 false => divergence.check(&*self.host),
             };
-            given_up = verdict.is_err();
-            verdict
+            given_up = result.is_err();
+            result
         });
         let mut history = self.history.lock();
         history.learn_faults(divergence.copied(), divergence.kernel_time());
@@ -212,7 +212,7 @@ impl Snapshots {
         stopping: bool,
     ) -> Result<(), Failure> {
         let holding = &|bytes: Bytes| self.rehearsing.store(bytes.get(), Ordering::Relaxed);
-        let stage = Stage {
+        let circumstances = Circumstances {
             packs,
             room: surroundings::room(&*self.host),
             stopping,
@@ -225,8 +225,8 @@ impl Snapshots {
         for (label, rehearsal) in rehearsals {
             let Some(part) = find(label).map(|index| &manifest.parts[index]) else { continue };
             let sample = samples.iter().find(|(of, _)| of == label).map(|(_, sample)| sample);
-            let verdict = self.rehearsals.lock().check(part, sample, *rehearsal, &stage);
-            if verdict? == Some(Verdict::Untried) {
+            let result = self.rehearsals.lock().check(part, sample, *rehearsal, &circumstances);
+            if result? == Some(TrialResult::Untried) {
                 self.host.report(&Event::Fallback(format!(
                     "{:?} is saved without a trial restore, for which there is not the memory",
                     label.name
@@ -267,7 +267,7 @@ impl Snapshots {
 
 /// Tries it on one page that certainly qualifies.
 fn kernel_mends() -> bool {
-    Region::zeroed(HUGE_PAGE).is_ok_and(|mut page| {
+    Mapping::zeroed(HUGE_PAGE).is_ok_and(|mut page| {
         page.populate();
         mend_huge_pages(page.as_ptr().addr(), page.len()).is_ok()
     })

@@ -95,7 +95,7 @@ impl DomainUse {
         let unit = match unit {
             Unit::Bytes => "bytes",
             Unit::Microseconds => "microseconds",
-            _ => "count",
+            Unit::Count => "count",
         };
         Self { name: name.to_owned(), unit: unit.to_owned(), used, limit }
     }
