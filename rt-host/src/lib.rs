@@ -10,7 +10,6 @@
 //! }
 //! ```
 
-mod allocation;
 mod capacity;
 pub mod cgroup;
 mod file_size;
@@ -24,10 +23,10 @@ mod moving;
 mod process;
 mod rewrite;
 mod shared_memory;
+pub mod slurm;
 mod streams;
 mod watched_file;
 
-pub use allocation::{SlurmAllocation, slurm_allocation};
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use forks::Origin;
@@ -40,5 +39,6 @@ pub use process::{
 };
 pub use rewrite::RewriteProbe;
 pub use shared_memory::is_any_shared;
+pub use slurm::allocation::{SlurmAllocation, slurm_allocation};
 pub use streams::{shielded, terminal_size};
 pub use watched_file::WatchedFile;

@@ -160,12 +160,12 @@ fn sample(status: &Status) -> Sample {
     let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
     Sample {
         elapsed: time(status.elapsed_s).unwrap_or_default(),
-        cpu_time: time(status.cpu_s).unwrap_or_default(),
-        done: status.done,
-        total: status.total,
-        memory: Bytes::new(status.resident_bytes.unwrap_or(0)),
-        heap: status.heap_bytes.map(Bytes::new),
-        is_linked: status.can_save,
-        save_cost: status.checkpoint.and_then(|newest| time(newest.durable_after_s)),
+        cpu_time: time(status.usage.cpu_s).unwrap_or_default(),
+        done: status.progress.done,
+        total: status.progress.total,
+        memory: Bytes::new(status.usage.resident_bytes.unwrap_or(0)),
+        heap: status.usage.heap_bytes.map(Bytes::new),
+        is_linked: status.checkpoints.can_save,
+        save_cost: status.checkpoints.newest.and_then(|newest| time(newest.durable_after_s)),
     }
 }
