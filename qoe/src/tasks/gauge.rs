@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 use rt_core::Fraction;
 use rt_host::CoreTimes;
-use rt_sched::placement::Load;
 
-use super::wire::Status;
+use super::wire::{Load, Status};
 use crate::governor::process_time;
 
 /// What a thread shows in the place of its task's index while it has none.
@@ -83,6 +82,10 @@ impl Gauge {
         // The averages are the whole machine's, of which this job may have a part.
         let (machine, share) =
             (rt_host::load_average()?, self.last_cpu.2?.share_of_machine().get());
-        Some(Load::new(self.busy, machine.minute * share, f64::from(machine.runnable) * share))
+        Some(Load {
+            cpu: self.busy,
+            average: machine.minute * share,
+            run_queue: f64::from(machine.runnable) * share,
+        })
     }
 }

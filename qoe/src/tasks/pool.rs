@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{self as channel, Receiver, Sender};
-use rt_sched::placement::Scaler;
 
 use super::allocation::{self, Allocation};
 use super::engine::Engine;
 use super::lane::{End, Lane};
 use super::link::{Leaving, Link, News};
-use super::steering::Steering;
+use super::placement::{Scaler, Steering};
 use crate::journal::Journal;
 
 /// The position of the master's own lane.
@@ -29,15 +28,10 @@ pub(super) struct Mail {
 }
 
 /// What the maps of one task have taught.
+#[derive(Default)]
 pub(super) struct Habits {
     pub(super) steering: Steering,
     pub(super) scaler: Scaler,
-}
-
-impl Default for Habits {
-    fn default() -> Self {
-        Self { steering: Steering::new(), scaler: Scaler::default() }
-    }
 }
 
 pub(super) struct Pool {

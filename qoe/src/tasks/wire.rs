@@ -6,8 +6,7 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::time::Duration;
 
 use rt_checkpoint::value;
-use rt_core::Bytes;
-use rt_sched::placement::Load;
+use rt_core::{Bytes, Fraction};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -81,6 +80,17 @@ pub(super) struct Status {
     pub(super) cores_in_use: f64,
     /// The task that has been running for longest, and for how long.
     pub(super) oldest: Option<(usize, Duration)>,
+}
+
+/// What a worker reports of its machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Load {
+    /// How busy its cores are.
+    pub(super) cpu: Fraction,
+    /// The one-minute load average.
+    pub(super) average: f64,
+    /// The threads that are running, or waiting for a core.
+    pub(super) run_queue: f64,
 }
 
 /// Encodes one value, within [`MAX_VALUE`].

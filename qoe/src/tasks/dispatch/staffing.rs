@@ -3,15 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rt_policy::RoiPolicy;
-use rt_sched::placement::Stretch;
-use rt_sched::placement::roi::{Form, Rule};
-
 use super::{Dispatch, count};
 use crate::journal::TaskEvent;
 use crate::tasks::Error;
 use crate::tasks::gauge::LONGEST_GAP;
 use crate::tasks::lane::{End, Lane, Phase, TRIES};
+use crate::tasks::placement::Stretch;
 use crate::tasks::pool::HERE;
 use crate::tasks::wire::{Order, Tuning};
 
@@ -109,11 +106,14 @@ impl Dispatch<'_> {
         if ready <= self.pool.granted.min(most) {
             return;
         }
-        let mut stretch = Stretch::default();
-        (stretch.time, stretch.nodes, stretch.threads) = (passed, ready, self.threads());
-        stretch.finished = finished as u64;
-        stretch.cpu = passed.mul_f64(lanes.iter().map(|lane| lane.status.cores_in_use).sum());
-        let Some(growth) = self.habits.scaler.observe(stretch, &rule(roi), roi.window) else {
+        let stretch = Stretch {
+            time: passed,
+            nodes: ready,
+            threads: self.threads(),
+            finished: finished as u64,
+            cpu: passed.mul_f64(lanes.iter().map(|lane| lane.status.cores_in_use).sum()),
+        };
+        let Some(growth) = self.habits.scaler.observe(stretch, &roi) else {
             return;
         };
         let spare = most.saturating_sub(self.pool.granted);
@@ -246,13 +246,5 @@ impl Dispatch<'_> {
             node: Some(node),
             ..self.event(action, &format!("on {node}, {reason}"))
         });
-    }
-}
-
-fn rule(policy: RoiPolicy) -> Rule {
-    Rule {
-        form: if policy.is_gross { Form::Gross } else { Form::Net },
-        threshold: policy.threshold.get(),
-        min_change: policy.min_change.map(rt_core::Fraction::get),
     }
 }

@@ -4,36 +4,17 @@
 
 use std::time::Duration;
 
-use rt_core::Fraction;
-pub use rt_policy::Placement;
-use serde::{Deserialize, Serialize};
+use rt_policy::Placement;
 
 use super::hybrid;
+use crate::tasks::wire::Load;
 
 /// How often Linux refreshes its load averages.
-pub const LOAD_REFRESH: Duration = Duration::from_secs(5);
+pub(super) const LOAD_REFRESH: Duration = Duration::from_secs(5);
 
 /// The share of the one-minute load average that outlasts a refresh.
 pub(super) fn decay() -> f64 {
     (-LOAD_REFRESH.as_secs_f64() / 60.0).exp()
-}
-
-/// What a worker reports of its machine.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Load {
-    /// How busy its cores are.
-    pub cpu: Fraction,
-    /// The one-minute load average.
-    pub average: f64,
-    /// The threads that are running, or waiting for a core.
-    pub run_queue: f64,
-}
-
-impl Load {
-    /// A report from its parts.
-    pub fn new(cpu: Fraction, average: f64, run_queue: f64) -> Self {
-        Self { cpu, average, run_queue }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,9 +51,9 @@ impl Worker {
 ///
 /// A method that is given a worker which was never [seated](Self::seat) panics.
 #[derive(Clone, Debug)]
-pub struct Placer {
+pub(super) struct Placer {
     /// It may be changed at any time.
-    pub placement: Placement,
+    pub(super) placement: Placement,
     workers: Vec<Worker>,
     /// The worker after the one that was chosen last.
     turn: usize,
@@ -81,32 +62,32 @@ pub struct Placer {
 
 impl Placer {
     /// A table with no workers. The seed serves [`Placement::Hybrid`].
-    pub fn new(placement: Placement, seed: u64) -> Self {
+    pub(super) fn new(placement: Placement, seed: u64) -> Self {
         Self { placement, workers: Vec::new(), turn: 0, random: fastrand::Rng::with_seed(seed) }
     }
 
     /// Enters an idle worker, in the place of any that had its number.
-    pub fn seat(&mut self, worker: usize, cores: usize) {
+    pub(super) fn seat(&mut self, worker: usize, cores: usize) {
         self.workers.resize(self.workers.len().max(worker + 1), Worker::default());
         self.workers[worker] = Worker { cores: cores.max(1) as f64, ..Worker::default() };
     }
 
     /// Takes a worker's report.
-    pub fn report(&mut self, worker: usize, load: Load) {
+    pub(super) fn report(&mut self, worker: usize, load: Load) {
         let worker = &mut self.workers[worker];
         worker.earlier_average = worker.load.replace(load).unwrap_or(load).average;
         worker.sent = 0.0;
     }
 
     /// Notes that one of a worker's tasks is over.
-    pub fn ended(&mut self, worker: usize) {
+    pub(super) fn ended(&mut self, worker: usize) {
         let running = &mut self.workers[worker].running;
         *running = running.saturating_sub(1);
     }
 
     /// Chooses one of `among`, if there are any, and counts a task as sent to it. The first two
     /// policies break ties in turn, and the others by the order of `among`.
-    pub fn place(&mut self, among: &[usize]) -> Option<usize> {
+    pub(super) fn place(&mut self, among: &[usize]) -> Option<usize> {
         let (workers, all) = (&self.workers, among.iter().copied());
         let wait = |worker: usize| (worker + workers.len() - self.turn) % workers.len();
         let lowest = |figure: &dyn Fn(&Worker) -> f64| {
@@ -143,7 +124,7 @@ impl Placer {
 ///
 /// The paper divides the last task's arrival by the number of tasks, which nobody knows beforehand:
 /// give the mean `gap` so far. The result is never less than one report takes.
-pub fn best_period(gap: Duration, measuring: Duration, round_trip: Duration) -> Duration {
+pub(super) fn best_period(gap: Duration, measuring: Duration, round_trip: Duration) -> Duration {
     let cost = 2.0 * measuring.as_secs_f64() + round_trip.as_secs_f64();
     Duration::try_from_secs_f64((gap.as_secs_f64() * cost / 2.0).sqrt())
         .unwrap_or(Duration::MAX)
@@ -152,6 +133,8 @@ pub fn best_period(gap: Duration, measuring: Duration, round_trip: Duration) -> 
 
 #[cfg(test)]
 mod tests {
+    use rt_core::Fraction;
+
     use super::*;
 
     /// Workers of two cores, and the (CPU load, load average, run queue) that each has reported.
@@ -160,7 +143,10 @@ mod tests {
         for (worker, reports) in reports.iter().enumerate() {
             placer.seat(worker, 2);
             for &(cpu, average, queue) in *reports {
-                placer.report(worker, Load::new(Fraction::clamped(cpu), average, queue));
+                placer.report(
+                    worker,
+                    Load { cpu: Fraction::clamped(cpu), average, run_queue: queue },
+                );
             }
         }
         placer

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rt_core::Moment;
-use rt_policy::TasksPolicy;
-use rt_sched::placement::{LOAD_REFRESH, Placement, Placer, Profiler, best_period};
+use rt_policy::{Placement, TasksPolicy};
 
-use super::wire::Status;
+use super::placer::{LOAD_REFRESH, Placer, best_period};
+use super::profile::Profiler;
+use crate::tasks::wire::Status;
 
 /// The launches that the profiler sees before it first chooses. It looks again at each doubling.
 const FIRST_REVIEW: u64 = 16;
@@ -22,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Choice {
+pub(in crate::tasks) enum Choice {
     Worker(usize),
     /// Ask all that were offered for their status, and come back.
     Ask,
@@ -30,7 +31,7 @@ pub(super) enum Choice {
 }
 
 #[derive(Debug)]
-pub(super) struct Steering {
+pub(in crate::tasks) struct Steering {
     placer: Placer,
     profiler: Profiler,
     /// What the placement was last set from.
@@ -47,8 +48,8 @@ pub(super) struct Steering {
     answer: Option<(Duration, Duration)>,
 }
 
-impl Steering {
-    pub(super) fn new() -> Self {
+impl Default for Steering {
+    fn default() -> Self {
         Self {
             placer: Placer::new(Placement::ThreadLoad, 0),
             profiler: Profiler::default(),
@@ -61,16 +62,22 @@ impl Steering {
             answer: None,
         }
     }
+}
 
+impl Steering {
     /// Enters a worker, which the caller asks for its status at once.
-    pub(super) fn seat(&mut self, now: Moment, worker: usize, threads: usize) {
+    pub(in crate::tasks) fn seat(&mut self, now: Moment, worker: usize, threads: usize) {
         self.placer.seat(worker, threads);
         self.reported.remove(&worker);
         self.asked.insert(worker, now);
     }
 
     /// Follows the policy and the profile. Gives the placement and its reason when that is news.
-    pub(super) fn review(&mut self, policy: &TasksPolicy, threads: usize) -> Option<String> {
+    pub(in crate::tasks) fn review(
+        &mut self,
+        policy: &TasksPolicy,
+        threads: usize,
+    ) -> Option<String> {
         let (profile, setting) = (self.profiler.profile(), Some((policy.placement, policy.period)));
         let is_edited = std::mem::replace(&mut self.setting, setting) != setting;
         if !is_edited && profile.finished < self.next_review {
@@ -102,15 +109,24 @@ impl Steering {
     }
 
     /// How often the placement wants to hear from each worker.
-    pub(super) fn period(&self) -> Option<Duration> {
+    pub(in crate::tasks) fn period(&self) -> Option<Duration> {
         match self.placer.placement {
             Placement::CpuLoadPeriodic => Some(self.period),
             Placement::LoadAvg | Placement::AccelLoadAvg => Some(LOAD_REFRESH),
-            _ => None,
+            Placement::RoundRobin
+            | Placement::ThreadLoad
+            | Placement::CpuLoadOnDemand
+            | Placement::Hybrid => None,
         }
     }
 
-    pub(super) fn hear(&mut self, now: Moment, worker: usize, status: &Status, is_asked: bool) {
+    pub(in crate::tasks) fn hear(
+        &mut self,
+        now: Moment,
+        worker: usize,
+        status: &Status,
+        is_asked: bool,
+    ) {
         if is_asked && let Some(asked) = self.asked.remove(&worker) {
             let answer = (now.saturating_since(asked), status.measuring);
             self.answer = Some(self.answer.map_or(answer, |least| least.min(answer)));
@@ -126,7 +142,7 @@ impl Steering {
     }
 
     /// Chooses among the workers that have room.
-    pub(super) fn choose(&mut self, now: Moment, among: &[usize]) -> Choice {
+    pub(in crate::tasks) fn choose(&mut self, now: Moment, among: &[usize]) -> Choice {
         // With one candidate, no answer could matter.
         if self.placer.placement == Placement::CpuLoadOnDemand && among.len() > 1 {
             let Some(since) = self.poll else {
@@ -144,14 +160,18 @@ impl Steering {
     }
 
     /// Notes a launch, here or on a worker. To the profiler a batch is one task, and this its arrival.
-    pub(super) fn launched(&mut self, now: Moment) {
+    pub(in crate::tasks) fn launched(&mut self, now: Moment) {
         self.profiler.arrived(now);
     }
 
     /// Notes that a batch has come back, with its `work` if any of it was done.
-    pub(super) fn returned(&mut self, worker: Option<usize>, work: Option<Duration>) {
-        worker.into_iter().for_each(|worker| self.placer.ended(worker));
-        work.into_iter().for_each(|work| self.profiler.finished(work));
+    pub(in crate::tasks) fn returned(&mut self, worker: Option<usize>, work: Option<Duration>) {
+        if let Some(worker) = worker {
+            self.placer.ended(worker);
+        }
+        if let Some(work) = work {
+            self.profiler.finished(work);
+        }
     }
 }
 
@@ -159,9 +179,9 @@ impl Steering {
 mod tests {
     use rt_core::Fraction;
     use rt_policy::Policy;
-    use rt_sched::placement::Load;
 
     use super::*;
+    use crate::tasks::wire::Load;
 
     const BOTH: [usize; 2] = [1, 2];
 
@@ -175,14 +195,14 @@ mod tests {
 
     fn hear(steering: &mut Steering, now: Moment, loads: [f64; 2], is_asked: bool) {
         for (worker, cpu) in BOTH.into_iter().zip(loads) {
-            let load = Some(Load::new(Fraction::clamped(cpu), 0.0, 0.0));
+            let load = Some(Load { cpu: Fraction::clamped(cpu), ..Load::default() });
             steering.hear(now, worker, &Status { load, ..Status::default() }, is_asked);
         }
     }
 
     /// Two workers that answer in 10 ms, of which the first is the busier.
     fn steering(keys: &str) -> Steering {
-        let mut steering = Steering::new();
+        let mut steering = Steering::default();
         steering.review(&policy(keys), 16);
         BOTH.into_iter().for_each(|worker| steering.seat(at(0), worker, 8));
         hear(&mut steering, at(10), [0.8, 0.1], true);

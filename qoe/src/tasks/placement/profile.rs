@@ -4,8 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use rt_core::Moment;
-
-use super::Placement;
+use rt_policy::Placement;
 
 /// A coefficient of variation above this is large. The paper names no boundary.
 const LARGE: f64 = 0.5;
@@ -33,7 +32,7 @@ impl Spread {
 
 /// Watches all or part of a run, in constant memory.
 #[derive(Clone, Debug, Default)]
-pub struct Profiler {
+pub(super) struct Profiler {
     last: Option<Moment>,
     gaps: Spread,
     work: Spread,
@@ -41,19 +40,19 @@ pub struct Profiler {
 
 impl Profiler {
     /// Notes that a task was created.
-    pub fn arrived(&mut self, now: Moment) {
+    pub(super) fn arrived(&mut self, now: Moment) {
         if let Some(last) = self.last.replace(now) {
             self.gaps.add(now.saturating_since(last));
         }
     }
 
     /// Notes that a task is over, and the time that it needed on one core.
-    pub fn finished(&mut self, work: Duration) {
+    pub(super) fn finished(&mut self, work: Duration) {
         self.work.add(work);
     }
 
     /// What has been seen so far.
-    pub fn profile(&self) -> Profile {
+    pub(super) fn profile(&self) -> Profile {
         Profile {
             finished: self.work.count,
             mean_gap: Duration::from_secs_f64(self.gaps.mean),
@@ -67,13 +66,13 @@ impl Profiler {
 
 /// What a [`Profiler`] has seen. It displays as the reason for its [`choice`](Self::choice).
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Profile {
+pub(super) struct Profile {
     /// How many tasks have finished.
-    pub finished: u64,
+    pub(super) finished: u64,
     /// The mean time between arrivals.
-    pub mean_gap: Duration,
+    pub(super) mean_gap: Duration,
     /// The mean work of a task.
-    pub mean_work: Duration,
+    pub(super) mean_work: Duration,
     /// The coefficient of variation of the gaps.
     pub(super) rate_variation: f64,
     /// That of the work.
@@ -84,7 +83,7 @@ pub struct Profile {
 
 impl Profile {
     /// The policy that did best on such tasks in the paper's experiments.
-    pub fn choice(&self) -> Placement {
+    pub(super) fn choice(&self) -> Placement {
         match (self.imbalance > LARGE, self.rate_variation > LARGE) {
             (false, false) => Placement::RoundRobin,
             (false, true) if !self.is_heavy => Placement::ThreadLoad,

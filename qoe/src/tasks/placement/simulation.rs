@@ -6,12 +6,13 @@
 use std::time::Duration;
 
 use rt_core::{Fraction, Moment};
-
-use super::Placement::{
+use rt_policy::Placement::{
     self, AccelLoadAvg, CpuLoadOnDemand, CpuLoadPeriodic, Hybrid, LoadAvg, RoundRobin, ThreadLoad,
 };
-use super::placer::decay;
-use super::{LOAD_REFRESH, Load, Placer, Profiler, best_period};
+
+use super::placer::{LOAD_REFRESH, Placer, best_period, decay};
+use super::profile::Profiler;
+use crate::tasks::wire::Load;
 
 /// A task's arrival and work, in seconds.
 type Task = (f64, f64);
@@ -47,7 +48,11 @@ impl Cluster {
                 let done = (next - now) * speed(on);
                 on.retain_mut(|(task, left)| {
                     (*left, outcomes[*task].1) = (*left - done, next);
-                    (*left < 1e-9).then(|| placer.ended(outcomes[*task].0)).is_none()
+                    let is_over = *left < 1e-9;
+                    if is_over {
+                        placer.ended(outcomes[*task].0);
+                    }
+                    !is_over
                 });
             }
             now = next;
@@ -58,7 +63,11 @@ impl Cluster {
                     *average = *average * decay() + queue * (1.0 - decay());
                     placer.report(
                         worker,
-                        Load::new(Fraction::clamped(queue / cores), *average, queue),
+                        Load {
+                            cpu: Fraction::clamped(queue / cores),
+                            average: *average,
+                            run_queue: queue,
+                        },
                     );
                 }
             }

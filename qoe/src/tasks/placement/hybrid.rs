@@ -1,4 +1,4 @@
-//! The random draw of [`Placement::Hybrid`](super::Placement::Hybrid). The weights are our reading of
+//! The random draw of [`Placement::Hybrid`](rt_policy::Placement::Hybrid). The weights are our reading of
 //! the paper.
 
 /// The chance that each worker is drawn, in proportion to `1 / (1 + tasks)`.
