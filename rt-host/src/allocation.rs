@@ -94,6 +94,48 @@ fn read(
     }
 }
 
+/// The nodes of a job, as Slurm's variables give them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SlurmNodes {
+    /// Their names in Slurm's short form, such as `n[1-3,7]`.
+    pub list: String,
+    /// The job's CPUs on each, in the same order, such as `72(x2),36`.
+    pub cpus_per_node: String,
+    /// The one that this process is on. Under `salloc` it may be on none of them.
+    pub here: Option<String>,
+}
+
+/// The nodes of the job that this process belongs to, if it belongs to one.
+pub fn slurm_nodes() -> Option<SlurmNodes> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    variable("SLURM_JOB_ID")?;
+    Some(SlurmNodes {
+        list: variable("SLURM_JOB_NODELIST")?,
+        cpus_per_node: variable("SLURM_JOB_CPUS_PER_NODE").unwrap_or_default(),
+        here: variable("SLURMD_NODENAME"),
+    })
+}
+
+impl SlurmNodes {
+    /// The job's CPUs on each node, unless [`Self::cpus_per_node`] cannot be read.
+    pub fn cpus(&self) -> Option<Vec<usize>> {
+        /// More than any cluster has.
+        const MAX_NODES: usize = 1 << 20;
+
+        let mut counts = Vec::new();
+        for item in self.cpus_per_node.split(',') {
+            let (cpus, times) = match item.strip_suffix(')') {
+                Some(repeated) => repeated.split_once("(x")?,
+                None => (item, "1"),
+            };
+            let cpus = cpus.parse::<usize>().ok().filter(|&cpus| cpus > 0)?;
+            let times = times.parse().ok().filter(|&times| times <= MAX_NODES - counts.len())?;
+            counts.extend(std::iter::repeat_n(cpus, times));
+        }
+        Some(counts)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -25,7 +25,7 @@ mod rewrite;
 mod streams;
 mod watched_file;
 
-pub use allocation::{SlurmAllocation, slurm_allocation};
+pub use allocation::{SlurmAllocation, SlurmNodes, slurm_allocation, slurm_nodes};
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use free_memory::{free_memory, is_killed_as_a_group};

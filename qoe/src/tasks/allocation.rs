@@ -1,14 +1,12 @@
 //! The nodes that Slurm has given this job, and the command that starts a worker on one.
 
-use std::env;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::environment::{TASK_WORKER, is_one_of_several};
+use rt_host::SlurmNodes;
 
-/// More than any cluster has.
-const MAX_NODES: usize = 1 << 20;
+use crate::environment::{TASK_WORKER, is_one_of_several};
 
 /// `srun` reads these as options. They describe the job's own steps, or would change the streams.
 const NOT_FOR_WORKERS: [&str; 20] = [
@@ -35,7 +33,7 @@ const NOT_FOR_WORKERS: [&str; 20] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Node {
+pub(super) struct Host {
     pub(super) name: String,
     /// The CPUs that the job has there.
     pub(super) cpus: usize,
@@ -43,43 +41,40 @@ pub(super) struct Node {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Allocation {
-    pub(super) here: Node,
-    pub(super) others: Vec<Node>,
+    pub(super) here: Host,
+    pub(super) others: Vec<Host>,
 }
 
 impl Allocation {
     /// This machine, with all its CPUs.
     pub(super) fn alone() -> Self {
         let name = rt_control::host().unwrap_or_else(|| "this machine".to_owned());
-        Self { here: Node { name, cpus: usize::MAX }, others: Vec::new() }
+        Self { here: Host { name, cpus: usize::MAX }, others: Vec::new() }
     }
 
     /// The error says why the job's other nodes cannot be used.
     pub(super) fn find() -> Result<Self, String> {
-        let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let (Some(_), Some(list)) = (set("SLURM_JOB_ID"), set("SLURM_JOB_NODELIST")) else {
-            return Ok(Self::alone());
-        };
+        let Some(nodes) = rt_host::slurm_nodes() else { return Ok(Self::alone()) };
         if is_one_of_several() {
             return Err("the program is one of several ranks, which have those nodes; start it once, without `srun -n` or mpiexec".to_owned());
         }
-        let counts = set("SLURM_JOB_CPUS_PER_NODE").unwrap_or_default();
-        let names = if list.contains([',', '[']) { expand(&list)? } else { list };
-        Self::of(&names, &counts, set("SLURMD_NODENAME")).ok_or_else(|| {
+        let list = &nodes.list;
+        let names = if list.contains([',', '[']) { expand(list)? } else { list.clone() };
+        Self::of(&names, &nodes).ok_or_else(|| {
+            let counts = &nodes.cpus_per_node;
             format!("SLURM_JOB_CPUS_PER_NODE is {counts:?}, which does not fit the job's nodes")
         })
     }
 
-    /// Under `salloc` the program may be on none of the nodes.
-    fn of(names: &str, counts: &str, here: Option<String>) -> Option<Self> {
-        let (names, counts) = (Vec::from_iter(names.lines()), cpus_per_node(counts)?);
+    /// `names` has each of the `nodes` on a line. Under `salloc` the program may be on none of them.
+    fn of(names: &str, nodes: &SlurmNodes) -> Option<Self> {
+        let counts = nodes.cpus().filter(|counts| counts.len() == names.lines().count())?;
         let alone = Self::alone().here;
-        let here =
-            here.unwrap_or_else(|| alone.name.split('.').next().unwrap_or_default().to_owned());
-        let node = |(name, &cpus): (&&str, _)| Node { name: (*name).to_owned(), cpus };
-        let (mut own, others): (Vec<_>, _) =
-            names.iter().zip(&counts).map(node).partition(|node| node.name == here);
-        (names.len() == counts.len()).then(|| Self { here: own.pop().unwrap_or(alone), others })
+        let here = nodes.here.as_deref().or(alone.name.split('.').next());
+        let all =
+            names.lines().zip(counts).map(|(name, cpus)| Host { name: name.to_owned(), cpus });
+        let (mut own, others): (Vec<_>, _) = all.partition(|host| Some(&*host.name) == here);
+        Some(Self { here: own.pop().unwrap_or(alone), others })
     }
 }
 
@@ -93,21 +88,6 @@ fn expand(list: &str) -> Result<String, String> {
         true => Ok(text(&output.stdout)),
         false => Err(format!("scontrol cannot list them: {:?}", text(&output.stderr))),
     }
-}
-
-/// Reads a list such as `72(x2),36`.
-fn cpus_per_node(list: &str) -> Option<Vec<usize>> {
-    let mut counts = Vec::new();
-    for item in list.split(',') {
-        let (cpus, times) =
-            item.strip_suffix(')').map_or(Some((item, "1")), |it| it.split_once("(x"))?;
-        let times = times.parse().ok().filter(|&times| times <= MAX_NODES - counts.len())?;
-        counts.extend(std::iter::repeat_n(
-            cpus.parse::<usize>().ok().filter(|&cpus| cpus > 0)?,
-            times,
-        ));
-    }
-    Some(counts)
 }
 
 /// One step of one task, which has all that the job has on `node`, also while other steps run.
@@ -130,8 +110,11 @@ mod tests {
 
     #[test]
     fn each_node_gets_its_own_count_of_cpus() {
-        let node = |name: &str, cpus| Node { name: name.to_owned(), cpus };
-        let found = |counts, here: &str| Allocation::of("a\nb\nc", counts, Some(here.to_owned()));
+        let node = |name: &str, cpus| Host { name: name.to_owned(), cpus };
+        let found = |counts: &str, here: &str| {
+            let (cpus_per_node, here) = (counts.to_owned(), Some(here.to_owned()));
+            Allocation::of("a\nb\nc", &SlurmNodes { cpus_per_node, here, ..SlurmNodes::default() })
+        };
         let expected =
             Allocation { here: node("b", 72), others: vec![node("a", 72), node("c", 36)] };
         assert_eq!(found("72(x2),36", "b"), Some(expected));

@@ -11,11 +11,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rt_core::operator::unaccounted;
+use rt_progress::Meter;
 
+use super::function::{Outcome, Runner, served};
 use super::gauge::{Gauge, IDLE};
-use super::map::TASKS;
-use super::task::{self, Outcome, Runner};
 use super::wire::{Order, Reply, Tuning};
+
+/// Counts finished tasks as progress.
+pub(super) static TASKS: Meter = Meter::new("tasks");
 
 /// A batch that has run this long comes back with what it has. Its tasks were thought to be shorter.
 const SLICE: Duration = Duration::from_millis(100);
@@ -91,7 +94,7 @@ impl Engine {
             }
             Order::Begin { map, task } => {
                 let unknown = "a worker does not know it; serve all tasks in one call, whatever the arguments";
-                let function = task::served(&task).ok_or_else(|| unknown.to_owned());
+                let function = served(&task).ok_or_else(|| unknown.to_owned());
                 let bound = function.and_then(|function| (function.bind)(&payload));
                 let mut state = shared.state.lock();
                 (state.map, state.runner) = (map, bound.clone().ok());

@@ -56,7 +56,9 @@ impl<R> Ledger<R> {
     pub(super) fn into_results(mut self) -> Vec<R> {
         self.finished.sort_unstable_by_key(|run| run.first);
         let mut all = Vec::with_capacity(self.finished.iter().map(|run| run.results.len()).sum());
-        self.finished.into_iter().for_each(|run| all.extend(run.results));
+        for run in self.finished {
+            all.extend(run.results);
+        }
         all
     }
 }

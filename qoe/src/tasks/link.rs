@@ -20,7 +20,7 @@ use super::wire::{self, Order, Reply};
 const GRACE: Duration = Duration::from_secs(2);
 
 /// A reply with its payload, or at last why there will be no more.
-pub(super) type News = Result<(Reply, Vec<u8>), String>;
+pub(super) type Received = Result<(Reply, Vec<u8>), String>;
 
 pub(super) struct Link {
     orders: Sender<(Order, Arc<Vec<u8>>)>,
@@ -32,7 +32,7 @@ pub(super) struct Link {
 impl Link {
     pub(super) fn open(
         mut command: Command,
-        hear: impl Fn(News) + Send + 'static,
+        hear: impl Fn(Received) + Send + 'static,
     ) -> io::Result<Self> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let streams = child.stdin.take().zip(child.stdout.take());
@@ -40,7 +40,7 @@ impl Link {
         let (orders, to_write) = channel::unbounded();
         let process = Process(Arc::new(Mutex::new(child)));
         let link = Self { orders, process: process.clone(), has_spoken: Arc::default() };
-        let replies = Noted(stdout, Arc::clone(&link.has_spoken));
+        let replies = WatchedOutput(stdout, Arc::clone(&link.has_spoken));
         let write = move || {
             shielded(|| {
                 let mut stdin = BufWriter::new(stdin);
@@ -79,8 +79,8 @@ impl Link {
     }
 
     /// Ends the worker's input, and so a worker that is sound.
-    pub(super) fn close(self) -> Leaving {
-        Leaving { process: self.process, since: Instant::now(), is_told: false }
+    pub(super) fn close(self) -> Closing {
+        Closing { process: self.process, since: Instant::now(), is_told: false }
     }
 }
 
@@ -88,7 +88,10 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name("qoe-link".to_owned()).spawn(|| unaccounted(work)).map(drop)
 }
 
-fn read_replies(replies: Noted, hear: &impl Fn(News)) -> io::Result<std::convert::Infallible> {
+fn read_replies(
+    replies: WatchedOutput,
+    hear: &impl Fn(Received),
+) -> io::Result<std::convert::Infallible> {
     let mut replies = BufReader::with_capacity(1 << 16, replies);
     wire::await_greeting(&mut replies, |stray| _ = shielded(|| io::stderr().write_all(stray)))?;
     loop {
@@ -96,9 +99,9 @@ fn read_replies(replies: Noted, hear: &impl Fn(News)) -> io::Result<std::convert
     }
 }
 
-struct Noted(ChildStdout, Arc<AtomicBool>);
+struct WatchedOutput(ChildStdout, Arc<AtomicBool>);
 
-impl Read for Noted {
+impl Read for WatchedOutput {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).inspect(|_| self.1.store(true, Relaxed))
     }
@@ -127,13 +130,13 @@ impl Process {
 }
 
 /// The `srun` of a worker whose link is closed.
-pub(super) struct Leaving {
+pub(super) struct Closing {
     process: Process,
     since: Instant,
     is_told: bool,
 }
 
-impl Leaving {
+impl Closing {
     /// On SIGTERM, `srun` has Slurm kill its step.
     pub(super) fn hurry(mut self) -> Self {
         self.since = Instant::now().checked_sub(GRACE).unwrap_or(self.since);

@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rt_checkpoint::{Every, value};
-use rt_progress::Meter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::backlog::Backlog;
 use super::dispatch::{Dispatch, TURN, Turn, Values};
+use super::engine::TASKS;
+use super::error::Error;
 use super::ledger::Ledger;
 use super::pool::Pool;
-use super::{Error, Task, wire};
+use super::task::Task;
+use super::wire;
 use crate::{Runtime, Saver, checkpoint};
-
-pub(super) static TASKS: Meter = Meter::new("tasks");
 
 /// The size to which the inputs of a batch are kept, unless one alone is larger.
 const BATCH_BYTES: usize = 1 << 20;
@@ -111,11 +111,10 @@ impl Runtime {
             }
         }
         let name = family + &problem;
-        match *self.maps.names.lock().entry(name.clone()).and_modify(|uses| *uses += 1).or_insert(1)
-        {
-            1 => name,
-            uses => format!("{name}/{uses}"),
-        }
+        let mut names = self.maps.names.lock();
+        let uses = names.entry(name.clone()).or_default();
+        *uses += 1;
+        if *uses == 1 { name } else { format!("{name}/{uses}") }
     }
 
     fn warn_of_other_inputs(&self, task: &str) {

@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use rt_core::Moment;
 use rt_policy::TasksPolicy;
 
-use super::Error;
 use super::backlog::Backlog;
-use super::lane::{Lane, Phase};
+use super::error::Error;
+use super::node::{Node, Phase};
 use super::placement::Choice;
-use super::pool::{HERE, Habits, Mail, Pool};
+use super::pool::{HERE, Incoming, Learned, Pool};
 use super::wire::{Order, Reply};
 use crate::journal::{Event, TaskEvent};
 use crate::{Runtime, Workers};
@@ -51,7 +51,7 @@ pub(super) struct Dispatch<'a> {
     task: &'static str,
     context: Arc<Vec<u8>>,
     backlog: Backlog,
-    habits: Habits,
+    learned: Learned,
     policy: TasksPolicy,
     cpus: Workers,
     last_turn: Instant,
@@ -72,7 +72,7 @@ impl<'a> Dispatch<'a> {
     ) -> Self {
         pool.map += 1;
         Self {
-            habits: pool.habits.remove(task).unwrap_or_default(),
+            learned: pool.learned.remove(task).unwrap_or_default(),
             runtime,
             pool,
             task,
@@ -96,17 +96,21 @@ impl<'a> Dispatch<'a> {
         }
         let first = self.pool.inbox.recv_timeout(TURN);
         let waiting = Vec::from_iter(self.pool.inbox.try_iter().take(self.pool.inbox.len()));
-        first.into_iter().chain(waiting).for_each(|mail| self.read(mail, values));
+        for incoming in first.into_iter().chain(waiting) {
+            self.read(incoming, values);
+        }
 
         let is_ending = self.failure.is_some() || self.is_stopping();
         if is_ending && self.draining.is_none() {
-            self.pool.lanes.iter().for_each(|lane| lane.tell(Order::Recall));
+            for node in &self.pool.nodes {
+                node.tell(Order::Recall);
+            }
             let wait = if self.backlog.has_tasks_under(DRAIN) { DRAIN } else { TRANSIT };
             // Other threads may be waiting at their safe points.
             let allowed = self.runtime.checkpointer.config().wait_for_threads / 2;
             self.draining = Some(Instant::now() + wait.min(allowed));
         }
-        let is_out = self.pool.count(|lane| !lane.flight.is_empty()) > 0;
+        let is_out = self.pool.count(|node| !node.batches.is_empty()) > 0;
         if is_out && self.draining.is_some_and(|until| Instant::now() < until) {
             return Turn::Draining;
         }
@@ -119,9 +123,9 @@ impl<'a> Dispatch<'a> {
 
     /// Logs who did how much.
     pub(super) fn sum_up(&self) {
-        let busy = self.pool.lanes.iter().filter(|lane| lane.finished > 0);
+        let busy = self.pool.nodes.iter().filter(|node| node.finished > 0);
         let finished =
-            BTreeMap::from_iter(busy.map(|lane| (lane.node.name.as_str(), lane.finished)));
+            BTreeMap::from_iter(busy.map(|node| (node.host.name.as_str(), node.finished)));
         let (tasks, nodes) = (finished.values().sum::<usize>(), finished.len());
         let reason =
             format!("this run has finished {} on {}", count(tasks, "task"), count(nodes, "node"));
@@ -131,24 +135,29 @@ impl<'a> Dispatch<'a> {
     /// This machine is filled first. Suspects come here only when no worker can be had, since the
     /// task that ends a worker would end the master.
     fn hand_out(&mut self, values: &dyn Values) {
-        let takes_suspects = self.pool.count(|lane| lane.has_worker() && lane.failures == 0) == 0;
+        let takes_suspects = self.pool.count(|node| node.has_worker() && node.failures == 0) == 0;
         while let Some(weight) = self.backlog.next_weight(takes_suspects)
-            && self.pool.lanes[HERE].has_room(weight, &self.backlog)
+            && self.pool.nodes[HERE].has_room(weight, &self.backlog)
             && self.failure.is_none()
         {
             self.launch(HERE, takes_suspects, values);
         }
         while let Some(weight) = self.backlog.next_weight(true)
-            && self.pool.lanes[HERE].phase == Phase::Ready
+            && self.pool.nodes[HERE].phase == Phase::Ready
             && self.failure.is_none()
         {
-            let (now, lanes) = (self.now(), &self.pool.lanes);
+            let (now, nodes) = (self.now(), &self.pool.nodes);
             let among = Vec::from_iter(
-                (HERE + 1..lanes.len()).filter(|&at| lanes[at].has_room(weight, &self.backlog)),
+                (HERE + 1..nodes.len()).filter(|&at| nodes[at].has_room(weight, &self.backlog)),
             );
-            match self.habits.steering.choose(now, &among) {
+            match self.learned.steering.choose(now, &among) {
                 Choice::Worker(at) => self.launch(at, true, values),
-                Choice::Ask => return among.iter().for_each(|&at| lanes[at].tell(Order::Ask)),
+                Choice::Ask => {
+                    for at in among {
+                        nodes[at].tell(Order::Ask);
+                    }
+                    return;
+                }
                 Choice::Wait => return,
             }
         }
@@ -160,44 +169,48 @@ impl<'a> Dispatch<'a> {
         match values.inputs(batch.tasks.clone()) {
             Ok((count, inputs)) => {
                 self.backlog.trim(&mut batch, count);
-                self.habits.steering.launched(self.now());
-                self.pool.lanes[at].flight.push(batch);
-                self.pool.lanes[at].send(Order::Run { first }, Arc::new(inputs));
+                self.learned.steering.launched(self.now());
+                self.pool.nodes[at].batches.push(batch);
+                self.pool.nodes[at].send(Order::Run { first }, Arc::new(inputs));
             }
             Err(cause) => self.fail(first, format!("it cannot be sent: {cause}")),
         }
     }
 
-    fn read(&mut self, Mail { lane: at, life, news }: Mail, values: &mut dyn Values) {
-        let (now, present, lane) = (self.now(), self.pool.map, &mut self.pool.lanes[at]);
-        match news {
-            _ if life != lane.life => {}
+    fn read(
+        &mut self,
+        Incoming { node: at, generation, received }: Incoming,
+        values: &mut dyn Values,
+    ) {
+        let (now, present, node) = (self.now(), self.pool.map, &mut self.pool.nodes[at]);
+        match received {
+            _ if generation != node.generation => {}
             Err(cause) => self.lose(at, &cause),
             Ok((Reply::Hello { build, cores }, _)) => self.greet(at, build, cores),
             Ok((
                 Reply::Begun { map, .. } | Reply::Done { map, .. } | Reply::Status { map, .. },
                 _,
             )) if map != present => {}
-            Ok((Reply::Begun { failure, .. }, _)) => self.seat(at, failure),
+            Ok((Reply::Begun { failure, .. }, _)) => self.mark_ready(at, failure),
             Ok((Reply::Status { is_asked, status, .. }, _)) => {
-                lane.status = status;
-                if at != HERE && lane.phase == Phase::Ready {
-                    self.habits.steering.hear(now, at, &status, is_asked);
+                node.status = status;
+                if at != HERE && node.phase == Phase::Ready {
+                    self.learned.steering.hear(now, at, &status, is_asked);
                 }
-                self.mind_the_timeout(at);
+                self.check_timeout(at);
             }
             Ok((Reply::Done { first, count, work, failure, .. }, results)) => {
-                let Some(held) = lane.flight.iter().position(|batch| batch.tasks.start == first)
+                let Some(held) = node.batches.iter().position(|batch| batch.tasks.start == first)
                 else {
                     return;
                 };
-                self.backlog.settle(lane.flight.swap_remove(held), count, work);
-                self.habits
+                self.backlog.settle(node.batches.swap_remove(held), count, work);
+                self.learned
                     .steering
                     .returned((at != HERE).then_some(at), (count > 0).then_some(work));
-                lane.finished += count;
+                node.finished += count;
                 self.finished += count;
-                let failure = failure.map(|cause| format!("on {}, {cause}", lane.node.name));
+                let failure = failure.map(|cause| format!("on {}, {cause}", node.host.name));
                 if count > 0
                     && let Err(cause) = values.accept(first..first + count, &results)
                 {
@@ -206,7 +219,9 @@ impl<'a> Dispatch<'a> {
                         format!("the results that start with it cannot be read back: {cause}"),
                     );
                 }
-                failure.into_iter().for_each(|cause| self.fail(first + count, cause));
+                if let Some(cause) = failure {
+                    self.fail(first + count, cause);
+                }
             }
         }
     }
@@ -216,7 +231,7 @@ impl<'a> Dispatch<'a> {
     }
 
     fn threads(&self) -> usize {
-        self.pool.lanes.iter().map(Lane::threads).sum::<usize>().max(1)
+        self.pool.nodes.iter().map(Node::threads).sum::<usize>().max(1)
     }
 
     fn is_stopping(&self) -> bool {
@@ -245,15 +260,15 @@ impl<'a> Dispatch<'a> {
 
 impl Drop for Dispatch<'_> {
     fn drop(&mut self) {
-        for lane in &mut self.pool.lanes {
-            lane.tell(Order::End);
-            lane.flight.clear();
-            (lane.tuning, lane.status, lane.finished) = Default::default();
-            if lane.phase != Phase::Unheard {
-                lane.phase = Phase::Idle;
+        for node in &mut self.pool.nodes {
+            node.tell(Order::End);
+            node.batches.clear();
+            (node.tuning, node.status, node.finished) = Default::default();
+            if node.phase != Phase::Unheard {
+                node.phase = Phase::Idle;
             }
         }
-        self.pool.habits.insert(self.task, std::mem::take(&mut self.habits));
+        self.pool.learned.insert(self.task, std::mem::take(&mut self.learned));
     }
 }
 

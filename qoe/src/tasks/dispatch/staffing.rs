@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::{Dispatch, count};
 use crate::journal::TaskEvent;
-use crate::tasks::Error;
+use crate::tasks::error::Error;
 use crate::tasks::gauge::LONGEST_GAP;
-use crate::tasks::lane::{End, Lane, Phase, TRIES};
+use crate::tasks::node::{Connection, Node, Phase, TRIES};
 use crate::tasks::placement::Stretch;
 use crate::tasks::pool::HERE;
 use crate::tasks::wire::{Order, Tuning};
@@ -26,7 +26,7 @@ impl Dispatch<'_> {
         let passed =
             std::mem::replace(&mut self.last_turn, Instant::now()).elapsed().min(LONGEST_GAP);
         let most = self.policy.workers.unwrap_or(usize::MAX);
-        if self.pool.lanes.len() > 1 {
+        if self.pool.nodes.len() > 1 {
             self.pool.reap();
             self.watch(passed, most);
             self.grow(passed, most);
@@ -37,30 +37,30 @@ impl Dispatch<'_> {
 
     /// Tells each node of this map, and of changes in what it may use and how often it reports.
     fn tune(&mut self) {
-        if self.pool.count(Lane::has_worker) > 0 {
+        if self.pool.count(Node::has_worker) > 0 {
             let threads = self.threads();
-            if let Some(reason) = self.habits.steering.review(&self.policy, threads) {
+            if let Some(reason) = self.learned.steering.review(&self.policy, threads) {
                 self.record(self.event("placement", &reason));
             }
         }
         // A long period is a whole number of heartbeats.
-        let period = self.habits.steering.period().unwrap_or(HEARTBEAT);
+        let period = self.learned.steering.period().unwrap_or(HEARTBEAT);
         let status_every = period.div_f64(period.div_duration_f64(HEARTBEAT).ceil());
-        self.pool.lanes[HERE].cores = self.cpus.count();
-        for lane in self.pool.lanes.iter_mut().filter(|lane| lane.phase != Phase::Unheard) {
+        self.pool.nodes[HERE].cores = self.cpus.count();
+        for node in self.pool.nodes.iter_mut().filter(|node| node.phase != Phase::Unheard) {
             let threads =
-                lane.cores.min(lane.node.cpus).min(self.policy.threads.unwrap_or(usize::MAX));
+                node.cores.min(node.host.cpus).min(self.policy.threads.unwrap_or(usize::MAX));
             let tuning = Tuning { threads: threads.max(1), status_every };
-            if lane.tuning.replace(tuning) != Some(tuning) {
-                lane.tell(Order::Tune(tuning));
+            if node.tuning.replace(tuning) != Some(tuning) {
+                node.tell(Order::Tune(tuning));
             }
-            if lane.phase == Phase::Idle {
-                lane.phase = Phase::Loading;
+            if node.phase == Phase::Idle {
+                node.phase = Phase::Loading;
                 let begin = Order::Begin { map: self.pool.map, task: self.task.to_owned() };
-                lane.send(begin, Arc::clone(&self.context));
+                node.send(begin, Arc::clone(&self.context));
             }
         }
-        if self.pool.lanes.len() == 1 {
+        if self.pool.nodes.len() == 1 {
             // No worker can ever ask for it.
             self.context = Arc::default();
         }
@@ -69,19 +69,19 @@ impl Dispatch<'_> {
     /// Ends the workers that are silent, or more than the policy allows.
     fn watch(&mut self, passed: Duration, most: usize) {
         let mut workers = 0;
-        for at in HERE + 1..self.pool.lanes.len() {
-            let lane = &mut self.pool.lanes[at];
-            let End::Worker(link) = &lane.end else { continue };
-            lane.silence =
-                if link.take_sign_of_life() { Duration::ZERO } else { lane.silence + passed };
+        for at in HERE + 1..self.pool.nodes.len() {
+            let node = &mut self.pool.nodes[at];
+            let Connection::Worker(link) = &node.connection else { continue };
+            node.silence =
+                if link.take_sign_of_life() { Duration::ZERO } else { node.silence + passed };
             workers += 1;
-            lane.is_retiring = workers > most;
-            let least = if lane.phase == Phase::Unheard { TIME_TO_START } else { Duration::ZERO };
+            node.is_retiring = workers > most;
+            let least = if node.phase == Phase::Unheard { TIME_TO_START } else { Duration::ZERO };
             let patience = self.policy.lost_after.max(least);
-            if lane.silence > patience {
+            if node.silence > patience {
                 let time = humantime::format_duration(patience);
                 self.lose(at, &format!("it has been silent for {time}"));
-            } else if lane.is_retiring && lane.flight.is_empty() {
+            } else if node.is_retiring && node.batches.is_empty() {
                 self.pool.end_worker(at, true);
                 self.tell_of(at, "retire", &format!("the policy allows {}", count(most, "worker")));
             }
@@ -90,8 +90,8 @@ impl Dispatch<'_> {
 
     /// Decides how many workers are worth having.
     fn grow(&mut self, passed: Duration, most: usize) {
-        let (finished, lanes) = (std::mem::take(&mut self.finished), &self.pool.lanes);
-        let most = most.min(self.pool.count(|lane| lane.has_worker() || lane.is_spare()));
+        let (finished, nodes) = (std::mem::take(&mut self.finished), &self.pool.nodes);
+        let most = most.min(self.pool.count(|node| node.has_worker() || node.is_spare()));
         if !self.has_tasks_to_spill() {
             return;
         }
@@ -102,7 +102,7 @@ impl Dispatch<'_> {
             return;
         };
         // Progress is measured only while all that was granted is at work.
-        let ready = self.pool.count(|lane| lane.phase == Phase::Ready);
+        let ready = self.pool.count(|node| node.phase == Phase::Ready);
         if ready <= self.pool.granted.min(most) {
             return;
         }
@@ -111,9 +111,9 @@ impl Dispatch<'_> {
             nodes: ready,
             threads: self.threads(),
             finished: finished as u64,
-            cpu: passed.mul_f64(lanes.iter().map(|lane| lane.status.cores_in_use).sum()),
+            cpu: passed.mul_f64(nodes.iter().map(|node| node.status.cores_in_use).sum()),
         };
-        let Some(growth) = self.habits.scaler.observe(stretch, &roi) else {
+        let Some(growth) = self.learned.scaler.observe(stretch, &roi) else {
             return;
         };
         let spare = most.saturating_sub(self.pool.granted);
@@ -134,19 +134,19 @@ impl Dispatch<'_> {
 
     /// Whether tasks wait that this machine's CPUs cannot take.
     fn has_tasks_to_spill(&self) -> bool {
-        let here = &self.pool.lanes[HERE];
+        let here = &self.pool.nodes[HERE];
         here.phase == Phase::Ready
-            && (self.backlog.waiting() > here.threads().saturating_sub(here.flight.len())
+            && (self.backlog.waiting() > here.threads().saturating_sub(here.batches.len())
                 || self.backlog.has_suspects())
     }
 
     fn start_workers(&mut self, most: usize) {
-        let is_coming = |lane: &&Lane| lane.has_worker() && lane.phase != Phase::Ready;
+        let is_coming = |node: &&Node| node.has_worker() && node.phase != Phase::Ready;
         while self.has_tasks_to_spill()
-            && self.pool.count(Lane::has_worker) < self.pool.granted.min(most)
-            && let coming = self.pool.lanes.iter().filter(is_coming)
+            && self.pool.count(Node::has_worker) < self.pool.granted.min(most)
+            && let coming = self.pool.nodes.iter().filter(is_coming)
             && coming.clone().count() < STARTS_AT_ONCE
-            && coming.map(|lane| lane.node.cpus).sum::<usize>() < self.backlog.waiting()
+            && coming.map(|node| node.host.cpus).sum::<usize>() < self.backlog.waiting()
             && let Some(at) = self.pool.next_node()
         {
             match self.pool.start_worker(at) {
@@ -161,37 +161,37 @@ impl Dispatch<'_> {
 
     pub(super) fn greet(&mut self, at: usize, build: Option<String>, cores: usize) {
         if build != self.runtime.ties.build.clone() {
-            self.pool.lanes[at].failures = TRIES;
+            self.pool.nodes[at].failures = TRIES;
             return self
                 .lose(at, "the program there is another build; do not replace it while it runs");
         }
-        let lane = &mut self.pool.lanes[at];
-        (lane.phase, lane.cores) = (Phase::Idle, cores);
+        let node = &mut self.pool.nodes[at];
+        (node.phase, node.cores) = (Phase::Idle, cores);
     }
 
     /// A node has read the context, or cannot.
-    pub(super) fn seat(&mut self, at: usize, failure: Option<String>) {
+    pub(super) fn mark_ready(&mut self, at: usize, failure: Option<String>) {
         match failure {
             Some(cause) if at == HERE => {
                 self.failure = Some(Error::Refused { task: self.task, cause })
             }
             Some(cause) => self.lose(at, &cause),
             None => {
-                let (now, lane) = (self.now(), &mut self.pool.lanes[at]);
-                (lane.phase, lane.failures) = (Phase::Ready, 0);
+                let (now, node) = (self.now(), &mut self.pool.nodes[at]);
+                (node.phase, node.failures) = (Phase::Ready, 0);
                 if at != HERE {
-                    self.habits.steering.seat(now, at, lane.threads());
-                    lane.tell(Order::Ask);
+                    self.learned.steering.add_worker(now, at, node.threads());
+                    node.tell(Order::Ask);
                 }
             }
         }
     }
 
-    pub(super) fn mind_the_timeout(&mut self, at: usize) {
-        let lane = &self.pool.lanes[at];
-        if let Some(((index, age), timeout)) = lane.status.oldest.zip(self.policy.timeout)
+    pub(super) fn check_timeout(&mut self, at: usize) {
+        let node = &self.pool.nodes[at];
+        if let Some(((index, age), timeout)) = node.status.oldest.zip(self.policy.timeout)
             && age > timeout
-            && lane.flight.iter().any(|batch| batch.tasks.contains(&index))
+            && node.batches.iter().any(|batch| batch.tasks.contains(&index))
         {
             let late = format!(
                 "has run for over {}, the policy's `tasks.timeout`",
@@ -199,22 +199,22 @@ impl Dispatch<'_> {
             );
             match at {
                 // A thread cannot be killed.
-                HERE => self.fail(index, format!("on {}, it {late}", lane.node.name)),
+                HERE => self.fail(index, format!("on {}, it {late}", node.host.name)),
                 _ => self.lose(at, &format!("input {index} {late}")),
             }
         }
     }
 
     pub(super) fn lose(&mut self, at: usize, cause: &str) {
-        let lane = &mut self.pool.lanes[at];
-        let (flight, was_ready) = (std::mem::take(&mut lane.flight), lane.phase == Phase::Ready);
+        let node = &mut self.pool.nodes[at];
+        let (batches, was_ready) = (std::mem::take(&mut node.batches), node.phase == Phase::Ready);
         if !was_ready {
-            (lane.failures, lane.failed) = (lane.failures + 1, Some(Instant::now()));
+            (node.failures, node.failed) = (node.failures + 1, Some(Instant::now()));
         }
-        let (node, is_given_up) = (lane.node.name.clone(), lane.failures >= TRIES);
-        let tasks = flight.iter().map(|batch| batch.tasks.len()).sum();
+        let (name, is_given_up) = (node.host.name.clone(), node.failures >= TRIES);
+        let tasks = batches.iter().map(|batch| batch.tasks.len()).sum();
         self.pool.end_worker(at, false);
-        let guilty = self.backlog.lose(flight);
+        let guilty = self.backlog.lose(batches);
         // Slurm signals every step of a job that it ends.
         if self.is_stopping() {
             return;
@@ -222,7 +222,7 @@ impl Dispatch<'_> {
         if let Some(guilty) = guilty {
             let lost = count(guilty.losses as usize, "worker");
             let cause = format!(
-                "{lost} were lost with it, and the last, on {node}, had no other task: {cause}; run that input by itself to see why"
+                "{lost} were lost with it, and the last, on {name}, had no other task: {cause}; run that input by itself to see why"
             );
             self.fail(guilty.tasks.start, cause);
         }
@@ -237,11 +237,11 @@ impl Dispatch<'_> {
             }
         };
         self.tell_of(at, action, &reason);
-        self.runtime.ties.journal.warn(format_args!("on {node}, {reason}"));
+        self.runtime.ties.journal.warn(format_args!("on {name}, {reason}"));
     }
 
     fn tell_of(&self, at: usize, action: &'static str, reason: &str) {
-        let node = self.pool.lanes[at].node.name.as_str();
+        let node = self.pool.nodes[at].host.name.as_str();
         self.record(TaskEvent {
             node: Some(node),
             ..self.event(action, &format!("on {node}, {reason}"))

@@ -49,7 +49,7 @@ impl Worker {
 
 /// A master's table of its workers, which the caller numbers from 0.
 ///
-/// A method that is given a worker which was never [seated](Self::seat) panics.
+/// A method that is given a worker which was never [added](Self::add_worker) panics.
 #[derive(Clone, Debug)]
 pub(super) struct Placer {
     /// It may be changed at any time.
@@ -67,7 +67,7 @@ impl Placer {
     }
 
     /// Enters an idle worker, in the place of any that had its number.
-    pub(super) fn seat(&mut self, worker: usize, cores: usize) {
+    pub(super) fn add_worker(&mut self, worker: usize, cores: usize) {
         self.workers.resize(self.workers.len().max(worker + 1), Worker::default());
         self.workers[worker] = Worker { cores: cores.max(1) as f64, ..Worker::default() };
     }
@@ -141,7 +141,7 @@ mod tests {
     fn placer(placement: Placement, reports: &[&[(f64, f64, f64)]]) -> Placer {
         let mut placer = Placer::new(placement, 1);
         for (worker, reports) in reports.iter().enumerate() {
-            placer.seat(worker, 2);
+            placer.add_worker(worker, 2);
             for &(cpu, average, queue) in *reports {
                 placer.report(
                     worker,

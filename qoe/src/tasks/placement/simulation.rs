@@ -30,7 +30,7 @@ impl Cluster {
     fn run(&self, placement: Placement, tasks: &[Task]) -> Vec<(usize, f64)> {
         let (all, cores) = (Vec::from_iter(0..self.workers), self.cores as f64);
         let mut placer = Placer::new(placement, 7);
-        all.iter().for_each(|&worker| placer.seat(worker, self.cores));
+        all.iter().for_each(|&worker| placer.add_worker(worker, self.cores));
         let (poll, period) = match placement {
             CpuLoadOnDemand => (self.poll, f64::INFINITY),
             CpuLoadPeriodic => (0.0, self.period),

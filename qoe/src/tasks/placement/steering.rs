@@ -66,8 +66,8 @@ impl Default for Steering {
 
 impl Steering {
     /// Enters a worker, which the caller asks for its status at once.
-    pub(in crate::tasks) fn seat(&mut self, now: Moment, worker: usize, threads: usize) {
-        self.placer.seat(worker, threads);
+    pub(in crate::tasks) fn add_worker(&mut self, now: Moment, worker: usize, threads: usize) {
+        self.placer.add_worker(worker, threads);
         self.reported.remove(&worker);
         self.asked.insert(worker, now);
     }
@@ -204,7 +204,7 @@ mod tests {
     fn steering(keys: &str) -> Steering {
         let mut steering = Steering::default();
         steering.review(&policy(keys), 16);
-        BOTH.into_iter().for_each(|worker| steering.seat(at(0), worker, 8));
+        BOTH.into_iter().for_each(|worker| steering.add_worker(at(0), worker, 8));
         hear(&mut steering, at(10), [0.8, 0.1], true);
         steering
     }

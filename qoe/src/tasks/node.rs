@@ -1,9 +1,9 @@
-//! What the master knows of one node: [`Lane`].
+//! What the master knows of one node: [`Node`].
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::allocation::Node;
+use super::allocation::Host;
 use super::backlog::{Backlog, Batch};
 use super::engine::Engine;
 use super::link::Link;
@@ -12,7 +12,8 @@ use super::wire::{Order, Status, Tuning};
 /// A node is given up when this many workers in a row were lost there before they took a task.
 pub(super) const TRIES: u32 = 3;
 
-pub(super) enum End {
+/// What runs a node's tasks, if anything does.
+pub(super) enum Connection {
     Here(Engine),
     Worker(Link),
     Vacant,
@@ -29,17 +30,18 @@ pub(super) enum Phase {
     Ready,
 }
 
-pub(super) struct Lane {
-    pub(super) node: Node,
-    pub(super) end: End,
+pub(super) struct Node {
+    pub(super) host: Host,
+    pub(super) connection: Connection,
     /// Counts the node's workers, so that the last words of one are not taken for the next one's.
-    pub(super) life: u64,
+    pub(super) generation: u64,
     pub(super) phase: Phase,
     /// The CPUs that it finds it has.
     pub(super) cores: usize,
     /// What it was last told in this map.
     pub(super) tuning: Option<Tuning>,
-    pub(super) flight: Vec<Batch>,
+    /// Those that it has been sent, and has not returned.
+    pub(super) batches: Vec<Batch>,
     pub(super) status: Status,
     pub(super) silence: Duration,
     /// The workers in a row that failed to get ready, and when the last did.
@@ -51,16 +53,20 @@ pub(super) struct Lane {
     pub(super) finished: usize,
 }
 
-impl Lane {
-    pub(super) fn new(node: Node, end: End) -> Self {
+impl Node {
+    pub(super) fn new(host: Host, connection: Connection) -> Self {
         Self {
-            phase: if matches!(end, End::Here(_)) { Phase::Idle } else { Phase::Unheard },
-            node,
-            end,
-            life: 0,
+            phase: if matches!(connection, Connection::Here(_)) {
+                Phase::Idle
+            } else {
+                Phase::Unheard
+            },
+            host,
+            connection,
+            generation: 0,
             cores: 1,
             tuning: None,
-            flight: Vec::new(),
+            batches: Vec::new(),
             status: Status::default(),
             silence: Duration::ZERO,
             failures: 0,
@@ -71,10 +77,10 @@ impl Lane {
     }
 
     pub(super) fn send(&self, order: Order, payload: Arc<Vec<u8>>) {
-        match &self.end {
-            End::Here(engine) => engine.obey(order, payload),
-            End::Worker(link) => link.send(order, payload),
-            End::Vacant => {}
+        match &self.connection {
+            Connection::Here(engine) => engine.obey(order, payload),
+            Connection::Worker(link) => link.send(order, payload),
+            Connection::Vacant => {}
         }
     }
 
@@ -83,12 +89,12 @@ impl Lane {
     }
 
     pub(super) fn has_worker(&self) -> bool {
-        matches!(self.end, End::Worker(_))
+        matches!(self.connection, Connection::Worker(_))
     }
 
     /// Whether a worker could be started here, now or later.
     pub(super) fn is_spare(&self) -> bool {
-        matches!(self.end, End::Vacant) && self.failures < TRIES
+        matches!(self.connection, Connection::Vacant) && self.failures < TRIES
     }
 
     /// The threads that run tasks of the present map.
@@ -98,17 +104,17 @@ impl Lane {
 
     /// Whether it can take a batch of this weight.
     pub(super) fn has_room(&self, weight: usize, backlog: &Backlog) -> bool {
-        let depth = match self.end {
+        let depth = match self.connection {
             // A suspect is to have little company, whether that is running or queued.
-            _ if weight > 1 || self.flight.iter().any(|batch| batch.weight() > 1) => 1,
+            _ if weight > 1 || self.batches.iter().any(|batch| batch.weight() > 1) => 1,
             // The pace on other nodes says little of one that is still at its first tasks.
             _ if self.finished == 0 => 1,
-            End::Here(_) => self.depth(backlog).min(2),
+            Connection::Here(_) => self.depth(backlog).min(2),
             _ => self.depth(backlog),
         };
         let held =
-            self.flight.iter().fold(weight, |held, batch| held.saturating_add(batch.weight()));
-        let fits = self.flight.is_empty() || held <= self.threads() * depth;
+            self.batches.iter().fold(weight, |held, batch| held.saturating_add(batch.weight()));
+        let fits = self.batches.is_empty() || held <= self.threads() * depth;
         self.phase == Phase::Ready && !self.is_retiring && fits
     }
 
@@ -118,13 +124,12 @@ impl Lane {
 
     /// Forgets the worker, and gives its link.
     pub(super) fn vacate(&mut self) -> Option<Link> {
-        let Self { life, failures, failed, finished, .. } = *self;
-        let vacant = Self::new(self.node.clone(), End::Vacant);
-        match std::mem::replace(self, Self { life: life + 1, failures, failed, finished, ..vacant })
-            .end
-        {
-            End::Worker(link) => Some(link),
-            _ => None,
+        let Self { generation, failures, failed, finished, .. } = *self;
+        let vacant = Self::new(self.host.clone(), Connection::Vacant);
+        let next = Self { generation: generation + 1, failures, failed, finished, ..vacant };
+        match std::mem::replace(self, next).connection {
+            Connection::Worker(link) => Some(link),
+            Connection::Here(_) | Connection::Vacant => None,
         }
     }
 }
