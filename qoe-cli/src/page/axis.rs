@@ -33,7 +33,9 @@ impl Axis {
         at: impl Fn(&T) -> f64,
     ) -> Vec<Vec<T>> {
         let mut columns = Vec::from_iter((0..COLUMNS as usize).map(|_| Vec::new()));
-        items.into_iter().for_each(|item| columns[self.column(at(&item))].push(item));
+        for item in items {
+            columns[self.column(at(&item))].push(item);
+        }
         columns.retain(|column| !column.is_empty());
         columns
     }

@@ -4,8 +4,10 @@
 
 use std::fmt::Write;
 
+use maud::{Markup, html};
+
 use super::axis::{Axis, Span};
-use super::html::escape;
+use super::html::tidy;
 use crate::watch::words;
 
 /// The units of the drawing.
@@ -123,35 +125,40 @@ impl<'a> Frame<'a> {
     }
 
     /// The labels under a plot.
-    pub(crate) fn labels(&self) -> String {
-        let label = |(place, text): &(f64, String)| {
-            format!("<span style=\"left:{:.2}%\">{}</span>", place * 100.0, escape(text))
-        };
-        format!("<div class=\"x\">{}</div>", String::from_iter(self.ticks.iter().map(label)))
+    pub(crate) fn labels(&self) -> Markup {
+        html! {
+            div.x {
+                @for (place, text) in &self.ticks {
+                    span style=(format!("left:{:.2}%", place * 100.0)) { (tidy(text)) }
+                }
+            }
+        }
     }
 
-    /// The start of a drawing, with what lies behind its data.
-    fn open(&self, title: &str, levels: usize) -> String {
+    /// A drawing of `data`, over a grid of so many `levels`.
+    fn drawing(&self, title: &str, levels: usize, data: Markup) -> Markup {
         let upright = |place: f64| format!("M{:.1} 0V{HEIGHT}", place * WIDTH);
         let mut grid = String::from_iter(self.ticks.iter().map(|(place, _)| upright(*place)));
         grid.extend(
             (0..levels).map(|n| format!("M0 {:.1}H{WIDTH}", HEIGHT * n as f64 / levels as f64)),
         );
-        format!(
-            "<svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" preserveAspectRatio=\"none\" role=\"img\" aria-label=\"{}\">\
-             <path class=\"grid\" d=\"{grid}\"/><path class=\"restart\" d=\"{}\"/>",
-            escape(title),
-            String::from_iter(self.restarts.iter().copied().map(upright)),
-        )
+        let restarts = String::from_iter(self.restarts.iter().copied().map(upright));
+        html! {
+            svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label=(tidy(title)) {
+                path.grid d=(grid) {}
+                path.restart d=(restarts) {}
+                (data)
+            }
+        }
     }
 }
 
 impl Chart<'_> {
     /// Nothing, if there is nothing to plot.
-    pub(crate) fn draw(mut self, frame: &Frame<'_>) -> String {
+    pub(crate) fn draw(mut self, frame: &Frame<'_>) -> Markup {
         self.series.retain(|series| !series.spans.is_empty());
         if self.series.iter().all(|series| series.stroke == Stroke::Limit) {
-            return String::new();
+            return Markup::default();
         }
         let drawn = self.stacked();
         let most = |is_limit: bool| {
@@ -168,31 +175,37 @@ impl Chart<'_> {
             self.scale.grid(if limit <= used * 8.0 { used.max(limit) } else { used });
         let top = step * levels as f64;
 
-        let mut html = format!("<figure><figcaption><b>{}</b>", escape(self.title));
-        for series in self.series.iter().filter(|series| !series.name.is_empty()) {
-            let is_beyond = series.stroke == Stroke::Limit && limit > top;
-            let beyond =
-                is_beyond.then(|| format!(" (up to {}, off the plot)", (self.show)(limit)));
-            let name = escape(&series.name) + &beyond.unwrap_or_default();
-            _ = write!(html, "<span class=\"key {}\">{name}</span>", series.colour);
-        }
-        html += "</figcaption><div class=\"plot\">";
-        for level in 0..=levels {
-            let text = if level == 0 { "0".to_owned() } else { (self.show)(step * level as f64) };
-            _ = write!(
-                html,
-                "<span class=\"y\" style=\"bottom:{}%\">{text}</span>",
-                100 * level / levels
-            );
-        }
-        html += &frame.open(self.title, levels);
         // A higher layer is drawn first, and the lower ones over it.
         let (layers, lines): (Vec<_>, Vec<_>) =
             self.series.iter().zip(&drawn).partition(|(series, _)| series.stroke == Stroke::Layer);
-        html.extend(
-            layers.into_iter().rev().chain(lines).map(|(series, spans)| trace(series, spans, top)),
-        );
-        html + &self.readings(frame) + "</svg></div>" + &frame.labels() + "</figure>\n"
+        let data = html! {
+            @for (series, spans) in layers.into_iter().rev().chain(lines) { (trace(series, spans, top)) }
+            (self.readings(frame))
+        };
+        html! {
+            figure {
+                figcaption {
+                    b { (tidy(self.title)) }
+                    @for series in self.series.iter().filter(|series| !series.name.is_empty()) {
+                        span.key.(series.colour) {
+                            (tidy(&series.name))
+                            @if series.stroke == Stroke::Limit && limit > top {
+                                " (up to " ((self.show)(limit)) ", off the plot)"
+                            }
+                        }
+                    }
+                }
+                div.plot {
+                    @for level in 0..=levels {
+                        span.y style={ "bottom:" (100 * level / levels) "%" } {
+                            @if level == 0 { "0" } @else { ((self.show)(step * level as f64)) }
+                        }
+                    }
+                    (frame.drawing(self.title, levels, data))
+                }
+                (frame.labels())
+            }
+        }
     }
 
     /// The spans of each series, with each layer raised by those before it.
@@ -201,7 +214,9 @@ impl Chart<'_> {
         let raise = |series: &Series| {
             let mut spans = series.spans.clone();
             if series.stroke == Stroke::Layer {
-                spans.iter_mut().zip(&floor).for_each(|(span, floor)| span.value += floor);
+                for (span, floor) in spans.iter_mut().zip(&floor) {
+                    span.value += floor;
+                }
                 floor = spans.iter().map(|span| span.value).collect();
             }
             spans
@@ -209,29 +224,32 @@ impl Chart<'_> {
         self.series.iter().map(raise).collect()
     }
 
-    fn readings(&self, frame: &Frame<'_>) -> String {
+    fn readings(&self, frame: &Frame<'_>) -> Markup {
         let width = WIDTH / STRIPS as f64;
-        let strip = |index: usize| {
-            let place = (index as f64 + 0.5) / STRIPS as f64;
-            let at = place * frame.axis.0;
-            let mut text = escape(&(frame.describe)(at));
+        let reading = |place: f64| {
+            let mut text = tidy(&(frame.describe)(place * frame.axis.0));
             for series in &self.series {
                 let span = series.spans.iter().find(|span| (span.from..=span.to).contains(&place));
                 let name = if series.name.is_empty() { self.title } else { &series.name };
-                text.extend(
-                    span.map(|span| format!("\n{}: {}", escape(name), (self.show)(span.value))),
-                );
+                if let Some(span) = span {
+                    _ = write!(text, "\n{}: {}", tidy(name), (self.show)(span.value));
+                }
             }
-            let left = index as f64 * width;
-            format!(
-                "<rect x=\"{left:.1}\" width=\"{width:.1}\" height=\"{HEIGHT}\"><title>{text}</title></rect>"
-            )
+            text
         };
-        format!("<g class=\"readings\">{}</g>", String::from_iter((0..STRIPS).map(strip)))
+        html! {
+            g.readings {
+                @for strip in (0..STRIPS).map(|index| index as f64) {
+                    rect x=(format!("{:.1}", strip * width)) width=(format!("{width:.1}")) height=(HEIGHT) {
+                        title { (reading((strip + 0.5) / STRIPS as f64)) }
+                    }
+                }
+            }
+        }
     }
 }
 
-fn trace(series: &Series, spans: &[Span], top: f64) -> String {
+fn trace(series: &Series, spans: &[Span], top: f64) -> Markup {
     let is_level = !matches!(series.stroke, Stroke::Line | Stroke::Area);
     let (mut line, mut area) = (String::new(), String::new());
     for piece in spans.chunk_by(|_, next| !next.is_first) {
@@ -249,12 +267,10 @@ fn trace(series: &Series, spans: &[Span], top: f64) -> String {
         _ = write!(area, "{path}V{HEIGHT}H{left:.1}Z");
         line += &path;
     }
-    let path = |class: &str, data: &str| {
-        format!("<path class=\"{class} {}\" d=\"{data}\"/>", series.colour)
-    };
+    let path = |class: &str, data: &str| html! { path.(class).(series.colour) d=(data) {} };
     match series.stroke {
         Stroke::Line | Stroke::Limit => path("line", &line),
-        Stroke::Area | Stroke::Steps => path("area", &area) + &path("line", &line),
+        Stroke::Area | Stroke::Steps => html! { (path("area", &area)) (path("line", &line)) },
         Stroke::Layer => path("layer", &area),
     }
 }
@@ -266,26 +282,23 @@ pub(crate) fn lane<T>(
     items: impl IntoIterator<Item = T>,
     at: impl Fn(&T) -> f64,
     describe: impl Fn(&T) -> String,
-) -> String {
-    let mark = |group: &Vec<T>| {
-        let last = &group[group.len() - 1];
-        let more = if group.len() > 1 {
-            format!("\nand {} before it", group.len() - 1)
-        } else {
-            String::new()
-        };
-        let (x, text) = (frame.axis.place(at(last)) * WIDTH, escape(&describe(last)));
-        format!(
-            "<path d=\"M{x:.1} 40V160\"><title>{}\n{text}{more}</title></path>",
-            escape(&(frame.describe)(at(last)))
-        )
-    };
-    let marks = String::from_iter(frame.axis.group(items, &at).iter().map(mark));
-    if marks.is_empty() {
-        return marks;
+) -> Markup {
+    let groups = frame.axis.group(items, &at);
+    if groups.is_empty() {
+        return Markup::default();
     }
-    format!(
-        "<div class=\"plot lane\"><span class=\"y\">{title}</span>{}<g class=\"marks {colour}\">{marks}</g></svg></div>",
-        frame.open(title, 0)
-    )
+    let marks = html! {
+        g.marks.(colour) {
+            @for group in &groups {
+                @let last = &group[group.len() - 1];
+                path d=(format!("M{:.1} 40V160", frame.axis.place(at(last)) * WIDTH)) {
+                    title {
+                        (tidy(&(frame.describe)(at(last)))) "\n" (tidy(&describe(last)))
+                        @if group.len() > 1 { "\nand " (group.len() - 1) " before it" }
+                    }
+                }
+            }
+        }
+    };
+    html! { div.plot.lane { span.y { (title) } (frame.drawing(title, 0, marks)) } }
 }

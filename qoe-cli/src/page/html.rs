@@ -1,4 +1,8 @@
-//! The few elements that a page is made of. Each escapes the text that it is given. Pure.
+//! The few elements that a page is made of. Pure.
+//!
+//! maud escapes all text. What comes from a user also goes through [`tidy`].
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::output::printable;
 
@@ -8,73 +12,84 @@ const LONGEST: usize = 300;
 /// A page fetches nothing and runs nothing, whatever text has got into it.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
-/// A whole page. `body` is HTML, and `when` ends the sentence that says what wrote it.
-pub(crate) fn document(title: &str, body: &str, when: &str) -> String {
-    format!(
-        "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{}</title>\n<style>\n{}</style></head><body>\n\
-         {body}<footer>Written by qoe {}{}.</footer></body></html>\n",
-        escape(title),
-        include_str!("page.css"),
-        env!("CARGO_PKG_VERSION"),
-        escape(when),
-    )
+/// A whole page. `when` ends the sentence that says what wrote it.
+pub(crate) fn document(title: &str, body: Markup, when: &str) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (tidy(title)) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                (body)
+                footer { "Written by qoe " (env!("CARGO_PKG_VERSION")) (when) "." }
+            }
+        }
+    };
+    page.into_string() + "\n"
 }
 
-/// Text for an element or a quoted attribute.
-pub(crate) fn escape(text: &str) -> String {
+/// `text` cut to a readable length, with its control characters made visible.
+pub(crate) fn tidy(text: &str) -> String {
     let mut kept = printable(String::from_iter(text.chars().take(LONGEST)));
     if text.chars().nth(LONGEST).is_some() {
         kept.push('…');
     }
-    [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;")]
-        .into_iter()
-        .fold(kept, |text, (raw, entity)| text.replace(raw, entity))
+    kept
 }
 
-/// Nothing, if `body` is nothing. `body` is HTML.
-pub(crate) fn section(title: &str, note: Option<String>, body: &str) -> String {
-    if body.is_empty() {
-        return String::new();
+/// The `parts`, one after the other.
+pub(crate) fn join(parts: impl IntoIterator<Item = Markup>) -> Markup {
+    html! { @for part in parts { (part) } }
+}
+
+/// Nothing, if `body` is nothing.
+pub(crate) fn section(title: &str, note: Option<String>, body: Markup) -> Markup {
+    html! {
+        @if !body.0.is_empty() {
+            section {
+                h2 { (tidy(title)) @if let Some(note) = note { small { (note) } } }
+                (body)
+            }
+        }
     }
-    let note = note.map(|note| format!("<small>{}</small>", escape(&note))).unwrap_or_default();
-    format!("<section><h2>{}{note}</h2>\n{body}</section>\n", escape(title))
 }
 
 /// A heading is its text and the class of its cells. A row is its class and its texts.
 pub(crate) fn table<'a>(
     headings: impl AsRef<[(&'a str, &'a str)]>,
     rows: impl IntoIterator<Item = (&'static str, impl AsRef<[String]>)>,
-) -> String {
-    let headings = headings.as_ref();
-    let line = |tag: &str, class: &str, texts: &[String]| {
-        let cell = |(text, (_, class)): (&String, &(&str, &str))| {
-            format!("<{tag} class=\"{class}\">{}</{tag}>", escape(text))
-        };
-        format!(
-            "<tr class=\"{class}\">{}</tr>\n",
-            String::from_iter(texts.iter().zip(headings).map(cell))
-        )
-    };
-    let body =
-        String::from_iter(rows.into_iter().map(|(class, row)| line("td", class, row.as_ref())));
-    if body.is_empty() {
-        return body;
+) -> Markup {
+    let (headings, mut rows) = (headings.as_ref(), rows.into_iter().peekable());
+    html! {
+        @if rows.peek().is_some() {
+            div.rows { table {
+                thead { tr { @for (text, class) in headings { th class=(class) { (tidy(text)) } } } }
+                tbody {
+                    @for (class, row) in rows {
+                        tr class=(class) {
+                            @for (text, (_, class)) in row.as_ref().iter().zip(headings) {
+                                td class=(class) { (tidy(text)) }
+                            }
+                        }
+                    }
+                }
+            } }
+        }
     }
-    let head = line("th", "", &Vec::from_iter(headings.iter().map(|(text, _)| (*text).to_owned())));
-    format!("<div class=\"rows\"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>")
 }
 
 /// A figure with its label, and a line beneath it.
-pub(crate) fn tile(label: &str, figure: &str, note: &str) -> String {
-    let [label, figure, note] = [label, figure, note].map(escape);
-    format!("<div><span>{label}</span><b>{figure}</b><span>{note}</span></div>")
+pub(crate) fn tile(label: &str, figure: &str, note: &str) -> Markup {
+    html! { div { span { (label) } b { (tidy(figure)) } span { (tidy(note)) } } }
 }
 
 /// Lines to copy.
-pub(crate) fn listing(label: &str, text: &str) -> String {
-    let lines = Vec::from_iter(text.lines().map(escape)).join("\n");
-    format!("<div><span>{}</span><pre>{lines}</pre></div>", escape(label))
+pub(crate) fn listing(label: &str, text: &str) -> Markup {
+    let lines = Vec::from_iter(text.lines().map(tidy)).join("\n");
+    html! { div { span { (label) } pre { (lines) } } }
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use maud::Markup;
 use rt_sched::replay::{Sizing, Target};
 
 use super::cluster;
@@ -51,14 +52,14 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         plots: section(
             "The sizes that were tried",
             None,
-            &plot(&format!("The {wait}"), &sizings, args.wait),
+            plot(&format!("The {wait}"), &sizings, args.wait),
         ),
         details: cluster::details(&log),
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn plot(title: &str, sizings: &[Sizing], target: Duration) -> String {
+fn plot(title: &str, sizings: &[Sizing], target: Duration) -> Markup {
     let axis =
         Axis(sizings.iter().flat_map(|it| &it.tried).map(|it| it.0 as f64).fold(1.0, f64::max));
     let lines = sizings.iter().enumerate().map(|(index, sizing)| {

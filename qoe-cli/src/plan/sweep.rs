@@ -1,12 +1,13 @@
 //! Plots of a scenario's results against the first name of its sweep. Pure.
 
+use maud::Markup;
 use rt_sched::Summary;
 use rt_sched::scenario::Row;
 
 use super::results::{amount, line, percent, time};
 use crate::page::axis::Axis;
 use crate::page::chart::{Chart, Frame, Scale};
-use crate::page::html::section;
+use crate::page::html::{join, section};
 
 /// Each combination of the other names has a panel of plots.
 const MOST_PANELS: usize = 8;
@@ -29,9 +30,9 @@ const FIGURES: [Figure; 6] = [
 ];
 
 /// `rows` has so many `schedulers` for each point, and its first name changes fastest.
-pub(super) fn plots(rows: &[Row], schedulers: usize) -> String {
+pub(super) fn plots(rows: &[Row], schedulers: usize) -> Markup {
     if rows[0].values.is_empty() {
-        return String::new();
+        return Markup::default();
     }
     let panels = Vec::from_iter(rows.chunk_by(|a, b| a.values[1..] == b.values[1..]));
     let draw = |(index, rows): (usize, &&[Row])| {
@@ -41,15 +42,15 @@ pub(super) fn plots(rows: &[Row], schedulers: usize) -> String {
         let is_last_shown = index + 1 == MOST_PANELS && panels.len() > MOST_PANELS;
         let cut = is_last_shown
             .then(|| format!("{} more are only in the table", panels.len() - MOST_PANELS));
-        section(&format!("By {name}{others}"), cut, &panel(rows.chunks(schedulers).collect()))
+        section(&format!("By {name}{others}"), cut, panel(rows.chunks(schedulers).collect()))
     };
-    panels.iter().take(MOST_PANELS).enumerate().map(draw).collect()
+    join(panels.iter().take(MOST_PANELS).enumerate().map(draw))
 }
 
 /// A plot of each figure that varies, with a line for each scheduler.
-fn panel(points: Vec<&[Row]>) -> String {
+fn panel(points: Vec<&[Row]>) -> Markup {
     if points.len() < 2 {
-        return String::new();
+        return Markup::default();
     }
     // Numbers stand at their distances, and anything else evenly in its order.
     let value = |point: &[Row]| point[0].values[0].1.clone();
@@ -75,7 +76,7 @@ fn panel(points: Vec<&[Row]>) -> String {
     let chart = |(title, of, show, scale): Figure| {
         let first = show(of(&points[0].1[0].summary));
         if points.iter().flat_map(|it| it.1).all(|row| show(of(&row.summary)) == first) {
-            return String::new();
+            return Markup::default();
         }
         let series = (0..points[0].1.len()).map(|index| {
             // A scheduler can itself be swept.
@@ -86,5 +87,5 @@ fn panel(points: Vec<&[Row]>) -> String {
         });
         Chart { title, scale, show: &show, series: series.collect() }.draw(&frame)
     };
-    FIGURES.map(chart).concat()
+    join(FIGURES.map(chart))
 }

@@ -5,6 +5,7 @@ mod page;
 
 use std::path::PathBuf;
 
+use maud::Markup;
 use rt_sched::Summary;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -34,8 +35,8 @@ pub(crate) struct Results {
     /// Sentences. They go to standard error beside JSON and CSV.
     pub(crate) notes: Vec<String>,
     pub(crate) rows: Vec<Row>,
-    /// HTML to put before the page's own plots.
-    pub(crate) plots: String,
+    /// What to put before the page's own plots.
+    pub(crate) plots: Markup,
     /// Fields that each object of the JSON gets as well.
     pub(crate) details: Map<String, Value>,
 }

@@ -1,12 +1,13 @@
 //! The page that compares schedulers. Pure.
 
+use maud::{Markup, html};
 use rt_sched::{Period, Summary};
 
 use super::cells::{self, amount, plain, time};
 use super::{Results, Row};
 use crate::page::axis::{Axis, Span};
 use crate::page::chart::{Chart, Frame, Scale, Series, Stroke};
-use crate::page::html::{document, escape, section, table};
+use crate::page::html::{document, join, section, table, tidy};
 
 /// There are so many colours.
 const MOST_LINES: usize = 8;
@@ -23,26 +24,27 @@ pub(super) fn render(results: &Results) -> String {
     let class = |index| if index < words { "" } else { "number" };
     let headings =
         Vec::from_iter(cells[0].iter().enumerate().map(|(n, it)| (it.as_str(), class(n))));
-    let notes =
-        String::from_iter(results.notes.iter().map(|note| format!("<li>{}</li>", escape(note))));
+    let notes = html! {
+        @if !results.notes.is_empty() {
+            ul { @for note in &results.notes { li { (tidy(note)) } } }
+        }
+    };
     // A long sweep has plots of its own, and its first results stand for nothing.
     let is_long = results.rows.len() > MOST_LINES && cells::is_sweep(&results.rows);
     let rows = if is_long { &[] } else { &results.rows[..] };
     let shown = &rows[..rows.len().min(MOST_LINES)];
     let cut = (shown.len() < rows.len()).then(|| format!("the first {MOST_LINES} results"));
-    let sections = [
-        section("Results", None, &table(headings, cells[1..].iter().map(|row| ("", row)))),
-        section("Notes", None, &if notes.is_empty() { notes } else { format!("<ul>{notes}</ul>") }),
-        results.plots.clone(),
-        section("At a glance", None, &bars(rows)),
-        section("Who waits, and when", cut, &(waits(shown) + &load(shown))),
-    ];
-    let title = escape(&results.title);
-    let body = format!(
-        "<header><h1>{title}</h1></header>\n<main class=\"comparison\">{}</main>",
-        sections.concat()
-    );
-    document(&results.title, &body, "")
+    let body = html! {
+        header { h1 { (tidy(&results.title)) } }
+        main.comparison {
+            (section("Results", None, table(headings, cells[1..].iter().map(|row| ("", row)))))
+            (section("Notes", None, notes))
+            (results.plots)
+            (section("At a glance", None, bars(rows)))
+            (section("Who waits, and when", cut, join([waits(shown), load(shown)])))
+        }
+    };
+    document(&results.title, body, "")
 }
 
 fn name(row: &Row) -> String {
@@ -51,7 +53,7 @@ fn name(row: &Row) -> String {
 }
 
 /// A bar for each result, of those figures in which the results differ.
-fn bars(rows: &[Row]) -> String {
+fn bars(rows: &[Row]) -> Markup {
     type Bar = (&'static str, fn(&Summary) -> f64, fn(f64) -> String);
     let figures: [Bar; 5] = [
         ("Mean wait", |it| it.mean_wait_s, time),
@@ -68,21 +70,22 @@ fn bars(rows: &[Row]) -> String {
         let values = Vec::from_iter(rows.iter().map(|row| part(&row.summary)));
         let most = values.iter().copied().fold(0.0, f64::max);
         if rows.len() > MOST_BARS || values.iter().all(|value| show(*value) == show(most)) {
-            return String::new();
+            return Markup::default();
         }
-        let bar = |(index, (row, value)): (usize, (&Row, &f64))| {
-            let (colour, width) = (index.min(MOST_LINES - 1), 100.0 * value / most);
-            let (name, value) = (escape(&name(row)), show(*value));
-            format!(
-                "<span>{name}</span><i class=\"c{colour}\" style=\"width:{width:.1}%\"></i><span class=\"number\">{value}</span>"
-            )
-        };
-        let bars = String::from_iter(rows.iter().zip(&values).enumerate().map(bar));
-        format!(
-            "<figure><figcaption><b>{title}</b></figcaption><div class=\"bars\">{bars}</div></figure>\n"
-        )
+        html! {
+            figure {
+                figcaption { b { (title) } }
+                div.bars {
+                    @for (index, (row, &value)) in rows.iter().zip(&values).enumerate() {
+                        span { (tidy(&name(row))) }
+                        i class={ "c" (index.min(MOST_LINES - 1)) } style=(format!("width:{:.1}%", 100.0 * value / most)) {}
+                        span.number { (show(value)) }
+                    }
+                }
+            }
+        }
     };
-    figures.map(draw).concat()
+    join(figures.map(draw))
 }
 
 /// The line number `index` of a plot, through `points` along `axis`.
@@ -103,7 +106,7 @@ pub(crate) fn line(
 }
 
 /// A plot of `series` whose values are seconds of waiting.
-pub(crate) fn wait_chart(title: &str, mut series: Vec<Series>, frame: &Frame<'_>) -> String {
+pub(crate) fn wait_chart(title: &str, mut series: Vec<Series>, frame: &Frame<'_>) -> Markup {
     // Between two rungs the scale is that of ln(1 + seconds), and the last stretch goes on for ever.
     let stretch = |index: usize| {
         let index = index.min(RUNGS.len() - 2);
@@ -120,20 +123,20 @@ pub(crate) fn wait_chart(title: &str, mut series: Vec<Series>, frame: &Frame<'_>
     Chart { title, scale: Scale::Rungs, show: &show, series }.draw(frame)
 }
 
-fn waits(rows: &[Row]) -> String {
+fn waits(rows: &[Row]) -> Markup {
     let axis = Axis(100.0);
     let series = rows.iter().enumerate().map(|(index, row)| {
         let waits = row.summary.wait_percentiles.iter().map(|wait| wait.as_secs_f64());
         line(name(row), index, axis, (0..).map(f64::from).zip(waits))
     });
     if rows.iter().all(|row| row.summary.max_wait_s == 0.0) {
-        return String::new();
+        return Markup::default();
     }
     let frame = Frame::over_numbers(axis, &|percent| format!("{percent:.0}%"));
     wait_chart("The wait that a share of the jobs did not exceed", series.collect(), &frame)
 }
 
-fn load(rows: &[Row]) -> String {
+fn load(rows: &[Row]) -> Markup {
     let axis = Axis(rows.iter().map(|row| row.summary.makespan_s).fold(0.0, f64::max));
     let frame = Frame::over_time(axis, &time);
     let chart = |title, part: fn(&Period) -> f64| {
@@ -151,7 +154,7 @@ fn load(rows: &[Row]) -> String {
         let series = Vec::from_iter(series);
         let is_flat = series.iter().flat_map(|it| &it.spans).all(|span| span.value == 0.0);
         let chart = Chart { title, scale: Scale::Plain, show: &amount, series };
-        if is_flat { String::new() } else { chart.draw(&frame) }
+        if is_flat { Markup::default() } else { chart.draw(&frame) }
     };
-    chart("Jobs waiting", |it| it.waiting) + &chart("Cores in use", |it| it.cores)
+    join([chart("Jobs waiting", |it| it.waiting), chart("Cores in use", |it| it.cores)])
 }

@@ -1,11 +1,12 @@
 //! Puts the page together. Pure.
 
+use maud::{Markup, html};
 use rt_control::{Kind, State, Time};
 
 use super::advice::{Advice, mean, peak};
 use super::history::{History, Member, Remark, Run, Topic};
 use super::{Totals, brief, clock, plots};
-use crate::page::html::{document, escape, listing, section, table, tile};
+use crate::page::html::{document, join, listing, section, table, tidy, tile};
 use crate::watch::words::{self, UNKNOWN};
 
 /// A table has only so many of its latest rows.
@@ -13,10 +14,8 @@ const ROWS: usize = 200;
 
 pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: Time) -> String {
     let status = &history.status;
-    let (name, state) = (escape(&status.name), words::state(status));
+    let state = words::state(status);
     let about = [history.command.as_deref(), status.dir.as_deref()].into_iter().flatten();
-    let about =
-        String::from_iter(about.map(|text| format!("<p><code>{}</code></p>", escape(text))));
     let axis = match history.runs.len() {
         1 => "by run time".to_owned(),
         runs => format!("by run time, over {runs} runs laid end to end"),
@@ -24,21 +23,20 @@ pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: T
     // Apart, so that frequent decisions do not push a rare warning out.
     let (warnings, decisions): (Vec<&Remark>, Vec<&Remark>) =
         history.remarks.iter().partition(|remark| remark.topic == Topic::Warning);
-    let sections = [
-        section("What to request next time", None, &requests(advice)),
-        section("How it went", Some(axis), &plots::draw(history)),
-        section("Jobs", cut(history.members.len()), &members(&history.members)),
-        section("Warnings", cut(warnings.len()), &remarks(&warnings)),
-        section("Decisions", cut(decisions.len()), &remarks(&decisions)),
-        section("Runs", cut(history.runs.len()), &runs(&history.runs)),
-    ];
-    let body = format!(
-        "<header><h1>{name} <span class=\"state {state}\">{state}</span></h1>{about}</header>\n\
-         <div class=\"tiles\">{}</div>\n{}",
-        tiles(history, totals),
-        sections.concat(),
-    );
-    document(&format!("{}: a qoe report", status.name), &body, &format!(" at {} UTC", clock(now)))
+    let body = html! {
+        header {
+            h1 { (tidy(&status.name)) " " span.state.(state) { (state) } }
+            @for text in about { p { code { (tidy(text)) } } }
+        }
+        div.tiles { (tiles(history, totals)) }
+        (section("What to request next time", None, requests(advice)))
+        (section("How it went", Some(axis), plots::draw(history)))
+        (section("Jobs", cut(history.members.len()), members(&history.members)))
+        (section("Warnings", cut(warnings.len()), remarks(&warnings)))
+        (section("Decisions", cut(decisions.len()), remarks(&decisions)))
+        (section("Runs", cut(history.runs.len()), runs(&history.runs)))
+    };
+    document(&format!("{}: a qoe report", status.name), body, &format!(" at {} UTC", clock(now)))
 }
 
 fn cut(rows: usize) -> Option<String> {
@@ -49,7 +47,7 @@ fn or_unknown(text: Option<String>) -> String {
     text.unwrap_or_else(|| UNKNOWN.to_owned())
 }
 
-fn tiles(history: &History, totals: &Totals) -> String {
+fn tiles(history: &History, totals: &Totals) -> Markup {
     let status = &history.status;
     let unit = status.unit.as_deref();
     let progress = words::progress(status).filter(|_| status.done > Some(0.0)).map(|progress| {
@@ -87,27 +85,26 @@ fn tiles(history: &History, totals: &Totals) -> String {
         tile("checkpoints", &totals.checkpoints.to_string(), &note.unwrap_or_default())
     });
     let time = Some(tile("run time", &words::time(totals.elapsed_s), &runs));
-    [progress, jobs, time, cpu, memory, saves].into_iter().flatten().collect()
+    join([progress, jobs, time, cpu, memory, saves].into_iter().flatten())
 }
 
-fn requests(advice: &Advice) -> String {
+fn requests(advice: &Advice) -> Markup {
     let rows = advice
         .reasons
         .iter()
         .map(|it| ("", [it.resource.to_owned(), it.request.clone(), it.why.clone()]));
-    let listings = [("in a policy file", &advice.policy), ("for sbatch", &advice.sbatch)];
-    let listings =
-        listings.into_iter().filter_map(|(label, text)| Some(listing(label, text.as_ref()?)));
-    let listings = String::from_iter(listings);
-    let table = table([("", "tight"), ("request", "tight strong"), ("why", "")], rows);
-    if listings.is_empty() {
-        table
-    } else {
-        format!("{table}<div class=\"listings\">{listings}</div>")
+    html! {
+        (table([("", "tight"), ("request", "tight strong"), ("why", "")], rows))
+        @if advice.policy.is_some() || advice.sbatch.is_some() {
+            div.listings {
+                @if let Some(policy) = &advice.policy { (listing("in a policy file", policy)) }
+                @if let Some(options) = &advice.sbatch { (listing("for sbatch", options)) }
+            }
+        }
     }
 }
 
-fn members(members: &[Member]) -> String {
+fn members(members: &[Member]) -> Markup {
     let row = |member: &Member| {
         let points = Vec::from_iter(member.points.iter().map(|(_, point)| *point));
         let texts = [
@@ -131,7 +128,7 @@ fn members(members: &[Member]) -> String {
     table(headings, members[members.len().saturating_sub(ROWS)..].iter().map(row))
 }
 
-fn remarks(remarks: &[&Remark]) -> String {
+fn remarks(remarks: &[&Remark]) -> Markup {
     let row = |remark: &&Remark| {
         let class = if remark.topic == Topic::Warning { "trouble" } else { "" };
         (class, [clock(remark.time), words::time(remark.at), remark.text.clone()])
@@ -144,7 +141,7 @@ fn trouble(state: State) -> &'static str {
     if matches!(state, State::Killed | State::Failed | State::Silent) { "trouble" } else { "" }
 }
 
-fn runs(runs: &[Run]) -> String {
+fn runs(runs: &[Run]) -> Markup {
     let row = |(index, run): (usize, &Run)| {
         let ending = match (&run.message, run.exit_status) {
             (Some(message), _) => message.clone(),

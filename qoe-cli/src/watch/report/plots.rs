@@ -1,10 +1,13 @@
 //! Chooses what the page plots, for a job and for a supervisor. Pure.
 
+use maud::{Markup, html};
+
 use super::history::{History, Member, Point, Remark, Save, Topic};
 use super::series::Summary;
 use super::{brief, clock};
 use crate::page::axis::Axis;
 use crate::page::chart::{Chart, Frame, Scale, Series, Stroke, lane};
+use crate::page::html::join;
 use crate::watch::words;
 
 /// So many of a supervisor's jobs get a colour of their own. The last colour is for the others.
@@ -22,7 +25,7 @@ fn size(bytes: f64) -> String {
     words::bytes(bytes as u64)
 }
 
-pub(super) fn draw(history: &History) -> String {
+pub(super) fn draw(history: &History) -> Markup {
     let axis = Axis(history.span());
     let restarts = history.runs.iter().skip(1).filter(|_| history.runs.len() <= MARKED_RESTARTS);
     let describe = |at| format!("{} ({} UTC)", words::time(at), clock(history.time_at(at)));
@@ -32,7 +35,7 @@ pub(super) fn draw(history: &History) -> String {
     };
     let charts =
         if history.is_supervisor() { of_jobs(history, &frame) } else { of_job(history, &frame) };
-    charts + &lanes(history, &frame)
+    join([charts, lanes(history, &frame)])
 }
 
 fn series(
@@ -47,7 +50,7 @@ fn series(
     Series { name: name.to_owned(), colour: colour.to_owned(), stroke, spans }
 }
 
-fn of_job(history: &History, frame: &Frame<'_>) -> String {
+fn of_job(history: &History, frame: &Frame<'_>) -> Markup {
     use Stroke::{Area, Limit, Line, Steps};
     use Summary::{Last, Mean, Peak};
 
@@ -100,7 +103,7 @@ fn of_job(history: &History, frame: &Frame<'_>) -> String {
     // Work that is counted in CPU time says nothing that the plot of CPU does not.
     let has_work = unit != Some("cpu_s") && history.points.iter().any(|it| it.done > Some(0.0));
     let charts = [progress, rate, cpu, memory].into_iter().skip(if has_work { 0 } else { 2 });
-    charts.map(|chart| chart.draw(frame)).collect()
+    join(charts.map(|chart| chart.draw(frame)))
 }
 
 /// The plot of an idle job has steps of less than one per cent.
@@ -108,7 +111,7 @@ fn percent(cores: f64) -> String {
     if cores < 0.095 { format!("{}%", (cores * 1e4).round() / 100.0) } else { words::cores(cores) }
 }
 
-fn of_jobs(history: &History, frame: &Frame<'_>) -> String {
+fn of_jobs(history: &History, frame: &Frame<'_>) -> Markup {
     let cost = |member: &Member| {
         member.points.iter().map(|(_, it)| it.cpu.unwrap_or(0.0) * it.interval).sum()
     };
@@ -157,16 +160,15 @@ fn of_jobs(history: &History, frame: &Frame<'_>) -> String {
         )
     };
     let series = members.iter().enumerate().map(line).collect();
-    [
+    join([
         Chart { title: "Progress", scale: Scale::Share, show: &words::cores, series }.draw(frame),
         stack("CPU allocated", Scale::Plain, &percent, |it| it.cpu_limit, |it| it.cpu_limit),
         stack("CPU used", Scale::Plain, &percent, |it| it.cpu, |it| it.cpu_limit),
         stack("Memory used", Scale::Bytes, &size, |it| it.memory, |it| it.memory_limit),
-    ]
-    .concat()
+    ])
 }
 
-fn lanes(history: &History, frame: &Frame<'_>) -> String {
+fn lanes(history: &History, frame: &Frame<'_>) -> Markup {
     let describe = |save: &&Save| {
         format!(
             "checkpoint {}: {}, a pause of {}, durable after {}",
@@ -180,15 +182,15 @@ fn lanes(history: &History, frame: &Frame<'_>) -> String {
         let all = history.remarks.iter().filter(|remark| remark.topic == topic);
         lane(frame, look, all, |remark: &&Remark| remark.at, |remark| remark.text.clone())
     };
-    let lanes = [
+    let lanes = join([
         lane(frame, ("checkpoints", "c0"), &history.saves, |save| save.at, describe),
         remarks(("decisions", "c2"), Topic::Decision),
         remarks(("pace", "c7"), Topic::Pace),
         remarks(("warnings", "c1"), Topic::Warning),
-    ]
-    .concat();
-    if lanes.is_empty() {
-        return lanes;
+    ]);
+    html! {
+        @if !lanes.0.is_empty() {
+            figure { figcaption { b { "Events" } } (lanes) (frame.labels()) }
+        }
     }
-    format!("<figure><figcaption><b>Events</b></figcaption>{lanes}{}</figure>\n", frame.labels())
 }
