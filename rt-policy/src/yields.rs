@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use serde::Serialize;
+
 /// Student's t for two-sided 95% confidence, by degrees of freedom from 1.
 const STUDENT: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228];
 
@@ -11,7 +13,7 @@ const STUDENT: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.
 /// let time = rt_policy::Estimate::of([9.0, 10.0, 11.0]).unwrap();
 /// assert_eq!((time.mean, (time.noise * 10.0).round()), (10.0, 25.0));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
     /// The likeliest value.
     pub mean: f64,
@@ -79,7 +81,8 @@ pub struct Yield {
 }
 
 /// The kinds of [`Yield`], from the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum YieldKind {
     /// It saves, at no cost that stands out from the noise.
     Free,

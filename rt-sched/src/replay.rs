@@ -63,13 +63,6 @@ pub struct Routine {
     pub notice: Duration,
 }
 
-impl Routine {
-    /// All the cores, asked for an hour ahead.
-    pub fn new(every: Duration, length: Duration) -> Self {
-        Self { every, length, cores: None, notice: Duration::from_secs(3600) }
-    }
-}
-
 /// The longest wait that is acceptable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {

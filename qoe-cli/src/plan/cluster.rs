@@ -3,18 +3,19 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use rt_core::Bytes;
 use rt_policy::amount;
 use rt_sched::log::Log;
-use rt_sched::replay::{Backfill, FileSystem, Routine, Scheduler, Setup};
+use rt_sched::replay::{Backfill, FileSystem, Routine, Scheduler, Settings, Setup};
 use serde_json::{Map, Value, json};
 
-use super::flags::{self, size};
+use super::flags::{self, one_of, size};
 use super::log::Source;
 use super::results::Output;
 use crate::failure::Failure;
+
+const DEFAULT_NOTICE: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -96,18 +97,6 @@ struct Leases {
     max_migrations: usize,
 }
 
-/// Reads one of the `choices` by its name.
-fn one_of<T: Copy + Send + Sync + 'static>(
-    choices: impl IntoIterator<Item = (&'static str, T)>,
-) -> impl TypedValueParser<Value = T> {
-    let choices = Vec::from_iter(choices);
-    let names = PossibleValuesParser::new(choices.iter().map(|it| it.0));
-    names.try_map(move |name: String| {
-        let chosen = choices.iter().find(|it| it.0.eq_ignore_ascii_case(&name));
-        chosen.map(|it| it.1).ok_or("it is none of the names")
-    })
-}
-
 fn time(text: &str) -> Result<Duration, String> {
     let time = amount::time(text).map_err(|error| error.to_string())?;
     if time.as_secs() == 0 { Err("it must be at least 1s".to_owned()) } else { Ok(time) }
@@ -115,7 +104,7 @@ fn time(text: &str) -> Result<Duration, String> {
 
 impl Args {
     pub(super) fn read(&self) -> Result<(Log, Setup), Failure> {
-        let (mut setup, Self { reserve, leases, .. }) = (Setup::default(), self);
+        let Self { reserve, leases, .. } = self;
         self.output.spare(&self.source.log)?;
         if reserve.reserve_for > reserve.reserve_every {
             return Err(Failure::usage(
@@ -124,20 +113,32 @@ impl Args {
         }
         let log = self.source.read()?;
         self.warn_if_slow(&log);
-        (setup.machine_cores, setup.memory_per_core) = (self.machine_cores, self.memory_per_core);
-        (setup.machine_disk, setup.price) = (leases.machine_disk, self.price);
-        setup.routine = reserve.reserve_every.zip(reserve.reserve_for).map(|(every, length)| {
-            let mut routine = Routine::new(every, length);
-            routine.cores = reserve.reserve_cores;
-            routine.notice = reserve.reserve_notice.unwrap_or(routine.notice);
-            routine
-        });
-        let settings = &mut setup.leases;
-        (settings.suspend_rate, settings.resume_rate) = (leases.suspend_rate, leases.resume_rate);
-        (settings.bandwidth, settings.state_per_core) = (leases.bandwidth, leases.state_per_core);
-        (settings.file_system, settings.backfill) = (leases.file_system, leases.backfill);
-        (settings.depth, settings.migrate) = (self.depth.into(), !leases.no_migration);
-        settings.max_migrations = leases.max_migrations;
+        let routine =
+            reserve.reserve_every.zip(reserve.reserve_for).map(|(every, length)| Routine {
+                every,
+                length,
+                cores: reserve.reserve_cores,
+                notice: reserve.reserve_notice.unwrap_or(DEFAULT_NOTICE),
+            });
+        let setup = Setup {
+            machine_cores: self.machine_cores,
+            memory_per_core: self.memory_per_core,
+            machine_disk: leases.machine_disk,
+            price: self.price,
+            routine,
+            leases: Settings {
+                bandwidth: leases.bandwidth,
+                suspend_rate: leases.suspend_rate,
+                resume_rate: leases.resume_rate,
+                file_system: leases.file_system,
+                state_per_core: leases.state_per_core,
+                backfill: leases.backfill,
+                depth: self.depth.into(),
+                migrate: !leases.no_migration,
+                max_migrations: leases.max_migrations,
+                ..Settings::default()
+            },
+        };
         Ok((log, setup))
     }
 
@@ -154,7 +155,7 @@ impl Args {
     /// The notes of `log`, and on each option that can have no effect.
     pub(super) fn notes(&self, log: &Log, setup: &Setup) -> Vec<String> {
         let has = |start: &str| self.scheduler.iter().any(|it| it.name().starts_with(start));
-        let (settings, usual) = (&setup.leases, &Setup::default().leases);
+        let (settings, usual) = (&setup.leases, Settings::default());
         let (saves, has_machines) = (has("lease-suspend"), self.machine_cores.is_some());
         let sends = has("lease") && log.has_images();
         let moves = has_machines && (saves || (has("rank") && settings.max_migrations > 0));

@@ -1,7 +1,20 @@
 //! Reads the values of flags that several questions have.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rt_core::{Bytes, Cores};
 use rt_policy::amount;
+
+/// Reads one of the `choices` by its name.
+pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: impl IntoIterator<Item = (&'static str, T)>,
+) -> impl TypedValueParser<Value = T> {
+    let choices = Vec::from_iter(choices);
+    let names = PossibleValuesParser::new(choices.iter().map(|it| it.0));
+    names.try_map(move |name: String| {
+        let chosen = choices.iter().find(|it| it.0.eq_ignore_ascii_case(&name));
+        chosen.map(|it| it.1).ok_or("it is none of the names")
+    })
+}
 
 /// A number of cores. The flag's name is its unit.
 pub(super) fn cores(text: &str) -> Result<Cores, &'static str> {

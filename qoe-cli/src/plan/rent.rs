@@ -71,11 +71,13 @@ enum Method {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    let (mut demand, mut machine) = (Size::default(), Size::default());
-    (demand.cores, machine.cores) = (args.cores, args.machine_cores);
-    (demand.memory, machine.memory) = (args.memory, args.machine_memory);
-    (demand.disk, machine.disk) = (args.disk, args.machine_disk);
-    (demand.gpus, machine.gpus) = (args.gpus, args.machine_gpus);
+    let demand = Size { cores: args.cores, memory: args.memory, disk: args.disk, gpus: args.gpus };
+    let machine = Size {
+        cores: args.machine_cores,
+        memory: args.machine_memory,
+        disk: args.machine_disk,
+        gpus: args.machine_gpus,
+    };
     let order = Order::read(&args.catalogue, demand, machine)?.with_effort(args.effort);
     let mut rentals = Vec::new();
     for &method in &args.method {

@@ -7,11 +7,12 @@ use std::time::Duration;
 use rt_core::{Bytes, Cores, Fraction};
 use rt_policy::amount;
 use rt_sched::log::Skipped;
-use rt_sched::reserve::{self, DEFAULT_EFFORT, Favour, Report, Setup};
-use rt_sched::{pack, rent};
+use rt_sched::pack::Rule;
+use rt_sched::rent;
+use rt_sched::reserve::{self, DEFAULT_EFFORT, Favour, Lateness, Profile, Report, Setup};
 use serde::Serialize;
 
-use super::flags;
+use super::flags::{self, one_of};
 use super::log::Source;
 use super::words::{counted, lines, name_of, remark, table};
 use crate::failure::Failure;
@@ -19,6 +20,13 @@ use crate::output;
 
 /// The width of the bar of the best share.
 const BAR: f64 = 30.0;
+
+const RULES: [(&str, Rule); 4] = [
+    ("first-fit", Rule::FirstFit),
+    ("best-fit", Rule::BestFit),
+    ("max-residue", Rule::MaxResidue),
+    ("balance", Rule::Balance),
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,18 +49,20 @@ pub(crate) struct Args {
     urgent: Option<Option<Fraction>>,
     /// How the other jobs then pay for waiting [default: inverse]
     #[arg(long, ignore_case = true, requires = "urgent")]
-    late: Option<Late>,
+    #[arg(value_parser = one_of([("inverse", Lateness::Inverse), ("linear", Lateness::Linear)]))]
+    late: Option<Lateness>,
     /// The share of its length for which a job with no deadline of its own may wait
     #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = flags::slack)]
     slack: f64,
     /// How the need of a job with no profile of its own changes halfway
     #[arg(long, ignore_case = true, default_value = "constant")]
+    #[arg(value_parser = one_of([("constant", Profile::Constant), ("falling", Profile::Falling), ("rising", Profile::Rising)]))]
     profile: Profile,
     /// Keep this share of the machines, instead of looking for the best
     #[arg(long, value_name = "PERCENT", value_parser = amount::percentage)]
     share: Option<Fraction>,
     /// How to choose among the other machines [default: best-fit, or max-residue with --urgent]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of(RULES))]
     rule: Option<Rule>,
     /// The methods to compare [default: all]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
@@ -62,7 +72,8 @@ pub(crate) struct Args {
     catalogue: Option<PathBuf>,
     /// Run each job as the set of virtual machines that GreedySet or ExactSet chooses
     #[arg(long, ignore_case = true, requires = "catalogue")]
-    sets: Option<Sets>,
+    #[arg(value_parser = one_of([("greedy", rent::Method::Greedy), ("exact", rent::Method::Exact)]))]
+    sets: Option<rent::Method>,
     /// The budget for planning one job, in nodes of branch and bound; on average it has a hundredth
     #[arg(long, value_name = "N", default_value_t = DEFAULT_EFFORT)]
     effort: u64,
@@ -86,33 +97,6 @@ enum Method {
     Dynamic,
     /// Every job is planned ahead, on any machine
     Search,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Rule {
-    FirstFit,
-    BestFit,
-    MaxResidue,
-    Balance,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Profile {
-    Constant,
-    Falling,
-    Rising,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Late {
-    Inverse,
-    Linear,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Sets {
-    Greedy,
-    Exact,
 }
 
 #[derive(Default, Serialize)]
@@ -142,12 +126,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         skipped: log.skipped().to_vec(),
         ..Answer::default()
     };
-    let rule = match (args.rule, args.urgent) {
-        (Some(Rule::FirstFit), _) => pack::Rule::FirstFit,
-        (Some(Rule::BestFit), _) | (None, None) => pack::Rule::BestFit,
-        (Some(Rule::MaxResidue), _) | (None, Some(_)) => pack::Rule::MaxResidue,
-        (Some(Rule::Balance), _) => pack::Rule::Balance,
-    };
+    let usual = if args.urgent.is_some() { Rule::MaxResidue } else { Rule::BestFit };
+    let rule = args.rule.unwrap_or(usual);
     let all = <Method as clap::ValueEnum>::value_variants().iter();
     let is_wanted = |it: &&Method| match args.method[..] {
         [] => **it != Method::FixedVms || args.sets.is_none(),
@@ -156,8 +136,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     for &method in all.filter(is_wanted) {
         let report = match (method, args.share) {
             (Method::FixedVms, _) => workload.play(reserve::Method::FixedVms)?,
-            (Method::FirstFit, _) => workload.play(reserve::Method::Plain(pack::Rule::FirstFit))?,
-            (Method::BestFit, _) => workload.play(reserve::Method::Plain(pack::Rule::BestFit))?,
+            (Method::FirstFit, _) => workload.play(reserve::Method::Plain(Rule::FirstFit))?,
+            (Method::BestFit, _) => workload.play(reserve::Method::Plain(Rule::BestFit))?,
             (Method::Search, _) => workload.play(reserve::Method::Search)?,
             (Method::Combined, Some(share)) => {
                 workload.play(reserve::Method::Combined(rule, workload.machines_in(share)))?
@@ -193,23 +173,16 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
 impl Args {
     fn setup(&self) -> Setup {
         let mut setup = Setup::new(self.machines, self.machine_cores, self.machine_memory);
-        (setup.slack, setup.urgent, setup.effort) =
-            (self.slack, self.urgent.flatten(), self.effort);
-        setup.favour = match (self.urgent, self.late) {
-            (None, _) => self.long.map_or(Favour::default(), Favour::Long),
-            (Some(_), Some(Late::Linear)) => Favour::Urgent(reserve::Lateness::Linear),
-            (Some(_), _) => Favour::Urgent(reserve::Lateness::Inverse),
+        setup.favour = match self.urgent {
+            None => self.long.map_or(Favour::default(), Favour::Long),
+            Some(_) => Favour::Urgent(self.late.unwrap_or(Lateness::Inverse)),
         };
-        setup.profile = match self.profile {
-            Profile::Constant => reserve::Profile::Constant,
-            Profile::Falling => reserve::Profile::Falling,
-            Profile::Rising => reserve::Profile::Rising,
-        };
+        setup.slack = self.slack;
+        setup.profile = self.profile;
+        setup.urgent = self.urgent.flatten();
         setup.catalogue.clone_from(&self.catalogue);
-        setup.sets = self.sets.map(|sets| match sets {
-            Sets::Greedy => rent::Method::Greedy,
-            Sets::Exact => rent::Method::Exact,
-        });
+        setup.sets = self.sets;
+        setup.effort = self.effort;
         setup
     }
 }

@@ -27,59 +27,43 @@ struct Row {
     setting: Setting,
     #[serde(flatten)]
     used: Used,
-    elapsed_s: Figure,
-    savings: Option<Figure>,
-    degradation: Option<Figure>,
-    r#yield: Option<Figure>,
-    verdict: Option<&'static str>,
+    elapsed_s: Estimate,
+    savings: Option<Estimate>,
+    degradation: Option<Estimate>,
+    r#yield: Option<Estimate>,
+    verdict: Option<YieldKind>,
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Used {
     /// The peak.
-    HeapBytes(Figure),
+    HeapBytes(Estimate),
     /// The mean.
-    CpuCores(Figure),
-}
-
-#[derive(Clone, Copy, Serialize)]
-struct Figure {
-    mean: f64,
-    noise: f64,
-}
-
-impl From<Estimate> for Figure {
-    fn from(Estimate { mean, noise, .. }: Estimate) -> Self {
-        Self { mean, noise }
-    }
+    CpuCores(Estimate),
 }
 
 impl Row {
-    fn of(row: &profile::Row, used: fn(Figure) -> Used) -> Self {
+    fn of(row: &profile::Row, used: fn(Estimate) -> Used) -> Self {
         let compared = row.against_baseline;
         Self {
             setting: row.setting.clone(),
-            used: used(row.used.into()),
-            elapsed_s: row.time.into(),
-            savings: compared.map(|it| it.savings.into()),
-            degradation: compared.map(|it| it.degradation.into()),
+            used: used(row.used),
+            elapsed_s: row.time,
+            savings: compared.map(|it| it.savings),
+            degradation: compared.map(|it| it.degradation),
             r#yield: compared.and_then(|it| {
                 // The relative errors of a quotient add in quadrature.
                 let [a, b] = [it.savings, it.degradation].map(|part| part.noise / part.mean);
-                row.merit()?.ratio().map(|mean| Figure { mean, noise: mean * a.hypot(b) })
+                row.merit()?.ratio().map(|mean| Estimate { mean, noise: mean * a.hypot(b) })
             }),
-            verdict: row.merit().map(|it| match it.kind() {
-                YieldKind::Free => "free",
-                YieldKind::Trade => "trade",
-                YieldKind::NoSavings => "no_savings",
-            }),
+            verdict: row.merit().map(|it| it.kind()),
         }
     }
 
     fn cells(&self) -> Vec<String> {
-        let percent = |figure: Option<Figure>| {
-            let show = |it: Figure| format!("{:.1}% ± {:.1}", it.mean * 100.0, it.noise * 100.0);
+        let percent = |figure: Option<Estimate>| {
+            let show = |it: Estimate| format!("{:.1}% ± {:.1}", it.mean * 100.0, it.noise * 100.0);
             figure.map(show).unwrap_or_default()
         };
         let name = match &self.setting {
@@ -90,8 +74,8 @@ impl Row {
             Setting::Baseline => self.setting.to_string(),
         };
         let merit = match (self.r#yield, self.verdict) {
-            (Some(Figure { mean, noise }), _) => format!("{mean:.2} ± {noise:.2}"),
-            (None, Some("free")) => "no clear cost".to_owned(),
+            (Some(Estimate { mean, noise }), _) => format!("{mean:.2} ± {noise:.2}"),
+            (None, Some(YieldKind::Free)) => "no clear cost".to_owned(),
             (None, Some(_)) => "no clear savings".to_owned(),
             (None, None) => String::new(),
         };

@@ -23,8 +23,8 @@ pub struct Settings {
     pub depth: usize,
     /// Whether a suspended job may resume on other hosts.
     pub migrate: bool,
-    /// The size of each image. A job's `image` is an index into this.
-    pub(crate) images: Vec<Bytes>,
+    /// The size of each image. A job's `image` is an index into this. A replay takes them from its log.
+    pub images: Vec<Bytes>,
     /// How many running jobs a rank preset may move each time that jobs end.
     pub max_migrations: usize,
 }
