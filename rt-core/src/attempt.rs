@@ -68,7 +68,11 @@ impl Attempt {
             let new_signal = || Arc::new(Signal::new());
             match self.step(|| Some(signal.get_or_insert_with(new_signal).clone().into())) {
                 Step::Done(result) => return result,
-                Step::Wait(timeout) => signal.iter().for_each(|signal| signal.wait(timeout)),
+                Step::Wait(timeout) => {
+                    if let Some(signal) = &signal {
+                        signal.wait(timeout);
+                    }
+                }
             }
         }
     }

@@ -208,7 +208,7 @@ pub struct Terms {
     pub on_limit: Option<OnLimit>,
 }
 
-/// The constraints that one party, the program or the operator, has put on a domain.
+/// The constraints that either the program or the operator has put on a domain.
 #[derive(Default)]
 pub(crate) struct Rules {
     pub(crate) limit: Option<u64>,

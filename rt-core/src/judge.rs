@@ -61,7 +61,7 @@ pub(crate) struct Question {
 
 /// The lowest answer of the closures, as units of the request.
 #[derive(Clone, Copy)]
-pub(crate) struct Verdict {
+pub(crate) struct LowestAnswer {
     pub(crate) at: &'static Node,
     pub(crate) units: u64,
     pub(crate) cause: Cause,
@@ -84,11 +84,11 @@ pub(crate) fn is_judging() -> bool {
 }
 
 /// Asks every closure about `wanted` more units.
-pub(crate) fn ask(questions: &[Question], wanted: u64) -> Option<Verdict> {
+pub(crate) fn ask(questions: &[Question], wanted: u64) -> Option<LowestAnswer> {
     let answer = |&Question { at, ref judges, current, covered }: &Question| {
         let allowed = judges.allow(current, current.saturating_add(wanted - covered));
         let units = allowed.saturating_sub(current) + covered;
-        Verdict { at, units, cause: Cause::Closure { allowed } }
+        LowestAnswer { at, units, cause: Cause::Closure { allowed } }
     };
     let lowest = || questions.iter().map(answer).min_by_key(|verdict| verdict.units);
     BRIEF

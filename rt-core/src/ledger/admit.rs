@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Account, Ledger, MOST, lineage};
 use crate::constraint::Bucket;
-use crate::judge::{Question, Verdict};
+use crate::judge::{LowestAnswer, Question};
 use crate::refusal::Cause;
 use crate::tree::Node;
 use crate::{Moment, OnLimit, overrun, sync};
@@ -104,7 +104,7 @@ impl Ledger {
         node: &'static Node,
         ask: Ask,
         ticket: Option<u64>,
-        verdict: Option<Verdict>,
+        verdict: Option<LowestAnswer>,
         now: Moment,
     ) -> Result<u64, Block> {
         if ask.purpose == Purpose::Reserve {
@@ -173,7 +173,7 @@ impl Ledger {
         ask: Ask,
         covered: u64,
         ticket: Option<u64>,
-        verdict: Option<Verdict>,
+        verdict: Option<LowestAnswer>,
     ) -> Result<u64, Block> {
         let account = &self.accounts[index];
         let only = |allowed: u64, cause| match allowed >= ask.least {
@@ -195,7 +195,7 @@ impl Ledger {
             }
         }
         match verdict.filter(|verdict| verdict.at.index == index) {
-            Some(Verdict { units, cause, .. }) => only(units, cause),
+            Some(LowestAnswer { units, cause, .. }) => only(units, cause),
             None => Ok(u64::MAX),
         }
     }

@@ -6,7 +6,7 @@
 use super::curve::{Belief, Fit};
 use super::needs::scaled;
 
-/// A slice, as a share of what the smaller party has.
+/// A slice, as a share of what the smaller of the two jobs has.
 const SLICE: f64 = 0.05;
 /// An elasticity is averaged over this ratio of amounts, on the side to which the job would move.
 const OUTLOOK: f64 = 1.15;

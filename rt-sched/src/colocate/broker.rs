@@ -11,15 +11,13 @@ use serde::Serialize;
 
 use super::load::{Demand, Load, choose};
 use super::{Machine, Method, Track, track};
-use crate::engine::{Fault, Sim, Status, Strategy, simulate};
+use crate::engine::{Fault, Sim, Status, Strategy, Timer, simulate};
 use crate::input::Error;
 use crate::model::{Host, HostId, Job, JobId, MILLIONTHS, Resources, Slot, Span, Time};
 use crate::rent::Catalogue;
 
 /// What is paid for at a time.
 const UNIT: Span = Span::secs(3600);
-/// Set in the token of a timer for the end of a machine's paid time. Any other is for a job.
-const PAID_UP: u64 = 1 << 32;
 
 /// What can be rented, and how jobs come.
 #[derive(Clone, Debug)]
@@ -162,7 +160,20 @@ impl Broker<'_> {
 
     fn pay(&mut self, sim: &mut Sim, host: HostId) {
         self.cost += self.vms[&host].price;
-        sim.wake(sim.now() + UNIT, PAID_UP | host as u64);
+        sim.wake(sim.now() + UNIT, Timer::PaidUp(host));
+    }
+
+    /// Moves `job` on in its track, unless its speed has changed since the timer was set.
+    fn take_next_sample(&mut self, sim: &mut Sim, job: JobId) -> Result<(), Fault> {
+        let task = &mut self.tasks[job];
+        let is_due = task.next == sim.now() && task.sample + 1 < task.track.cpu.len();
+        match task.host.filter(|_| is_due && sim.status(job) == Status::Running) {
+            Some(host) => {
+                (task.sample, task.next) = (task.sample + 1, Time::NEVER);
+                self.divide(sim, host)
+            }
+            None => Ok(()),
+        }
     }
 
     /// Divides the CPU of `host` by weight among its jobs, none of which takes more than it wants.
@@ -188,7 +199,7 @@ impl Broker<'_> {
                 let left = Span::from(task.track.step) * samples as u64 - sim.done(job);
                 (task.speed, task.next) =
                     (speed, sim.now() + Span::from_secs_f64(left.as_secs() / speed));
-                sim.wake(task.next, job as u64);
+                sim.wake(task.next, Timer::Due(job));
             }
         }
         Ok(())
@@ -231,29 +242,25 @@ impl Strategy for Broker<'_> {
         self.vms.entry(slots[0].host).and_modify(|vm| {
             vm.jobs.retain(|other| *other != job);
             vm.load = Load::idle(vm.machine);
-            vm.jobs.iter().for_each(|other| vm.load.add(&self.tasks[*other].demand));
+            for other in &vm.jobs {
+                vm.load.add(&self.tasks[*other].demand);
+            }
         });
         self.divide(sim, slots[0].host)
     }
 
-    fn woken(&mut self, sim: &mut Sim, token: u64) -> Result<(), Fault> {
-        let index = token as u32 as usize;
-        if token & PAID_UP != 0 {
-            if self.vms[&index].jobs.is_empty() {
-                self.vms.remove(&index);
-                return sim.remove_host(index);
+    fn woken(&mut self, sim: &mut Sim, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::PaidUp(host) if self.vms[&host].jobs.is_empty() => {
+                self.vms.remove(&host);
+                sim.remove_host(host)
             }
-            self.pay(sim, index);
-            return Ok(());
-        }
-        let task = &mut self.tasks[index];
-        let is_due = task.next == sim.now() && task.sample + 1 < task.track.cpu.len();
-        match task.host.filter(|_| is_due && sim.status(index) == Status::Running) {
-            Some(host) => {
-                (task.sample, task.next) = (task.sample + 1, Time::NEVER);
-                self.divide(sim, host)
+            Timer::PaidUp(host) => {
+                self.pay(sim, host);
+                Ok(())
             }
-            None => Ok(()),
+            Timer::Due(job) => self.take_next_sample(sim, job),
+            _ => unreachable!("it sets no other timer"),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::sim::Running;
-use super::{Change, Fault, Sim, Status};
+use super::{Change, Fault, Sim, Status, Timer};
 use crate::model::{Host, HostId, JobId, Resources, Slot, Span, Time};
 
 impl Sim<'_> {
@@ -102,11 +102,11 @@ impl Sim<'_> {
         self.records[job].revenue += amount;
     }
 
-    /// Has the strategy woken with `token` at `at`, or at once if that is past.
+    /// Has the strategy woken with `timer` at `at`, or at once if that is past.
     ///
     /// A timer cannot be withdrawn: the strategy ignores one that it no longer needs.
-    pub(crate) fn wake(&mut self, at: Time, token: u64) {
-        self.timers.push(Reverse((at.max(self.now), token)));
+    pub(crate) fn wake(&mut self, at: Time, timer: Timer) {
+        self.timers.push(Reverse((at.max(self.now), timer)));
     }
 
     /// Adds a host, such as a rented machine.

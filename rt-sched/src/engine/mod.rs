@@ -1,6 +1,6 @@
 //! The event engine: [`simulate`] plays jobs to a [`Strategy`], which acts through a [`Sim`].
 //!
-//! At one instant come completions (by job), timers (by token), arrivals (by job) and then one
+//! At one instant come completions (by job), timers (in their order), arrivals (by job) and then one
 //! pass. The engine refuses any action that would put a host over its capacity.
 
 mod actions;
@@ -16,7 +16,7 @@ mod timeline;
 
 pub(crate) use outcome::{Change, Outcome, Record, Status};
 pub(crate) use sim::Sim;
-pub(crate) use strategy::{Fault, Strategy};
+pub(crate) use strategy::{Fault, Strategy, Timer};
 pub use summary::Summary;
 pub use timeline::Period;
 
@@ -57,8 +57,8 @@ fn play(mut sim: Sim, jobs: &[Job], strategy: &mut dyn Strategy) -> Result<Outco
             sim.earn(job, strategy.price(&sim, job));
             strategy.ended(&mut sim, job, &freed)?;
         }
-        while let Some(token) = sim.next_timer() {
-            strategy.woken(&mut sim, token)?;
+        while let Some(timer) = sim.next_timer() {
+            strategy.woken(&mut sim, timer)?;
         }
         while let Some(job) = arrivals.next_if(|&job| jobs[job].submit == now) {
             sim.arrive(job);

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::outcome::Totals;
 use super::timeline::Timeline;
-use super::{Change, Fault, Outcome, Record, Status};
+use super::{Change, Fault, Outcome, Record, Status, Timer};
 use crate::model::{Host, HostId, Job, JobId, Resources, Slot, Span, Time};
 
 /// A job that holds resources.
@@ -32,7 +32,7 @@ pub(crate) struct Sim<'a> {
     pub(super) empty_seats: Vec<u32>,
     /// Holds stale entries too, which no longer match their job's end.
     pub(super) ends: BinaryHeap<Reverse<(Time, JobId)>>,
-    pub(super) timers: BinaryHeap<Reverse<(Time, u64)>>,
+    pub(super) timers: BinaryHeap<Reverse<(Time, Timer)>>,
     pub(super) offered: Load,
     pub(super) held: Load,
     pub(super) waiting: usize,
@@ -195,9 +195,9 @@ impl<'a> Sim<'a> {
         Some(job)
     }
 
-    pub(super) fn next_timer(&mut self) -> Option<u64> {
+    pub(super) fn next_timer(&mut self) -> Option<Timer> {
         self.timers.peek().filter(|&&Reverse((at, _))| at == self.now)?;
-        self.timers.pop().map(|Reverse((_, token))| token)
+        self.timers.pop().map(|Reverse((_, timer))| timer)
     }
 
     pub(super) fn arrive(&mut self, job: JobId) {

@@ -4,6 +4,24 @@ use super::{Sim, Status};
 use crate::input::Error;
 use crate::model::{HostId, JobId, Slot};
 
+/// What a strategy can ask to be woken for. At one instant they come in this order, so that room is
+/// freed first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    /// The need of a running job falls.
+    Fall(JobId),
+    /// The need of a running job rises.
+    Rise(JobId),
+    /// A job is due to start, or to take its next step.
+    Due(JobId),
+    /// A waiting job can no longer start in time.
+    Expire(JobId),
+    /// The time that was paid for on a host is over.
+    PaidUp(HostId),
+    /// For no job or host in particular.
+    Tick,
+}
+
 /// A scheduler. It is told of events, and acts through the [`Sim`].
 ///
 /// Every method that returns a [`Fault`] ends the simulation with it.
@@ -14,8 +32,8 @@ pub(crate) trait Strategy {
         Ok(())
     }
 
-    /// The timer set by [`Sim::wake`] with `token` is due.
-    fn woken(&mut self, sim: &mut Sim, token: u64) -> Result<(), Fault> {
+    /// A timer that was set by [`Sim::wake`] is due.
+    fn woken(&mut self, sim: &mut Sim, timer: Timer) -> Result<(), Fault> {
         Ok(())
     }
 

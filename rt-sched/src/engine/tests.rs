@@ -7,12 +7,15 @@ struct Script<F>(&'static [u64], F);
 
 impl<F: FnMut(&mut Sim, u64) -> Result<(), Fault>> Strategy for Script<F> {
     fn arrived(&mut self, sim: &mut Sim, _: JobId) -> Result<(), Fault> {
-        std::mem::take(&mut self.0).iter().for_each(|&at| sim.wake(Time::secs(at), at));
+        for &at in std::mem::take(&mut self.0) {
+            sim.wake(Time::secs(at), Timer::Due(at as JobId));
+        }
         Ok(())
     }
 
-    fn woken(&mut self, sim: &mut Sim, at: u64) -> Result<(), Fault> {
-        self.1(sim, at)
+    fn woken(&mut self, sim: &mut Sim, timer: Timer) -> Result<(), Fault> {
+        let Timer::Due(at) = timer else { unreachable!("it sets no other") };
+        self.1(sim, at as u64)
     }
 }
 

@@ -23,7 +23,7 @@ use self::images::Images;
 pub(crate) use self::rank::{Rank, Ranked};
 pub(crate) use self::settings::Preemption;
 pub use self::settings::{Backfill, FileSystem, Settings};
-use crate::engine::{Fault, Sim, Strategy};
+use crate::engine::{Fault, Sim, Strategy, Timer};
 use crate::input::Error;
 use crate::model::{Host, JobId, Resources, Slot, Span, Start, Time};
 use crate::queue::{Cluster, Place, Queue, Scan};
@@ -115,7 +115,7 @@ impl Strategy for Leases {
         Ok(())
     }
 
-    fn woken(&mut self, sim: &mut Sim, _: u64) -> Result<(), Fault> {
+    fn woken(&mut self, sim: &mut Sim, _: Timer) -> Result<(), Fault> {
         self.advance(sim.now());
         self.take_steps(sim)
     }
@@ -147,7 +147,7 @@ impl Strategy for Leases {
         self.serve_queue(sim)?;
         if let Some(&(next, ..)) = self.agenda.first().filter(|(at, ..)| *at != self.alarm) {
             self.alarm = next;
-            sim.wake(next, 0);
+            sim.wake(next, Timer::Tick);
         }
         Ok(())
     }

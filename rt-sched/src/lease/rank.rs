@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Settings;
 use super::settings::FileSystem;
-use crate::engine::{Fault, Sim, Status, Strategy};
+use crate::engine::{Fault, Sim, Status, Strategy, Timer};
 use crate::model::{Host, HostId, JobId, Resources, Slot, Span, Start, Time};
 use crate::queue::{Cluster, Queue, Scan, Size};
 
@@ -179,7 +179,7 @@ impl Ranked {
                 sim.suspend(job)?;
                 self.vacate(sim.now(), job, worst);
                 self.start(sim, job, &[to], 0.0)?;
-                sim.wake(sim.now() + self.settings.carrying(request), job as u64);
+                sim.wake(sim.now() + self.settings.carrying(request), Timer::Due(job));
                 self.moving.insert(job);
                 self.migrations += 1;
                 return Ok(true);
@@ -199,8 +199,8 @@ impl Strategy for Ranked {
         Ok(())
     }
 
-    fn woken(&mut self, sim: &mut Sim, token: u64) -> Result<(), Fault> {
-        let job = token as JobId;
+    fn woken(&mut self, sim: &mut Sim, timer: Timer) -> Result<(), Fault> {
+        let Timer::Due(job) = timer else { unreachable!("it sets no other timer") };
         if sim.status(job) == Status::Waiting {
             return self.start_or_refuse(sim, job);
         }
@@ -213,7 +213,7 @@ impl Strategy for Ranked {
         match request.terms().start {
             _ if !self.cluster.holds(size, Resources::ZERO) => sim.refuse(job)?,
             Start::Reserved { latest, .. } if latest < request.ready() => sim.refuse(job)?,
-            Start::Reserved { .. } => sim.wake(request.ready(), job as u64),
+            Start::Reserved { .. } => sim.wake(request.ready(), Timer::Due(job)),
             Start::BestEffort if self.rank != Rank::Immediate => {
                 self.queue.insert((sim.now(), job), size, Span::ZERO);
             }

@@ -13,14 +13,14 @@ use crate::queue::Size;
 type Victims = Vec<(JobId, Booking)>;
 
 /// What a reservation needs, with the terms of each host as they were when it came.
-struct Wish {
+struct Needs {
     size: Size,
     image: Option<u32>,
     length: Span,
     offers: Vec<Option<Offer>>,
 }
 
-impl Wish {
+impl Needs {
     fn with<T>(&self, search: impl FnOnce(&Ask) -> T) -> T {
         search(&Ask::new(self.size, &|host| self.offers[host]))
     }
@@ -33,7 +33,7 @@ impl Leases {
         let image = self.images.of(request);
         let arrival = self.images.arrival(image, true);
         let offer = |host| self.images.offer(&self.calendar, image, arrival, host);
-        let wish = Wish {
+        let needs = Needs {
             size: self.cluster.size(request),
             image,
             length: Self::remaining(sim, job),
@@ -41,17 +41,18 @@ impl Leases {
         };
         let (starts, may_preempt) = match request.terms().start {
             Start::Reserved { earliest, latest } => ((earliest.max(now), latest), true),
-            _ => {
-                ((now, wish.offers.iter().flatten().fold(now, |last, it| last.max(it.from))), false)
-            }
+            _ => (
+                (now, needs.offers.iter().flatten().fold(now, |last, it| last.max(it.from))),
+                false,
+            ),
         };
-        let start = self.earliest(&wish, starts);
+        let start = self.earliest(&needs, starts);
         let start =
-            start.or_else(|| may_preempt.then(|| self.earliest_by_force(sim, &wish, starts))?);
+            start.or_else(|| may_preempt.then(|| self.earliest_by_force(sim, &needs, starts))?);
         let Some(start) = start else { return false };
 
-        let window = (start, start + wish.length);
-        let Some((slots, displaced)) = self.make_way(sim, &wish, window) else { return false };
+        let window = (start, start + needs.length);
+        let Some((slots, displaced)) = self.make_way(sim, &needs, window) else { return false };
         self.book(sim, job, self.draft(sim, job, slots, window));
         self.spare(sim, displaced);
         if image.is_some() {
@@ -60,8 +61,8 @@ impl Leases {
         true
     }
 
-    fn earliest(&self, wish: &Wish, starts: (Time, Time)) -> Option<Time> {
-        wish.with(|ask| self.calendar.earliest(ask, starts, wish.length))
+    fn earliest(&self, needs: &Needs, starts: (Time, Time)) -> Option<Time> {
+        needs.with(|ask| self.calendar.earliest(ask, starts, needs.length))
     }
 
     /// The jobs that can give way, those to take first in front, each with when it can be gone.
@@ -81,13 +82,18 @@ impl Leases {
     }
 
     /// The first start that there would be if every victim left as soon as it can.
-    fn earliest_by_force(&mut self, sim: &Sim, wish: &Wish, starts: (Time, Time)) -> Option<Time> {
+    fn earliest_by_force(
+        &mut self,
+        sim: &Sim,
+        needs: &Needs,
+        starts: (Time, Time),
+    ) -> Option<Time> {
         let victims = self.victims(sim);
         for &(job, gone_by) in &victims {
             let booking = &self.bookings[&job];
             self.calendar.give(&booking.slots, booking.size.demand(), (gone_by, booking.end));
         }
-        let start = self.earliest(wish, starts);
+        let start = self.earliest(needs, starts);
         for &(job, gone_by) in &victims {
             let booking = &self.bookings[&job];
             self.calendar.take(&booking.slots, booking.size.demand(), (gone_by, booking.end));
@@ -99,15 +105,15 @@ impl Leases {
     fn make_way(
         &mut self,
         sim: &Sim,
-        wish: &Wish,
+        needs: &Needs,
         window: (Time, Time),
     ) -> Option<(Vec<Slot>, Victims)> {
-        let room = |leases: &Self, host| wish.with(|ask| leases.calendar.room(ask, host, window));
+        let room = |leases: &Self, host| needs.with(|ask| leases.calendar.room(ask, host, window));
         let before = Vec::from_iter((0..self.calendar.hosts()).map(|host| room(self, host)));
         let mut rooms = before.clone();
         let mut sum: u64 = rooms.iter().copied().map(u64::from).sum();
         let mut displaced = Vec::new();
-        let victims = if sum < wish.size.tasks.into() { self.victims(sim) } else { Vec::new() };
+        let victims = if sum < needs.size.tasks.into() { self.victims(sim) } else { Vec::new() };
         for (job, gone_by) in victims {
             let booking = &self.bookings[&job];
             let can_leave = gone_by <= window.0 || !booking.has_begun();
@@ -120,13 +126,13 @@ impl Leases {
                 sum += u64::from(grown - std::mem::replace(&mut rooms[host], grown));
             }
             displaced.push((job, booking));
-            if sum >= wish.size.tasks.into() {
+            if sum >= needs.size.tasks.into() {
                 break;
             }
         }
         let order =
-            |host, room| (room > before[host], self.images.ready(wish.image, host).is_none());
-        let slots = wish.with(|ask| self.calendar.choose(ask, window, order));
+            |host, room| (room > before[host], self.images.ready(needs.image, host).is_none());
+        let slots = needs.with(|ask| self.calendar.choose(ask, window, order));
         // Whatever runs holds its hosts until the reservation starts. The rest may come back.
         for (job, booking) in &displaced {
             if slots.is_none() {
@@ -157,7 +163,9 @@ impl Leases {
                 }
             }
         }
-        unplanned.into_iter().for_each(|job| self.requeue(sim, job));
+        for job in unplanned {
+            self.requeue(sim, job);
+        }
     }
 
     /// Plans anew the best-effort jobs whose images a reservation's has held up.

@@ -105,7 +105,10 @@ impl<'a> Section<'a> {
         key: &str,
         parse: impl FnOnce(&str) -> Parsed<T>,
     ) -> Parsed<()> {
-        self.parse(key, parse).map(|parsed| parsed.into_iter().for_each(|it| *setting = it))
+        if let Some(parsed) = self.parse(key, parse)? {
+            *setting = parsed;
+        }
+        Ok(())
     }
 
     /// The mapping under `key`, if there is one.

@@ -9,12 +9,10 @@ use super::exact::MOST_EXACT;
 use super::site::Shape;
 use super::vm::{Grant, Vm};
 use super::{Algorithm, Kind, Settings};
-use crate::engine::{Fault, Sim, Status, Strategy};
+use crate::engine::{Fault, Sim, Status, Strategy, Timer};
 use crate::input::{Error, Usage};
 use crate::model::{Host, HostId, Job, JobId, Resources, Slot, Span, Time};
 
-/// The token of the timer for the next sample of the traces. Any other is a job's.
-const SAMPLE: u64 = u64::MAX;
 /// About 19 years of five minutes.
 const MOST_SAMPLES: u64 = 2_000_000;
 
@@ -193,15 +191,15 @@ impl Strategy for Provider<'_> {
     /// Nothing is booked ahead: a reservation is asked for when its window opens.
     fn arrived(&mut self, sim: &mut Sim, job: JobId) -> Result<(), Fault> {
         match sim.job(job).ready() {
-            ready if ready > sim.now() => sim.wake(ready, job as u64),
+            ready if ready > sim.now() => sim.wake(ready, Timer::Due(job)),
             _ => self.asking.push(job),
         }
         Ok(())
     }
 
-    fn woken(&mut self, _: &mut Sim, token: u64) -> Result<(), Fault> {
-        if token != SAMPLE {
-            self.asking.push(token as JobId);
+    fn woken(&mut self, _: &mut Sim, timer: Timer) -> Result<(), Fault> {
+        if let Timer::Due(job) = timer {
+            self.asking.push(job);
             return Ok(());
         }
         (self.is_sampling, self.samples) = (false, self.samples + 1);
@@ -258,7 +256,7 @@ impl Strategy for Provider<'_> {
         if !self.is_sampling && !self.strained.is_empty() {
             let step = Span::from(Usage::STEP);
             let past = (sim.now() - Time::ZERO).as_millis() / step.as_millis();
-            sim.wake(Time::at(step * (past + 1)), SAMPLE);
+            sim.wake(Time::at(step * (past + 1)), Timer::Tick);
             self.is_sampling = true;
         }
         Ok(())

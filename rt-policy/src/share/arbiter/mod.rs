@@ -139,7 +139,9 @@ impl Arbiter {
         }
         namesake.map(|index| self.jobs.remove(index));
         let mut job = Job::new(now, name, needs);
-        profile.into_iter().for_each(|profile| profile.teach(&mut job));
+        if let Some(profile) = profile {
+            profile.teach(&mut job);
+        }
         self.jobs.push(job);
         self.review_queue();
         Ok(())

@@ -80,7 +80,9 @@ impl Job {
             attempt.stirred = now;
         }
         (attempt.done, attempt.total) = (sample.done, sample.total);
-        sample.done.into_iter().for_each(|done| self.tries.see(done));
+        if let Some(done) = sample.done {
+            self.tries.see(done);
+        }
     }
 
     /// Gives whether `sample` has ended a window.

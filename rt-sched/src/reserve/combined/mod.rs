@@ -9,28 +9,42 @@ use super::book::Book;
 use super::drift::Drift;
 use super::queue::Queue;
 use super::{Method, Profile, Workload};
-use crate::engine::{Fault, Sim, Status, Strategy};
+use crate::engine::{Fault, Sim, Status, Strategy, Timer};
 use crate::model::{HostId, JobId, Resources, Slot, Span, Time};
 use crate::pack::Rule;
 
 /// One pass tries no more jobs of several pieces after so many have not fitted.
 const MOST_MISSES: usize = 32;
 
-/// What a timer is for. At one instant they come in this order, so that room is freed first.
+/// Jobs wait apart by the machines that they could use.
 #[derive(Clone, Copy)]
-enum Timer {
-    Fall,
-    Rise,
-    Start,
-    Expire,
+enum Kind {
+    Ordinary,
+    Favoured,
+    OrdinaryInPieces,
+    FavouredInPieces,
 }
 
-impl Timer {
-    const ALL: [Self; 4] = [Self::Fall, Self::Rise, Self::Start, Self::Expire];
+impl Kind {
+    const ALL: [Self; 4] =
+        [Self::Ordinary, Self::Favoured, Self::OrdinaryInPieces, Self::FavouredInPieces];
 
-    fn set(self, sim: &mut Sim, at: Time, job: JobId) {
-        sim.wake(at, (self as u64) << 32 | job as u64);
+    fn is_favoured(self) -> bool {
+        matches!(self, Self::Favoured | Self::FavouredInPieces)
     }
+
+    fn is_in_pieces(self) -> bool {
+        matches!(self, Self::OrdinaryInPieces | Self::FavouredInPieces)
+    }
+}
+
+/// Where a request waits.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// Among all requests.
+    rank: usize,
+    /// In the queue of its kind.
+    index: usize,
 }
 
 pub(super) struct Combined<'a> {
@@ -43,10 +57,10 @@ pub(super) struct Combined<'a> {
     drift: Option<Drift>,
     /// Covers the machines on which what is free now does not tell whether a job fits.
     pub(super) book: Book,
-    /// By [`Self::queue_of`].
+    /// By [`Kind`].
     queues: [Queue; 4],
-    /// For each request: its rank among all, and its place in its queue.
-    places: Vec<(usize, usize)>,
+    /// By request.
+    places: Vec<Place>,
     /// The machines of the pieces that are planned for good.
     promised: Vec<Option<HostId>>,
     /// The requests that have yet to arrive, or that run or are planned.
@@ -78,7 +92,7 @@ impl<'a> Combined<'a> {
             drift,
             book: Book::new(&hosts[..booked], workload.nodes),
             queues: std::array::from_fn(|_| Queue::new(Vec::new())),
-            places: vec![(0, 0); requests.len()],
+            places: vec![Place::default(); requests.len()],
             promised: vec![None; workload.jobs.len()],
             active: requests.len(),
             freed: Vec::new(),
@@ -94,8 +108,8 @@ impl<'a> Combined<'a> {
         order.sort_unstable();
         let mut members: [Vec<usize>; 4] = Default::default();
         for (rank, (.., request)) in order.into_iter().enumerate() {
-            let members = &mut members[strategy.queue_of(request)];
-            strategy.places[request] = (rank, members.len());
+            let members = &mut members[strategy.kind_of(request) as usize];
+            strategy.places[request] = Place { rank, index: members.len() };
             members.push(request);
         }
         Self { queues: members.map(Queue::new), ..strategy }
@@ -105,23 +119,27 @@ impl<'a> Combined<'a> {
         self.favours_all || self.workload.favour.includes(&self.workload.requests[request])
     }
 
-    /// Jobs wait apart by what they could use: 1 if favoured, and 2 more if of several pieces.
-    fn queue_of(&self, request: usize) -> usize {
-        usize::from(self.is_favoured(request))
-            + 2 * usize::from(self.workload.pieces[request].len() > 1)
+    fn kind_of(&self, request: usize) -> Kind {
+        let is_in_pieces = self.workload.pieces[request].len() > 1;
+        match (self.is_favoured(request), is_in_pieces) {
+            (false, false) => Kind::Ordinary,
+            (true, false) => Kind::Favoured,
+            (false, true) => Kind::OrdinaryInPieces,
+            (true, true) => Kind::FavouredInPieces,
+        }
     }
 
     fn set_waiting(&mut self, request: usize, is_waiting: bool) {
         let shapes = &self.workload.shapes[self.workload.pieces[request].clone()];
         let need = is_waiting.then(|| shapes.iter().map(|shape| shape.first).sum());
-        self.queues[self.queue_of(request)].set(self.places[request].1, need);
+        self.queues[self.kind_of(request) as usize].set(self.places[request].index, need);
     }
 
     fn start(&mut self, sim: &mut Sim, job: JobId, host: HostId) -> Result<(), Fault> {
         let shape = self.workload.shapes[job];
         if shape.change < shape.length {
             let timer = if shape.second.fits(shape.first) { Timer::Fall } else { Timer::Rise };
-            timer.set(sim, sim.now() + shape.change, job);
+            sim.wake(sim.now() + shape.change, timer(job));
         }
         sim.start_with(job, &[Slot { host, tasks: 1 }], shape.first, 1.0)
     }
@@ -140,7 +158,7 @@ impl<'a> Combined<'a> {
                 self.start(sim, job, host)?;
             } else {
                 self.promised[job] = Some(host);
-                Timer::Start.set(sim, start, job);
+                sim.wake(start, Timer::Due(job));
             }
         }
         Ok(())
@@ -170,7 +188,7 @@ impl<'a> Combined<'a> {
             if start == sim.now() {
                 self.start_if_due(sim, job)?;
             } else {
-                Timer::Start.set(sim, start, job);
+                sim.wake(start, Timer::Due(job));
             }
         }
         Ok(!starts.is_empty())
@@ -187,7 +205,9 @@ impl<'a> Combined<'a> {
             drift.see(size * request.length.as_hours(), is_favoured);
             let before = self.reserved;
             self.reserved = self.workload.machines_in(Fraction::clamped(drift.share));
-            (self.reserved..before).try_for_each(|host| self.serve(sim, host))?;
+            for host in self.reserved..before {
+                self.serve(sim, host)?;
+            }
         }
         let is_hopeless = self.workload.favour.utility(request, sim.now() + request.length) == 0.0
             && sim.now() + request.length > request.deadline;
@@ -205,38 +225,46 @@ impl<'a> Combined<'a> {
         }
         self.set_waiting(index, true);
         if last_start != Time::NEVER {
-            Timer::Expire.set(sim, last_start + Span::millis(1), index);
+            let first_piece = self.workload.pieces[index].start;
+            sim.wake(last_start + Span::millis(1), Timer::Expire(first_piece));
         }
         Ok(())
     }
 
     /// Goes through the queue, now that `host` has more room, and starts every job that fits.
     fn serve(&mut self, sim: &mut Sim, host: HostId) -> Result<(), Fault> {
-        let (mut from, mut misses) = ([0; 4], 0);
-        let (all, unreserved) = (0..sim.hosts().len(), self.reserved..sim.hosts().len());
-        let pools = [host..host + 1, host..host + 1, unreserved, all];
+        let (reserved, hosts) = (self.reserved, sim.hosts().len());
+        // A job of one piece can have gained only on `host`.
+        let pool = |kind| match kind {
+            Kind::Ordinary | Kind::Favoured => host..host + 1,
+            Kind::OrdinaryInPieces => reserved..hosts,
+            Kind::FavouredInPieces => 0..hosts,
+        };
+        // For each kind: how far its queue has been tried, and what is free in its pool, once known.
+        let mut tried = [0; 4];
         let mut rooms: [Option<Resources>; 4] = [None; 4];
+        let mut misses = 0;
         loop {
-            let may_use = |kind: &usize| {
-                (kind % 2 == 1 || host >= self.reserved) && (*kind < 2 || misses < MOST_MISSES)
+            let may_start = |kind: &Kind| {
+                !self.queues[*kind as usize].is_empty()
+                    && (kind.is_favoured() || host >= reserved)
+                    && (!kind.is_in_pieces() || misses < MOST_MISSES)
             };
-            let kinds = (0..4).filter(|kind| !self.queues[*kind].is_empty()).filter(may_use);
-            let heads = kinds.filter_map(|kind| {
-                let room = rooms[kind]
-                    .get_or_insert_with(|| pools[kind].clone().map(|it| sim.free(it)).sum());
-                let place = self.queues[kind].next(from[kind], *room)?;
-                Some((self.queues[kind].jobs[place], kind))
+            let heads = Kind::ALL.into_iter().filter(may_start).filter_map(|kind| {
+                let queue = &self.queues[kind as usize];
+                let room = rooms[kind as usize]
+                    .get_or_insert_with(|| pool(kind).map(|host| sim.free(host)).sum());
+                Some((queue.jobs[queue.next(tried[kind as usize], *room)?], kind))
             });
-            let Some((request, kind)) = heads.min_by_key(|it| self.places[it.0].0) else {
-                return Ok(());
-            };
-            from[kind] = self.places[request].1 + 1;
-            if self.start_among(sim, request, pools[kind].clone())? {
+            let first = heads.min_by_key(|&(request, _)| self.places[request].rank);
+            let Some((request, kind)) = first else { return Ok(()) };
+            tried[kind as usize] = self.places[request].index + 1;
+            if self.start_among(sim, request, pool(kind))? {
                 self.set_waiting(request, false);
                 self.active += 1;
                 rooms = [None; 4];
-            } else {
-                misses += usize::from(kind >= 2);
+            } else if kind.is_in_pieces() {
+                misses += 1;
             }
         }
     }
@@ -248,24 +276,25 @@ impl<'a> Combined<'a> {
 
 impl Strategy for Combined<'_> {
     fn ended(&mut self, _: &mut Sim, job: JobId, slots: &[Slot]) -> Result<(), Fault> {
-        self.active -= usize::from(self.is_first_piece(job));
+        if self.is_first_piece(job) {
+            self.active -= 1;
+        }
         self.freed.push(slots[0].host);
         Ok(())
     }
 
-    fn woken(&mut self, sim: &mut Sim, token: u64) -> Result<(), Fault> {
-        let index = token as u32 as usize;
-        match Timer::ALL[(token >> 32) as usize] {
-            Timer::Fall => {
-                self.freed.push(sim.slots(index)[0].host);
-                sim.resize(index, self.workload.shapes[index].second, 1.0)
+    fn woken(&mut self, sim: &mut Sim, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Fall(job) => {
+                self.freed.push(sim.slots(job)[0].host);
+                sim.resize(job, self.workload.shapes[job].second, 1.0)
             }
-            Timer::Rise => sim.resize(index, self.workload.shapes[index].second, 1.0),
-            Timer::Start => self.start_if_due(sim, index),
-            Timer::Expire if sim.status(self.workload.pieces[index].start) == Status::Waiting => {
-                self.drop_request(sim, index)
+            Timer::Rise(job) => sim.resize(job, self.workload.shapes[job].second, 1.0),
+            Timer::Due(job) => self.start_if_due(sim, job),
+            Timer::Expire(job) if sim.status(job) == Status::Waiting => {
+                self.drop_request(sim, self.workload.owners[job])
             }
-            Timer::Expire => Ok(()),
+            Timer::Expire(_) | Timer::PaidUp(_) | Timer::Tick => Ok(()),
         }
     }
 
@@ -290,7 +319,7 @@ impl Strategy for Combined<'_> {
         if self.active > 0 {
             return Ok(());
         }
-        for kind in 0..4 {
+        for kind in 0..self.queues.len() {
             while let Some(place) = self.queues[kind].next(0, Resources::from_array([u64::MAX; 4]))
             {
                 self.drop_request(sim, self.queues[kind].jobs[place])?;
