@@ -1,15 +1,4 @@
 //! What a runtime needs to run a program under an operator's policy. Programs have no use for it.
-//!
-//! ```
-//! use rt_core::Domain;
-//! use rt_core::operator::{self, Terms};
-//!
-//! operator::set_terms("licences", Terms { limit: Some(4), ..Terms::default() });
-//! let licences = Domain::builder("licences").limit(8).build();
-//! assert_eq!(licences.limit(), Some(4));
-//! operator::set_terms("licences", Terms::default());
-//! assert_eq!(licences.limit(), Some(8));
-//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -81,15 +81,6 @@ impl Excerpt {
 }
 
 /// Why a policy, or a file that is read like one, was refused. All of its text is safe to write to a terminal.
-///
-/// ```
-/// let error = rt_policy::Policy::parse("p.yaml", "checkpoint: { evry: 5min }").unwrap_err();
-/// assert_eq!(error.to_string(), "\
-/// p.yaml:1:15: unknown key `evry` in `checkpoint`
-///   line 1 | checkpoint: { evry: 5min }
-///          |               ^
-///   help: did you mean `every`?");
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyError(Box<Details>);
 

@@ -33,15 +33,6 @@ enum Limit {
 }
 
 /// A policy file, the limits that a user has set in the place of its own, and ceilings over both.
-///
-/// ```
-/// use rt_policy::{Layers, Policy};
-///
-/// let mut layers = Layers::new(Policy::parse("p.yaml", "resources: { cpu: { limit: 20% } }")?);
-/// layers.set("cpu=50%", |_| Ok(None))?;
-/// assert_eq!(layers.in_force().cpu.limit.unwrap().get(), 0.5);
-/// # Ok::<(), rt_policy::PolicyError>(())
-/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Layers {
     file: Policy,

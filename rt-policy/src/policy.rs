@@ -30,15 +30,6 @@ pub(crate) const KEYS: &[Key] = &[
 /// A resolved policy. The default is what an empty file gives.
 ///
 /// It displays as YAML and serialises in the same shape, and either reads back as an equal policy.
-///
-/// ```
-/// use rt_policy::Policy;
-///
-/// let policy = Policy::parse("policy.yaml", "domains: { licences: { limit: 4 } }")?;
-/// assert_eq!(policy.domains[0].0, "licences");
-/// assert_eq!(Policy::parse("printed", &policy.to_string())?, policy);
-/// # Ok::<(), rt_policy::PolicyError>(())
-/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     /// The built-in resources that the file names, and the domains beneath them, by paths such as

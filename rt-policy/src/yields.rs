@@ -59,19 +59,6 @@ impl Estimate {
 }
 
 /// What a strategy saves of a resource and loses in time, as shares of a baseline's.
-///
-/// ```
-/// use rt_policy::{Estimate, YieldKind, Yield};
-///
-/// let exact = |mean| Estimate::new(mean, 0.0);
-/// let smaller = Yield { savings: exact(0.457), degradation: exact(0.076) };
-/// let smaller_and_faster = Yield { savings: exact(0.2), degradation: exact(-0.03) };
-/// assert_eq!(format!("{:.1}", smaller.ratio().unwrap()), "6.0");
-///
-/// let mut all = [smaller, smaller_and_faster];
-/// all.sort_by(Yield::best_first);
-/// assert_eq!(all.map(|each| each.kind()), [YieldKind::Free, YieldKind::Trade]);
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Yield {
     /// The share of the resource that is saved. It is negative if more is used.

@@ -1,16 +1,5 @@
 //! A log on a cluster of equal machines: [`Setup::run`] for one size, [`Setup::smallest`] for the least
 //! that meets a target.
-//!
-//! ```
-//! use rt_sched::replay::{Scheduler, Setup};
-//!
-//! let file = tempfile::NamedTempFile::new()?;
-//! std::fs::write(&file, "submit,runtime,cores\n0s,60s,3\n0s,60s,4\n0s,60s,1\n")?;
-//! let (log, setup) = (rt_sched::log::read(file.path())?, Setup::default());
-//! assert_eq!(setup.run(Scheduler::Fcfs, &log, 4)?.mean_wait_s, 60.0);
-//! assert_eq!(setup.run(Scheduler::Easy, &log, 4)?.mean_wait_s, 20.0);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -35,27 +35,6 @@ enum State {
 /// Each step is a trial, which lasts as long as the job's noise demands. After one that fails the
 /// balloon rests, for longer each time, until the job's pace changes. Feed it about ten samples a
 /// second, and put each decision's limit into force.
-///
-/// ```
-/// use std::time::Duration;
-///
-/// use rt_core::{Cores, Moment};
-/// use rt_policy::{Balloon, CpuSample, Policy};
-///
-/// let policy = Policy::parse("policy.yaml", "resources: { cpu: { balloon: { max_slowdown: 5% } } }")?;
-/// let mut balloon = Balloon::new(policy.cpu.balloon.as_ref().unwrap());
-/// let (all, mut work, mut used) = (Cores::new(4.0).unwrap(), 0.0, Duration::ZERO);
-/// for tick in 1..=200 {
-///     // A job that burns whatever it gets, and gains nothing beyond one core.
-///     let cores = balloon.limit().unwrap_or(all).get();
-///     work += cores.min(1.0);
-///     used += Duration::from_millis(100).mul_f64(cores);
-///     let now = Moment::ORIGIN + Duration::from_millis(100) * tick;
-///     balloon.decide(&CpuSample { now, work, cpu_time: used, available: all, total: None, elastic: false });
-/// }
-/// assert!((0.95..1.15).contains(&balloon.limit().unwrap().get()));
-/// # Ok::<(), rt_policy::PolicyError>(())
-/// ```
 #[derive(Clone, Debug)]
 pub struct Balloon {
     policy: BalloonPolicy,

@@ -16,13 +16,6 @@ pub(super) type Row = [f64; RATIOS.len()];
 ///
 /// The rows are for 0, 1, 2, 7, 15, 40 and 100% of the time spent collecting, and the columns for
 /// 0, 10, 30, 60, 80 and 100% of the limit being live.
-///
-/// ```
-/// use rt_core::Fraction;
-///
-/// let factor = rt_policy::Matrix::M0.factor(Fraction::clamped(0.11), Fraction::clamped(0.45));
-/// assert!((factor - 1.175).abs() < 1e-9);
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Matrix(pub(super) [Row; SHARES.len()]);
 

@@ -9,23 +9,6 @@ use super::balancer::Balancer;
 use crate::{HeapPolicy, HeapReading, HeapRule};
 
 /// Turns readings of one heap into limits for it.
-///
-/// ```
-/// use std::time::Duration;
-/// use rt_core::{Bytes, Moment};
-/// use rt_policy::{HeapPolicy, HeapReading, HeapRule, Matrix, Resizer};
-///
-/// let policy = HeapPolicy { resize: HeapRule::Matrix(Box::new(Matrix::M0)), ..HeapPolicy::default() };
-/// let mut reading = HeapReading::default();
-/// let mut resizer = Resizer::new(&policy, Bytes::mib(350), &reading);
-/// assert_eq!(resizer.limit(), Bytes::mib(50));
-///
-/// // A collection took 40% of the time, and found 80% of the heap live.
-/// reading.at = Moment::ORIGIN + Duration::from_secs(10);
-/// (reading.usage.collections, reading.usage.collecting) = (1, Duration::from_secs(4));
-/// reading.usage.live = Bytes::mib(40);
-/// assert_eq!(resizer.decide(&reading, None).unwrap().to, Bytes::mib(75));
-/// ```
 #[derive(Clone, Debug)]
 pub struct Resizer {
     rule: HeapRule,

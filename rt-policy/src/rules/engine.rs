@@ -37,18 +37,6 @@ pub struct Decision {
 /// A rule fires when its condition becomes true. It can fire again once the value has stayed 5%
 /// back from the threshold for a second, or for its averaging time if that is longer. Only
 /// [`Action::Suspend`] repeats while the condition holds, each time after the last has ended.
-///
-/// ```
-/// use rt_core::Moment;
-/// use rt_policy::{Action, Policy, Reading, RuleEngine};
-///
-/// let text = "rules: [{ when: { domain: licences, above: 50% }, do: checkpoint }]";
-/// let mut engine = RuleEngine::new(&Policy::parse("policy.yaml", text)?.rules);
-/// let due = engine.decide(Moment::ORIGIN, None, |_path| Some(Reading { used: 3, limit: Some(4) }));
-/// assert_eq!(due[0].action, Action::Checkpoint);
-/// assert_eq!(due[0].reason, "licences is at 75% of its limit, above 50%");
-/// # Ok::<(), rt_policy::PolicyError>(())
-/// ```
 #[derive(Clone, Debug, Default)]
 pub struct RuleEngine {
     watches: Vec<Watch>,

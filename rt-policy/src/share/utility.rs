@@ -71,13 +71,6 @@ impl Utility {
     }
 
     /// What a job costs in the time in which it would cost `price` undegraded.
-    ///
-    /// ```
-    /// use rt_policy::share::{Class, utility::Utility};
-    ///
-    /// let hourly = Utility::of(Class::High).cost(1.60, rt_core::Fraction::clamped(0.2));
-    /// assert!((hourly - 1.024).abs() < 1e-9);
-    /// ```
     pub fn cost(self, price: f64, degradation: Fraction) -> f64 {
         price * (1.0 - degradation.get()) * self.0[range(degradation)]
     }

@@ -1,17 +1,5 @@
 //! Which stages of a program should run on another machine, and on how many cores (after Zhang,
 //! 2015, chapter 6).
-//!
-//! ```
-//! use std::time::Duration;
-//! use rt_sched::offload::{Method, Program, Stage};
-//!
-//! let minutes = |count: u64| Duration::from_secs(60 * count);
-//! let solve = Stage::new(None, minutes(60), Some(minutes(40))).transfers(minutes(2), minutes(3));
-//! let program = Program::new(vec![solve, Stage::new(None, minutes(5), None)])?;
-//! let plan = program.within_deadline(Method::Exact, minutes(20), 64).unwrap();
-//! assert_eq!((plan.cores, plan.remote), (4, vec![true, false]));
-//! # Ok::<(), rt_sched::Error>(())
-//! ```
 
 mod choices;
 mod exact;

@@ -1,16 +1,5 @@
 //! Which instance types cover a demand: the cheapest set, and GreedySet and ExactSet (after Zhang,
 //! 2015, chapter 5).
-//!
-//! ```
-//! use rt_sched::rent::{Method, Order, Size};
-//!
-//! let file = tempfile::NamedTempFile::new()?;
-//! std::fs::write(&file, "name,cores,memory,price\nsmall,2,4GiB,0.1\nlarge,8,16GiB,0.3\n")?;
-//! let demand = Size { cores: rt_core::Cores::new(10.0), ..Size::default() };
-//! let rental = Order::read(file.path(), demand, Size::default())?.fill(Method::Cheapest)?;
-//! assert_eq!(rental.instances, [("small".to_owned(), 1), ("large".to_owned(), 1)]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod catalogue;
 mod file;

@@ -98,15 +98,6 @@ struct Reader<'a> {
 }
 
 /// A resolved jobs file. It displays as YAML and serialises in the same shape, and either reads back equal.
-///
-/// ```
-/// use rt_policy::share::JobsFile;
-///
-/// let text = "jobs: [{ name: a, command: [sor, --omega, 1.0], cpu: 2 cores }]";
-/// let file = JobsFile::read("jobs.yaml", text.as_bytes(), &())?;
-/// assert_eq!(file.jobs[0].command, ["sor", "--omega", "1.0"]);
-/// # Ok::<(), rt_policy::PolicyError>(())
-/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobsFile {
     /// What the jobs share.

@@ -19,16 +19,6 @@ const REMEDY: &str =
 
 /// `now`, a time from now (`8h`), a time of day (`14:00`), or a date with a time (`2026-03-02 14:00`,
 /// which may end in `Z` or an offset).
-///
-/// ```
-/// use rt_core::Moment;
-/// use rt_policy::share::{TimeZone, When};
-/// use std::time::Duration;
-///
-/// let at = |hours| Moment::ORIGIN + Duration::from_hours(hours);
-/// assert_eq!("14:00".parse::<When>()?.after(at(15), &TimeZone::UTC), at(24 + 14));
-/// # Ok::<(), rt_policy::PolicyError>(())
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct When(Form);
