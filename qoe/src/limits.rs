@@ -77,7 +77,7 @@ impl Crossing {
 
     /// As in "memory is at 2.1 GiB, over its limit of 2 GiB".
     pub(crate) fn describe(&self) -> Option<String> {
-        let Overrun { domain, limit, used, .. } = *self.0.get()?;
+        let Overrun { domain, limit, used } = *self.0.get()?;
         let show = |amount: u64| match domain.attributes().unit {
             Unit::Bytes => Bytes::new(amount).to_string(),
             Unit::Microseconds => format!("{:.1?}", Duration::from_micros(amount)),

@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::thread::Thread;
 use std::time::Duration;
 
-use crate::judge::{self, Question};
+use crate::closures::{self, Question};
 use crate::ledger::{Ask, Block, Kind, Ledger, Place, Purpose, Wait};
 use crate::refusal::{Cause, Details};
 use crate::slot::Slot;
@@ -102,24 +102,24 @@ impl Attempt {
         let (node, ask) = (self.node, self.ask);
         let own_slot = local::slot(node, Kind::Requests);
         // Locals drop in reverse order, so all that may run foreign code outlives the lock.
-        let (_earlier_brief, hearing);
+        let (_earlier_cache, questions);
         let mut ledger = node.tree.lock();
-        let judged = ledger.has_judges(node);
-        let reentrant = judged && judge::is_judging();
-        let (mut verdict, mut court) = (None, None);
-        if judged && !reentrant {
+        let has_closures = ledger.has_closures(node);
+        let reentrant = has_closures && closures::is_in_closure();
+        let (mut answer, mut closure_lock) = (None, None);
+        if has_closures && !reentrant {
             drop(ledger);
-            court = Some(node.tree.court.lock());
-            // Whoever held the court may have opened the tally again. Closing it would send that
+            closure_lock = Some(node.tree.closure_lock.lock());
+            // Whoever held that lock may have opened the tally again. Closing it would send that
             // thread back here, and so on for ever.
             let may_tally = ask.purpose != Purpose::Reserve && self.waiting.is_none();
             if let Some(slot) =
-                own_slot.filter(|&slot| may_tally && judge::take_tallied(slot, ask.wanted))
+                own_slot.filter(|&slot| may_tally && closures::take_tallied(slot, ask.wanted))
             {
                 return Ok(Grant { slot, amount: ask.wanted, epoch: 0 });
             }
-            hearing = self.questions(own_slot);
-            verdict = judge::ask(&hearing, ask.wanted);
+            questions = self.questions(own_slot);
+            answer = closures::ask(&questions, ask.wanted);
             ledger = node.tree.lock();
         }
 
@@ -127,9 +127,10 @@ impl Attempt {
         ledger.settle(slot);
         let now = ledger.time_for(node);
         let ticket = self.waiting.map(|(place, _)| place.ticket);
-        let decision = match reentrant {
-            true => Err(Block { at: node, cause: Cause::Reentrant, hopeless: true }),
-            false => ledger.decide(node, ask, ticket, verdict, now),
+        let decision = if reentrant {
+            Err(Block { at: node, cause: Cause::Reentrant, hopeless: true })
+        } else {
+            ledger.decide(node, ask, ticket, answer, now)
         };
         let outcome = match decision {
             Ok(amount) if ask.purpose == Purpose::Reserve => {
@@ -143,12 +144,12 @@ impl Attempt {
             Ok(amount) => {
                 self.leave(&mut ledger);
                 ledger.grant(slot, amount, now);
-                if own_slot.is_some() && !judged {
+                if own_slot.is_some() && !has_closures {
                     ledger.lend(slot, amount);
-                } else if let Some(brief) =
-                    own_slot.and_then(|slot| ledger.lend_judged(slot, amount))
+                } else if let Some(cache) =
+                    own_slot.and_then(|slot| ledger.lend_under_closures(slot, amount))
                 {
-                    _earlier_brief = judge::keep(brief);
+                    _earlier_cache = closures::keep(cache);
                 }
                 Ok(Grant { slot, amount, epoch: 0 })
             }
@@ -160,7 +161,7 @@ impl Attempt {
         if own_slot.is_none() {
             ledger.retire(slot);
         }
-        drop(court);
+        drop(closure_lock);
         outcome
     }
 
@@ -224,7 +225,8 @@ impl Attempt {
     /// `None` if the request is not to wait, and otherwise its timeout, if any.
     fn timeout(&self, ledger: &Ledger, block: &Block) -> Option<Option<Duration>> {
         // A callback's thread may hold the very units that it would wait for.
-        let in_callback = || local::with(|local| local.in_callback.get()) || judge::is_judging();
+        let in_callback =
+            || local::with(|local| local.in_callback.get()) || closures::is_in_closure();
         let own = match self.patience {
             Patience::Never => return None,
             Patience::AsConfigured => None,

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::closures::Closures;
 use crate::constraint::Terms;
-use crate::judge::Judges;
 use crate::registry::{self, MOST_DOMAINS};
 use crate::{Attributes, Domain, HistoryMean, OnLimit, Rate};
 
@@ -52,13 +52,13 @@ pub struct DomainBuilder {
     path: String,
     attributes: Option<Attributes>,
     terms: Vec<Terms>,
-    judges: Judges,
+    closures: Closures,
 }
 
 impl DomainBuilder {
     pub(crate) fn new(path: &str) -> Self {
         let path = registry::normalise(path);
-        Self { path, attributes: None, terms: Vec::new(), judges: Judges::default() }
+        Self { path, attributes: None, terms: Vec::new(), closures: Closures::default() }
     }
 
     fn and(mut self, terms: Terms) -> Self {
@@ -102,7 +102,7 @@ impl DomainBuilder {
     /// assert!(jobs.consume(5).is_err());
     /// ```
     pub fn constraint(mut self, allow: impl Fn(u64, u64) -> u64 + Send + Sync + 'static) -> Self {
-        self.judges.closures.push(Box::new(allow));
+        self.closures.own.push(Box::new(allow));
         self
     }
 
@@ -138,7 +138,7 @@ impl DomainBuilder {
             return Err(BuildError::BadName);
         }
         let node = registry::declare(&self.path, self.attributes)?;
-        node.tree.lock().declare(node, &self.terms, self.judges);
+        node.tree.lock().declare(node, &self.terms, self.closures);
         Ok(Domain(node))
     }
 }

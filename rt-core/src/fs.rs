@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::io::{Toll, expose_inner, forward_io};
+use crate::io::{Payer, expose_inner, forward_io};
 use crate::{Guard, Resource};
 
 /// Like [`std::fs::File`], and charged to the domains of the thread that opened it.
@@ -26,8 +26,8 @@ use crate::{Guard, Resource};
 #[derive(Debug)]
 pub struct File {
     inner: fs::File,
-    reads: Toll,
-    writes: Toll,
+    reads: Payer,
+    writes: Payer,
     /// After `inner`, so that the file is closed before its unit goes back.
     _seat: Option<Guard>,
 }
@@ -55,7 +55,7 @@ impl File {
     /// A refusal, or the system's error.
     pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> io::Result<Self> {
         let seat = Resource::Files.take_one()?;
-        let (reads, writes) = (Toll::of(Resource::DiskRead), Toll::of(Resource::DiskWrite));
+        let (reads, writes) = (Payer::of(Resource::DiskRead), Payer::of(Resource::DiskWrite));
         Ok(Self { inner: options.open(path)?, reads, writes, _seat: seat })
     }
 

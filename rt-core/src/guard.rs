@@ -50,7 +50,7 @@ impl From<Guard> for Seat {
 impl Drop for Seat {
     #[inline(always)]
     fn drop(&mut self) {
-        give_from_afar(self.0.slot, self.0.amount);
+        give_from_another_thread(self.0.slot, self.0.amount);
     }
 }
 
@@ -73,11 +73,11 @@ fn is_mine(slot: &Slot) -> bool {
 #[cold]
 #[inline(never)]
 fn finish_giving(slot: &'static Slot, amount: u64) {
-    if is_mine(slot) { settle(slot, amount) } else { give_from_afar(slot, amount) }
+    if is_mine(slot) { settle(slot, amount) } else { give_from_another_thread(slot, amount) }
 }
 
 #[inline(always)]
-fn give_from_afar(slot: &'static Slot, amount: u64) {
+fn give_from_another_thread(slot: &'static Slot, amount: u64) {
     let node = slot.node;
     if node.tree.attributes.disposable && amount > 0 {
         slot.note_returned(amount);

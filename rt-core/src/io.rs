@@ -7,9 +7,9 @@ use crate::{Domain, Request, Resource};
 
 /// The domain that pays for one direction of a stream, unless that goes uncounted.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Toll(Option<Domain>);
+pub(crate) struct Payer(Option<Domain>);
 
-impl Toll {
+impl Payer {
     /// The calling thread's domain of `resource`.
     pub(crate) fn of(resource: Resource) -> Self {
         Self(resource.payer())
@@ -66,13 +66,13 @@ impl Toll {
 #[derive(Debug)]
 pub struct Metered<T> {
     inner: T,
-    toll: Toll,
+    payer: Payer,
 }
 
 impl<T> Metered<T> {
     /// Charges `domain` for what passes through `inner`, in either direction.
     pub fn new(inner: T, domain: Domain) -> Self {
-        Self { inner, toll: Toll(Some(domain)) }
+        Self { inner, payer: Payer(Some(domain)) }
     }
 
     /// The reader or writer itself.
@@ -88,13 +88,13 @@ impl<T> Metered<T> {
 
 impl<T: Read> Read for Metered<T> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.toll.stream(buffer.len(), |granted| self.inner.read(&mut buffer[..granted]))
+        self.payer.stream(buffer.len(), |granted| self.inner.read(&mut buffer[..granted]))
     }
 }
 
 impl<T: Write> Write for Metered<T> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.toll.stream(buffer.len(), |granted| self.inner.write(&buffer[..granted]))
+        self.payer.stream(buffer.len(), |granted| self.inner.write(&buffer[..granted]))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -140,8 +140,8 @@ fn book(node: &'static Node, change: impl FnOnce(&mut Ledger)) {
     let notices = std::mem::take(&mut effects.notices);
     drop(ledger);
     overruns.iter().for_each(overrun::report);
-    if let Some(courier) = node.tree.courier.get().filter(|_| notices) {
-        courier.raise();
+    if let Some(notifier) = node.tree.notifier.get().filter(|_| notices) {
+        notifier.raise();
     }
 }
 

@@ -20,20 +20,20 @@
 use std::io::{self, Read, Write};
 use std::net::{self, SocketAddr, ToSocketAddrs};
 
-use crate::io::{Toll, expose_inner, forward_io};
+use crate::io::{Payer, expose_inner, forward_io};
 use crate::{Guard, Resource};
 
 /// What one socket is charged to. It follows the socket in each struct, so that is closed first.
 #[derive(Debug)]
 struct Account {
-    reads: Toll,
-    writes: Toll,
+    reads: Payer,
+    writes: Payer,
     _seat: Option<Guard>,
 }
 
 impl Account {
     fn open() -> io::Result<Self> {
-        let (reads, writes) = (Toll::of(Resource::NetRead), Toll::of(Resource::NetWrite));
+        let (reads, writes) = (Payer::of(Resource::NetRead), Payer::of(Resource::NetWrite));
         Ok(Self { reads, writes, _seat: Resource::Sockets.take_one()? })
     }
 }

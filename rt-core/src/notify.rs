@@ -85,7 +85,7 @@ impl Watch {
     pub fn call(self, callback: impl FnMut(Notice) + Send + 'static) -> io::Result<Subscription> {
         let node = self.domain.0;
         if node.tree.resource == Some(Resource::Memory) {
-            start_courier(node.tree)?;
+            start_notifier(node.tree)?;
         }
         let callback: Callback = Box::new(callback);
         let id = node.tree.lock().watch(node, self.trigger, self.once, callback);
@@ -118,10 +118,10 @@ impl Drop for Subscription {
     }
 }
 
-fn start_courier(tree: &'static Tree) -> io::Result<()> {
+fn start_notifier(tree: &'static Tree) -> io::Result<()> {
     static STARTING: Mutex<()> = Mutex::new(());
     let _alone = STARTING.lock();
-    if tree.courier.get().is_none() {
+    if tree.notifier.get().is_none() {
         let signal: &'static Signal = Box::leak(Box::new(Signal::new()));
         thread::spawn_helper("qoe-notify", move || {
             loop {
@@ -129,7 +129,7 @@ fn start_courier(tree: &'static Tree) -> io::Result<()> {
                 deliver(tree);
             }
         })?;
-        tree.courier.get_or_init(|| signal);
+        tree.notifier.get_or_init(|| signal);
     }
     Ok(())
 }

@@ -40,8 +40,6 @@ pub fn replace_terms<P: AsRef<str>>(terms: impl IntoIterator<Item = (P, Terms)>)
 pub struct Declared {
     /// The domain.
     pub domain: Domain,
-    /// A number that no other domain of the process has.
-    pub id: usize,
     /// As [`Domain::used`].
     pub used: u64,
     /// The part of `used` that was [observed](observe) and not counted.
@@ -58,7 +56,6 @@ pub fn domains() -> Vec<Declared> {
         let ledger = node.tree.lock();
         Declared {
             domain: Domain(node),
-            id: node.id,
             used: ledger.used(node.index),
             outside: ledger.outside(node.index),
             limit: ledger.limit(node),

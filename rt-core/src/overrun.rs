@@ -10,14 +10,10 @@ use crate::local::{self, Unaccounted};
 pub struct Overrun {
     /// The domain. Its [`name`](Domain::name) is a `&'static str`, and costs no lock.
     pub domain: Domain,
-    /// The domain's [`Declared::id`](crate::operator::Declared::id), which fits in an atomic.
-    pub id: usize,
     /// The limit. For a rate it is the burst, and for a history mean the highest mean allowed.
     pub limit: u64,
     /// The use: what is held, what has been taken of the burst, or the mean.
     pub used: u64,
-    /// Whether the operator set this limit, or `on_limit: stop` for it. If not, it is the program's.
-    pub by_operator: bool,
 }
 
 type Hook = &'static (dyn Fn(&Overrun) + Send + Sync);

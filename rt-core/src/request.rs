@@ -9,7 +9,7 @@ use crate::ledger::{Ask, Kind, Purpose};
 use crate::slot::{Mode, Slot, Take};
 use crate::timer::Alarm;
 use crate::tree::Node;
-use crate::{Guard, Refusal, judge, local};
+use crate::{Guard, Refusal, closures, local};
 
 /// A request with options, from [`Domain::request`](crate::Domain::request). Finish it with
 /// [`consume`](Self::consume), or `.await` it under any executor.
@@ -94,7 +94,7 @@ pub(crate) fn take_credit(node: &'static Node, amount: u64) -> Option<&'static S
 
 #[inline(always)]
 fn take_solely(slot: &'static Slot, amount: u64) -> Option<&'static Slot> {
-    confirm(slot, judge::take_solely(slot, amount))
+    confirm(slot, closures::take_solely(slot, amount))
 }
 
 /// The same under a rate, from a tally, or from a slot that has lost its lane to another domain.
@@ -104,7 +104,7 @@ fn take_other_credit(node: &'static Node, amount: u64) -> Option<&'static Slot> 
     if slot.serves(node, Mode::Paced) {
         confirm(slot, slot.take_paced(amount))
     } else if slot.serves(node, Mode::Tallied) {
-        judge::take_tallied(slot, amount).then_some(slot)
+        closures::take_tallied(slot, amount).then_some(slot)
     } else if slot.serves(node, Mode::Plain) {
         confirm(slot, slot.take(amount))
     } else if slot.serves(node, Mode::Sole) {

@@ -23,18 +23,18 @@ pub(crate) struct Tally {
     word: AtomicU64,
     top: AtomicU64,
     /// The address of the closures that takes must ask, or zero if there are none.
-    judges: AtomicUsize,
+    closures: AtomicUsize,
 }
 
 impl Tally {
     pub(crate) fn new() -> Self {
-        Self { word: AtomicU64::new(CLOSED), top: AtomicU64::new(0), judges: AtomicUsize::new(0) }
+        Self { word: AtomicU64::new(CLOSED), top: AtomicU64::new(0), closures: AtomicUsize::new(0) }
     }
 
     /// Under the ledger's lock.
-    pub(crate) fn open(&self, used: u64, top: u64, judges: usize, serial: u64) {
+    pub(crate) fn open(&self, used: u64, top: u64, closures: usize, serial: u64) {
         self.top.store(top, Ordering::Relaxed);
-        self.judges.store(judges, Ordering::Relaxed);
+        self.closures.store(closures, Ordering::Relaxed);
         self.word.store(OPEN | serial << MOST_TALLIED.count_ones() | used, Ordering::Release);
     }
 
@@ -48,9 +48,9 @@ impl Tally {
         self.word.load(Ordering::Acquire) & MOST_TALLIED
     }
 
-    /// Takes `amount` if the closures at the address `judges` `allow` it at the very use it finds.
+    /// Takes `amount` if the closures at the address `closures` `allow` it at the very use it finds.
     #[inline]
-    pub(crate) fn take(&self, amount: u64, judges: usize, allow: impl Fn(u64) -> bool) -> bool {
+    pub(crate) fn take(&self, amount: u64, closures: usize, allow: impl Fn(u64) -> bool) -> bool {
         // Threads that take and give back in turn move the use between a few values. Asking again
         // about one would take long enough to lose the next race too.
         let mut allowed = [CLOSED; 2];
@@ -62,7 +62,7 @@ impl Tally {
             }
             if !allowed.contains(&word) {
                 let used = word & MOST_TALLIED;
-                let is_granted = self.judges.load(Ordering::Relaxed) == judges
+                let is_granted = self.closures.load(Ordering::Relaxed) == closures
                     && amount <= self.top.load(Ordering::Relaxed).saturating_sub(used)
                     && allow(used);
                 if !is_granted {

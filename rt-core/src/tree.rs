@@ -45,9 +45,9 @@ pub(crate) struct Tree {
     pub(crate) attributes: Attributes,
     pub(crate) resource: Option<Resource>,
     /// Held from asking the program's closures until their answer is booked; taken before `ledger`.
-    pub(crate) court: Mutex<()>,
+    pub(crate) closure_lock: Mutex<()>,
     /// Wakes the thread that delivers this tree's notices, if the allocator can cause any.
-    pub(crate) courier: OnceLock<&'static Signal>,
+    pub(crate) notifier: OnceLock<&'static Signal>,
     any_owed: AtomicBool,
     ledger: Mutex<Ledger>,
 }
@@ -57,8 +57,8 @@ impl Tree {
         Box::leak(Box::new(Self {
             attributes,
             resource,
-            court: Mutex::new(()),
-            courier: OnceLock::new(),
+            closure_lock: Mutex::new(()),
+            notifier: OnceLock::new(),
             any_owed: AtomicBool::new(false),
             ledger: Mutex::new(Ledger::new(attributes, resource)),
         }))
@@ -84,7 +84,7 @@ impl Tree {
     /// Locks the ledger. Releasing it wakes waiters, and runs the hook and the notifications.
     #[inline]
     pub(crate) fn lock(&'static self) -> Locked {
-        Locked { ledger: self.lock_quietly(), after: Aftermath { tree: self, effects: None } }
+        Locked { ledger: self.lock_quietly(), after: AfterUnlock { tree: self, effects: None } }
     }
 
     /// Locks the ledger, and leaves what follows from the changes to the next [`Self::lock`].
@@ -93,7 +93,7 @@ impl Tree {
         // The ledger allocates, and must not come back here for it.
         let pause = Unaccounted::begin();
         let mut ledger = self.ledger.lock();
-        ledger.actor = local::with(local::Local::identity);
+        ledger.holder = local::with(local::Local::identity);
         if self.any_owed.load(Ordering::Relaxed) && self.any_owed.swap(false, Ordering::AcqRel) {
             ledger.collect_owed();
         }
@@ -107,8 +107,8 @@ impl Tree {
         for waker in wakers {
             local::call_back(|| waker.wake());
         }
-        match self.courier.get() {
-            Some(courier) if notices => courier.raise(),
+        match self.notifier.get() {
+            Some(notifier) if notices => notifier.raise(),
             None if notices => notify::deliver(self),
             _ => {}
         }
@@ -138,10 +138,10 @@ impl DerefMut for Quiet {
 /// The locked ledger, and the duty to run its effects. Fields drop in order: first the lock.
 pub(crate) struct Locked {
     ledger: Quiet,
-    after: Aftermath,
+    after: AfterUnlock,
 }
 
-struct Aftermath {
+struct AfterUnlock {
     tree: &'static Tree,
     effects: Option<Box<Effects>>,
 }
@@ -153,7 +153,7 @@ impl Drop for Locked {
     }
 }
 
-impl Drop for Aftermath {
+impl Drop for AfterUnlock {
     #[inline]
     fn drop(&mut self) {
         if let Some(effects) = self.effects.take() {

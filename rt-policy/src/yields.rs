@@ -41,12 +41,12 @@ impl Estimate {
     }
 
     /// The lower end of the interval.
-    pub fn least(self) -> f64 {
+    pub(crate) fn least(self) -> f64 {
         self.mean - self.noise
     }
 
     /// The upper end of the interval.
-    pub fn most(self) -> f64 {
+    pub(crate) fn most(self) -> f64 {
         self.mean + self.noise
     }
 

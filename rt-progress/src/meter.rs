@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::registry::{REGISTRY, Shard};
 
 /// A position outside every shard, which sends ticks through the registry.
-pub(crate) const DETOUR: usize = usize::MAX;
+pub(crate) const SLOW_PATH: usize = usize::MAX;
 
 thread_local! {
     // Apart from `LEASE`, because a thread-local with a destructor is checked on every access.
@@ -48,7 +48,7 @@ impl Drop for Lease {
 // Every thread reads a meter at every tick, so no busy neighbour may share its cache line.
 #[repr(align(128))]
 pub struct Meter {
-    /// The position of its counter in every shard, or `DETOUR`.
+    /// The position of its counter in every shard, or `SLOW_PATH`.
     pub(crate) position: AtomicUsize,
     pub(crate) name: &'static str,
     pub(crate) relevance: f64,
@@ -62,7 +62,7 @@ impl Meter {
     /// If the name is empty or holds a control character. In a `static`, that is a compile error.
     pub const fn new(name: &'static str) -> Self {
         assert!(is_name(name), "a meter's name cannot be empty or hold control characters");
-        Self { position: AtomicUsize::new(DETOUR), name, relevance: 1.0 }
+        Self { position: AtomicUsize::new(SLOW_PATH), name, relevance: 1.0 }
     }
 
     /// Sets the work that one unit stands for. With zero, the meter has a rate of its own and
@@ -95,13 +95,13 @@ impl Meter {
         let shard = SHARD.try_with(Cell::get).unwrap_or_default();
         match shard.get(self.position.load(Relaxed)) {
             Some(counter) => counter.add(units),
-            None => self.add_by_detour(units),
+            None => self.add_slowly(units),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn add_by_detour(&'static self, units: u64) {
+    fn add_slowly(&'static self, units: u64) {
         let can_keep_shard = LEASE.try_with(|_| ()).is_ok();
         let mut registry = REGISTRY.lock();
         let position = registry.enrol(self);

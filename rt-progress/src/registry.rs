@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::meter::{DETOUR, Meter};
+use crate::meter::{Meter, SLOW_PATH};
 use crate::totals::{Amount, Totals};
 
 pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
@@ -95,7 +95,7 @@ impl Registry {
     pub(crate) fn set_pause_hook(&mut self, hook: Option<fn()>) {
         self.pause_hook = hook;
         for (position, meter) in self.meters.iter().enumerate() {
-            meter.position.store(if hook.is_some() { DETOUR } else { position }, Relaxed);
+            meter.position.store(if hook.is_some() { SLOW_PATH } else { position }, Relaxed);
         }
     }
 

@@ -197,7 +197,11 @@ impl Setup {
         }
         while enough - fails > 1 {
             let middle = fails.midpoint(enough);
-            *(if meets(middle)? { &mut enough } else { &mut fails }) = middle;
+            if meets(middle)? {
+                enough = middle;
+            } else {
+                fails = middle;
+            }
         }
         for steps in (widest..enough).rev() {
             if enough - steps > FAILURES_IN_A_ROW {

@@ -170,10 +170,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let checks = each_method(args, |method| Ok(colocation.check(method)))?;
     let assignment = colocation.place(args.method(args.method));
     let mut groups = vec![Vec::new(); assignment.iter().max().map_or(0, |last| last + 1)];
-    assignment
-        .iter()
-        .zip(&tracks)
-        .for_each(|(at, track)| groups[*at].push(track.name().to_owned()));
+    for (&machine, track) in assignment.iter().zip(&tracks) {
+        groups[machine].push(track.name().to_owned());
+    }
     if args.json {
         let names = Vec::from_iter(tracks.iter().map(Track::name));
         let (method, machines) = (args.method, groups.len());

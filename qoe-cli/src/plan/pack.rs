@@ -146,7 +146,9 @@ fn render(demands: &Demands, packing: &Packing, method: Method) -> String {
         text += &format!("\n{note} --capacity NAME=AMOUNT counts one.");
     }
     let mut machines = vec![Vec::new(); count];
-    packing.assignment.iter().enumerate().for_each(|(job, machine)| machines[*machine].push(job));
+    for (job, &machine) in packing.assignment.iter().enumerate() {
+        machines[machine].push(job);
+    }
     let row = |(machine, jobs): (usize, &Vec<usize>)| {
         let share = |(at, has): (usize, &u64)| {
             let used: u64 = jobs.iter().map(|job| problem.need(*job)[at]).sum();

@@ -114,7 +114,9 @@ pub(crate) fn outline(scenario: &Scenario, as_json: bool) -> Result<(), Failure>
     };
     let mut schedulers = Vec::new();
     for name in points.iter().flat_map(|point| point.outline().schedulers) {
-        schedulers.extend((!schedulers.contains(&name)).then_some(name));
+        if !schedulers.contains(&name) {
+            schedulers.push(name);
+        }
     }
     output::text(&format!(
         "{}schedulers: {}",

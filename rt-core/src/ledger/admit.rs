@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Account, Ledger, MOST, lineage};
+use crate::closures::{LowestAnswer, Question};
 use crate::constraint::Bucket;
-use crate::judge::{LowestAnswer, Question};
 use crate::refusal::Cause;
 use crate::tree::Node;
 use crate::{Moment, OnLimit, overrun, sync};
@@ -68,8 +68,8 @@ impl Ledger {
     }
 
     #[inline]
-    pub(crate) fn has_judges(&self, node: &'static Node) -> bool {
-        lineage(node).any(|index| self.accounts[index].judges.is_some())
+    pub(crate) fn has_closures(&self, node: &'static Node) -> bool {
+        lineage(node).any(|index| self.accounts[index].closures.is_some())
     }
 
     /// What the program's closures must be asked about `ask`.
@@ -82,9 +82,9 @@ impl Ledger {
             if account.reserved > 0 && !account.reserves(node, ask) {
                 covered += account.reserved.saturating_sub(self.used(index));
             }
-            if let Some(judges) = account.judges.clone().filter(|_| ask.wanted > covered) {
+            if let Some(closures) = account.closures.clone().filter(|_| ask.wanted > covered) {
                 let current = self.used(index).max(account.reserved);
-                questions.push(Question { at: account.node, judges, current, covered });
+                questions.push(Question { at: account.node, closures, current, covered });
             }
         }
         questions
@@ -104,7 +104,7 @@ impl Ledger {
         node: &'static Node,
         ask: Ask,
         ticket: Option<u64>,
-        verdict: Option<LowestAnswer>,
+        answer: Option<LowestAnswer>,
         now: Moment,
     ) -> Result<u64, Block> {
         if ask.purpose == Purpose::Reserve {
@@ -115,9 +115,9 @@ impl Ledger {
             let mut doubtful = None;
             for index in lineage(node) {
                 covered += self.accounts[index].spare_for(node, ask);
-                let allowed = self.room(index, node, ask, covered).and_then(|room| {
-                    Ok(room.min(self.turn(index, ask, covered, ticket, verdict)?))
-                });
+                let allowed = self
+                    .room(index, node, ask, covered)
+                    .and_then(|room| Ok(room.min(self.turn(index, ask, covered, ticket, answer)?)));
                 let account = &mut self.accounts[index];
                 let whole = |bucket: &mut Bucket| {
                     bucket.refill(now);
@@ -173,7 +173,7 @@ impl Ledger {
         ask: Ask,
         covered: u64,
         ticket: Option<u64>,
-        verdict: Option<LowestAnswer>,
+        answer: Option<LowestAnswer>,
     ) -> Result<u64, Block> {
         let account = &self.accounts[index];
         let only = |allowed: u64, cause| match allowed >= ask.least {
@@ -194,7 +194,7 @@ impl Ledger {
                 }
             }
         }
-        match verdict.filter(|verdict| verdict.at.index == index) {
+        match answer.filter(|answer| answer.at.index == index) {
             Some(LowestAnswer { units, cause, .. }) => only(units, cause),
             None => Ok(u64::MAX),
         }

@@ -57,7 +57,7 @@ impl Ledger {
                 overdrawn = short.then(|| (bucket.rate.burst, bucket.lacking()));
             }
             if let Some((burst, taken)) = overdrawn.filter(|_| self.stops(index)) {
-                self.report(index, burst, taken, true);
+                self.report(index, burst, taken);
             }
         }
     }
@@ -82,7 +82,7 @@ impl Ledger {
             let excess =
                 account.operator.histories.first().and_then(|h| Some((h.terms, h.excess()?)));
             if let Some((terms, mean)) = excess.filter(|_| self.stops(index)) {
-                self.report(index, terms.limit, mean, true);
+                self.report(index, terms.limit, mean);
             }
             let held = if self.attributes.disposable { self.used(index) } else { 0 };
             let Account { code, operator, .. } = &mut self.accounts[index];
@@ -99,7 +99,7 @@ impl Ledger {
         if let Cause::Limit { limit, .. } = block.cause
             && self.accounts[index].operator.on_limit == Some(OnLimit::Stop)
         {
-            self.report(index, limit, self.used(index).saturating_add(ask.least), true);
+            self.report(index, limit, self.used(index).saturating_add(ask.least));
         }
     }
 }

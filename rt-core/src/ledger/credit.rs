@@ -80,7 +80,7 @@ impl Ledger {
             Some(old) => *old = line,
             None => account.lines.push(line),
         }
-        slot.set_owner(self.attributes.disposable.then_some(self.actor));
+        slot.set_owner(self.attributes.disposable.then_some(self.holder));
         slot
     }
 

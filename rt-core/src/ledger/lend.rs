@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Account, Kind, Ledger, lineage};
 use crate::Resource;
-use crate::judge::Brief;
+use crate::closures::ClosureCache;
 use crate::slot::{Mode, Slot};
 use crate::tally::MOST_TALLIED;
 
@@ -34,7 +34,7 @@ impl Ledger {
     pub(crate) fn lend(&mut self, slot: &'static Slot, last_amount: u64) {
         // A thread's unit always comes back from another thread, which credit would make take the lock.
         let handed_over = self.resource == Some(Resource::Threads)
-            && self.accounts[slot.node.index].judges.is_none();
+            && self.accounts[slot.node.index].closures.is_none();
         if handed_over && self.is_unlent(slot) && self.open_tally(slot, 0) {
             return;
         }
@@ -45,18 +45,26 @@ impl Ledger {
 
     /// The same for a domain with closures, which need to know its use. A thread that has the domain
     /// to itself gets sole credit, and threads that compete share the tally.
-    pub(crate) fn lend_judged(&mut self, slot: &'static Slot, last_amount: u64) -> Option<Brief> {
-        let judges = self.accounts[slot.node.index].judges.clone()?;
+    pub(crate) fn lend_under_closures(
+        &mut self,
+        slot: &'static Slot,
+        last_amount: u64,
+    ) -> Option<ClosureCache> {
+        let closures = self.accounts[slot.node.index].closures.clone()?;
         if !self.is_unlent(slot) {
             return None;
         }
         let contended = self.accounts[slot.node.index].cooling > 0;
         let opened = if contended || self.resource == Some(Resource::Threads) {
-            self.open_tally(slot, Arc::as_ptr(&judges).addr())
+            self.open_tally(slot, Arc::as_ptr(&closures).addr())
         } else {
             self.mode(slot, true) == Some(Mode::Plain) && self.open(slot, last_amount, Mode::Sole)
         };
-        opened.then(|| Brief { slot, judges, use_and_credit: self.accounts[slot.node.index].drawn })
+        opened.then(|| ClosureCache {
+            slot,
+            closures,
+            use_and_credit: self.accounts[slot.node.index].drawn,
+        })
     }
 
     /// Whether the account's `drawn` is its use, and only requests can change it.
@@ -65,7 +73,7 @@ impl Ledger {
         account.slack == 0 && account.reserved == 0 && self.resource != Some(Resource::Memory)
     }
 
-    fn open_tally(&mut self, slot: &Slot, judges: usize) -> bool {
+    fn open_tally(&mut self, slot: &Slot, closures: usize) -> bool {
         let (node, used) = (slot.node, self.accounts[slot.node.index].drawn);
         let mut rise = MOST_TALLIED.saturating_sub(used);
         for index in lineage(node) {
@@ -73,8 +81,8 @@ impl Ledger {
             // The use may fall all the way unseen, so no mark may lie below it.
             let lowest_mark = account.marks().fold(account.ceiling(), u64::min);
             let Some(room) = lowest_mark.checked_sub(account.drawn) else { return false };
-            let judged_above = !own && account.judges.is_some();
-            if judged_above || account.sees_every_request() || account.has_rates() {
+            let has_closures_above = !own && account.closures.is_some();
+            if has_closures_above || account.sees_every_request() || account.has_rates() {
                 return false;
             }
             rise = rise.min(if own { room } else { room / 4 });
@@ -90,7 +98,7 @@ impl Ledger {
         }
         self.accounts[node.index].tally_top = Some(top);
         self.serial += 1;
-        node.tally.open(used, top, judges, self.serial);
+        node.tally.open(used, top, closures, self.serial);
         slot.set_mode(Mode::Tallied);
         true
     }
@@ -102,7 +110,7 @@ impl Ledger {
         let (mut barred, mut paced) = (for_requests && self.attributes.granularity > 1, false);
         for index in lineage(slot.node) {
             let account = &mut self.accounts[index];
-            if for_requests && account.judges.is_some() && !(sole && index == slot.node.index) {
+            if for_requests && account.closures.is_some() && !(sole && index == slot.node.index) {
                 return None;
             }
             barred |= account.cooling > 0 || (for_requests && account.sees_every_request());

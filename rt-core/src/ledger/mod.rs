@@ -24,8 +24,8 @@ pub(crate) use queue::Place;
 pub(crate) use waits::Wait;
 pub(crate) use watch::{Callback, Trigger};
 
+use crate::closures::Closures;
 use crate::constraint::{Bucket, Rules, Terms};
-use crate::judge::Judges;
 use crate::overrun::Overrun;
 use crate::tree::Node;
 use crate::{Attributes, Moment, OnLimit, Resource};
@@ -66,7 +66,7 @@ struct Account {
     free_lines: Vec<usize>,
     code: Rules,
     operator: Rules,
-    judges: Option<Arc<Judges>>,
+    closures: Option<Arc<Closures>>,
     watchers: Vec<watch::Watcher>,
     /// The requests that this account holds up, by ticket. A waker is taken when it is woken.
     queue: BTreeMap<u64, Option<Waker>>,
@@ -111,14 +111,14 @@ pub(crate) struct Ledger {
     /// The accounts that have watchers.
     watched: Vec<usize>,
     /// The threads that are running a watcher's callback.
-    couriers: Vec<u64>,
+    delivering: Vec<u64>,
     /// Numbers tickets, watchers and the openings of tallies.
     serial: u64,
     interrupted: bool,
     /// The requests in all queues, by ticket, and so the oldest first.
     pub(crate) waits: BTreeMap<u64, Wait>,
     /// The thread that holds the lock.
-    pub(crate) actor: u64,
+    pub(crate) holder: u64,
     pub(crate) effects: Option<Box<Effects>>,
 }
 
@@ -134,11 +134,11 @@ impl Ledger {
             attributes,
             resource,
             watched: Vec::new(),
-            couriers: Vec::new(),
+            delivering: Vec::new(),
             serial: 0,
             interrupted: false,
             waits: BTreeMap::new(),
-            actor: 0,
+            holder: 0,
             effects: None,
         }
     }
@@ -168,7 +168,7 @@ impl Ledger {
             free_lines: Vec::new(),
             code: Rules::default(),
             operator: Rules::default(),
-            judges: None,
+            closures: None,
             watchers: Vec::new(),
             queue: BTreeMap::new(),
             ended: false,
@@ -237,12 +237,12 @@ impl Ledger {
     }
 
     /// Opens the domain, if it had ended, and adds the program's constraints to it.
-    pub(crate) fn declare(&mut self, node: &'static Node, terms: &[Terms], judges: Judges) {
+    pub(crate) fn declare(&mut self, node: &'static Node, terms: &[Terms], closures: Closures) {
         self.recall(node.index);
         lineage(node).for_each(|index| self.accounts[index].ended = false);
         let account = &mut self.accounts[node.index];
         terms.iter().for_each(|&terms| account.code.tighten(terms));
-        account.judges = judges.after(account.judges.take());
+        account.closures = closures.after(account.closures.take());
         self.reconsider(node);
     }
 
@@ -281,7 +281,7 @@ impl Ledger {
             account.ended = true;
             account.epoch += 1;
             account.code = Rules::default();
-            closures.push((account.judges.take(), std::mem::take(&mut account.watchers)));
+            closures.push((account.closures.take(), std::mem::take(&mut account.watchers)));
         }
         self.watched.retain(|&index| !self.accounts[index].watchers.is_empty());
         self.reconsider(node);

@@ -1,9 +1,9 @@
 //! Booking use that nobody asked for, and so cannot be refused: allocations, CPU time and samples.
 
 use super::{Ledger, MOST, lineage};
+use crate::Domain;
 use crate::overrun::Overrun;
 use crate::tree::Node;
-use crate::{Domain, OnLimit};
 
 impl Ledger {
     /// Books use that cannot be refused.
@@ -67,24 +67,20 @@ impl Ledger {
         if counted <= account.ceiling().max(account.reserved) {
             return;
         }
-        let limits = [(account.operator.limit, true), (account.code.limit, false)];
-        for (limit, by_operator) in limits {
+        for limit in [account.operator.limit, account.code.limit] {
             let Some(limit) = limit.filter(|&limit| counted > limit) else { continue };
             if self.accounts[index].straddles(limit.saturating_add(ignored)) {
                 self.recall_under_pressure(index);
             }
             let used = self.used(index).saturating_sub(ignored);
             if used > limit.max(self.accounts[index].reserved) {
-                return self.report(index, limit, used, by_operator);
+                return self.report(index, limit, used);
             }
         }
     }
 
-    pub(super) fn report(&mut self, index: usize, limit: u64, used: u64, by_operator: bool) {
-        let node = self.accounts[index].node;
-        let by_operator =
-            by_operator || self.accounts[index].operator.on_limit == Some(OnLimit::Stop);
-        let overrun = Overrun { domain: Domain(node), id: node.id, limit, used, by_operator };
-        self.effects().overruns.push(overrun);
+    pub(super) fn report(&mut self, index: usize, limit: u64, used: u64) {
+        let domain = Domain(self.accounts[index].node);
+        self.effects().overruns.push(Overrun { domain, limit, used });
     }
 }

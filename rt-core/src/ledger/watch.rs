@@ -106,7 +106,7 @@ impl Ledger {
     /// Posts the notices that an account's use calls for. Returns whether a threshold flipped.
     pub(super) fn tell_watchers(&mut self, index: usize) -> bool {
         // What a callback does itself is looked at when it returns, or it could feed on itself.
-        if self.accounts[index].watchers.is_empty() || self.couriers.contains(&self.actor) {
+        if self.accounts[index].watchers.is_empty() || self.delivering.contains(&self.holder) {
             return false;
         }
         let (mut flipped, mut used) = (false, None);
@@ -139,14 +139,14 @@ impl Ledger {
 
     /// The next notice whose callback no thread is running.
     pub(crate) fn next_delivery(&mut self) -> Option<Delivery> {
-        if self.couriers.contains(&self.actor) {
+        if self.delivering.contains(&self.holder) {
             return None;
         }
         let ready =
             |watcher: &&mut Watcher| watcher.callback.is_some() && !watcher.backlog.is_empty();
         for &index in &self.watched {
             if let Some(watcher) = self.accounts[index].watchers.iter_mut().find(ready) {
-                self.couriers.push(self.actor);
+                self.delivering.push(self.holder);
                 let (notice, callback) = (watcher.backlog.pop_front()?, watcher.callback.take()?);
                 return Some(Delivery { notice, callback, id: watcher.id });
             }
@@ -158,7 +158,7 @@ impl Ledger {
     pub(crate) fn delivered(&mut self, delivery: Delivery, keep: bool) -> Option<Callback> {
         let Delivery { notice, callback, id } = delivery;
         let node = notice.domain.0;
-        self.couriers.retain(|&courier| courier != self.actor);
+        self.delivering.retain(|&thread| thread != self.holder);
         let mut finished = Some(callback);
         match self.accounts[node.index].watchers.iter_mut().find(|watcher| watcher.id == id) {
             Some(watcher) if keep && !watcher.once => watcher.callback = finished.take(),

@@ -9,8 +9,8 @@ mod pure;
 
 use std::sync::{Arc, Mutex};
 
+use crate::closures::{Closure, Closures};
 use crate::constraint::Terms;
-use crate::judge::{Closure, Judges};
 use crate::ledger::Trigger;
 use crate::tree::Tree;
 use crate::{Attributes, Domain, Event, Moment, Resource, local};
@@ -28,9 +28,9 @@ fn impose(domain: Domain, limit: Option<u64>) {
 }
 
 fn constrain(domain: Domain, closure: Closure) {
-    let mut judges = Judges::default();
-    judges.closures.push(closure);
-    domain.0.tree.lock().declare(domain.0, &[], judges);
+    let mut closures = Closures::default();
+    closures.own.push(closure);
+    domain.0.tree.lock().declare(domain.0, &[], closures);
 }
 
 /// Watches a threshold, and returns the log of its events.

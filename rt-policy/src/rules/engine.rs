@@ -43,11 +43,6 @@ pub struct RuleEngine {
 }
 
 impl RuleEngine {
-    /// An engine for `rules`, all armed.
-    pub fn new(rules: &[Rule]) -> Self {
-        Self { watches: rules.iter().map(Watch::new).collect() }
-    }
-
     /// Changes to `rules`. One that is unchanged, wherever it now stands, keeps its average and
     /// does not fire anew.
     pub fn replace(&mut self, rules: &[Rule]) {

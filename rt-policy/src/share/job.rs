@@ -72,7 +72,8 @@ pub(super) struct Attempt {
     pub(super) done: Option<f64>,
     pub(super) total: Option<f64>,
     /// When it last showed progress or, if it counts none, life.
-    pub(super) stirred: Moment,
+    #[serde(rename = "stirred")]
+    pub(super) last_active: Moment,
     /// The longest that it has lately gone without progress, which bounds the wait for a safe point.
     pub(super) step: Duration,
     /// The CPU that its deadline takes.
@@ -80,7 +81,8 @@ pub(super) struct Attempt {
     pub(super) is_stalled: bool,
     pub(super) is_late: bool,
     /// Whether it has ignored an order to stop.
-    pub(super) is_deaf: bool,
+    #[serde(rename = "is_deaf")]
+    pub(super) ignores_stop: bool,
     /// Whether it has run on into a drain, so that its end is likely a reboot's doing.
     pub(super) outlasts_drain: bool,
     /// Whether the supervisor has yet to be told to thaw it.
@@ -202,7 +204,7 @@ impl Job {
 
     /// Whether its memory can be freed without loss.
     pub(super) fn can_suspend(&self) -> bool {
-        self.is_linked && !self.attempt.is_deaf
+        self.is_linked && !self.attempt.ignores_stop
     }
 
     /// The time to allow for it to reach a safe point, save itself and end.

@@ -45,7 +45,9 @@ impl Tries {
     /// Ends a try that has crashed after `lasting`. Gives the pause before the next, or `None` if this
     /// was the last of `allowed` without progress.
     pub(super) fn crash(&mut self, lasting: Duration, allowed: u32) -> Option<Duration> {
-        self.fruitless += u32::from(!self.close());
+        if !self.close() {
+            self.fruitless += 1;
+        }
         self.quick = if lasting >= LONGEST_PAUSE { 0 } else { self.quick };
         let pause = (FIRST_PAUSE * (1 << self.quick)).min(LONGEST_PAUSE);
         self.quick = (self.quick + 1).min(10);

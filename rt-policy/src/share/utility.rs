@@ -105,7 +105,7 @@ impl Tenant {
     }
 
     /// The power that it has after every step.
-    pub fn smallest(&self) -> f64 {
+    pub(crate) fn smallest(&self) -> f64 {
         (self.power * (1.0 - STEPS[STEPS.len() - 1])).max(self.least).min(self.power)
     }
 

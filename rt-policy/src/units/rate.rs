@@ -21,7 +21,7 @@ pub struct Rate {
 
 impl Rate {
     /// Base units per second.
-    pub fn per_second(self) -> f64 {
+    pub(crate) fn per_second(self) -> f64 {
         self.amount as f64 / self.per.as_secs_f64()
     }
 

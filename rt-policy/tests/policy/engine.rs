@@ -20,7 +20,9 @@ struct Run {
 
 impl Run {
     fn new(rules: &[Rule]) -> Self {
-        Self { engine: RuleEngine::new(rules), ticks: 0 }
+        let mut engine = RuleEngine::default();
+        engine.replace(rules);
+        Self { engine, ticks: 0 }
     }
 
     fn of(when: &str, actions: &str) -> Self {

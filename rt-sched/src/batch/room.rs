@@ -64,7 +64,9 @@ impl Room {
         if size.total().fits(self.idle) {
             for (host, room) in self.fitting(size.demand()) {
                 let tasks = allow(Slot { host, tasks: room.min(left.into()) as u32 });
-                slots.extend((tasks > 0).then_some(Slot { host, tasks }));
+                if tasks > 0 {
+                    slots.push(Slot { host, tasks });
+                }
                 left -= tasks;
                 if left == 0 {
                     break;

@@ -38,7 +38,9 @@ fn below(dir: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
-        folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+        if entry.file_type()?.is_dir() {
+            folders.push(entry.path());
+        }
     }
     folders.sort();
     Ok(folders)

@@ -107,14 +107,18 @@ impl Leases {
     pub(super) fn lift(&mut self, job: JobId) -> Option<Booking> {
         let booking = self.bookings.remove(&job)?;
         self.calendar.give(&booking.slots, booking.size.demand(), booking.window());
-        booking.next().map(|(at, step)| self.agenda.remove(&(at, step, job)));
+        if let Some((at, step)) = booking.next() {
+            self.agenda.remove(&(at, step, job));
+        }
         Some(booking)
     }
 
     /// Changes the end of a booking or its last step, and keeps the calendar and the agenda in step.
     pub(super) fn amend(&mut self, job: JobId, change: impl FnOnce(&mut Booking)) {
         let Some(booking) = self.bookings.get_mut(&job) else { return };
-        booking.next().map(|(at, step)| self.agenda.remove(&(at, step, job)));
+        if let Some((at, step)) = booking.next() {
+            self.agenda.remove(&(at, step, job));
+        }
         let before = booking.end;
         change(booking);
         self.calendar.take(&booking.slots, booking.size.demand(), (before, booking.end));

@@ -101,7 +101,9 @@ impl Calendar {
         while let Some(Reverse((start, host))) = due.pop() {
             let window = (start, start + length);
             let room = self.room(ask, host, window);
-            open.extend((rooms[host] == 0 && room > 0).then_some(host));
+            if rooms[host] == 0 && room > 0 {
+                open.push(host);
+            }
             sum = sum + u64::from(room) - u64::from(std::mem::replace(&mut rooms[host], room));
             if sum >= wanted {
                 open.sort_unstable();

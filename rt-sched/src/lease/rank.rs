@@ -94,8 +94,12 @@ impl Ranked {
             false => (node.free + amount, node.tasks - tasks, self.idle + amount),
         };
         let (is_open, is_busy, key) = (node.free.cpu > 0, node.tasks > 0, self.key(slot.host));
-        self.open.extend(is_open.then_some(key));
-        self.busy.extend((is_busy && self.settings.max_migrations > 0).then_some(key));
+        if is_open {
+            self.open.insert(key);
+        }
+        if is_busy && self.settings.max_migrations > 0 {
+            self.busy.insert(key);
+        }
     }
 
     fn fitting(&self, demand: Resources) -> impl Iterator<Item = HostId> {

@@ -153,7 +153,9 @@ pub(super) fn row(texts: Texts, seen: &mut Seen) -> Result<Row, Error> {
     // What is left of a job after a change of size did not wait.
     let goes_on = seen.resized.remove(text(Field::Id));
     let submit = start.filter(|_| goes_on).unwrap_or(submit);
-    seen.resized.extend(is_in(&["RESIZING"]).then(|| text(Field::Id).to_owned()));
+    if is_in(&["RESIZING"]) {
+        seen.resized.insert(text(Field::Id).to_owned());
+    }
     // A bare run time is in seconds, and a bare limit in minutes.
     let span = |field, unit| {
         let bare = |text: &str| text.parse().ok().map(|count| Span::secs(count) * unit);

@@ -43,7 +43,7 @@ pub(super) fn fastest(program: &Program, cores: u32) -> Plan {
     for &index in order {
         let Times { own, crossing, penalty } = &times[index];
         let is_called_there = stages[index].caller.is_some_and(|caller| remote[caller]);
-        let leaves = *penalty < [-crossing, *crossing][usize::from(is_called_there)];
+        let leaves = *penalty < if is_called_there { *crossing } else { -crossing };
         remote[index] = leaves;
         spent[usize::from(leaves)] += own[usize::from(leaves)];
         sending += crossing * f64::from(leaves != is_called_there);

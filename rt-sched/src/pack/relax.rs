@@ -129,7 +129,9 @@ impl<'a> Relaxation<'a> {
                         jobs.extend(&self.kinds[*kind].jobs[stay..demand[*kind]]);
                         demand[*kind] = stay;
                     }
-                    machines.extend((!jobs.is_empty()).then_some(jobs));
+                    if !jobs.is_empty() {
+                        machines.push(jobs);
+                    }
                 }
             }
         }

@@ -171,7 +171,9 @@ impl Book {
         for (at, (id, planned)) in jobs.into_iter().enumerate() {
             let place = plan.as_ref().map_or(planned.place, |plan| plan[at]);
             if place.1 != Time::NEVER {
-                starts.extend((id == job || place.1 != planned.place.1).then_some((id, place.1)));
+                if id == job || place.1 != planned.place.1 {
+                    starts.push((id, place.1));
+                }
                 self.enter(id, Planned { place, ..planned });
             }
         }

@@ -109,8 +109,12 @@ impl Setup {
             request.is_urgent = self.urgent.map_or(terms.is_urgent, |share| luck < share.get());
             let own = terms.kind.checked_sub(1).and_then(|kind| PROFILES.get(kind as usize));
             request.profile = *own.unwrap_or(&self.profile);
-            hopeless.extend((request.deadline < request.submit + request.length).then_some(index));
-            divided.extend((pieces.len() > 1 && self.sets.is_none()).then_some(index));
+            if request.deadline < request.submit + request.length {
+                hopeless.push(index);
+            }
+            if pieces.len() > 1 && self.sets.is_none() {
+                divided.push(index);
+            }
             requests.push(Request { pieces, ..request });
         }
         if requests.is_empty() {

@@ -37,7 +37,7 @@ pub(crate) struct Provider<'a> {
     /// The hosts where the traces can change a speed.
     strained: BTreeSet<HostId>,
     /// The refused requests whose work each running VM has taken on.
-    riders: BTreeMap<JobId, Vec<JobId>>,
+    taken_on: BTreeMap<JobId, Vec<JobId>>,
     last_carrier: JobId,
     is_sampling: bool,
     samples: u64,
@@ -45,7 +45,7 @@ pub(crate) struct Provider<'a> {
     total: Books,
     peak_revenue: f64,
     peak_degradation: f64,
-    /// The sum and the number of the times from request to end, also of riders.
+    /// The sum and the number of the times from request to end, also of those that were taken on.
     run_times: (f64, usize),
 }
 
@@ -70,7 +70,7 @@ impl<'a> Provider<'a> {
             asking: Vec::new(),
             changed: BTreeSet::new(),
             strained: BTreeSet::new(),
-            riders: BTreeMap::new(),
+            taken_on: BTreeMap::new(),
             last_carrier: JobId::MAX,
             is_sampling: false,
             samples: 0,
@@ -116,8 +116,8 @@ impl<'a> Provider<'a> {
             return 1.0;
         }
         let (own, memory) = self.usage(sim, vm.id);
-        let riders = self.riders.get(&vm.id).into_iter().flatten();
-        let added = riders.map(|job| self.usage(sim, *job).0 * sim.job(*job).total().cpu as f64);
+        let taken_on = self.taken_on.get(&vm.id).into_iter().flatten();
+        let added = taken_on.map(|job| self.usage(sim, *job).0 * sim.job(*job).total().cpu as f64);
         let cpu = own + added.sum::<f64>() / vm.asked();
         vm.slowdown.with_cpu(grant.cpu / cpu) * vm.slowdown.with_memory(grant.memory / memory)
     }
@@ -134,7 +134,7 @@ impl<'a> Provider<'a> {
             let Some((&carrier, &host)) = later.next().or(carriers.first_key_value()) else {
                 return;
             };
-            self.riders.entry(carrier).or_default().push(job);
+            self.taken_on.entry(carrier).or_default().push(job);
             self.changed.insert(host);
             self.last_carrier = carrier;
         }
@@ -172,7 +172,7 @@ impl<'a> Provider<'a> {
         }
 
         let is_strained = guests.iter().any(|it| {
-            !it.vm.has_term && (it.grant != Grant::WHOLE || self.riders.contains_key(&it.vm.id))
+            !it.vm.has_term && (it.grant != Grant::WHOLE || self.taken_on.contains_key(&it.vm.id))
         });
         if is_strained && !self.traces.is_empty() {
             self.strained.insert(host);
@@ -212,7 +212,7 @@ impl Strategy for Provider<'_> {
     }
 
     fn ended(&mut self, sim: &mut Sim, job: JobId, slots: &[Slot]) -> Result<(), Fault> {
-        for job in self.riders.remove(&job).into_iter().flatten().chain([job]) {
+        for job in self.taken_on.remove(&job).into_iter().flatten().chain([job]) {
             self.run_times.0 += (sim.now() - sim.job(job).ready()).as_secs();
             self.run_times.1 += 1;
         }
@@ -229,7 +229,9 @@ impl Strategy for Provider<'_> {
             self.changed.extend(host);
             if host.is_none() {
                 sim.refuse(vm.id)?;
-                refused.extend((self.shares_refused && !vm.has_term).then_some(vm.id));
+                if self.shares_refused && !vm.has_term {
+                    refused.push(vm.id);
+                }
             }
         }
         if self.centre.has_given_up() {

@@ -204,7 +204,7 @@ impl Job {
         if self.state == State::Frozen {
             self.enter(State::Running, now);
             self.attempt.gauge.restart();
-            (self.attempt.stirred, self.attempt.is_thawing) = (now, true);
+            (self.attempt.last_active, self.attempt.is_thawing) = (now, true);
         } else {
             self.enter(State::Admitted, now);
             self.attempt.slots.heap.aim = self.first_heap();

@@ -81,7 +81,7 @@ impl Arbiter {
     }
 
     /// Whether the amounts of `kind` need mending. This runs at every step, and so fits no curve.
-    fn is_amiss(&self, kind: Kind, now: Moment) -> bool {
+    fn needs_dividing(&self, kind: Kind, now: Moment) -> bool {
         let mut members: Vec<usize> = (0..self.jobs.len()).collect();
         members.retain(|index| self.jobs[*index].trades(kind));
         let (most, pool) = self.pool(kind, now);
@@ -107,7 +107,7 @@ impl Arbiter {
     /// Does at once what cannot wait for a measurement.
     pub(super) fn mend(&mut self, now: Moment) {
         for kind in Kind::BOTH {
-            if !self.is_amiss(kind, now) {
+            if !self.needs_dividing(kind, now) {
                 continue;
             }
             let Floor { members, mut market, pool, .. } = self.floor(kind, now);

@@ -26,7 +26,7 @@ impl Job {
         let (attempt, allocation) = (self.starts, self.allocation());
         self.starts += 1;
         self.enter(State::Running, now);
-        (self.attempt.began, self.attempt.stirred) = (now, now);
+        (self.attempt.began, self.attempt.last_active) = (now, now);
         (self.attempt.sent, self.attempt.why) = (Some(allocation), Default::default());
         let verb = if attempt == 0 { "started" } else { "started again" };
         let reason = format!("{verb} with {}", words::cpu(self.limits().cpu));

@@ -137,7 +137,9 @@ impl Arbiter {
             let cause = format!("{MAX_JOBS} jobs run or wait already");
             return Err(Refusal::new(cause, "wait until some have ended"));
         }
-        namesake.map(|index| self.jobs.remove(index));
+        if let Some(index) = namesake {
+            self.jobs.remove(index);
+        }
         let mut job = Job::new(now, name, needs);
         if let Some(profile) = profile {
             profile.teach(&mut job);
@@ -251,7 +253,7 @@ impl Arbiter {
             (self.rounds, self.next_pass) = (Rounds::default(), now);
             for job in &mut self.jobs {
                 job.since = job.since.min(now);
-                job.attempt.stirred = job.attempt.stirred.min(now);
+                job.attempt.last_active = job.attempt.last_active.min(now);
                 if let State::BackingOff { until } = &mut job.state {
                     *until = now + until.saturating_since(last);
                 }

@@ -74,10 +74,10 @@ impl Job {
         let attempt = &mut self.attempt;
         if sample.done.is_none() || sample.done != attempt.done {
             if attempt.done.is_some() && !attempt.is_stalled {
-                let gap = now.saturating_since(attempt.stirred).min(Duration::from_hours(1));
+                let gap = now.saturating_since(attempt.last_active).min(Duration::from_hours(1));
                 attempt.step = gap.max(attempt.step.mul_f64(0.98));
             }
-            attempt.stirred = now;
+            attempt.last_active = now;
         }
         (attempt.done, attempt.total) = (sample.done, sample.total);
         if let Some(done) = sample.done {
@@ -171,7 +171,7 @@ impl Job {
         let is_overdue = || waited >= PATIENCE.max(10 * self.lead());
         match self.state {
             State::Running => {
-                let quiet = now.saturating_since(self.attempt.stirred);
+                let quiet = now.saturating_since(self.attempt.last_active);
                 let is_stalled = self.needs.stall_after.is_some_and(|limit| quiet >= limit);
                 if is_stalled == std::mem::replace(&mut self.attempt.is_stalled, is_stalled) {
                     return None;
@@ -187,7 +187,7 @@ impl Job {
             // To kill it would lose work, so it is from now on one that cannot save itself.
             State::Suspending if is_overdue() => {
                 self.enter(State::Running, now);
-                (self.attempt.is_deaf, self.attempt.sent) = (true, None);
+                (self.attempt.ignores_stop, self.attempt.sent) = (true, None);
                 let waited = words::time(waited);
                 Some(
                     self.note(
@@ -208,7 +208,7 @@ impl Job {
     fn end(&mut self, now: Moment, ending: Ending) -> Order {
         let (was, waited) = (self.state, now.saturating_since(self.since));
         let lasted = now.saturating_since(self.attempt.began);
-        let was_asked = was == State::Suspending || self.attempt.is_deaf;
+        let was_asked = was == State::Suspending || self.attempt.ignores_stop;
         self.learner.interrupt();
         let (state, notice, reason) = match ending {
             Ending::Finished => (State::Finished, Notice::Finished, "finished".to_owned()),

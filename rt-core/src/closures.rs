@@ -12,15 +12,15 @@ pub(crate) type Closure = Box<dyn Fn(u64, u64) -> u64 + Send + Sync>;
 
 /// The closures of one domain: those of one `build`, and those from before it.
 #[derive(Default)]
-pub(crate) struct Judges {
-    pub(crate) closures: Vec<Closure>,
-    earlier: Option<Arc<Judges>>,
+pub(crate) struct Closures {
+    pub(crate) own: Vec<Closure>,
+    earlier: Option<Arc<Closures>>,
 }
 
-impl Judges {
+impl Closures {
     /// These closures added to `earlier`, or `None` if that makes none.
     pub(crate) fn after(mut self, earlier: Option<Arc<Self>>) -> Option<Arc<Self>> {
-        if self.closures.is_empty() {
+        if self.own.is_empty() {
             return earlier;
         }
         self.earlier = earlier;
@@ -31,17 +31,17 @@ impl Judges {
     #[inline(always)]
     fn allow(&self, current: u64, proposed: u64) -> u64 {
         let (mut lowest, mut next) = (proposed, Some(self));
-        while let Some(judges) = next {
-            for closure in &judges.closures {
+        while let Some(closures) = next {
+            for closure in &closures.own {
                 lowest = lowest.min(closure(current, proposed));
             }
-            next = judges.earlier.as_deref();
+            next = closures.earlier.as_deref();
         }
         lowest
     }
 }
 
-impl Drop for Judges {
+impl Drop for Closures {
     /// Unlinks the chain in a loop, since a long one would overflow the stack.
     fn drop(&mut self) {
         while let Some(mut earlier) = self.earlier.take().and_then(Arc::into_inner) {
@@ -53,7 +53,7 @@ impl Drop for Judges {
 /// What one domain's closures are to be asked.
 pub(crate) struct Question {
     pub(crate) at: &'static Node,
-    pub(crate) judges: Arc<Judges>,
+    pub(crate) closures: Arc<Closures>,
     pub(crate) current: u64,
     /// The part of the request that reservations serve, which the closures have no say in.
     pub(crate) covered: u64,
@@ -68,72 +68,72 @@ pub(crate) struct LowestAnswer {
 }
 
 /// What a thread needs to ask one domain's closures without the ledger.
-pub(crate) struct Brief {
+pub(crate) struct ClosureCache {
     pub(crate) slot: &'static Slot,
-    pub(crate) judges: Arc<Judges>,
+    pub(crate) closures: Arc<Closures>,
     /// For a sole slot, a sum that is constant until the slot is closed.
     pub(crate) use_and_credit: u64,
 }
 
 // Borrowed while closures run, which is how a request from inside one is recognised.
-per_thread!(BRIEF: RefCell<Option<Brief>> = RefCell::new(None));
+per_thread!(CACHE: RefCell<Option<ClosureCache>> = RefCell::new(None));
 
 /// Whether the calling thread is inside a constraint closure.
-pub(crate) fn is_judging() -> bool {
-    BRIEF.try_with(|brief| brief.try_borrow_mut().is_err()).unwrap_or(false)
+pub(crate) fn is_in_closure() -> bool {
+    CACHE.try_with(|cache| cache.try_borrow_mut().is_err()).unwrap_or(false)
 }
 
 /// Asks every closure about `wanted` more units.
 pub(crate) fn ask(questions: &[Question], wanted: u64) -> Option<LowestAnswer> {
-    let answer = |&Question { at, ref judges, current, covered }: &Question| {
-        let allowed = judges.allow(current, current.saturating_add(wanted - covered));
+    let ask_one = |&Question { at, ref closures, current, covered }: &Question| {
+        let allowed = closures.allow(current, current.saturating_add(wanted - covered));
         let units = allowed.saturating_sub(current) + covered;
         LowestAnswer { at, units, cause: Cause::Closure { allowed } }
     };
-    let lowest = || questions.iter().map(answer).min_by_key(|verdict| verdict.units);
-    BRIEF
-        .try_with(|brief| {
-            let _judging = brief.borrow();
+    let lowest = || questions.iter().map(ask_one).min_by_key(|answer| answer.units);
+    CACHE
+        .try_with(|cache| {
+            let _in_closure = cache.borrow();
             lowest()
         })
         .unwrap_or_else(|_| lowest())
 }
 
-/// Keeps a brief for the thread. Returns the earlier one, which is to be dropped unlocked.
-pub(crate) fn keep(brief: Brief) -> Option<Brief> {
-    BRIEF.try_with(|kept| kept.replace(Some(brief))).ok().flatten()
+/// Keeps a cache for the thread. Returns the earlier one, which is to be dropped unlocked.
+pub(crate) fn keep(cache: ClosureCache) -> Option<ClosureCache> {
+    CACHE.try_with(|kept| kept.replace(Some(cache))).ok().flatten()
 }
 
 /// Takes `amount` from the thread's sole credit in `slot`, if the closures agree.
 #[inline(always)]
 pub(crate) fn take_solely(slot: &Slot, amount: u64) -> Take {
-    let take = move |brief: &RefCell<Option<Brief>>| {
-        let judging = brief.try_borrow_mut().ok()?;
-        let brief = judging.as_ref().filter(|brief| std::ptr::eq(brief.slot, slot))?;
+    let take = move |cache: &RefCell<Option<ClosureCache>>| {
+        let kept = cache.try_borrow_mut().ok()?;
+        let cache = kept.as_ref().filter(|cache| std::ptr::eq(cache.slot, slot))?;
         let credit = slot.credit();
         if credit < amount || !slot.is_open() {
             return None;
         }
-        let current = brief.use_and_credit.checked_sub(credit)?;
-        let agreed = brief.judges.allow(current, current + amount) == current + amount;
+        let current = cache.use_and_credit.checked_sub(credit)?;
+        let agreed = cache.closures.allow(current, current + amount) == current + amount;
         // A closure may itself have given units back, or closed the slot by asking for some.
         (agreed && slot.credit() == credit).then(|| slot.take(amount))
     };
-    BRIEF.try_with(take).ok().flatten().unwrap_or(Take::Short)
+    CACHE.try_with(take).ok().flatten().unwrap_or(Take::Short)
 }
 
 /// Takes `amount` from the tally of the domain of `slot`, if its closures agree.
 #[inline]
 pub(crate) fn take_tallied(slot: &Slot, amount: u64) -> bool {
     let tally = &slot.node.tally;
-    let ask = move |brief: &RefCell<Option<Brief>>| {
-        let Ok(judging) = brief.try_borrow_mut() else { return false };
-        judging.as_ref().is_some_and(|Brief { judges, .. }| {
-            let allow = |used| judges.allow(used, used + amount) == used + amount;
-            tally.take(amount, Arc::as_ptr(judges).addr(), allow)
+    let ask = move |cache: &RefCell<Option<ClosureCache>>| {
+        let Ok(kept) = cache.try_borrow_mut() else { return false };
+        kept.as_ref().is_some_and(|ClosureCache { closures, .. }| {
+            let allow = |used| closures.allow(used, used + amount) == used + amount;
+            tally.take(amount, Arc::as_ptr(closures).addr(), allow)
         })
     };
-    let taken = BRIEF.try_with(ask).unwrap_or(false) || tally.take(amount, 0, |_| true);
+    let taken = CACHE.try_with(ask).unwrap_or(false) || tally.take(amount, 0, |_| true);
     if taken {
         slot.note_tallied(amount);
     }
