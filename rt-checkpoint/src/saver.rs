@@ -1,14 +1,15 @@
 //! A thread's handle on the checkpointer: [`Saver`].
 
+use std::cell::{Cell, OnceCell};
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rt_core::operator::unaccounted;
 use serde::Serialize;
 
-use crate::cut::{Gate, Leaving, SeatId, Until};
-use crate::part::{Kind, Label, Rehearsal};
+use crate::alarm::Look;
+use crate::cut::{Coordinator, Leaving, SaverId, Until};
+use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::surroundings;
 use crate::stage::Use;
@@ -22,24 +23,32 @@ use crate::{Alarm, Checkpointer, Error, Event, Stopped};
 /// the first, as a sweep begins a solve.
 pub struct Saver<T> {
     alarm: Alarm,
-    needs_look: Arc<AtomicBool>,
-    gate: Arc<Gate>,
-    seat: SeatId,
+    look: Look,
+    /// What the alarm had counted of looks when this saver last saw to its own.
+    looks_seen: u64,
+    coordinator: Arc<Coordinator>,
+    id: SaverId,
     name: String,
     label: Label,
     leaving: Leaving,
     state: PhantomData<fn(&T)>,
 }
 
-impl<T: Serialize> Saver<T> {
-    pub(crate) fn join(gate: &Arc<Gate>, which: Use, name: &str, rehearsal: Rehearsal) -> Self {
+impl<T> Saver<T> {
+    pub(crate) fn join(
+        coordinator: &Arc<Coordinator>,
+        which: Use,
+        name: &str,
+        rehearsal: Rehearsal,
+    ) -> Self {
         let label = Label::new(Kind::State, which.part());
-        let (seat, needs_look) = unaccounted(|| gate.join(which, rehearsal));
+        let (id, look) = unaccounted(|| coordinator.join(which, rehearsal));
         Self {
-            alarm: gate.alarm.clone(),
-            needs_look,
-            gate: Arc::clone(gate),
-            seat,
+            alarm: coordinator.alarm.clone(),
+            look,
+            looks_seen: u64::MAX,
+            coordinator: Arc::clone(coordinator),
+            id,
             name: name.to_owned(),
             label,
             leaving: Leaving::Dropped,
@@ -48,7 +57,7 @@ impl<T: Serialize> Saver<T> {
     }
 
     pub(crate) fn begin(self) -> Self {
-        self.gate.begin(self.seat);
+        self.coordinator.begin(self.id);
         self
     }
 
@@ -56,93 +65,71 @@ impl<T: Serialize> Saver<T> {
         self.leaving = Leaving::Unused;
     }
 
+    pub(crate) fn coordinator(&self) -> Arc<Coordinator> {
+        Arc::clone(&self.coordinator)
+    }
+
     #[inline(always)]
-    fn look(&self, state: &T) -> Result<(), Stopped> {
-        if self.needs_look.load(Ordering::Relaxed) {
-            self.gate.look_at(self.seat, state)
-        } else {
-            Ok(())
+    pub(crate) fn is_idle(&self) -> bool {
+        self.alarm.is_idle_since(self.looks_seen)
+    }
+
+    #[inline]
+    fn look(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
+        // The count is read first, so that no request for a look is missed.
+        self.looks_seen = self.alarm.looks();
+        if self.look.is_wanted() { self.coordinator.look_at(self.id, state) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn attend(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
+        if self.coordinator.process.is_inherited() {
+            return Ok(());
         }
+        self.look(state)?;
+        if self.alarm.is_raised() { self.coordinator.step(self.id, state) } else { Ok(()) }
     }
 
-    /// Says that the program could resume from `state`. Checkpoints if one is due, and otherwise
-    /// costs two loads. A checkpoint that fails is reported as a warning, and the program goes on.
+    /// Like [`Self::safepoint`], for a state that must be put together first, or lies in several places.
+    ///
+    /// `hook` runs on this thread, and only when the state is needed: just before a save, and at the
+    /// first safe point. What it gives may borrow, and must serialize as a `T` does.
     ///
     /// # Errors
-    /// [`Stopped`] if the job must stop. Pass it up with `?`.
+    /// [`Stopped`] if the job must stop.
     #[inline(always)]
-    pub fn safepoint(&mut self, state: &T) -> Result<(), Stopped> {
-        self.look(state)?;
-        if self.alarm.is_raised() { self.gate.step(self.seat, state) } else { Ok(()) }
-    }
-
-    /// A safe point that other ranks need not pass too.
-    #[inline(always)]
-    pub(crate) fn local_safepoint(&mut self, state: &T) -> Result<(), Stopped> {
-        self.look(state)?;
-        if self.alarm.has_business() { self.gate.arrive(self.seat, state) } else { Ok(()) }
-    }
-
-    /// Takes a checkpoint now, waits until it is durable, and gives its generation. In a program of
-    /// several ranks, all must call it at the same point.
-    ///
-    /// # Errors
-    /// [`Error::NotSaved`] with the cause, or [`Error::Stopped`].
-    pub fn checkpoint(&mut self, state: &T) -> Result<u64, Error> {
-        self.look(state)?;
-        self.gate.checkpoint(self.seat, state)
-    }
-
-    /// Runs `wait`, during which this thread counts as stopped with `state`: for a lock, a join, a
-    /// sleep or a call into foreign code.
-    ///
-    /// A checkpoint taken meanwhile resumes *before* the wait, so `wait` must be something that can be
-    /// done again. Taking a message or passing a barrier is not: for those use the checkpointer's own
-    /// [`Receiver`](crate::Receiver) and [`Barrier`](crate::Barrier).
-    ///
-    /// # Errors
-    /// [`Stopped`] if the job must stop. That holds also for a stop that is asked for during the wait,
-    /// whose result is then dropped.
-    pub fn blocking<R>(&mut self, state: &T, wait: impl FnOnce() -> R) -> Result<R, Stopped>
-    where
-        T: Sync,
-    {
-        self.local_safepoint(state)?;
-        let result = self.block(state, None, wait)?;
-        if self.alarm.stop_reason().is_none() || self.gate.is_in_step() {
-            return Ok(result);
-        }
-        // What asked for the stop may have spoilt the wait, as Ctrl-C ends a child process too. The
-        // result goes first: it may be a lock that another thread needs on its way to a safe point.
-        drop(result);
-        self.local_safepoint(state)?;
-        Err(Stopped)
-    }
-
-    pub(crate) fn block<R>(
+    pub fn safepoint_with<V: Serialize>(
         &mut self,
-        state: &T,
-        until: Option<Until>,
-        wait: impl FnOnce() -> R,
-    ) -> Result<R, Stopped>
-    where
-        T: Sync,
-    {
-        self.gate.block(self.seat, state, until, wait)
+        hook: impl FnOnce() -> V,
+    ) -> Result<(), Stopped> {
+        if self.is_idle() {
+            return Ok(());
+        }
+        let (value, hook) = (OnceCell::new(), Cell::new(Some(hook)));
+        let run = || {
+            if let Some(hook) = hook.take() {
+                value.get_or_init(hook);
+            }
+        };
+        self.attend(&Deferred { value: &value, hook: &run })
     }
 
-    pub(crate) fn is_stopped(&self) -> bool {
-        self.gate.is_stopped()
+    pub(crate) fn checkpoint_of(&mut self, state: &dyn LiveState) -> Result<u64, Error> {
+        self.coordinator.check_process()?;
+        self.look(state)?;
+        self.coordinator.checkpoint(self.id, state)
     }
 
-    /// Ends this saver, and keeps a copy of `state` in every later checkpoint, so that a restart
-    /// does not do its work again. If no other saver follows soon, it is saved by itself.
-    pub fn finish(mut self, state: &T) {
+    /// Like [`Self::finish`], for a value that serializes as a `T` does.
+    pub fn finish_with(mut self, state: &impl Serialize) {
+        if self.coordinator.process.is_inherited() {
+            return;
+        }
         unaccounted(|| {
-            let copier = Copier::new(surroundings::room(&*self.gate.host), None);
+            let copier = Copier::new(surroundings::room(&*self.coordinator.host), None);
             match copier.copy(&self.label, state) {
                 Ok(part) => self.leaving = Leaving::Finished(part),
-                Err(failure) => self.gate.host.report(&Event::Fallback(format!(
+                Err(failure) => self.coordinator.host.report(&Event::Fallback(format!(
                     "the last state of {:?} is not kept: {}",
                     self.label.name,
                     failure.into_cause()
@@ -163,6 +150,86 @@ impl<T: Serialize> Saver<T> {
     /// The name of the state.
     pub fn name(&self) -> &str {
         &self.name
+    }
+}
+
+impl<T: Serialize> Saver<T> {
+    /// Says that the program could resume from `state`. Checkpoints if one is due, and otherwise
+    /// reads one word. A checkpoint that fails is reported as a warning, and the program goes on.
+    ///
+    /// # Errors
+    /// [`Stopped`] if the job must stop. Pass it up with `?`.
+    #[inline(always)]
+    pub fn safepoint(&mut self, state: &T) -> Result<(), Stopped> {
+        if self.is_idle() { Ok(()) } else { self.attend(state) }
+    }
+
+    /// A safe point that other ranks need not pass too.
+    #[inline(always)]
+    pub(crate) fn local_safepoint(&mut self, state: &T) -> Result<(), Stopped> {
+        if self.is_idle() || self.coordinator.process.is_inherited() {
+            return Ok(());
+        }
+        self.look(state)?;
+        if self.alarm.has_business() { self.coordinator.arrive(self.id, state) } else { Ok(()) }
+    }
+
+    /// Takes a checkpoint now, waits until it is durable, and gives its generation. In a program of
+    /// several ranks, all must call it at the same point.
+    ///
+    /// # Errors
+    /// [`Error::NotSaved`] with the cause, or [`Error::Stopped`].
+    pub fn checkpoint(&mut self, state: &T) -> Result<u64, Error> {
+        self.checkpoint_of(state)
+    }
+
+    /// Runs `wait`, during which this thread counts as stopped with `state`: for a lock, a join, a
+    /// sleep or a call into foreign code.
+    ///
+    /// A checkpoint taken meanwhile resumes *before* the wait, so `wait` must be something that can be
+    /// done again. Taking a message or passing a barrier is not: for those use the checkpointer's own
+    /// [`Receiver`](crate::Receiver) and [`Barrier`](crate::Barrier).
+    ///
+    /// # Errors
+    /// [`Stopped`] if the job must stop. That holds also for a stop that is asked for during the wait,
+    /// whose result is then dropped.
+    pub fn blocking<R>(&mut self, state: &T, wait: impl FnOnce() -> R) -> Result<R, Stopped>
+    where
+        T: Sync,
+    {
+        self.local_safepoint(state)?;
+        let result = self.block(state, None, wait)?;
+        let is_inherited = self.coordinator.process.is_inherited();
+        if self.alarm.stop_reason().is_none() || is_inherited || self.coordinator.is_in_step() {
+            return Ok(result);
+        }
+        // What asked for the stop may have spoilt the wait, as Ctrl-C ends a child process too. The
+        // result goes first: it may be a lock that another thread needs on its way to a safe point.
+        drop(result);
+        self.local_safepoint(state)?;
+        Err(Stopped)
+    }
+
+    pub(crate) fn block<R>(
+        &mut self,
+        state: &T,
+        until: Option<Until>,
+        wait: impl FnOnce() -> R,
+    ) -> Result<R, Stopped>
+    where
+        T: Sync,
+    {
+        self.coordinator.block(self.id, state, until, wait)
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.coordinator.is_stopped()
+    }
+
+    /// Ends this saver, and keeps a copy of `state` in every later checkpoint, so that a restart
+    /// does not do its work again. If no other saver follows soon, it is saved by itself.
+    pub fn finish(self, state: &T) {
+        self.finish_with(state);
     }
 }
 
@@ -201,7 +268,7 @@ impl Checkpointer {
         step: impl FnOnce(&mut Saver<U>) -> R,
     ) -> Result<R, Stopped> {
         // At a safe point of `outer`, this thread would wait for its own `inner`.
-        self.gate.forget_inner(outer.seat);
+        self.coordinator.forget_inner(outer.id);
         let result = outer.block(state, None, || step(&mut inner));
         inner.discard();
         result
@@ -211,7 +278,7 @@ impl Checkpointer {
 impl<T> Drop for Saver<T> {
     fn drop(&mut self) {
         let leaving = std::mem::replace(&mut self.leaving, Leaving::Dropped);
-        unaccounted(|| self.gate.leave(self.seat, leaving));
+        unaccounted(|| self.coordinator.leave(self.id, leaving));
     }
 }
 

@@ -15,6 +15,7 @@ mod capacity;
 pub mod cgroup;
 mod file_size;
 mod files;
+mod forks;
 mod free_memory;
 mod load;
 pub mod lock;
@@ -22,12 +23,14 @@ mod membership;
 mod moving;
 mod process;
 mod rewrite;
+mod shared_memory;
 mod streams;
 mod watched_file;
 
 pub use allocation::{SlurmAllocation, SlurmNodes, slurm_allocation, slurm_nodes};
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
+pub use forks::Origin;
 pub use free_memory::{free_memory, is_killed_as_a_group};
 pub use load::{CoreTimes, LoadAverage, core_times, load_average};
 pub use moving::move_file;
@@ -36,5 +39,6 @@ pub use process::{
     threads, usage,
 };
 pub use rewrite::RewriteProbe;
+pub use shared_memory::is_any_shared;
 pub use streams::{shielded, terminal_size};
 pub use watched_file::WatchedFile;

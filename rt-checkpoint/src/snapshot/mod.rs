@@ -30,7 +30,7 @@ pub(crate) use self::finish::Finished;
 pub(crate) use self::fork::{InChild, is_in_child};
 use self::rehearse::Rehearsals;
 pub(crate) use self::rehearse::try_out;
-use self::surroundings::Survey;
+use self::surroundings::Surroundings;
 use crate::part::{Captured, Label, Rehearsal};
 use crate::registry::Extras;
 use crate::store::manifest::Manifest;
@@ -85,7 +85,7 @@ pub(crate) struct Snapshots {
     /// The folder in which packs rest on their way to the store.
     pub(crate) scratch: Mutex<Option<PathBuf>>,
     history: Mutex<History>,
-    survey: Mutex<Option<Survey>>,
+    survey: Mutex<Option<Surroundings>>,
     /// A measurement of the program's writes, and when to read it.
     probe: Mutex<Option<(RewriteProbe, Instant)>>,
     rehearsals: Mutex<Rehearsals>,
@@ -95,7 +95,7 @@ pub(crate) struct Snapshots {
     /// Ends the background half of the present save.
     cancel: Arc<AtomicBool>,
     /// What stands against a fork for as long as the process lives.
-    hazard: Option<Hazard>,
+    hazard: Mutex<Option<Hazard>>,
     /// This rank's part of a generation, and the time of its cut, until all ranks have theirs.
     unconfirmed: Mutex<Option<(Saved, Instant)>>,
     told_of_page_cache: AtomicBool,
@@ -119,7 +119,7 @@ impl Snapshots {
             rehearsing: AtomicU64::new(0),
             buffers: Arc::default(),
             cancel: Arc::default(),
-            hazard: is_mpi.then_some(Hazard::Mpi).or_else(foreign),
+            hazard: Mutex::new(is_mpi.then_some(Hazard::Mpi).or_else(foreign)),
             unconfirmed: Mutex::default(),
             told_of_page_cache: AtomicBool::new(false),
             told_of_split_pages: AtomicBool::new(false),
@@ -129,6 +129,11 @@ impl Snapshots {
     /// Gives up the save that runs in the background, if one does.
     pub(crate) fn cancel(&self) {
         self.cancel.store(true, Ordering::Relaxed);
+    }
+
+    /// Rules out forks, since a part of a state lies in shared memory.
+    pub(crate) fn mind_shared_memory(&self) {
+        *self.hazard.lock() = Some(Hazard::SharedMemory);
     }
 
     /// The newest checkpoint of this run, or the one that it resumed from.
@@ -149,7 +154,7 @@ impl Snapshots {
     pub(crate) fn tend(&self, mode: Mode) {
         self.read_probe();
         let (survey, history) = (*self.survey.lock(), *self.history.lock());
-        let may_fork = |survey: &Survey| {
+        let may_fork = |survey: &Surroundings| {
             mode == Mode::Fork || self.choose(mode, &history, survey).mode == Mode::Fork
         };
         if survey.is_none_or(|survey| survey.age() > SURVEY_LIFE / 2 && may_fork(&survey)) {
@@ -175,18 +180,18 @@ impl Snapshots {
         }
     }
 
-    fn survey_now(&self) -> Survey {
-        let survey = Survey::take(&*self.host);
+    fn survey_now(&self) -> Surroundings {
+        let survey = Surroundings::take(&*self.host);
         *self.survey.lock() = Some(survey);
         survey
     }
 
-    fn choose(&self, mode: Mode, history: &History, survey: &Survey) -> Choice {
+    fn choose(&self, mode: Mode, history: &History, survey: &Surroundings) -> Choice {
         let mut conditions = survey.conditions();
         conditions.resident = conditions.resident.saturating_sub(self.buffers.held());
         conditions.allocated =
             conditions.allocated.map(|all| all.saturating_sub(self.buffers.held()));
-        conditions.hazard = self.hazard.clone();
+        conditions.hazard = self.hazard.lock().clone();
         choice::choose(mode, history, &conditions)
     }
 }
