@@ -79,6 +79,11 @@ pub fn without_numbers(line: &[u8]) -> Vec<u8> {
     outline
 }
 
+/// As in `1 job` and `3 jobs`.
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use std::ffi::OsString;

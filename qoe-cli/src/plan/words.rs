@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+pub(super) use rt_core::text::counted;
 use rt_core::text::quoted;
 use serde::Serialize;
 
@@ -9,10 +10,6 @@ use crate::output::{columns, printable};
 
 /// The most names that one row of a table lists.
 const MOST_NAMES: usize = 6;
-
-pub(super) fn counted(count: usize, what: &str) -> String {
-    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
-}
 
 /// The first of `names`, with equal neighbours counted.
 pub(super) fn listed(names: impl Iterator<Item = String>) -> String {

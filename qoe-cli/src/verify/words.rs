@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use rt_core::text::counted;
 use rt_node::verify::{
     Difference, Doubt, Failed, Fault, Interruption, LeftOut, Outcome, Part, Record, Report, Step,
     Symptom, Trial, Verdict,
@@ -241,10 +242,6 @@ fn remedy(doubt: &Doubt) -> &'static str {
         }
         Doubt::Cancelled => "run it again",
     }
-}
-
-fn counted(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 fn trial(trial: &Trial) -> String {

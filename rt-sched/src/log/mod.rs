@@ -14,6 +14,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rt_core::Bytes;
+use rt_core::text::counted;
 use serde::Serialize;
 
 use self::tally::Tally;
@@ -99,9 +100,9 @@ impl Log {
         let skipped =
             self.skipped.iter().map(|Skipped { reason, rows, first_line }| match first_line {
                 Some(line) => {
-                    format!("Skipped {}, from line {line}: {reason}.", count(*rows, "row"))
+                    format!("Skipped {}, from line {line}: {reason}.", counted(*rows, "row"))
                 }
-                None => format!("Skipped {}: {reason}.", count(*rows, "run")),
+                None => format!("Skipped {}: {reason}.", counted(*rows, "run")),
             });
         let names = Vec::from_iter(self.ignored.iter().map(|name| quoted(name))).join(", ");
         skipped
@@ -112,11 +113,11 @@ impl Log {
     /// What a reader of a replay should know about the log, in sentences.
     pub fn notes(&self) -> Vec<String> {
         let exact = (self.without_estimate > 0).then(|| {
-            let jobs = count(self.without_estimate, "job");
+            let jobs = counted(self.without_estimate, "job");
             format!("The run time stands for the missing time limit of {jobs}, which flatters backfilling.")
         });
         let interrupted = (self.interrupted > 0).then(|| {
-            let (jobs, hours) = (count(self.interrupted, "job"), self.interrupted_core_hours);
+            let (jobs, hours) = (counted(self.interrupted, "job"), self.interrupted_core_hours);
             format!(
                 "A time limit, a requeue or a failed node ended {jobs} after {hours:.1} core-hours, \
                  which checkpoints can keep."
@@ -124,10 +125,6 @@ impl Log {
         });
         self.omissions().into_iter().chain(exact).chain(interrupted).collect()
     }
-}
-
-fn count(count: usize, what: &str) -> String {
-    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Reads the log at `path`, which may be compressed, and tells its format from its first lines.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rt_core::Moment;
+use rt_core::text::counted;
 use rt_policy::TasksPolicy;
 
 use super::backlog::Backlog;
@@ -127,8 +128,11 @@ impl<'a> Dispatch<'a> {
         let finished =
             BTreeMap::from_iter(busy.map(|node| (node.host.name.as_str(), node.finished)));
         let (tasks, nodes) = (finished.values().sum::<usize>(), finished.len());
-        let reason =
-            format!("this run has finished {} on {}", count(tasks, "task"), count(nodes, "node"));
+        let reason = format!(
+            "this run has finished {} on {}",
+            counted(tasks, "task"),
+            counted(nodes, "node")
+        );
         self.record(TaskEvent { finished, ..self.event("done", &reason) });
     }
 
@@ -270,8 +274,4 @@ impl Drop for Dispatch<'_> {
         }
         self.pool.learned.insert(self.task, std::mem::take(&mut self.learned));
     }
-}
-
-fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }

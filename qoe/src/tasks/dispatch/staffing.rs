@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Dispatch, count};
+use rt_core::text::counted;
+
+use super::Dispatch;
 use crate::journal::TaskEvent;
 use crate::tasks::error::Error;
 use crate::tasks::gauge::LONGEST_GAP;
@@ -83,7 +85,11 @@ impl Dispatch<'_> {
                 self.lose(at, &format!("it has been silent for {time}"));
             } else if node.is_retiring && node.batches.is_empty() {
                 self.pool.end_worker(at, true);
-                self.tell_of(at, "retire", &format!("the policy allows {}", count(most, "worker")));
+                self.tell_of(
+                    at,
+                    "retire",
+                    &format!("the policy allows {}", counted(most, "worker")),
+                );
             }
         }
     }
@@ -126,7 +132,7 @@ impl Dispatch<'_> {
         if growth.nodes == 0 {
             self.runtime.ties.journal.warn(format_args!(
                 "{} of the job left idle: {}; `tasks.roi` in the policy decides this",
-                count(spare, "node"),
+                counted(spare, "node"),
                 growth.reason
             ));
         }
@@ -151,7 +157,7 @@ impl Dispatch<'_> {
         {
             match self.pool.start_worker(at) {
                 Ok(()) => {
-                    let waiting = count(self.backlog.waiting(), "task");
+                    let waiting = counted(self.backlog.waiting(), "task");
                     self.tell_of(at, "start", &format!("{waiting} in the queue"));
                 }
                 Err(error) => self.lose(at, &format!("cannot run srun: {error}")),
@@ -220,7 +226,7 @@ impl Dispatch<'_> {
             return;
         }
         if let Some(guilty) = guilty {
-            let lost = count(guilty.losses as usize, "worker");
+            let lost = counted(guilty.losses as usize, "worker");
             let cause = format!(
                 "{lost} were lost with it, and the last, on {name}, had no other task: {cause}; run that input by itself to see why"
             );
@@ -229,7 +235,7 @@ impl Dispatch<'_> {
         let (action, reason) = match (was_ready, is_given_up) {
             (true, _) => (
                 "lost",
-                format!("a worker was lost with {} to run again: {cause}", count(tasks, "task")),
+                format!("a worker was lost with {} to run again: {cause}", counted(tasks, "task")),
             ),
             (false, false) => ("lost", format!("a worker did not start: {cause}")),
             (false, true) => {
