@@ -1,4 +1,4 @@
-//! Repeats a user's text in a message, so that a terminal shows it and does not obey it.
+//! Words for messages. A user's text is repeated so that a terminal shows it and does not obey it.
 //!
 //! ```
 //! use rt_core::text::{printable, quoted};
