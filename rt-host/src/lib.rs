@@ -39,6 +39,6 @@ pub use process::{
 };
 pub use rewrite::RewriteProbe;
 pub use shared_memory::is_any_shared;
-pub use slurm::allocation::{SlurmAllocation, slurm_allocation};
+pub use slurm::allocation::{SlurmAllocation, SlurmNodes, slurm_allocation, slurm_nodes};
 pub use streams::{shielded, terminal_size};
 pub use watched_file::WatchedFile;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Settings;
 use super::settings::FileSystem;
-use crate::engine::{Fault, Sim, Status, Strategy};
+use crate::engine::{Fault, Sim, Status, Strategy, Timer};
 use crate::model::{Host, HostId, JobId, Resources, Slot, Span, Start, Time};
 use crate::queue::{Cluster, Queue, Scan, Size};
 
@@ -94,8 +94,12 @@ impl Ranked {
             false => (node.free + amount, node.tasks - tasks, self.idle + amount),
         };
         let (is_open, is_busy, key) = (node.free.cpu > 0, node.tasks > 0, self.key(slot.host));
-        self.open.extend(is_open.then_some(key));
-        self.busy.extend((is_busy && self.settings.max_migrations > 0).then_some(key));
+        if is_open {
+            self.open.insert(key);
+        }
+        if is_busy && self.settings.max_migrations > 0 {
+            self.busy.insert(key);
+        }
     }
 
     fn fitting(&self, demand: Resources) -> impl Iterator<Item = HostId> {
@@ -179,7 +183,7 @@ impl Ranked {
                 sim.suspend(job)?;
                 self.vacate(sim.now(), job, worst);
                 self.start(sim, job, &[to], 0.0)?;
-                sim.wake(sim.now() + self.settings.carrying(request), job as u64);
+                sim.wake(sim.now() + self.settings.carrying(request), Timer::Due(job));
                 self.moving.insert(job);
                 self.migrations += 1;
                 return Ok(true);
@@ -199,8 +203,8 @@ impl Strategy for Ranked {
         Ok(())
     }
 
-    fn woken(&mut self, sim: &mut Sim, token: u64) -> Result<(), Fault> {
-        let job = token as JobId;
+    fn woken(&mut self, sim: &mut Sim, timer: Timer) -> Result<(), Fault> {
+        let Timer::Due(job) = timer else { unreachable!("it sets no other timer") };
         if sim.status(job) == Status::Waiting {
             return self.start_or_refuse(sim, job);
         }
@@ -213,7 +217,7 @@ impl Strategy for Ranked {
         match request.terms().start {
             _ if !self.cluster.holds(size, Resources::ZERO) => sim.refuse(job)?,
             Start::Reserved { latest, .. } if latest < request.ready() => sim.refuse(job)?,
-            Start::Reserved { .. } => sim.wake(request.ready(), job as u64),
+            Start::Reserved { .. } => sim.wake(request.ready(), Timer::Due(job)),
             Start::BestEffort if self.rank != Rank::Immediate => {
                 self.queue.insert((sim.now(), job), size, Span::ZERO);
             }
