@@ -12,7 +12,8 @@
 //! | Which instance types cover this demand? | [`rent`] |
 //! | Which stages should run elsewhere? | [`offload`] |
 //!
-//! Nothing here starts a process or reads a clock, and the same input gives the same answer.
+//! Nothing here starts a process or reads a clock, and the same input gives the same answer. The local
+//! times of a log are in the zone of `TZ`.
 
 mod batch;
 pub mod colocate;

@@ -80,7 +80,7 @@ enum Method {
     Balance,
     /// Mean use with headroom, on the fullest machine
     BestFit,
-    /// First fit, while the chance of a shortage stays within --risk
+    /// First fit, while the summed use is short for no more than --risk, with a learnt margin
     Risk,
     /// First fit on peak use
     Peaks,
@@ -142,10 +142,12 @@ struct Named<T> {
 fn each_method<T>(
     args: &Args,
     result: impl Fn(colocate::Method) -> Result<T, Failure>,
+    promise_kept: fn(&T) -> Option<bool>,
 ) -> Result<Vec<Named<T>>, Failure> {
     let named = |&method: &Method| {
-        let promised_risk = (method == Method::Risk).then_some(args.risk.get());
-        Ok(Named { method, promised_risk, result: result(args.method(method))? })
+        let result = result(args.method(method))?;
+        let promised_risk = (promise_kept(&result) == Some(true)).then_some(args.risk.get());
+        Ok(Named { method, promised_risk, result })
     };
     <Method as clap::ValueEnum>::value_variants().iter().map(named).collect()
 }
@@ -167,31 +169,48 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let cores = args.machine_cores.unwrap_or_default();
     let machine = Machine::new(cores, args.machine_memory).with_idle_memory(idle);
     let colocation = Colocation::new(&tracks, machine)?;
-    let checks = each_method(args, |method| Ok(colocation.check(method)))?;
-    let assignment = colocation.place(args.method(args.method));
-    let mut groups = vec![Vec::new(); assignment.iter().max().map_or(0, |last| last + 1)];
-    for (&machine, track) in assignment.iter().zip(&tracks) {
-        groups[machine].push(track.name().to_owned());
-    }
+    let checks = each_method(args, |method| Ok(colocation.check(method)), |it| it.promise_kept)?;
+    let broken = checks.iter().find(|it| it.result.promise_kept == Some(false));
+    let is_refused = broken.is_some_and(|it| it.method == args.method);
+    let assignment = (!is_refused).then(|| colocation.place(args.method(args.method)));
+    let note = broken.map(|_| broken_promise(args));
     if args.json {
         let names = Vec::from_iter(tracks.iter().map(Track::name));
-        let (method, machines) = (args.method, groups.len());
+        let (method, machines) = (args.method, assignment.as_deref().map(machines));
+        remark(note.as_slice());
         output::json(&json!({
             "methods": checks, "method": method, "machines": machines, "assignment": assignment, "names": names,
         }))?;
     } else {
-        output::text(&render(args, &checks, groups))?;
+        let groups = assignment.map(|it| groups(args, &it, &tracks));
+        let parts = [render(args, &checks)].into_iter().chain(note).chain(groups);
+        output::text(&Vec::from_iter(parts).join("\n\n"))?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(if is_refused { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn render(args: &Args, checks: &[Named<Check>], groups: Vec<Vec<String>>) -> String {
+fn machines(assignment: &[usize]) -> usize {
+    assignment.iter().max().map_or(0, |last| last + 1)
+}
+
+fn broken_promise(args: &Args) -> String {
+    format!(
+        "A risk of {} cannot be promised: `risk` broke a promise on samples that it had not seen, so it \
+         recommends no groups. Use may be rising; give samples with a whole cycle of the load in each half.",
+        percent(args.risk.get())
+    )
+}
+
+fn render(args: &Args, checks: &[Named<Check>]) -> String {
     let heading = ["method", "machines", "CPU short", "memory short", "worst machine", "promised"];
     let row = |it: &Named<Check>| {
         let Check { machines, cpu_overload, memory_overload, worst_overload, .. } = it.result;
         let memory =
             args.machine_memory.map_or("not counted".to_owned(), |_| percent(memory_overload));
-        let promised = it.promised_risk.map(percent).unwrap_or_default();
+        let promised = match it.result.promise_kept {
+            Some(false) => "not kept".to_owned(),
+            _ => it.promised_risk.map(percent).unwrap_or_default(),
+        };
         vec![
             name_of(&it.method),
             machines.to_string(),
@@ -201,19 +220,18 @@ fn render(args: &Args, checks: &[Named<Check>], groups: Vec<Vec<String>>) -> Str
             promised,
         ]
     };
-    let mut text =
-        "Placed by the first half of each job's use, and tried on the second:\n\n".to_owned();
-    text += &table(&heading, checks.iter().map(row), 1..=5);
-    let is_broken = |it: &Named<Check>| {
-        it.promised_risk
-            .is_some_and(|risk| it.result.cpu_overload.max(it.result.memory_overload) > risk)
-    };
-    if checks.iter().any(is_broken) {
-        text += "\n\n`risk` was short more often than it promised: it takes jobs to be steady and independent.";
+    let table = table(&heading, checks.iter().map(row), 1..=5);
+    format!("Placed by the first half of each job's use, and tried on the second:\n\n{table}")
+}
+
+fn groups(args: &Args, assignment: &[usize], tracks: &[Track]) -> String {
+    let (count, method) = (machines(assignment), name_of(&args.method));
+    let mut groups = vec![Vec::new(); count];
+    for (&machine, track) in assignment.iter().zip(tracks) {
+        groups[machine].push(track.name().to_owned());
     }
-    let (count, method) = (groups.len(), name_of(&args.method));
-    text +=
-        &format!("\n\nBy all of their use, `{method}` needs {}:\n\n", counted(count, "machine"));
+    let mut text =
+        format!("By all of their use, `{method}` needs {}:\n\n", counted(count, "machine"));
     let row = |(at, names): (usize, Vec<String>)| vec![at.to_string(), listed(names.into_iter())];
     let rows = groups.into_iter().enumerate().take(MOST_LISTED).map(row);
     text += &table(&["machine", "jobs"], rows, [0]);
@@ -227,11 +245,18 @@ fn rent(args: &Args, tracks: &[Track], mut market: Market) -> Result<ExitCode, F
     market.gap = args.gap.unwrap_or(market.gap);
     market.slack = args.slack.unwrap_or(market.slack);
     market.seed = args.seed.unwrap_or(market.seed);
-    let bills = each_method(args, |method| Ok(market.rent(tracks, method)?))?;
+    let bills = each_method(args, |method| Ok(market.rent(tracks, method)?), |it| it.promise_kept)?;
     if bills.iter().all(|it| it.result.refused == tracks.len()) {
         return Err(Failure::usage(
             "every job fits no machine of the catalogue\n  help: add larger types",
         ));
+    }
+    remark(market.notes());
+    if bills.iter().any(|it| it.result.promise_kept == Some(false)) {
+        let risk = percent(args.risk.get());
+        remark(&[format!(
+            "A risk of {risk} cannot be promised: the machines of `risk` were short for more of the time."
+        )]);
     }
     if args.json {
         output::json(&json!({ "methods": bills }))?;

@@ -8,7 +8,7 @@ use crate::failure::Failure;
 
 #[derive(clap::Args)]
 pub(super) struct Source {
-    /// Standard Workload Format, `sacct --parsable2`, Slurm's job completion file, CSV, or a folder of runs
+    /// Standard Workload Format, the output of `sacct`, Slurm's job completion file, CSV, or a folder of runs
     pub(super) log: PathBuf,
     /// Count rows that cannot be read among the skipped ones, and go on
     #[arg(long)]

@@ -1,5 +1,6 @@
 //! `qoe plan rent`: the instance types that cover a demand.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,15 +11,18 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::flags;
-use super::words::{name_of, table};
+use super::words::{lines, name_of, remark, table};
 use crate::failure::Failure;
 use crate::output;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("demand").required(true).multiple(true)))]
 pub(crate) struct Args {
-    /// A CSV file with the name, cores, memory and hourly price of each type
+    /// A CSV file with the name, cores, memory and price of each type
     catalogue: PathBuf,
+    /// Only the rows of this region count [default: each type where it is cheapest]
+    #[arg(long, value_name = "NAME")]
+    region: Option<String>,
     /// The cores that are needed in all
     #[arg(long, value_name = "N", group = "demand", value_parser = flags::cores)]
     cores: Option<Cores>,
@@ -78,7 +82,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         disk: args.machine_disk,
         gpus: args.machine_gpus,
     };
-    let order = Order::read(&args.catalogue, demand, machine)?.with_effort(args.effort);
+    let order = Order::read_region(&args.catalogue, args.region.as_deref(), demand, machine)?;
+    let order = order.with_effort(args.effort);
     let mut rentals = Vec::new();
     for &method in &args.method {
         let rental = order.fill(match method {
@@ -88,11 +93,19 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         })?;
         rentals.push((method, rental));
     }
+    let mut notes = order.notes().to_vec();
+    let regions = |rental: &Rental| {
+        BTreeSet::from_iter(rental.instances.iter().map(|it| order.region_of(&it.0))).len()
+    };
+    if args.region.is_none() && rentals.iter().any(|(_, rental)| regions(rental) > 1) {
+        notes.push("A set has instances in several regions. --region keeps to one.".to_owned());
+    }
     if args.json {
-        let methods = Vec::from_iter(rentals.iter().map(object));
+        remark(&notes);
+        let methods = Vec::from_iter(rentals.iter().map(|it| object(&order, it)));
         output::json(&json!({ "machine": fields(order.machine()), "methods": methods }))?;
     } else {
-        output::text(&render(order.machine(), &rentals))?;
+        output::text(format!("{}\n{}", render(&order, &rentals), lines(&notes)).trim_end())?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -107,9 +120,11 @@ fn fields(size: Size) -> Map<String, Value> {
     fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
-fn object((method, rental): &(Method, Rental)) -> Value {
-    let instances =
-        rental.instances.iter().map(|(name, count)| json!({ "name": name, "count": count }));
+fn object(order: &Order, (method, rental): &(Method, Rental)) -> Value {
+    let instances = rental.instances.iter().map(|(name, count)| match order.region_of(name) {
+        Some(region) => json!({ "name": name, "count": count, "region": region }),
+        None => json!({ "name": name, "count": count }),
+    });
     json!({
         "method": method,
         "instances": Vec::from_iter(instances),
@@ -133,11 +148,15 @@ fn amounts(size: Size) -> impl Iterator<Item = (&'static str, String)> {
     amounts.into_iter().filter_map(|(name, amount)| Some((name, amount?)))
 }
 
-fn render(machine: Size, rentals: &[(Method, Rental)]) -> String {
+fn render(order: &Order, rentals: &[(Method, Rental)]) -> String {
+    let machine = order.machine();
     let heading = ["method", "per hour"].into_iter().chain(amounts(machine).map(|it| it.0));
     let heading = Vec::from_iter(heading.chain(["machines", "best", "rent"]));
     let row = |(method, it): &(Method, Rental)| {
-        let instances = it.instances.iter().map(|(name, count)| format!("{count} x {name}"));
+        let instances = it.instances.iter().map(|(name, count)| match order.region_of(name) {
+            Some(region) => format!("{count} x {name} in {region}"),
+            None => format!("{count} x {name}"),
+        });
         let mut row = vec![name_of(method), format!("{:.3}", it.price_per_hour)];
         row.extend(amounts(it.total).map(|(_, amount)| amount));
         row.push(format!("{}{}", if it.machines_proved { "" } else { "<= " }, it.machines));

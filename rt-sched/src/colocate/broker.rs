@@ -24,6 +24,7 @@ const UNIT: Span = Span::secs(3600);
 pub struct Market {
     /// The cheapest first, each with its price for an hour.
     types: Vec<(Machine, f64)>,
+    notes: Vec<String>,
     /// The mean time between arrivals, which are a Poisson process.
     pub gap: Duration,
     /// A job's deadline allows this share of its length more.
@@ -43,6 +44,10 @@ pub struct Bill {
     pub violations: f64,
     /// The jobs that fit no type.
     pub refused: usize,
+    /// For a method that promises a risk: whether the machines, while they had jobs, were short of each
+    /// resource for no more of the time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promise_kept: Option<bool>,
 }
 
 impl Market {
@@ -67,7 +72,18 @@ impl Market {
             .map(|it| (machine(&it.size).with_idle_memory(idle_memory), it.price))
             .collect();
         types.sort_by(|a, b| a.1.total_cmp(&b.1));
-        Self { types, gap: Duration::from_secs(15), slack: 0.1, seed: 1 }
+        Self {
+            types,
+            notes: catalogue.notes.clone(),
+            gap: Duration::from_secs(15),
+            slack: 0.1,
+            seed: 1,
+        }
+    }
+
+    /// What was left out of the table, or chosen from it, in sentences.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Runs the second half of each of `tracks` as a job, of which `method` knows the first half.
@@ -83,14 +99,25 @@ impl Market {
         };
         let jobs: Vec<Job> = tracks.iter().map(job).collect();
         let tasks = tracks.iter().map(|track| Task::new(track, self.slack)).collect();
-        let mut broker = Broker { market: self, method, tasks, vms: BTreeMap::new(), cost: 0.0 };
+        let mut broker = Broker {
+            market: self,
+            method,
+            tasks,
+            vms: BTreeMap::new(),
+            cost: 0.0,
+            busy: Span::ZERO,
+            short: [Span::ZERO; 2],
+        };
         let outcome = simulate(&[], &jobs, &mut broker)?;
         let is_violated = |job: &usize| {
             let record = &outcome.records[*job];
             let is_late = jobs[*job].terms().deadline.is_some_and(|it| record.end > it);
             record.status == Status::Refused || is_late || broker.tasks[*job].lacked_memory
         };
+        let is_kept =
+            |risk: f64| broker.short.iter().all(|it| it.as_secs() <= risk * broker.busy.as_secs());
         Ok(Bill {
+            promise_kept: method.promised_risk().map(is_kept),
             cost: broker.cost,
             machines: broker.tasks.iter().filter_map(|it| it.host).max().map_or(0, |last| last + 1),
             violations: (0..jobs.len()).filter(is_violated).count() as f64 / jobs.len() as f64,
@@ -140,6 +167,8 @@ struct Vm {
     price: f64,
     jobs: Vec<JobId>,
     load: Load,
+    /// If it has jobs: since when they have wanted what they do, and whether it is short of each resource.
+    state: Option<(Time, [bool; 2])>,
 }
 
 struct Broker<'a> {
@@ -149,6 +178,9 @@ struct Broker<'a> {
     /// Those that are rented now, in the order in which they were.
     vms: BTreeMap<HostId, Vm>,
     cost: f64,
+    /// The time for which machines have had jobs, and have been short of each resource.
+    busy: Span,
+    short: [Span; 2],
 }
 
 impl Broker<'_> {
@@ -176,22 +208,38 @@ impl Broker<'_> {
         }
     }
 
+    /// Counts the time since the jobs of `host` last changed what they want.
+    fn count_shortage(&mut self, now: Time, host: HostId) {
+        let Some(vm) = self.vms.get_mut(&host) else { return };
+        if let Some((since, is_short)) = vm.state {
+            self.busy += now - since;
+            for (short, _) in self.short.iter_mut().zip(is_short).filter(|it| it.1) {
+                *short += now - since;
+            }
+        }
+        let tasks = vm.jobs.iter().map(|job| &self.tasks[*job]);
+        let is_short = [0, 1].map(|resource| {
+            let wanted: f64 = tasks.clone().map(|task| task.track.at(task.sample)[resource]).sum();
+            wanted > vm.machine.room()[resource] + vm.machine.size[resource] * 1e-9
+        });
+        vm.state = (!vm.jobs.is_empty()).then_some((now, is_short));
+    }
+
     /// Divides the CPU of `host` by weight among its jobs, none of which takes more than it wants.
     fn divide(&mut self, sim: &mut Sim, host: HostId) -> Result<(), Fault> {
+        self.count_shortage(sim.now(), host);
         let (vm, tasks) = (&self.vms[&host], &mut self.tasks);
         let mut jobs = vm.jobs.clone();
         let wants = |task: &Task| task.track.at(task.sample);
         let greed = |job: &JobId| wants(&tasks[*job])[0] / tasks[*job].weight();
         jobs.sort_by(|a, b| greed(a).total_cmp(&greed(b)));
-        let memory: f64 = jobs.iter().map(|job| wants(&tasks[*job])[1]).sum();
         let mut weights: f64 = jobs.iter().map(|job| tasks[*job].weight()).sum();
         let mut cores = vm.machine.size[0];
         for job in jobs {
             let task = &mut tasks[job];
             let (wanted, share) = (wants(task)[0], cores * task.weight() / weights);
             (cores, weights) = (cores - wanted.min(share), weights - task.weight());
-            task.lacked_memory |=
-                vm.machine.idle_memory + memory > vm.machine.size[1] * (1.0 + 1e-9);
+            task.lacked_memory |= vm.state.is_some_and(|(_, [_, memory])| memory);
             let speed = if wanted > share * (1.0 + 1e-9) { share / wanted } else { 1.0 };
             if speed != task.speed || task.next == Time::NEVER {
                 sim.set_speed(job, speed)?;
@@ -223,7 +271,7 @@ impl Strategy for Broker<'_> {
                 let host = sim.add_host(Host::new(Resources::ZERO));
                 self.vms.insert(
                     host,
-                    Vm { machine, price, jobs: Vec::new(), load: Load::idle(machine) },
+                    Vm { machine, price, jobs: Vec::new(), load: Load::idle(machine), state: None },
                 );
                 self.pay(sim, host);
                 host

@@ -18,8 +18,7 @@ pub(super) struct Demand {
 
 impl Demand {
     pub(super) fn of(track: &Track, samples: Range<usize>) -> Self {
-        let series =
-            [&track.cpu, &track.memory].map(|it| it.get(samples.clone()).unwrap_or_default());
+        let series = track.samples().map(|it| it.get(samples.clone()).unwrap_or_default());
         Self {
             spreads: series.map(Spread::of),
             peaks: series.map(|it| it.iter().copied().fold(0.0, f64::max)),

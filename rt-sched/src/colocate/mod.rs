@@ -24,6 +24,8 @@ mod broker;
 mod file;
 mod load;
 mod normal;
+mod risk;
+mod stretch;
 #[cfg(test)]
 mod tests;
 mod track;
@@ -34,15 +36,14 @@ use serde::Serialize;
 pub use self::broker::{Bill, Market};
 pub use self::file::Tracks;
 use self::load::{Demand, Load};
+use self::stretch::Stretch;
 pub use self::track::Track;
 use crate::input::{Error, quoted};
 
 /// The most jobs. Each is tried on every machine.
 const MOST_JOBS: usize = 20_000;
-/// The most instants at which a machine's load is looked at.
-const MOST_INSTANTS: usize = 20_000;
 
-/// A way to decide which jobs share a machine. Jobs are placed in their order, and never moved.
+/// A way to decide which jobs share a machine. Jobs are placed one by one, and never moved.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
     /// SRSV: a machine for each job.
@@ -54,9 +55,20 @@ pub enum Method {
     Balance(f64),
     /// The same test, and the fullest machine that passes it.
     BestFit(f64),
-    /// The first machine on which each resource is short with no more than this probability, if
-    /// jobs are independent and their sum is normal. At zero, every job has its peak.
+    /// The first machine on which the jobs' samples, summed, are short of each resource for no more
+    /// than this share of the time, with a margin that is learnt from the samples. At zero, every job
+    /// has its peak. In a [`Market`], jobs are taken to be independent, and their sum to be normal.
     Risk(Fraction),
+}
+
+impl Method {
+    /// The share of the time for which it allows a shortage, if it states one.
+    fn promised_risk(self) -> Option<f64> {
+        match self {
+            Self::Risk(risk) if risk.get() > 0.0 => Some(risk.get()),
+            _ => None,
+        }
+    }
 }
 
 /// The size of a machine.
@@ -80,6 +92,11 @@ impl Machine {
     pub fn with_idle_memory(self, memory: Bytes) -> Self {
         Self { idle_memory: memory.get() as f64, ..self }
     }
+
+    /// What its jobs may use.
+    fn room(self) -> [f64; 2] {
+        [self.size[0], self.size[1] - self.idle_memory]
+    }
 }
 
 /// How a method that knew the first half of each track did on the second.
@@ -93,6 +110,9 @@ pub struct Check {
     pub memory_overload: f64,
     /// The greatest such share, of any machine and resource.
     pub worst_overload: f64,
+    /// For a method that promises a risk: whether it kept that, and the promises of single jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promise_kept: Option<bool>,
 }
 
 /// Jobs that are to run at the same time, on machines of one size.
@@ -127,6 +147,9 @@ impl<'a> Colocation<'a> {
     }
 
     fn place_by(&self, method: Method, known: fn(&Track) -> std::ops::Range<usize>) -> Vec<usize> {
+        if let Some(risk) = method.promised_risk() {
+            return risk::place(self.tracks, self.machine, risk, known);
+        }
         let mut loads: Vec<Load> = Vec::new();
         let place = |track: &Track| {
             let demand = Demand::of(track, known(track));
@@ -150,7 +173,18 @@ impl<'a> Colocation<'a> {
         let overloads: Vec<[f64; 2]> = machines.iter().map(|it| self.overload(it)).collect();
         let mean =
             |at: usize| overloads.iter().map(|it| it[at]).sum::<f64>() / machines.len() as f64;
+        let is_kept = |risk: f64| {
+            // A job whose peak is set aside has it, whatever the others lack.
+            let is_served = |track: &&Track, short: &[f64; 2]| {
+                let own = 1.0 - track.promise.get();
+                own == 0.0 || own > risk || short[0].max(short[1]) <= own + 1e-9
+            };
+            let mut all = machines.iter().zip(&overloads);
+            mean(0).max(mean(1)) <= risk
+                && all.all(|(tracks, short)| tracks.iter().all(|it| is_served(it, short)))
+        };
         Check {
+            promise_kept: method.promised_risk().map(is_kept),
             machines: machines.len(),
             cpu_overload: mean(0),
             memory_overload: mean(1),
@@ -159,25 +193,11 @@ impl<'a> Colocation<'a> {
     }
 
     fn overload(&self, tracks: &[&Track]) -> [f64; 2] {
-        let seconds = |track: &&Track| track.step.as_secs_f64();
-        let finest = tracks.iter().map(seconds).fold(f64::INFINITY, f64::min);
-        let length =
-            tracks.iter().map(|it| seconds(it) * it.second_half().len() as f64).fold(0.0, f64::max);
-        let instants = ((length / finest).round() as usize).min(MOST_INSTANTS);
-        let mut over = [0; 2];
-        for instant in 0..instants {
-            let at = (instant as f64 + 0.5) * length / instants as f64;
-            let mut sums = [0.0, self.machine.idle_memory];
-            for track in tracks {
-                let half = track.second_half();
-                let used = track.at(half.start + (at / seconds(track)) as usize % half.len());
-                sums = [sums[0] + used[0], sums[1] + used[1]];
-            }
-            for resource in 0..2 {
-                over[resource] +=
-                    usize::from(sums[resource] > self.machine.size[resource] * (1.0 + 1e-9));
-            }
-        }
-        over.map(|count| count as f64 / instants as f64)
+        let stretch = Stretch::new(tracks.iter().copied(), &Track::second_half);
+        [0, 1].map(|resource| {
+            let loads = stretch.load(tracks.iter().copied(), resource);
+            let room = self.machine.room()[resource] + self.machine.size[resource] * 1e-9;
+            loads.iter().filter(|load| **load > room).count() as f64 / loads.len() as f64
+        })
     }
 }

@@ -70,6 +70,11 @@ impl Track {
         [self.cpu[sample], self.memory.get(sample).copied().unwrap_or(0.0)]
     }
 
+    /// Its CPU, and its memory.
+    pub(super) fn samples(&self) -> [&[f64]; 2] {
+        [&self.cpu, &self.memory]
+    }
+
     pub(super) fn all(&self) -> Range<usize> {
         0..self.cpu.len()
     }

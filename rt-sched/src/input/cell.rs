@@ -1,11 +1,12 @@
 //! The numbers and amounts in a table's cells. None may be negative.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use rt_core::{Bytes, Cores, Fraction};
 use rt_policy::amount::{self, AmountError};
 
-use super::number::{self, CURRENCIES, could_be_thousands, split};
+use super::number::{self, could_be_thousands, split};
 use super::{Column, Error, Row, quoted};
 use crate::model::Span;
 
@@ -27,11 +28,21 @@ impl<'table> Row<'table> {
     }
 
     /// As [`Row::quantity`], for `text` that is a part of the cell.
-    fn quantity_in(self, column: Column, text: &'table str) -> Result<(f64, &'table str), Error> {
+    pub(super) fn quantity_in(
+        self,
+        column: Column,
+        text: &'table str,
+    ) -> Result<(f64, &'table str), Error> {
         if self.text(column).is_empty() {
             return Err(self.in_cell(column, "the cell is empty", "fill it, or remove the row"));
         }
         let (number, unit) = split(text);
+        // Price lists have `1,952 GiB`. Beside decimal points, nobody means that as a fraction.
+        let is_grouped = self.table.decimal_point
+            && !self.table.decimal_comma
+            && unit.split(' ').next().is_some_and(|it| it.ends_with('B'))
+            && could_be_thousands(number, ',');
+        let number = &*if is_grouped { number.replace(',', "").into() } else { Cow::from(number) };
         if could_be_thousands(number, if self.table.decimal_comma { '.' } else { ',' }) {
             let remedy = "write thousands with no separator, and decimals with a point throughout";
             return Err(self.refuse(column, "could have decimals or thousands", remedy));
@@ -47,30 +58,13 @@ impl<'table> Row<'table> {
         Ok((value.abs(), unit))
     }
 
-    /// The number that is all of `text`, which is a part of the cell.
-    fn number(self, column: Column, text: &'table str) -> Result<f64, Error> {
-        let (value, _) = self.quantity_in(column, text)?;
-        if !split(text).1.is_empty() {
-            return Err(self.refuse(column, "is not a plain number", "write the number alone"));
-        }
-        Ok(value)
-    }
-
-    /// A price, with or without the sign of the one currency that the table has.
-    pub(crate) fn money(self, column: Column) -> Result<f64, Error> {
-        let text = self.text(column);
-        let sign = text.chars().find(|c| CURRENCIES.contains(c));
-        if sign.is_some_and(|sign| *self.table.currency.get_or_init(|| sign) != sign) {
-            let cause = "is in another currency than a price above it";
-            return Err(self.refuse(column, cause, "write all prices in one"));
-        }
-        self.number(column, text.trim_matches(CURRENCIES).trim())
-    }
-
     /// A whole number.
     pub(crate) fn count(self, column: Column) -> Result<u64, Error> {
-        match self.number(column, self.text(column))? {
-            value if value.fract() == 0.0 && value <= MOST_COUNT => Ok(value as u64),
+        match self.quantity(column)? {
+            _ if !split(self.text(column)).1.is_empty() => {
+                Err(self.refuse(column, "is not a plain number", "write the number alone"))
+            }
+            (value, _) if value.fract() == 0.0 && value <= MOST_COUNT => Ok(value as u64),
             _ => Err(self.refuse(column, "is not a count", "write a whole number such as `4`")),
         }
     }
@@ -78,10 +72,11 @@ impl<'table> Row<'table> {
     fn amount<T>(
         self,
         column: Column,
+        text: &'table str,
         parse: fn(&str) -> Result<T, AmountError>,
         hint: &str,
     ) -> Result<T, Error> {
-        let (value, unit) = self.quantity(column)?;
+        let (value, unit) = self.quantity_in(column, text)?;
         // Rounding keeps a tiny exponent from becoming hundreds of digits.
         let value = if value < 1.0 { (value * 1e15).round() / 1e15 } else { value };
         parse(&format!("{value}{unit}")).map_err(|error| {
@@ -97,7 +92,12 @@ impl<'table> Row<'table> {
 
     /// A size. The cell or the column's title gives the unit.
     pub(crate) fn size(self, column: Column) -> Result<Bytes, Error> {
-        self.amount(column, amount::size, "GiB")
+        self.size_in(column, self.text(column))
+    }
+
+    /// As [`Row::size`], for `text` that is a part of the cell.
+    pub(crate) fn size_in(self, column: Column, text: &'table str) -> Result<Bytes, Error> {
+        self.amount(column, text, amount::size, "GiB")
     }
 
     /// A length of time. The cell or the column's title gives the unit, or it is `[D-]HH:MM:SS`.
@@ -109,18 +109,21 @@ impl<'table> Row<'table> {
             Some(_) => {
                 Err(self.refuse(column, "could be hours or minutes", "write it as HH:MM:SS"))
             }
-            None => self.amount(column, amount::time, "s"),
+            None => self.amount(column, text, amount::time, "s"),
         }
     }
 
     /// An amount of CPU: `2`, `2 cores` or `200%`.
     pub(crate) fn cores(self, column: Column) -> Result<Cores, Error> {
         let (value, unit) = self.quantity(column)?;
-        let is_cores =
-            ["", "cpu", "cpus", "vcpu", "vcpus"].iter().any(|u| u.eq_ignore_ascii_case(unit));
+        // Price lists have `2 vCPU(s)`, and `2 vCPUs for a 4h 48m burst`.
+        let word = unit.split(" for ").next().unwrap_or(unit).trim_end_matches("(s)");
+        let is_cores = ["", "core", "cpu", "cpus", "vcpu", "vcpus"]
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(word));
         match Cores::new(value).filter(|_| is_cores) {
             Some(cores) => Ok(cores),
-            None => self.amount(column, amount::cores, "cores"),
+            None => self.amount(column, self.text(column), amount::cores, "cores"),
         }
     }
 

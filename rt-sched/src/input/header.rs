@@ -1,9 +1,13 @@
 //! Finding a table's header and separator, and what a column's title says.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use super::names::{DISK, MEMORY};
+use super::records::Records;
 
 /// How many rows may stand above the header.
 const MOST_ABOVE: usize = 50;
+/// The header is looked for in so many bytes.
+const OPENING: usize = 1 << 20;
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 /// Words that give a column's unit when they end its title, as in `memory_gib` or `hours`.
 const UNITS: [&str; 21] = [
@@ -31,7 +35,7 @@ impl Title {
             let (name, word) = text.rsplit_once([' ', '_', '-']).unwrap_or((text, text));
             UNITS.contains(&word.to_lowercase().as_str()).then_some((name, word))
         };
-        let (name, unit) = in_brackets.or_else(in_words).unzip();
+        let (name, unit) = in_brackets.or_else(|| size_and_unit(text)).or_else(in_words).unzip();
         let name = name.unwrap_or(text).trim();
         Self {
             text: text.to_owned(),
@@ -46,43 +50,46 @@ impl Title {
     }
 }
 
+/// The two parts of a title such as `MemoryGiB`, `memoryInMB` or `RAM / GB`.
+fn size_and_unit(text: &str) -> Option<(&str, &str)> {
+    MEMORY.iter().chain(DISK).find_map(|name| {
+        let (start, rest) = text.split_at_checked(name.len())?;
+        let is_gap = |c: char| !c.is_alphanumeric();
+        let rest = rest.trim_start_matches(is_gap);
+        let unit = ["in", "In", "IN"].iter().find_map(|it| rest.strip_prefix(it)).unwrap_or(rest);
+        let unit = unit.trim_start_matches(is_gap);
+        let is_size = unit.ends_with(['b', 'B']) && UNITS.contains(&&*unit.to_lowercase());
+        (is_size && start.eq_ignore_ascii_case(name)).then_some((start, unit))
+    })
+}
+
 /// What is left of a name without case, spaces and punctuation.
-fn key(name: &str) -> String {
+pub(crate) fn key(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The rows of `text` that hold something, each with its line.
-pub(super) fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringRecord)> {
-    let mut builder = ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).trim(Trim::All).delimiter(separator);
-    // A flexible reader of text in memory has no way to fail.
-    let records = builder.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
-    let (mut seen, mut line) = (0, 1);
-    let numbered = records.map(move |record| {
-        // A record's position lies before the empty lines that precede it.
-        let at = record.position().map_or(seen, |position| position.byte() as usize);
-        let bytes = text.as_bytes();
-        let start = at + bytes[at..].iter().take_while(|b| matches!(b, b'\n' | b'\r')).count();
-        line += bytes[seen..start].iter().filter(|byte| **byte == b'\n').count();
-        seen = start;
-        (line, record)
-    });
-    numbered.filter(|(_, record)| {
-        record.iter().any(|cell| !cell.is_empty()) && !record[0].starts_with("```")
-    })
+/// Whether `line` has several cells, of which one is a title with one of these `names`.
+pub(crate) fn has_title(line: &str, names: &[&str]) -> bool {
+    let mut titles = line.split(SEPARATORS).map(|cell| Title::new(cell.trim_matches([' ', '"'])));
+    line.contains(SEPARATORS) && titles.any(|title| names.iter().any(|name| title.is(name)))
 }
 
 /// The separator and the line of the header.
 ///
 /// The header is the first row with the most of the `known` names, and then the most words.
 pub(super) fn find(text: &str, known: &[&str]) -> Option<(u8, usize)> {
+    let opening = &text[..text.floor_char_boundary(OPENING)];
+    let known = Vec::from_iter(known.iter().map(|name| key(name)));
     let mut best = None;
-    for separator in *b",;\t" {
-        for (line, record) in records(text, separator).take(MOST_ABOVE + 1) {
-            let cells = || record.iter().filter(|cell| !cell.is_empty());
-            let is_known = |title: &Title| known.iter().any(|name| title.is(name));
+    for separator in SEPARATORS.map(|it| it as u8) {
+        let mut records = Records::new(opening, separator);
+        for _ in 0..=MOST_ABOVE {
+            // What is an error by this separator may be none by the right one.
+            let Ok(Some(line)) = records.advance() else { break };
+            let cells = || records.cells().filter(|cell| !cell.is_empty());
+            let is_known = |title: &Title| title.keys.iter().any(|key| known.contains(key));
             // A cell that still holds a separator has been split by the wrong one.
-            let whole = cells().filter(|cell| !cell.contains([',', ';', '\t']));
+            let whole = cells().filter(|cell| !cell.contains(SEPARATORS));
             let names = whole.map(Title::new).filter(is_known).count();
             let has_numbers = cells().any(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
             let score = (names, !has_numbers, cells().count());

@@ -6,10 +6,14 @@
 mod cell;
 mod error;
 mod file;
+mod foreign;
 mod header;
+mod limit;
 pub(crate) mod names;
 mod number;
 mod pieces;
+mod price;
+mod records;
 mod runs;
 mod table;
 #[cfg(test)]
@@ -18,8 +22,12 @@ mod usage;
 
 pub(crate) use cell::clock;
 pub use error::Error;
-pub(crate) use file::{for_each_file, read_text, why_useless};
+pub(crate) use file::{for_each_file, read_text};
+pub(crate) use foreign::why_useless;
+pub(crate) use header::{has_title, key};
+pub(crate) use limit::{Limit, check_memory, out_of_memory};
 pub(crate) use pieces::Pieces;
+pub(crate) use price::{Each, PriceColumn};
 pub(crate) use rt_core::text::quoted;
 pub(crate) use runs::find_runs;
 pub(crate) use table::{Column, Row, Table};

@@ -49,14 +49,14 @@ pub(super) fn could_be_thousands(number: &str, mark: char) -> bool {
     })
 }
 
-/// Whether the cell `text` shows beyond doubt that a comma marks decimals.
-pub(super) fn has_decimal_comma(text: &str) -> bool {
-    if !text.contains(',') {
+/// Whether the cell `text` shows beyond doubt that `mark` marks decimals.
+pub(super) fn has_decimals(text: &str, mark: char) -> bool {
+    if !text.contains(mark) {
         return false;
     }
     let (number, _) = split(text.trim_start_matches(CURRENCIES).trim_start());
-    ungrouped(number).is_some_and(|plain| plain.contains(','))
-        && !number.ends_with(',')
-        && !could_be_thousands(number, ',')
+    ungrouped(number).is_some_and(|plain| plain.contains(mark))
+        && !number.ends_with(mark)
+        && !could_be_thousands(number, mark)
         && value(number).is_some()
 }

@@ -27,7 +27,7 @@ pub(crate) fn find_runs(path: &Path) -> Result<Vec<Result<PathBuf, Error>>, Erro
         match below(&dir) {
             Ok(_) if depth == DEEPEST => {}
             Ok(folders) => pending.extend(folders.into_iter().rev().map(|it| (it, depth + 1))),
-            Err(error) => runs.push(Err(super::file::unreadable(dir.display(), &error))),
+            Err(error) => runs.push(Err(super::file::unreadable(error).in_file(dir.display()))),
         }
     }
     Ok(runs)

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Error, for_each_file, quoted};
+use super::{Error, for_each_file, out_of_memory, quoted, why_useless};
 
 /// What one job or virtual machine used, as shares of its own size. A share may be above 1.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,9 @@ impl Usage {
     pub(crate) fn parse(name: &str, text: &str) -> Result<Self, Error> {
         const REMEDY: &str = "give each line a percentage of CPU, then perhaps a space and one of \
             memory, as in `12.5 40`";
+        if let Some(cause) = why_useless(text) {
+            return Err(Error::new(cause, REMEDY));
+        }
         let mut usage = Self { name: name.to_owned(), cpu: Vec::new(), memory: Vec::new() };
         for (index, line) in text.lines().enumerate() {
             let refuse = |cause: String| Error::new(cause, REMEDY).at_line(index + 1);
@@ -33,8 +36,12 @@ impl Usage {
             };
             let mut words = line.split_whitespace();
             let Some(cpu) = words.next().filter(|word| !word.starts_with('#')) else { continue };
-            usage.cpu.push(share(cpu)?);
-            usage.memory.extend(words.next().map(share).transpose()?);
+            for (samples, word) in [(&mut usage.cpu, Some(cpu)), (&mut usage.memory, words.next())]
+            {
+                let Some(word) = word else { continue };
+                samples.try_reserve(1).map_err(out_of_memory)?;
+                samples.push(share(word)?);
+            }
             if words.next().is_some() {
                 return Err(refuse("this line has more than two values".to_owned()));
             }

@@ -1,55 +1,71 @@
-//! Jobs in a table: our own columns, or those of `sacct` after a spreadsheet has saved them.
+//! Jobs in a table with our own columns.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use rt_core::Bytes;
 
+use super::dates::{Dates, Reading};
+use super::slurm::is_unknown;
 use super::tally::{Entry, Row, Tally};
-use super::{slurm, values};
 use crate::input::names::{CORES, MEMORY};
-use crate::input::{self, Column, Error, Table, quoted};
+use crate::input::{self, Column, Each, Error, PriceColumn, Table, has_title, key, quoted};
 use crate::model::{Job, Resources, Span, Start, Time};
 
-const SUBMIT: &[&str] = &["submit", "submit time", "submitted", "arrival", "arrival time"];
+const SUBMIT: &[&str] = &[
+    "submit",
+    "submit time",
+    "submitted",
+    "arrival",
+    "arrival time",
+    "submission",
+    "submission time",
+];
 const RUNTIME: &[&str] = &["runtime", "duration", "elapsed", "run"];
+const START: &[&str] = &["start", "start time", "started", "begin"];
+const END: &[&str] = &["end", "end time", "ended", "finish", "finish time", "finished"];
 
 pub(super) fn is_header(line: &str) -> bool {
-    let line = line.to_lowercase();
-    let mut cells = line.split([',', ';', '\t']).map(|cell| cell.trim_matches([' ', '"']));
-    let names = || [SUBMIT, RUNTIME, CORES].concat().into_iter();
-    line.contains([',', ';', '\t']) && cells.any(|cell| names().any(|name| cell.starts_with(name)))
+    has_title(line, &[SUBMIT, RUNTIME, CORES].concat())
 }
 
-pub(super) fn read(path: &Path, text: &str, tally: &mut Tally) -> Result<(), Error> {
-    let known = [&["submit", "runtime", "cores"], SUBMIT, RUNTIME, CORES, slurm::NAMES[0]].concat();
-    let table = Table::parse(path.display(), text, &known)?;
-    let of_slurm = slurm::NAMES.map(|names| table.column(names).ok().flatten());
-    let has_own = table.column(&["runtime", "duration"])?.is_some();
-    if !has_own && slurm::lack(of_slurm.map(|column| column.is_some())).is_none() {
-        let mut seen = slurm::Seen::default();
-        return table.rows().try_for_each(|row| {
-            let texts = of_slurm.map(|column| column.map_or("", |column| row.text(column)));
-            tally.add(Some(row.line()), slurm::row(texts, &mut seen))
-        });
-    }
-    let mut reader = Reader::new(&table)?;
-    table
-        .rows()
-        .try_for_each(|row| tally.add(Some(row.line()), reader.entry(row).map(Row::Job)))?;
+/// Whether `line` has a title that `sacct` never writes.
+pub(super) fn has_own_title(line: &str) -> bool {
+    has_title(line, &["runtime", "duration", "cores"])
+}
+
+pub(super) fn read(
+    path: &Path,
+    text: String,
+    dates: Dates,
+    tally: &mut Tally,
+) -> Result<(), Error> {
+    let known = [&["submit", "runtime", "cores"], SUBMIT, RUNTIME, CORES].concat();
+    let table = Table::parse(path.display(), &text, &known)?;
+    drop(text);
+    let mut reader = Reader::new(&table, dates)?;
+    table.rows().try_for_each(|row| tally.add(Some(row.line()), reader.row(row)))?;
     tally.ignored = table.ignored(&reader.columns());
+    tally.time_notes = reader.dates.notes();
     tally.images = reader.sizes;
     Ok(())
 }
 
+/// The columns that say how long a job ran.
+#[derive(Clone, Copy)]
+enum Length {
+    Runtime(Column),
+    Between(Column, Column),
+}
+
 struct Reader<'table> {
     submit: Column,
-    runtime: Column,
+    length: Length,
     cores: Column,
     nodes: Option<Column>,
     estimate: Option<Column>,
     memory: Option<Column>,
-    price: Option<Column>,
+    price: Option<PriceColumn>,
     deadline: Option<Column>,
     reserved: Option<Column>,
     latest: Option<Column>,
@@ -61,20 +77,35 @@ struct Reader<'table> {
     image: Option<(Column, Column)>,
     images: HashMap<&'table str, u32>,
     sizes: Vec<Bytes>,
+    dates: Dates,
     /// Whether the instants are dates, once one has been read.
     has_dates: Option<bool>,
 }
 
 impl<'table> Reader<'table> {
-    fn new(table: &Table) -> Result<Self, Error> {
+    fn new(table: &Table, mut dates: Dates) -> Result<Self, Error> {
+        let submit = table.require(SUBMIT)?;
+        let length = match table.column(RUNTIME)? {
+            Some(runtime) => Length::Runtime(runtime),
+            None => match table.column(START)?.zip(table.column(END)?) {
+                Some((start, end)) => Length::Between(start, end),
+                None => {
+                    return Err(table.error(
+                        "there is no column `runtime`",
+                        "add it, or the columns `start` and `end`",
+                    ));
+                }
+            },
+        };
+        dates.learn_order(table.rows().flat_map(|row| table.columns().map(move |it| row.text(it))));
         Ok(Self {
-            submit: table.require(SUBMIT)?,
-            runtime: table.require(RUNTIME)?,
+            submit,
+            length,
             cores: table.require(CORES)?,
             nodes: table.column(&["nodes", "hosts"])?,
             estimate: table.column(&["estimate", "time limit", "requested time"])?,
             memory: table.column(MEMORY)?,
-            price: table.column(&["price"])?,
+            price: table.prices(|title| key(title).contains("price"))?,
             deadline: table.column(&["deadline"])?,
             reserved: table.column(&["reserved start"])?,
             latest: table.column(&["latest start"])?,
@@ -88,25 +119,35 @@ impl<'table> Reader<'table> {
             },
             images: HashMap::new(),
             sizes: Vec::new(),
+            dates,
             has_dates: None,
         })
     }
 
     fn columns(&self) -> Vec<Option<Column>> {
-        let required = [self.submit, self.runtime, self.cores].map(Some);
+        let (first, last) = match self.length {
+            Length::Runtime(runtime) => (runtime, runtime),
+            Length::Between(start, end) => (start, end),
+        };
+        let required = [self.submit, first, last, self.cores].map(Some);
+        let (price, units) = (self.price.map(|it| it.column), self.price.and_then(|it| it.units));
         let needs = [self.nodes, self.estimate, self.memory, self.profile];
         let times = [self.deadline, self.reserved, self.latest];
-        let terms = [self.price, self.immediate, self.preemptable, self.urgent];
+        let terms = [price, units, self.immediate, self.preemptable, self.urgent];
         let (image, size) = self.image.unzip();
         [&required[..], &needs, &times, &terms, &[image, size]].concat()
     }
 
     /// A date, or a time from any origin that the whole table shares.
-    fn instant(&mut self, row: input::Row, column: Column) -> Result<Time, Error> {
-        let (text, date) = (row.text(column), values::date(row.text(column)));
+    fn instant(&mut self, row: input::Row, column: Column) -> Result<Reading, Error> {
+        let text = row.text(column);
+        let from_origin = || row.time(column).map(|it| Reading::exactly(Time::at(it.into())));
+        if let Some(Ok(time)) = (self.has_dates == Some(false)).then(from_origin) {
+            return Ok(time);
+        }
+        let date = self.dates.read(text)?;
         let remedy = "write every instant as in 2026-03-02 09:00:00, or every one as in 90min";
-        let instant = match date.map_or_else(|| row.time(column).map(|it| Time::at(it.into())), Ok)
-        {
+        let instant = match date.map_or_else(from_origin, Ok) {
             Err(_) if !text.is_empty() => {
                 let remedy = format!(
                     "{remedy}; bare numbers need a unit in the title, which is `(d)` for a spreadsheet's dates"
@@ -121,10 +162,35 @@ impl<'table> Reader<'table> {
         Ok(instant)
     }
 
-    fn entry(&mut self, row: input::Row<'table>) -> Result<Entry, Error> {
-        let submit = self.instant(row, self.submit)?;
+    fn row(&mut self, row: input::Row<'table>) -> Result<Row, Error> {
+        let submitted = Some(self.instant(row, self.submit)?);
+        let (start, end, runtime) = match self.length {
+            Length::Runtime(column) => (None, None, Some(row.time(column)?.into())),
+            Length::Between(start, _) if is_unknown(row.text(start)) => {
+                return Ok(Row::Skip("never started"));
+            }
+            Length::Between(_, end) if is_unknown(row.text(end)) => {
+                return Ok(Row::Skip("still running"));
+            }
+            Length::Between(start, end) => {
+                (Some(self.instant(row, start)?), Some(self.instant(row, end)?), None)
+            }
+        };
+        let [submit, _, start, end] = self.dates.settle([submitted, None, start, end], runtime);
+        if ![submit, start, end].iter().flatten().is_sorted() {
+            let cause = "this job ends before it starts, or starts before it is submitted";
+            return Err(row.error(cause, "mend or remove the row"));
+        }
+        let (submit, between) = (submit.unwrap_or_default(), start.zip(end).map(|it| it.1 - it.0));
+        let entry = self.entry(row, submit, runtime.or(between).unwrap_or_default())?;
+        Ok(Row::Job(Entry { wait: start.map(|start| start - submit), ..entry }))
+    }
+
+    fn entry(&mut self, row: input::Row<'table>, submit: Time, work: Span) -> Result<Entry, Error> {
         let (deadline, reserved, latest) = (self.deadline, self.reserved, self.latest);
-        let mut instant = |column| row.optional(column, |row, column| self.instant(row, column));
+        let mut instant = |column| {
+            row.optional(column, |row, column| self.instant(row, column).map(Reading::earliest))
+        };
         let (deadline, reserved, latest) =
             (instant(deadline)?, instant(reserved)?, instant(latest)?);
         let is_immediate = row.optional(self.immediate, input::Row::flag)?.unwrap_or(false);
@@ -147,17 +213,33 @@ impl<'table> Reader<'table> {
         let plain = Job::new(submit, Span::ZERO, Resources::ZERO);
         let mut terms = plain.terms().clone();
         (terms.start, terms.deadline, terms.image) = (start, deadline, self.image(row)?);
-        terms.price = row.optional(self.price, input::Row::money)?.unwrap_or(0.0);
+        let (cores, nodes) =
+            (row.cores(self.cores)?.get(), row.optional(self.nodes, input::Row::count)?);
+        if let Some(prices) = self.price.filter(|it| !row.text(it.column).is_empty()) {
+            let price = prices.read(row)?;
+            let parts = match price.each {
+                Some(Each::Core) => cores,
+                Some(Each::Node) => nodes.ok_or_else(|| {
+                    row.error(
+                        "the price is for a node, and this job states no nodes",
+                        "give them in a column `nodes`",
+                    )
+                })? as f64,
+                None => 1.0,
+            };
+            terms.price =
+                price.amount * parts * price.hours.map_or(1.0, |hours| work.as_hours() / hours);
+        }
         terms.preemptable = row.optional(self.preemptable, input::Row::flag)?.unwrap_or(true);
         terms.is_urgent = row.optional(self.urgent, input::Row::flag)?.unwrap_or(false);
         terms.kind = row.optional(self.profile, profile)?.unwrap_or(0);
         Ok(Entry {
             submit,
-            work: row.time(self.runtime)?.into(),
+            work,
             estimate: row.optional(self.estimate, input::Row::time)?.map(Span::from),
-            cores: row.cores(self.cores)?.get(),
+            cores,
             memory: row.optional(self.memory, input::Row::size)?.map_or(0, Bytes::get),
-            nodes: row.optional(self.nodes, input::Row::count)?,
+            nodes,
             terms: (terms != *plain.terms()).then(|| Box::new(terms)),
             ..Entry::default()
         })

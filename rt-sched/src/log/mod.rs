@@ -1,18 +1,20 @@
 //! Logs of jobs that really ran: [`read`] makes a [`Log`] of any format that it knows.
 
 mod csv;
+mod dates;
 mod file;
 mod folders;
+mod sacct;
 mod slurm;
 mod swf;
 mod tally;
 #[cfg(test)]
 mod tests;
-mod values;
 
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use rt_core::Bytes;
 use rt_core::text::counted;
 use serde::Serialize;
@@ -20,6 +22,9 @@ use serde::Serialize;
 use self::tally::Tally;
 use crate::input::{Error, quoted};
 use crate::model::{Job, Span, Time};
+
+/// Finds the zone of a log's local times. It is called only for a format that has such.
+type FindZone = fn() -> Result<TimeZone, Error>;
 
 /// The jobs of a log, and what else it tells.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,6 +36,8 @@ pub struct Log {
     skipped: Vec<Skipped>,
     /// The columns of a table that mean nothing here.
     ignored: Vec<String>,
+    /// What a change of the clocks has meant for it.
+    time_notes: Vec<String>,
     cores: Option<u64>,
     mean_wait: Option<Span>,
     /// The jobs with no time limit, whose estimate is their run time.
@@ -95,7 +102,7 @@ impl Log {
         self.jobs.iter().any(|job| job.terms().price > 0.0)
     }
 
-    /// The rows and the columns that were left out, in sentences.
+    /// The rows and the columns that were left out, and the times that may be off, in sentences.
     pub(crate) fn omissions(&self) -> Vec<String> {
         let skipped =
             self.skipped.iter().map(|Skipped { reason, rows, first_line }| match first_line {
@@ -107,6 +114,7 @@ impl Log {
         let names = Vec::from_iter(self.ignored.iter().map(|name| quoted(name))).join(", ");
         skipped
             .chain((!names.is_empty()).then(|| format!("Columns that are not used: {names}.")))
+            .chain(self.time_notes.iter().cloned())
             .collect()
     }
 
@@ -129,13 +137,13 @@ impl Log {
 
 /// Reads the log at `path`, which may be compressed, and tells its format from its first lines.
 ///
-/// It may be in the Standard Workload Format, the output of `sacct --parsable2`, Slurm's job
-/// completion file or CSV, or a folder with qoe's run folders in it.
+/// It may be in the Standard Workload Format, the output of `sacct`, Slurm's job completion file or
+/// CSV, or a folder with qoe's run folders in it. Local times are in the zone of `TZ`, or of this machine.
 ///
 /// # Errors
 /// At the first bad row, and if no row is a job.
 pub fn read(path: &Path) -> Result<Log, Error> {
-    read_into(path, Tally::new(false))
+    read_into(path, dates::local_zone, Tally::new(false))
 }
 
 /// As [`read`], but a bad row is counted among the skipped ones.
@@ -143,10 +151,14 @@ pub fn read(path: &Path) -> Result<Log, Error> {
 /// # Errors
 /// If the file cannot be read, or no row is a job.
 pub fn read_skipping_bad_rows(path: &Path) -> Result<Log, Error> {
-    read_into(path, Tally::new(true))
+    read_into(path, dates::local_zone, Tally::new(true))
 }
 
-fn read_into(path: &Path, mut tally: Tally) -> Result<Log, Error> {
-    let read = if path.is_dir() { folders::read } else { file::read };
-    read(path, &mut tally).and_then(|()| tally.finish()).map_err(|it| it.in_file(path.display()))
+fn read_into(path: &Path, zone: FindZone, mut tally: Tally) -> Result<Log, Error> {
+    let read = if path.is_dir() {
+        folders::read(path, &mut tally)
+    } else {
+        file::read(path, zone, &mut tally)
+    };
+    read.and_then(|()| tally.finish()).map_err(|it| it.in_file(path.display()))
 }

@@ -1,21 +1,21 @@
-//! Slurm's two logs: the output of `sacct`, and the file of `jobcomp/filetxt`.
+//! What the fields of a job mean in Slurm's logs, and the file of `jobcomp/filetxt`.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use super::dates::{Dates, Reading};
 use super::tally::{Entry, Row};
-use super::values::{instant, scaled};
-use crate::input::{Error, clock, quoted};
+use crate::input::{Error, clock, out_of_memory, quoted};
 use crate::model::Span;
 
-const COMMAND: &str = "run `sacct --allusers --allocations --duplicates --parsable2 --starttime DATE \
+pub(super) const COMMAND: &str = "run `sacct --allusers --allocations --duplicates --parsable2 --starttime DATE \
     --format JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NNodes,AllocCPUS,ReqMem`";
 /// Slurm gives this limit to a job that had none, when it backfills it.
 const NO_LIMIT: Span = Span::secs(365 * 86_400);
 const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Clone, Copy)]
-enum Field {
+pub(super) enum Field {
     Id,
     State,
     Submit,
@@ -63,27 +63,22 @@ const KEYS: [(&str, Field); 10] = [
     ("NodeCnt", Field::Nodes),
 ];
 
-const FREE_TEXTS: [&str; 8] = [
-    "JobName",
-    "Comment",
-    "AdminComment",
-    "SystemComment",
-    "Extra",
-    "SubmitLine",
-    "Constraints",
-    "WorkDir",
-];
-
 /// The text of each [`Field`]: empty if it is missing.
 pub(super) type Texts<'a> = [&'a str; NAMES.len()];
 
 /// What the rows so far have told.
-#[derive(Default)]
 pub(super) struct Seen {
+    pub(super) dates: Dates,
     /// The runs, so that dumps of overlapping times can be joined.
     runs: HashSet<u64>,
     /// The jobs that changed their size, and go on in a later row.
     resized: HashSet<String>,
+}
+
+impl Seen {
+    pub(super) fn new(dates: Dates) -> Self {
+        Self { dates, runs: HashSet::new(), resized: HashSet::new() }
+    }
 }
 
 /// What a log with these fields lacks, if anything.
@@ -98,7 +93,7 @@ pub(super) fn lack(has: [bool; NAMES.len()]) -> Option<&'static str> {
     needs.into_iter().find(|(is_met, _)| !is_met).map(|(_, name)| name)
 }
 
-fn is_unknown(text: &str) -> bool {
+pub(super) fn is_unknown(text: &str) -> bool {
     let words = ["", "Unknown", "None", "N/A", "UNLIMITED", "Partition_Limit", "INVALID"];
     words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
@@ -122,6 +117,27 @@ fn value<T>(
     if is_unknown(text) { Ok(None) } else { parse(text).map(Some).ok_or_else(refuse) }
 }
 
+/// A number whose K, M, G, T or P is a power of 1024. A bare one counts in units of `bare`.
+fn scaled(text: &str, bare: f64) -> Option<f64> {
+    let power = "KMGTP".find(text.chars().next_back()?.to_ascii_uppercase());
+    let (number, unit) = match power {
+        Some(power) => (&text[..text.len() - 1], 1024_f64.powi(power as i32 + 1)),
+        None => (text, bare),
+    };
+    number.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0).map(|it| it * unit)
+}
+
+/// A time limit that sacct's table has cut, as in `14-00:00:+`. Limits are whole minutes, so only
+/// zeros are lost.
+pub(super) fn cut_limit(text: &str) -> Option<Span> {
+    let text = text.strip_suffix('+')?;
+    if text == "Partition" {
+        return Some(NO_LIMIT);
+    }
+    let (hours, rest) = text.split_once(':')?;
+    clock(&format!("{hours}:{}:00", rest.get(..2)?))
+}
+
 /// The job in one row of either log.
 pub(super) fn row(texts: Texts, seen: &mut Seen) -> Result<Row, Error> {
     let text = |field| texts[field as usize];
@@ -136,7 +152,12 @@ pub(super) fn row(texts: Texts, seen: &mut Seen) -> Result<Row, Error> {
     if is_in(&["REVOKED"]) {
         return Ok(Row::Skip("ran on another cluster"));
     }
-    let time = |field| value(field, text(field), instant);
+    let mut time = |field| match text(field).parse() {
+        // As with `SLURM_TIME_FORMAT=%s`.
+        Ok(seconds) => Ok(Some(Reading::since_1970(seconds))),
+        Err(_) if is_unknown(text(field)) => Ok(None),
+        Err(_) => seen.dates.read(text(field)).and_then(|it| value(field, text(field), |_| it)),
+    };
     let (submit, start, end) = (time(Field::Submit)?, time(Field::Start)?, time(Field::End)?);
     let says_unknown = |field| !text(field).is_empty() && is_unknown(text(field));
     // The completion file calls a run that was requeued PENDING, and gives its end.
@@ -146,9 +167,16 @@ pub(super) fn row(texts: Texts, seen: &mut Seen) -> Result<Row, Error> {
     if says_unknown(Field::End) || is_in(&["RUNNING", "SUSPENDED"]) {
         return Ok(Row::Skip("still running"));
     }
+    // A bare run time is in seconds, and a bare limit in minutes.
+    let span = |field, unit| {
+        let bare = |text: &str| text.parse().ok().map(|count| Span::secs(count) * unit);
+        value(field, text(field), |it| clock(it).or_else(|| bare(it)).or_else(|| cut_limit(it)))
+    };
+    let (eligible, elapsed) = (time(Field::Eligible)?, span(Field::Elapsed, 1)?);
+    let [submit, eligible, start, end] = seen.dates.settle([submit, eligible, start, end], elapsed);
     let Some(submit) = submit else { return Ok(Row::Skip("no time of submission")) };
     // A job that is held, or waits for another, is not yet the scheduler's to start.
-    let eligible = time(Field::Eligible)?.filter(|&eligible| start.is_none_or(|it| eligible <= it));
+    let eligible = eligible.filter(|&eligible| start.is_none_or(|it| eligible <= it));
     let submit = eligible.map_or(submit, |eligible| eligible.max(submit));
     // What is left of a job after a change of size did not wait.
     let goes_on = seen.resized.remove(text(Field::Id));
@@ -156,12 +184,7 @@ pub(super) fn row(texts: Texts, seen: &mut Seen) -> Result<Row, Error> {
     if is_in(&["RESIZING"]) {
         seen.resized.insert(text(Field::Id).to_owned());
     }
-    // A bare run time is in seconds, and a bare limit in minutes.
-    let span = |field, unit| {
-        let bare = |text: &str| text.parse().ok().map(|count| Span::secs(count) * unit);
-        value(field, text(field), |text| clock(text).or_else(|| bare(text)))
-    };
-    let work = span(Field::Elapsed, 1)?.or(start.zip(end).map(|(start, end)| end - start));
+    let work = elapsed.or(start.zip(end).map(|(start, end)| end - start));
     // A job holds what it was given, which on nodes of its own is more than it asked for.
     let amount = |name: &str, field, own: &str, bare, times: f64| {
         let listed = |list: Field| {
@@ -197,70 +220,9 @@ pub(super) fn row(texts: Texts, seen: &mut Seen) -> Result<Row, Error> {
         terms: None,
     };
     let run = (text(Field::Id), start.unwrap_or(submit), entry.work);
+    seen.runs.try_reserve(1).map_err(out_of_memory)?;
     let is_new = seen.runs.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(run));
     Ok(if is_new { Row::Job(entry) } else { Row::Skip("the same as an earlier row") })
-}
-
-/// The columns of `sacct --parsable2`.
-pub(super) struct Sacct {
-    columns: [Option<usize>; NAMES.len()],
-    width: usize,
-    /// A column that users write, and so may hold a `|`, if no field that counts lies between two such.
-    free_text: Option<usize>,
-    seen: Seen,
-}
-
-impl Sacct {
-    /// The reader for the rows below `line`, or `None` if that is not from `sacct`.
-    pub(super) fn from_header(line: &str) -> Result<Option<Self>, Error> {
-        let titles = Vec::from_iter(line.split('|').map(str::trim));
-        let find = |names: &[&str]| {
-            names.iter().find_map(|name| titles.iter().position(|it| it.eq_ignore_ascii_case(name)))
-        };
-        let columns = NAMES.map(find);
-        let is_aligned = line.split_whitespace().any(|it| it == "JobID") && line.contains("  ");
-        let cause = match lack(columns.map(|column| column.is_some())) {
-            None => {
-                let free = FREE_TEXTS.iter().filter_map(|name| find(&[name]));
-                let (first, last) = (free.clone().min(), free.max());
-                let is_between = |column: &Option<usize>| first < *column && *column < last;
-                let free_text = first.filter(|_| !columns.iter().any(is_between));
-                return Ok(Some(Self {
-                    columns,
-                    width: titles.len(),
-                    free_text,
-                    seen: Seen::default(),
-                }));
-            }
-            Some(_) if is_aligned && titles.len() == 1 => {
-                "this is sacct's table for people, which cuts values short".to_owned()
-            }
-            Some(_) if titles.len() < 3 => return Ok(None),
-            Some(name) if columns.iter().any(Option::is_some) => {
-                format!("there is no field {name}")
-            }
-            Some(_) if titles.iter().any(|it| super::values::date(it).is_some()) => {
-                "no line above this names the fields".to_owned()
-            }
-            Some(_) => return Ok(None),
-        };
-        Err(Error::new(cause, COMMAND))
-    }
-
-    pub(super) fn row(&mut self, line: &str) -> Result<Row, Error> {
-        let cells = Vec::from_iter(line.split('|').map(str::trim));
-        let extra =
-            cells.len().checked_sub(self.width).filter(|&it| it == 0 || self.free_text.is_some());
-        let Some(extra) = extra else {
-            let cause =
-                format!("the line has {} fields, and the header {}", cells.len(), self.width);
-            let remedy = if cells.len() > self.width { COMMAND } else { "mend or remove the line" };
-            return Err(Error::new(cause, remedy));
-        };
-        let cell =
-            |column| cells[if Some(column) > self.free_text { column + extra } else { column }];
-        row(self.columns.map(|column| column.map_or("", cell)), &mut self.seen)
-    }
 }
 
 pub(super) fn is_completion(line: &str) -> bool {

@@ -3,10 +3,14 @@
 use rt_core::Bytes;
 
 use super::{Log, Skipped};
-use crate::input::Error;
+use crate::input::{Error, check_memory, out_of_memory};
 use crate::model::{Job, Resources, Span, Start, Time};
 
-const MOST_JOBS: usize = 50_000_000;
+pub(super) const MOST_JOBS: usize = 50_000_000;
+/// The most rows that may follow each other without a job among them.
+const MOST_SKIPPED: usize = 5_000_000;
+/// About what a replay needs for a job, beside the job itself.
+const REPLAY_BYTES: usize = 100;
 const MOST_CORES: f64 = 100e6;
 /// The year 5000 or so.
 const LATEST: Time = Time::secs(100_000_000_000);
@@ -69,6 +73,9 @@ pub(super) struct Tally {
     pub(super) cores: Option<u64>,
     pub(super) images: Vec<Bytes>,
     pub(super) ignored: Vec<String>,
+    pub(super) time_notes: Vec<String>,
+    /// The jobs that there were when a row was last skipped, and the rows since the last of them.
+    barren: (usize, usize),
     /// Seconds, and of how many jobs.
     waited: (f64, usize),
 }
@@ -76,6 +83,15 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn new(forgives: bool) -> Self {
         Self { forgives, ..Self::default() }
+    }
+
+    pub(super) fn jobs(&self) -> usize {
+        self.log.jobs.len()
+    }
+
+    /// The jobs, and the rows that were skipped.
+    pub(super) fn rows(&self) -> usize {
+        self.jobs() + self.log.skipped.iter().map(|it| it.rows).sum::<usize>()
     }
 
     pub(super) fn add(
@@ -90,25 +106,46 @@ impl Tally {
         match row {
             Ok(Row::Job(entry)) if entry.work == Span::ZERO => self.skip(line, "no run time"),
             Ok(Row::Job(entry)) if entry.cores <= 0.0 => self.skip(line, "no processors"),
-            Ok(Row::Job(entry)) => return self.keep(entry),
+            Ok(Row::Job(entry)) => self.keep(entry),
             Ok(Row::Skip(reason)) => self.skip(line, reason),
             Err(_) if self.forgives => self.skip(line, "cannot be read"),
-            Err(error) => return Err(line.into_iter().fold(error, Error::at_line)),
+            Err(error) => Err(line.into_iter().fold(error, Error::at_line)),
+        }
+    }
+
+    fn skip(&mut self, line: Option<usize>, reason: &'static str) -> Result<(), Error> {
+        match self.log.skipped.iter_mut().find(|skipped| skipped.reason == reason) {
+            Some(skipped) => skipped.rows += 1,
+            None => self.log.skipped.push(Skipped { reason, rows: 1, first_line: line }),
+        }
+        let (jobs, rows) = self.barren;
+        self.barren = (self.jobs(), if jobs == self.jobs() { rows + 1 } else { 1 });
+        if self.barren.1 > MOST_SKIPPED {
+            let cause = format!(
+                "{MOST_SKIPPED} rows on end are no jobs, and the last is skipped for: {reason}"
+            );
+            let error = Error::new(cause, "check the order of the fields, or remove those rows");
+            return Err(line.into_iter().fold(error, Error::at_line));
         }
         Ok(())
     }
 
-    fn skip(&mut self, first_line: Option<usize>, reason: &'static str) {
-        match self.log.skipped.iter_mut().find(|skipped| skipped.reason == reason) {
-            Some(skipped) => skipped.rows += 1,
-            None => self.log.skipped.push(Skipped { reason, rows: 1, first_line }),
+    /// Makes room for more jobs, if there is memory to replay them too.
+    #[cold]
+    fn grow(&mut self) -> Result<(), Error> {
+        let jobs = &mut self.log.jobs;
+        if jobs.len() >= MOST_JOBS {
+            let cause = format!("it holds more than {MOST_JOBS} jobs");
+            return Err(Error::new(cause, "give a part of it"));
         }
+        let more = if jobs.len() < 1 << 20 { jobs.len().max(64) } else { jobs.len() / 4 };
+        jobs.try_reserve_exact(more.min(MOST_JOBS - jobs.len())).map_err(out_of_memory)?;
+        if jobs.len() >= 1 << 18 { check_memory(jobs.capacity() * REPLAY_BYTES) } else { Ok(()) }
     }
 
     fn keep(&mut self, entry: Entry) -> Result<(), Error> {
-        if self.log.jobs.len() == MOST_JOBS {
-            let cause = format!("it holds more than {MOST_JOBS} jobs");
-            return Err(Error::new(cause, "give a part of it"));
+        if self.log.jobs.len() == self.log.jobs.capacity() {
+            self.grow()?;
         }
         if let Some(wait) = entry.wait {
             self.waited = (self.waited.0 + wait.as_secs(), self.waited.1 + 1);
@@ -123,7 +160,8 @@ impl Tally {
     }
 
     pub(super) fn finish(self) -> Result<Log, Error> {
-        let Self { mut log, cores, images, ignored, waited: (waited, count), .. } = self;
+        let Self { mut log, cores, images, ignored, time_notes, waited: (waited, count), .. } =
+            self;
         let Some(first) = log.jobs.iter().map(|job| job.submit).min() else {
             let reasons = log.skipped.iter().map(|it| format!("; {}: {}", it.reason, it.rows));
             let cause = format!("it holds no job that ran{}", String::from_iter(reasons));
@@ -142,6 +180,6 @@ impl Tally {
         }
         let mean_wait =
             (count == log.jobs.len()).then(|| Span::from_secs_f64(waited / count as f64));
-        Ok(Log { cores, images, ignored, mean_wait, ..log })
+        Ok(Log { cores, images, ignored, time_notes, mean_wait, ..log })
     }
 }

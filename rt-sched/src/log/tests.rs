@@ -11,9 +11,13 @@ const SACCT: &str = include_str!("samples/sacct.txt");
 const SWF_ROW: &str = "1 50 5 60 2 57.25 -1 4 600 1024 1 1 1 -1 -1 -1 -1 -1\n";
 
 fn parse(text: impl AsRef<[u8]>) -> Result<Log, Error> {
+    parse_in(|| Ok(TimeZone::UTC), text)
+}
+
+fn parse_in(zone: FindZone, text: impl AsRef<[u8]>) -> Result<Log, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, text).unwrap();
-    read(file.path())
+    read_into(file.path(), zone, Tally::new(false))
 }
 
 /// Submission, work and estimate in seconds, tasks, cores and MiB, in order.

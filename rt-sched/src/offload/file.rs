@@ -7,7 +7,7 @@ use std::time::Duration;
 use rt_core::Bytes;
 
 use super::{MOST_STAGES, Program, Stage};
-use crate::input::{Error, Row, Table, quoted};
+use crate::input::{Error, Limit, Row, Table, quoted};
 
 const STAGE: [&str; 4] = ["stage", "name", "step", "method"];
 const LOCAL: [&str; 2] = ["local", "local time"];
@@ -50,7 +50,12 @@ impl Listed {
             Some(time.saturating_add(round_trip / 2))
         };
         let firsts = COLUMNS.iter().map(|names| names[0]);
-        let table = Table::read(path, &Vec::from_iter(firsts.chain(COLUMNS.concat())))?;
+        let known = Vec::from_iter(firsts.chain(COLUMNS.concat()));
+        let table = Table::read(path, &known, Limit::SMALL)?;
+        if table.rows().len() > MOST_STAGES {
+            let cause = format!("it has more than {MOST_STAGES} stages");
+            return Err(table.error(cause, "join the small ones with their callers"));
+        }
         let (name, local) = (table.require(&STAGE)?, table.require(&LOCAL)?);
         let (remote, caller) = (table.require(&REMOTE)?, table.column(&CALLER)?);
         let (input, output) = (table.column(&INPUT)?, table.column(&OUTPUT)?);
@@ -58,7 +63,7 @@ impl Listed {
         let read = [Some(name), Some(local), Some(remote), caller, input, output, cores, pinned];
         let ignored = table.ignored(&[&read[..], &[table.column(&NOTES)?]].concat());
 
-        let rows = Vec::from_iter(table.rows().take(MOST_STAGES + 1));
+        let rows = Vec::from_iter(table.rows());
         let mut index_of = HashMap::new();
         for (index, row) in rows.iter().enumerate() {
             if row.text(name).is_empty() {

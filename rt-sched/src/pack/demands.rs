@@ -9,7 +9,7 @@ use rt_policy::share::headroom::Spread;
 use super::Problem;
 use crate::colocate::Tracks;
 use crate::input::names::{CORES, DISK, GPUS, MEMORY, NETWORK};
-use crate::input::{Column, Error, Row, Table, quoted, read_text};
+use crate::input::{Column, Error, Limit, Row, Table, quoted, read_text};
 use crate::model::millionths;
 
 const NAME: [&str; 8] = ["name", "job", "job name", "id", "job id", "item", "task", "vm"];
@@ -19,8 +19,8 @@ const MACHINE: [&str; 2] = ["machine", "capacity"];
 /// The resources that are counted unasked, each with all its names.
 const RESOURCES: [&[&str]; 5] = [CORES, MEMORY, DISK, GPUS, NETWORK];
 
-/// Columns that may look like shares of a machine, and are none.
-const OTHERS: [&str; 6] = ["price", "cost", "priority", "urgent", "duration", "runtime"];
+/// Columns that may look like shares of a machine, and are none. So may prices.
+const OTHERS: [&str; 4] = ["priority", "urgent", "duration", "runtime"];
 
 /// A [`Problem`], with the names that its file gave.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +52,7 @@ impl Demands {
     /// Reads a `.vbp` instance or a table. `machine` gives resources by name, as in
     /// `("memory", "64GiB")`; the table's row `machine` gives the others, or else each is 1.
     pub fn read(path: &Path, machine: &[(String, String)]) -> Result<Self, Error> {
-        let text = read_text(path)?;
+        let text = read_text(path, Limit::SMALL)?;
         let first = text.lines().map(str::trim).find(|line| !line.is_empty());
         let is_vbp = path.to_string_lossy().to_lowercase().ends_with(".vbp")
             || first.is_some_and(|line| line.parse::<u8>().is_ok());
@@ -184,6 +184,7 @@ fn resources(
     let known: Vec<_> = known.collect::<Result<_, _>>()?;
     let is_share = |column| {
         let is_other = OTHERS.iter().any(|name| name.eq_ignore_ascii_case(table.name(column)));
+        let is_other = is_other || table.is_about_money(column);
         given.is_empty() && !is_other && table.rows().all(|row| row.fraction(column).is_ok())
     };
     let resource = |&column: &Column| {

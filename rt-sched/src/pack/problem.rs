@@ -7,7 +7,7 @@ use crate::input::Error;
 /// The most jobs in a [`Problem`].
 const MOST_JOBS: usize = 200_000;
 /// The most resources in a [`Problem`].
-const MOST_RESOURCES: usize = 100;
+const MOST_RESOURCES: u64 = 100;
 /// The largest capacity. Differences of amounts then have a sign bit to spare.
 const MOST_AMOUNT: u64 = 1 << 60;
 
@@ -22,15 +22,20 @@ pub struct Problem {
 impl Problem {
     /// A problem with no jobs yet. There are 1 to 100 resources, and a machine has some of each.
     pub fn new(capacity: Vec<u64>) -> Result<Self, Error> {
-        if !(1..=MOST_RESOURCES).contains(&capacity.len()) {
-            let cause = format!("there are {} resources", capacity.len());
-            return Err(Error::new(cause, format!("give from 1 to {MOST_RESOURCES}")));
-        }
+        Self::check_resources(capacity.len() as u64)?;
         if let Some(at) = capacity.iter().position(|has| !(1..=MOST_AMOUNT).contains(has)) {
             let cause = format!("a machine has {} of resource {}", capacity[at], at + 1);
             return Err(Error::new(cause, "give each a capacity from 1 to 2^60"));
         }
         Ok(Self { capacity, needs: Vec::new() })
+    }
+
+    pub(super) fn check_resources(count: u64) -> Result<(), Error> {
+        if (1..=MOST_RESOURCES).contains(&count) {
+            return Ok(());
+        }
+        let cause = format!("there are {count} resources");
+        Err(Error::new(cause, format!("give from 1 to {MOST_RESOURCES}")))
     }
 
     /// Adds `count` jobs that each have `need`. Fails if such a job fits no machine.

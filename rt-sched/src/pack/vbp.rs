@@ -20,6 +20,7 @@ impl Problem {
             Ok::<(usize, u64), Error>((line, number))
         };
         let (line, width) = next("the number of resources")?;
+        Self::check_resources(width).map_err(|error| error.at_line(line))?;
         let capacity = (0..width).map(|_| Ok(next("a capacity")?.1));
         let capacity = capacity.collect::<Result<_, Error>>()?;
         let mut problem = Self::new(capacity).map_err(|error| error.at_line(line))?;

@@ -21,12 +21,14 @@ pub(crate) struct InstanceType {
     pub(crate) size: Vec<u64>,
     /// What it costs for an hour.
     pub(crate) price: f64,
+    /// Where it costs that, if the list says so.
+    pub(crate) region: Option<String>,
 }
 
 impl InstanceType {
     /// A type of that `size`, at a `price` by the hour.
     pub(crate) fn new(name: impl Into<String>, size: impl Into<Vec<u64>>, price: f64) -> Self {
-        Self { name: name.into(), size: size.into(), price }
+        Self { name: name.into(), size: size.into(), price, region: None }
     }
 }
 
@@ -54,6 +56,8 @@ pub(crate) struct Catalogue {
     pub(crate) types: Vec<InstanceType>,
     pub(super) resources: Vec<Resource>,
     pub(crate) machine: Vec<u64>,
+    /// What its reader has left out or chosen, in sentences.
+    pub(crate) notes: Vec<String>,
     nodes: u64,
 }
 
@@ -62,10 +66,7 @@ impl Catalogue {
     pub(crate) fn new(types: Vec<InstanceType>) -> Result<Self, Error> {
         let empty = || Error::new("the catalogue is empty", "list at least one instance type");
         let count = types.first().ok_or_else(empty)?.size.len();
-        if types.len() > MOST_TYPES {
-            let cause = format!("the catalogue has over {MOST_TYPES} types");
-            return Err(Error::new(cause, "keep those of one region"));
-        }
+        check_types(types.len())?;
         if let Some(it) = types.iter().find(|it| it.size.iter().all(|&amount| amount == 0)) {
             let cause = format!("the type {} has no size", quoted(&it.name));
             return Err(Error::new(cause, "give it one, or remove it"));
@@ -73,7 +74,7 @@ impl Catalogue {
         let most = |resource| types.iter().map(|it| it.size[resource]).fold(0, u64::max);
         let (machine, resources) =
             ((0..count).map(most).collect(), Resource::ALL[..count].to_vec());
-        Ok(Self { machine, resources, types, nodes: DEFAULT_EFFORT })
+        Ok(Self { machine, resources, types, notes: Vec::new(), nodes: DEFAULT_EFFORT })
     }
 
     /// The same types on machines of this `size`.
@@ -199,6 +200,14 @@ impl Catalogue {
             )
         })
     }
+}
+
+pub(super) fn check_types(count: usize) -> Result<(), Error> {
+    if count > MOST_TYPES {
+        let cause = format!("the catalogue has over {MOST_TYPES} types");
+        return Err(Error::new(cause, "keep those of one region"));
+    }
+    Ok(())
 }
 
 pub(super) fn covers(larger: &[u64], smaller: &[u64]) -> bool {

@@ -100,12 +100,25 @@ impl Order {
     /// # Errors
     /// If the table is faulty or empty, or a type fits no machine.
     pub fn read(path: &Path, demand: Size, machine: Size) -> Result<Self, Error> {
+        Self::read_region(path, None, demand, machine)
+    }
+
+    /// As [`Order::read`], for the rows of one `region`. With none, each type has its lowest price.
+    ///
+    /// # Errors
+    /// The same, and if no row is of that region.
+    pub fn read_region(
+        path: &Path,
+        region: Option<&str>,
+        demand: Size,
+        machine: Size,
+    ) -> Result<Self, Error> {
         let counts = |it: &Resource| {
             matches!(it, Resource::Cores | Resource::Memory)
                 || demand.get(*it).or(machine.get(*it)).is_some()
         };
         let resources = Vec::from_iter(Resource::ALL.into_iter().filter(counts));
-        let catalogue = Catalogue::read(path, &resources)?;
+        let catalogue = Catalogue::read(path, &resources, region)?;
         let most = resources.iter().zip(&catalogue.machine);
         let size = Vec::from_iter(most.map(|(it, &most)| machine.get(*it).unwrap_or(most)));
         let demand = resources.iter().map(|it| demand.get(*it).unwrap_or(0)).collect();
@@ -115,6 +128,16 @@ impl Order {
     /// Lets each search take so many nodes of branch and bound.
     pub fn with_effort(self, effort: u64) -> Self {
         Self { catalogue: self.catalogue.with_budget(effort), ..self }
+    }
+
+    /// What was left out of the table, or chosen from it, in sentences.
+    pub fn notes(&self) -> &[String] {
+        &self.catalogue.notes
+    }
+
+    /// The region in which the type of this `name` has its price, if the table has regions.
+    pub fn region_of(&self, name: &str) -> Option<&str> {
+        self.catalogue.types.iter().find(|it| it.name == name)?.region.as_deref()
     }
 
     /// What a machine has of the resources that count.

@@ -64,6 +64,7 @@ impl Setup {
         let read = |path: &PathBuf| Catalogue::of_vms(path, self.machine.memory > 0);
         let (catalogue, mut notes) =
             (self.catalogue.as_ref().map(read).transpose()?, log.omissions());
+        notes.extend(catalogue.iter().flat_map(|it| it.notes.iter().cloned()));
         let mut requests = self.requests(&log.jobs, log.has_prices(), &mut notes)?;
         if let Some(method) = self.sets {
             let lacking = || Error::new("there are no types to make sets of", "give a catalogue");

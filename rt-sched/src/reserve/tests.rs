@@ -266,7 +266,8 @@ fn a_log_is_told_what_does_not_fit_and_which_deadline_is_impossible() {
 /// The revenues of fixed sizes, first fit, best fit, Combined with so many machines, and pure search,
 /// for some `rows` of a log on ten machines of four cores.
 fn on_log(name: &str, rows: Range<usize>, reserved: usize) -> Option<[f64; 5]> {
-    let text = crate::input::read_text(&crate::input::real_input(name)?).unwrap();
+    let path = crate::input::real_input(name)?;
+    let text = crate::input::read_text(&path, crate::input::Limit::LARGE).unwrap();
     let rows = text.lines().filter(|row| !row.starts_with(';')).take(rows.end).skip(rows.start);
     let part = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&part, Vec::from_iter(rows).join("\n")).unwrap();
