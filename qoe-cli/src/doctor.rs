@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use rt_checkpoint::{Checkpointer, Config, Event, Every, Folder, Host, Mode};
+use rt_checkpoint::{CheckpointEvent, Checkpointer, Config, Every, Folder, Host, Mode};
 use rt_node::doctor::{self, Finding};
 
 use crate::failure::Failure;
@@ -52,7 +52,7 @@ fn checkpoints(dir: &Path) -> Finding {
 struct Quiet;
 
 impl Host for Quiet {
-    fn report(&self, _: &Event) {}
+    fn report(&self, _: &CheckpointEvent) {}
 }
 
 /// Two runs save once each. The second restores what the first has saved, and removes it.

@@ -43,7 +43,7 @@ impl Runtime {
             saver.blocking(state, || ())?;
             let polled = future.as_mut().poll(context);
             if polled.is_pending() {
-                self.sleepers.add(context.waker());
+                self.services.sleepers.add(context.waker());
             }
             polled.map(Ok)
         })

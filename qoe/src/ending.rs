@@ -12,10 +12,11 @@ use rt_core::operator::unaccounted;
 use rt_host::shielded;
 
 use crate::exit::{Exit, Returned, Status};
-use crate::notes::Ties;
+use crate::notes::Context;
 use crate::record::{Finished, Record};
+use crate::services::Services;
+use crate::signals;
 use crate::startup::NewFolder;
-use crate::{Runtime, signals};
 
 /// A program that exits as soon as this, and has used nothing, has only answered its command line.
 const AT_ONCE: Duration = Duration::from_secs(10);
@@ -24,7 +25,7 @@ const AT_ONCE: Duration = Duration::from_secs(10);
 static RUNNING: Mutex<Option<Ending>> = Mutex::new(None);
 
 /// The run that has ended last: `main` may still hold files of its own when `run` returns.
-static ENDED: Mutex<Option<(Arc<Ties>, Afterwards)>> = Mutex::new(None);
+static ENDED: Mutex<Option<(Arc<Context>, Afterwards)>> = Mutex::new(None);
 
 #[derive(Clone, Copy)]
 enum Afterwards {
@@ -33,7 +34,7 @@ enum Afterwards {
 }
 
 pub(crate) struct Ending {
-    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) services: Arc<Services>,
     /// Rank 0 keeps it for all.
     pub(crate) record: Option<Record>,
     pub(crate) new_folder: NewFolder,
@@ -59,24 +60,28 @@ impl Ending {
         })
     }
 
-    /// Ends the process of a job that has stopped, or has `failed` to, unless its program has just returned.
+    /// Ends the process of a job that has stopped, or has `failed` to, unless its program has just returned
+    /// or keeps the process.
     pub(crate) fn force(failed: Option<String>) {
+        if !signals::may_end_the_process() {
+            return;
+        }
         let Some(ending) = RUNNING.lock().take() else { return };
         let exit = ending.conclude(failed.map_or(Returned::Ok, Returned::Err));
-        std::process::exit(ending.runtime.ties.journal.end(&exit).into());
+        std::process::exit(ending.services.context.journal.end(&exit).into());
     }
 
     /// Completes what the program has left, and finds out whether it has really succeeded.
     pub(crate) fn settle(&self, returned: Returned) -> Returned {
-        let (checkpointer, ties) = (&self.runtime.checkpointer, &self.runtime.ties);
-        if self.runtime.stop().is_some() {
+        let (checkpointer, context) = (&self.services.checkpointer, &self.services.context);
+        if self.services.stop().is_some() {
             return returned;
         }
         if matches!(returned, Returned::Ok) {
-            ties.check_at_the_end();
+            context.check_at_the_end();
         }
         let outputs = checkpointer.complete_outputs();
-        if ties.refusal.message().is_none() {
+        if context.refusal.message().is_none() {
             checkpointer.save_the_end();
         }
         match (returned, outputs) {
@@ -85,18 +90,35 @@ impl Ending {
         }
     }
 
+    /// If the program has done all its work, waits until every rank has.
+    pub(crate) fn await_ranks(&self, returned: Returned) -> Returned {
+        let Services { checkpointer, context, .. } = &*self.services;
+        let is_done = self.services.stop().is_none() && context.refusal.message().is_none();
+        match returned {
+            Returned::Ok if is_done => checkpointer
+                .conclude()
+                .map_or_else(|error| Returned::of_error(&error), |()| Returned::Ok),
+            returned => returned,
+        }
+    }
+
+    /// Lets go of the services, and with the last of them of the run's folder.
+    pub(crate) fn release(self) -> NewFolder {
+        self.new_folder
+    }
+
     /// Decides how the run ends, and records that.
     pub(crate) fn conclude(&self, returned: Returned) -> Exit {
-        let Runtime { checkpointer, ties, signals, .. } = &*self.runtime;
-        let stop = self.runtime.stop();
+        let Services { checkpointer, context, signals, .. } = &*self.services;
+        let stop = self.services.stop();
         let generation = stop.as_ref().and_then(|stop| stop.saved.as_ref().ok().copied());
         signals.conclude(stop.is_some());
-        ties.journal.note_stop(stop.as_ref().map(|stop| stop.cause.clone()));
+        context.journal.note_stop(stop.as_ref().map(|stop| stop.cause.clone()));
         let is_common = stop.is_some() && checkpointer.is_in_step();
-        let mut exit = match (ties.refusal.exit(), returned) {
+        let mut exit = match (context.refusal.exit(), returned) {
             (Some(refusal), _) => refusal,
             (None, Returned::Changed(cause)) if stop.is_none() => {
-                let afresh = ties.refusal.afresh();
+                let afresh = context.refusal.afresh();
                 Exit::new(Status::Refused, format!("{cause}\n  to start afresh:  {afresh}"))
             }
             (None, returned) => Exit::of(returned, stop),
@@ -108,42 +130,42 @@ impl Ending {
                 Some(Afterwards::Finished)
             }
             (_, Some(generation)) => {
-                ties.outputs.note_closed(generation);
+                context.outputs.note_closed(generation);
                 Some(Afterwards::Stopped { generation })
             }
             _ => None,
         };
-        *ENDED.lock() = afterwards.map(|afterwards| (Arc::clone(ties), afterwards));
+        *ENDED.lock() = afterwards.map(|afterwards| (Arc::clone(context), afterwards));
         exit
     }
 
     fn finish(&self) {
-        let Runtime { checkpointer, ties, dir, .. } = &*self.runtime;
+        let Services { checkpointer, context, dir, .. } = &*self.services;
         checkpointer.release_memory();
         // A program that has only printed its help, say, has not done the work that is saved here.
         if checkpointer.is_catching_up() && !self.is_used() {
             return;
         }
-        ties.outputs.finish();
+        context.outputs.finish();
         let Some(mut record) = self.record.clone() else { return };
         record.finish(Finished::Read {
-            problem: ties.problem.clone(),
-            read: ties.inputs.readings(false),
+            problem: context.problem.clone(),
+            read: context.inputs.readings(false),
         });
         if let Err(error) = shielded(|| record.write(dir, checkpointer.fence())) {
-            ties.journal.warn(format_args!(
+            context.journal.warn(format_args!(
                 "the end of this run cannot be recorded, so the next will go on from its last checkpoint: {error}"
             ));
         }
     }
 
     pub(crate) fn is_used(&self) -> bool {
-        self.runtime.is_used.load(Ordering::Relaxed) || rt_progress::Totals::now().work() > 0.0
+        self.services.is_used.load(Ordering::Relaxed) || rt_progress::Totals::now().work() > 0.0
     }
 
     /// The program has called `exit`. Gives the status that the process is to have.
     fn exit(mut self, status: c_int) -> c_int {
-        let alarm = self.runtime.checkpointer.alarm();
+        let alarm = self.services.checkpointer.alarm();
         let returned = match status {
             // A handler of the program's own, most likely.
             0 if alarm.stop_reason().is_some() && alarm.can_stop() => Returned::Err(
@@ -158,12 +180,12 @@ impl Ending {
             self.record = None;
         }
         let exit = self.conclude(self.settle(returned));
-        let status = self.runtime.ties.journal.end(&exit);
+        let status = self.services.context.journal.end(&exit);
         if !self.is_used() && self.start.elapsed() < AT_ONCE {
-            self.runtime.checkpointer.fence().retire();
+            self.services.checkpointer.fence().retire();
             self.new_folder.remove();
         }
-        // Other threads are still using the runtime.
+        // Other threads are still using the services.
         std::mem::forget(self);
         status.into()
     }
@@ -175,11 +197,13 @@ fn at_exit(status: c_int) -> c_int {
     let status = running.map_or(status, |ending| ending.exit(status));
     let ended = ENDED.lock().take();
     match ended {
-        Some((ties, Afterwards::Stopped { generation })) => ties.outputs.note_closed(generation),
-        Some((ties, Afterwards::Finished)) => {
-            ties.outputs.check(true);
-            if let Some(refusal) = ties.refusal.exit() {
-                return ties.journal.end(&refusal).into();
+        Some((context, Afterwards::Stopped { generation })) => {
+            context.outputs.note_closed(generation)
+        }
+        Some((context, Afterwards::Finished)) => {
+            context.outputs.check(true);
+            if let Some(refusal) = context.refusal.exit() {
+                return context.journal.end(&refusal).into();
             }
         }
         None => {}
@@ -193,7 +217,7 @@ extern "C" fn on_exit_of_the_process(status: c_int, process: *mut libc::c_void) 
         return;
     }
     let true_status = catch_unwind(|| unaccounted(|| at_exit(status))).unwrap_or(status);
-    if true_status != status || signals::is_to_die_of_ctrl_c() {
+    if true_status != status && signals::may_end_the_process() || signals::is_to_die_of_ctrl_c() {
         // SAFETY: with a null pointer, it flushes every stream of C's, as `exit` would have next.
         unsafe { libc::fflush(std::ptr::null_mut()) };
         signals::die_of_ctrl_c();

@@ -26,6 +26,13 @@ pub(crate) enum Resume {
     Force,
 }
 
+/// What is running, as [`Job::program`](crate::Job::program) says.
+#[derive(Clone, Debug)]
+pub(crate) struct Program {
+    pub(crate) file: PathBuf,
+    pub(crate) arguments: Vec<OsString>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Environment {
     pub(crate) policy: Option<PathBuf>,
@@ -39,11 +46,13 @@ pub(crate) struct Environment {
     pub(crate) is_one_of_several: bool,
     array_index: Option<String>,
     program: OsString,
+    /// The file that holds the program's code.
+    pub(crate) code: PathBuf,
     pub(crate) arguments: Vec<OsString>,
 }
 
 impl Environment {
-    pub(crate) fn read() -> Result<Self, Exit> {
+    pub(crate) fn read(given: Option<&Program>) -> Result<Self, Exit> {
         if is_task_worker() {
             let message = "this process is a worker, and must not run the job; call `qoe::tasks::serve` first in `main`";
             return Err(Exit::new(Status::Usage, message));
@@ -59,8 +68,10 @@ impl Environment {
                 return Err(Exit::new(Status::Usage, message));
             }
         };
-        let mut arguments = env::args_os();
-        let program = arguments.next().unwrap_or_default();
+        let Program { file: program, arguments } = given.cloned().unwrap_or_else(|| {
+            let mut words = env::args_os();
+            Program { file: words.next().unwrap_or_default().into(), arguments: words.collect() }
+        });
         // `qoe share` may itself run in a Slurm job, and then it is what restarts this one.
         let (job, restarts) = match text("QOE_JOB_ID") {
             Some(job) => {
@@ -69,7 +80,6 @@ impl Environment {
             }
             None => (slurm::job_id(), slurm::restarts()),
         };
-        let arguments: Vec<OsString> = arguments.collect();
         Ok(Self {
             policy: set("QOE_POLICY").map(PathBuf::from),
             dir: set(DIR).or_else(|| HIDDEN_DIR.lock().clone()).map(PathBuf::from),
@@ -78,7 +88,8 @@ impl Environment {
             restarts,
             is_one_of_several: is_one_of_several(),
             array_index: slurm::array_index().map(|index| index.replace('/', "_")),
-            program: Path::new(&program).file_name().unwrap_or("program".as_ref()).to_owned(),
+            program: program.file_name().unwrap_or("program".as_ref()).to_owned(),
+            code: if given.is_some() { program } else { "/proc/self/exe".into() },
             arguments,
         })
     }

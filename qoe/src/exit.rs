@@ -1,13 +1,15 @@
 //! Decides how a run ends: [`Exit`], with the statuses of the manual. Pure.
 
 use std::fmt::Display;
+use std::process::ExitCode;
 
 use rt_checkpoint::Error;
 use serde::{Deserialize, Serialize};
 
-/// An exit status, and the last line to write.
+/// How a run has ended: its [exit status](crate::run), and the last line that was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Exit {
+#[must_use = "the process should end with this status"]
+pub struct Exit {
     pub(crate) status: Status,
     pub(crate) message: Option<String>,
     /// Whether all ranks are known to end so.
@@ -45,7 +47,7 @@ impl Status {
     }
 }
 
-/// How the program's closure ended.
+/// How the program's work has ended.
 pub(crate) enum Returned {
     Ok,
     Err(String),
@@ -81,6 +83,16 @@ pub(crate) struct Stop {
 }
 
 impl Exit {
+    /// The status: 0 if the work is finished, and 75 if it is saved and the same command goes on.
+    pub fn code(&self) -> u8 {
+        self.status.code()
+    }
+
+    /// Why the run has stopped or failed.
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
     pub(crate) fn new(status: Status, message: impl Display) -> Self {
         Self { status, message: Some(message.to_string()), is_common: false }
     }
@@ -123,6 +135,12 @@ impl Exit {
                 ),
             ),
         }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.code().into()
     }
 }
 

@@ -1,33 +1,24 @@
-//! A run from its start to its exit status: [`run`], and [`Job`] to describe it first.
+//! What a program says of its job before it starts: [`Job`], and [`run`] for the usual case.
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
-use rt_checkpoint::{Checkpointer, Ranks};
-use rt_control::PolicyFile;
-use rt_core::operator::{self, unaccounted};
-use rt_host::shielded;
-use rt_policy::Policy;
+use rt_checkpoint::Ranks;
 
-use crate::ending::Ending;
-use crate::environment::Environment;
+use crate::Runtime;
+use crate::environment::{Environment, Program};
 use crate::exit::{Exit, Returned, Status};
 use crate::inputs::{Ignored, Inputs};
 use crate::journal::Journal;
-use crate::monitor::Monitor;
 use crate::problem::{Problem, defining_arguments};
-use crate::signals::Handlers;
-use crate::startup::{self, NewFolder, Started};
-use crate::{Runtime, limits, observe, outputs, ranks, suspension};
+use crate::signals::HostRules;
 
-type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+pub(crate) type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
 /// Runs a program under the policy that `QOE_POLICY` names, in the folder that `QOE_DIR` names, and
 /// gives its exit status, which `main` should return.
@@ -59,16 +50,17 @@ pub fn run(program: impl FnOnce(&Runtime) -> Outcome) -> ExitCode {
 /// # ;
 /// ```
 #[derive(Clone, Debug, Default)]
-#[must_use = "nothing runs until `run`"]
+#[must_use = "nothing runs until `run` or `Runtime::start`"]
 pub struct Job {
     parameters: BTreeMap<String, String>,
-    inputs: Vec<PathBuf>,
+    pub(crate) inputs: Vec<PathBuf>,
     ignored_flags: Vec<String>,
     ignored_options: Vec<String>,
     ignores_arguments: bool,
     ignored: Ignored,
-    left_signals: Vec<i32>,
-    ranks: Ranks,
+    pub(crate) program: Option<Program>,
+    pub(crate) host: HostRules,
+    pub(crate) ranks: Ranks,
 }
 
 impl Job {
@@ -124,14 +116,40 @@ impl Job {
     /// neither saves nor stops the job. qoe handles only SIGTERM, SIGINT, SIGHUP and SIGUSR1, so any
     /// other is the program's already.
     pub fn leave_signal(mut self, signal: i32) -> Self {
-        self.left_signals.push(signal);
+        self.host.left_signals.push(signal);
+        self
+    }
+
+    /// Says what is running, where that is not the executable with its arguments, as under an interpreter.
+    /// The file names the default folder, and may change between runs as a binary may, with a warning.
+    pub fn program(
+        mut self,
+        file: impl Into<PathBuf>,
+        arguments: impl IntoIterator<Item: Into<OsString>>,
+    ) -> Self {
+        let arguments = arguments.into_iter().map(Into::into).collect();
+        self.program = Some(Program { file: file.into(), arguments });
+        self
+    }
+
+    /// Keeps a signal that saves or stops the job from the handler that the process had for it. That
+    /// one still gets those that qoe cannot serve, as when there is no saver.
+    pub fn replace_handlers(mut self) -> Self {
+        self.host.replaces_handlers = true;
+        self
+    }
+
+    /// Forbids qoe to end the process or to change its status, for a host that goes on after the run.
+    /// A stop then waits for the program however long that takes, and the host gets its signals back.
+    pub fn keep_process(mut self) -> Self {
+        self.host.keeps_process = true;
         self
     }
 
     /// Makes this process number `rank`, from 0, of `count` that save and resume as one.
     ///
     /// `sum` must replace each number by its sum over all ranks, as `MPI_Allreduce` does. It is called
-    /// only on the thread that calls [`Self::run`]: at the start, at the end, and at some of that
+    /// only on the thread that starts the run: at the start, at the end, and at some of that
     /// thread's safe points. So every rank must call `safepoint` there equally often, at points where no
     /// message is under way.
     ///
@@ -161,103 +179,21 @@ impl Job {
 
     /// Like [`run`], for this job.
     pub fn run(self, program: impl FnOnce(&Runtime) -> Outcome) -> ExitCode {
-        /// Signals, limits and meters are the process's, so it runs one job at a time.
-        static RUNNING: AtomicBool = AtomicBool::new(false);
-
-        let ranks = self.ranks.clone();
-        let journal = Arc::new(Journal::new(ranks.rank()));
-        let ended = if RUNNING.swap(true, Ordering::AcqRel) {
-            Err(Exit::new(
-                Status::Usage,
-                "a job is already running in this process; share its `Runtime`",
-            ))
-        } else {
-            let ended =
-                self.supervise(program, &journal).inspect_err(|_| unaccounted(outputs::put_back));
-            RUNNING.store(false, Ordering::Release);
-            ended
+        let runtime = match Runtime::start(self) {
+            Ok(runtime) => runtime,
+            Err(exit) => return exit.into(),
         };
-        let (exit, needless) = ended.unwrap_or_else(|exit| (exit, NewFolder::default()));
-        let status = unaccounted(|| journal.end(&exit));
-        unaccounted(|| needless.remove());
-        ranks::leave(&ranks, &exit);
-        ExitCode::from(status)
-    }
-
-    fn supervise(
-        self,
-        program: impl FnOnce(&Runtime) -> Outcome,
-        journal: &Arc<Journal>,
-    ) -> Result<(Exit, NewFolder), Exit> {
-        let (signals, start) = (Handlers::install(&self.left_signals), Instant::now());
-        observe::adopt();
-        if !observe::is_working() {
-            journal.warn("qoe cannot see what this executable reads, so a resume compares only the arguments and their files");
+        match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
+            Ok(outcome) => runtime.finish(outcome).into(),
+            Err(_) => runtime.end(Returned::Panicked).into(),
         }
-        let allotment = rt_control::handover::announce();
-        let ranks = self.ranks.clone();
-        ranks.check().map_err(|error| Exit::new(Status::Usage, error))?;
-        let read = || {
-            let env = Environment::read()?;
-            let opened = env.policy.as_deref().map(PolicyFile::open).transpose();
-            let opened = opened.map_err(|cause| Exit::new(Status::Usage, cause))?;
-            Ok((self.problem(&env, journal)?, env, opened))
-        };
-        let ((problem, inputs), env, opened) = ranks::agree(&ranks, unaccounted(read))?;
-        let (file, policy) = opened.unzip();
-        let policy = policy.unwrap_or_default();
-        let runtime = unaccounted(|| {
-            let Started { dir, new_folder, record, restored, outputs, ties, after_a_limit } =
-                shielded(|| startup::start(&env, &problem, inputs, &ranks, journal))?;
-            let config = limits::checkpoint_config(&policy.checkpoint);
-            let started =
-                Checkpointer::start(restored, config, Arc::clone(&ties) as _).and_then(|it| {
-                    self.inputs.iter().try_for_each(|input| it.protect(input)).map(|()| it)
-                });
-            let checkpointer = ranks::agree(&ranks, started.map_err(Exit::from))?;
-            outputs.start(
-                env.resume,
-                Arc::clone(journal),
-                Arc::clone(&ties.refusal),
-                checkpointer.repetition(),
-            );
-            ranks::agree(&ranks, ties.refusal.exit().map_or(Ok(()), Err))?;
-            let runtime = Arc::new(Runtime::new(checkpointer, ties, dir, signals, after_a_limit));
-            let has_ranks = ranks.count() > 1;
-            Ending { runtime: Arc::clone(&runtime), record, new_folder, has_ranks, start }.arm();
-            Ok::<_, Exit>(runtime)
-        })?;
-
-        operator::allow_waits();
-        let ended = Monitor::new(&runtime, policy, file, allotment).beside(|| {
-            let returned = match catch_unwind(AssertUnwindSafe(|| program(&runtime))) {
-                Ok(Ok(())) => Returned::Ok,
-                Ok(Err(error)) => Returned::of_error(&*error),
-                Err(_) => Returned::Panicked,
-            };
-            let ending = Ending::take();
-            let returned = match unaccounted(|| ending.settle(returned)) {
-                Returned::Ok
-                    if runtime.stop().is_none() && runtime.ties.refusal.message().is_none() =>
-                {
-                    runtime
-                        .checkpointer
-                        .conclude()
-                        .map_or_else(|error| Returned::of_error(&error), |()| Returned::Ok)
-                }
-                returned => returned,
-            };
-            (ending, returned)
-        });
-        let (ending, returned) = ended.inspect_err(|_| drop(Ending::take()))?;
-        suspension::lift(runtime.checkpointer.alarm());
-        limits::enforce(&Policy::default());
-        let exit = unaccounted(|| ending.conclude(returned));
-        let is_needless = env.asks_for_help() && !ending.is_used();
-        Ok((exit, if is_needless { ending.new_folder } else { NewFolder::default() }))
     }
 
-    fn problem(&self, env: &Environment, journal: &Journal) -> Result<(Problem, Inputs), Exit> {
+    pub(crate) fn problem(
+        &self,
+        env: &Environment,
+        journal: &Journal,
+    ) -> Result<(Problem, Inputs), Exit> {
         for path in &self.inputs {
             let facts = path.metadata().map_err(|error| {
                 Exit::new(Status::Failed, format!("cannot read the input {path:?}: {error}"))
@@ -271,6 +207,8 @@ impl Job {
         let arguments = if self.ignores_arguments { &[] } else { env.arguments.as_slice() };
         let arguments = defining_arguments(arguments, &self.ignored_flags, &self.ignored_options);
         let problem = Problem::new(&arguments, self.parameters.clone(), &self.inputs);
-        Ok((problem, Inputs::new(&arguments, &self.inputs, self.ignored.clone())))
+        let mut ignored = self.ignored.clone();
+        ignored.files.extend(self.program.iter().map(|program| program.file.clone()));
+        Ok((problem, Inputs::new(&arguments, &self.inputs, ignored)))
     }
 }

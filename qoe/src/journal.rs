@@ -88,8 +88,8 @@ impl Journal {
     }
 
     /// Records what the checkpointer has done, or warns of what it could not do.
-    pub(crate) fn report(&self, event: &rt_checkpoint::Event) {
-        if let rt_checkpoint::Event::Saved(saved) = event {
+    pub(crate) fn report(&self, event: &rt_checkpoint::CheckpointEvent) {
+        if let rt_checkpoint::CheckpointEvent::Saved(saved) = event {
             return self.record(Event::Checkpoint(Saved {
                 generation: saved.generation,
                 reason: saved.reason.to_string(),
@@ -102,7 +102,7 @@ impl Journal {
             }));
         }
         let message = event.to_string();
-        let checkpoint_failed = matches!(event, rt_checkpoint::Event::Failed(_));
+        let checkpoint_failed = matches!(event, rt_checkpoint::CheckpointEvent::Failed(_));
         self.record(Event::Warning { message: message.clone(), checkpoint_failed });
         self.show_warning(&message);
     }

@@ -32,6 +32,8 @@
 //! | to | see |
 //! |---|---|
 //! | start, and say what defines the problem | [`run`], [`Job`] |
+//! | start and finish by calls, as a library must | [`Runtime::start`] |
+//! | save memory that is no serde value, and restore it in place | [`Runtime::resume_regions`] |
 //! | save state, from one thread or many | [`Runtime::resume`], [`Saver`], [`Array`], [`checkpoint`] |
 //! | save while async code waits | [`Runtime::awaiting`] |
 //! | save and follow an argmin solver | `Runtime::run_argmin`, with the feature `argmin` |
@@ -73,6 +75,8 @@ pub mod heap;
 mod inputs;
 mod job;
 mod journal;
+mod library;
+mod lifetime;
 mod limits;
 mod monitor;
 mod notes;
@@ -86,6 +90,7 @@ mod record;
 mod refusal;
 mod runtime;
 mod scratch;
+mod services;
 mod signals;
 mod slurm;
 mod startup;
@@ -94,6 +99,7 @@ mod suspension;
 pub mod tasks;
 mod workers;
 
+pub use exit::Exit;
 pub use job::{Job, run};
 pub use rt_checkpoint::{Array, Saver, Stopped};
 pub use rt_core::{Allocator, Domain, cpu, fs, net, thread};
@@ -106,7 +112,8 @@ pub mod checkpoint {
     #[cfg(feature = "csv")]
     pub use rt_checkpoint::CsvOutput;
     pub use rt_checkpoint::{
-        Barrier, Element, Error, Input, Items, Migrations, Output, Receiver, Sender,
+        Barrier, Element, Error, Input, Items, Migrations, Output, Receiver, Region, RegionSaver,
+        SavedRegions, Sender,
     };
 }
 

@@ -1,6 +1,5 @@
-//! What the runtime stores with each checkpoint, and its other dealings with the checkpointer: [`Ties`].
+//! What the runtime stores with each checkpoint, and its other dealings with the checkpointer: [`Context`].
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,6 +10,7 @@ use rt_progress::Totals;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::environment::{Environment, Resume};
 use crate::inputs::Inputs;
 use crate::journal::Journal;
 use crate::outputs::Outputs;
@@ -40,13 +40,13 @@ fn note(key: &str, value: &impl Serialize) -> (String, String) {
     (key.to_owned(), serde_json::to_string(value).expect("all keys are strings"))
 }
 
-pub(crate) struct Ties {
+pub(crate) struct Context {
     pub(crate) journal: Arc<Journal>,
     pub(crate) problem: Problem,
     pub(crate) inputs: Inputs,
     pub(crate) outputs: Outputs,
     pub(crate) refusal: Arc<Refusal>,
-    /// The fingerprint of this executable.
+    /// The fingerprint of the program's code.
     pub(crate) build: Option<String>,
     /// Whether the user wants the run to go on whatever has changed.
     is_forced: bool,
@@ -59,13 +59,13 @@ pub(crate) struct Ties {
     expected: Mutex<Option<u64>>,
 }
 
-impl Ties {
+impl Context {
     pub(crate) fn new(
         journal: Arc<Journal>,
         problem: Problem,
         inputs: Inputs,
         refusal: Arc<Refusal>,
-        is_forced: bool,
+        env: &Environment,
     ) -> Self {
         Self {
             journal,
@@ -73,8 +73,8 @@ impl Ties {
             inputs,
             outputs: Outputs,
             refusal,
-            build: problem::fingerprint(Path::new("/proc/self/exe")).ok(),
-            is_forced,
+            build: problem::fingerprint(&env.code).ok(),
+            is_forced: env.resume == Resume::Force,
             told_of_changes: AtomicBool::new(false),
             told_of_overflow: AtomicBool::new(false),
             total: Mutex::new(None),
@@ -117,8 +117,8 @@ impl Ties {
     }
 }
 
-impl Host for Ties {
-    fn report(&self, event: &rt_checkpoint::Event) {
+impl Host for Context {
+    fn report(&self, event: &rt_checkpoint::CheckpointEvent) {
         self.journal.report(event);
     }
 

@@ -1,91 +1,40 @@
 //! What a running program can ask of qoe: [`Runtime`].
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
 use rt_checkpoint::{
-    Barrier, Checkpointer, Error, Input, Migrations, Output, Reason, Receiver, Saver, Sender,
+    Barrier, Error, Input, Migrations, Output, Reason, Receiver, SavedRegions, Saver, Sender,
 };
 use rt_core::operator::unaccounted;
-use rt_policy::TasksPolicy;
 use rt_progress::Report;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::awaiting::Sleepers;
-use crate::exit::Stop;
-use crate::governor::Allotment;
-use crate::heap::Heaps;
-use crate::limits::Crossing;
-use crate::monitor::{Callbacks, Sampler};
-use crate::notes::Ties;
-use crate::signals::Handlers;
+use crate::lifetime::Running;
+use crate::services::Services;
 
-/// The services of [`run`](crate::run). Threads can share it.
+/// One run of a job, from [`run`](crate::run) or [`Self::start`]. Threads can share it.
+///
+/// The run belongs to the process that has started it. In a child that the program forks, safe points do
+/// nothing, asking for a state or using a file fails, and the end of the child leaves the run alone.
 pub struct Runtime {
-    pub(crate) checkpointer: Checkpointer,
-    pub(crate) ties: Arc<Ties>,
-    pub(crate) dir: PathBuf,
-    pub(crate) signals: Handlers,
-    pub(crate) cpu: Allotment,
-    pub(crate) crossing: Crossing,
-    pub(crate) heaps: Arc<Heaps>,
-    pub(crate) sampler: Mutex<Sampler>,
-    pub(crate) callbacks: Callbacks,
-    pub(crate) sleepers: Sleepers,
-    pub(crate) report: Mutex<Report>,
-    /// The reason of the first rule that asked for a stop.
-    pub(crate) stopping_rule: Mutex<Option<String>>,
-    /// Why the first request for a stop came through the control socket.
-    pub(crate) stopping_command: Mutex<Option<String>>,
-    pub(crate) after_a_limit: bool,
-    /// Whether the program has asked for a state, a file or the folder.
-    pub(crate) is_used: AtomicBool,
-    pub(crate) tasks_policy: Mutex<TasksPolicy>,
-    pub(crate) has_mapped: AtomicBool,
-    #[cfg(feature = "tasks")]
-    pub(crate) maps: crate::tasks::Maps,
+    // In this order, so that the end of the run holds the last of the services.
+    pub(crate) services: Arc<Services>,
+    pub(crate) running: Running,
 }
 
 impl std::fmt::Debug for Runtime {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Runtime").field("dir", &self.dir).finish_non_exhaustive()
+        f.debug_struct("Runtime").field("dir", &self.services.dir).finish_non_exhaustive()
     }
 }
 
 impl Runtime {
-    pub(crate) fn new(
-        checkpointer: Checkpointer,
-        ties: Arc<Ties>,
-        dir: PathBuf,
-        signals: Handlers,
-        after_a_limit: bool,
-    ) -> Self {
-        signals.connect(checkpointer.alarm());
-        let heaps = Heaps::new(Arc::clone(&ties.journal));
-        Self {
-            cpu: Allotment::default(),
-            crossing: Crossing::watch(checkpointer.alarm(), Arc::clone(&heaps.reprieve)),
-            heaps,
-            sampler: Mutex::default(),
-            callbacks: Callbacks::new(Arc::clone(&ties.journal)),
-            sleepers: Sleepers::default(),
-            report: Mutex::default(),
-            stopping_rule: Mutex::default(),
-            stopping_command: Mutex::default(),
-            is_used: AtomicBool::new(false),
-            tasks_policy: Mutex::default(),
-            has_mapped: AtomicBool::new(false),
-            #[cfg(feature = "tasks")]
-            maps: Default::default(),
-            checkpointer,
-            ties,
-            dir,
-            signals,
-            after_a_limit,
-        }
+    /// The services, except in a forked child, where a thread that is gone may hold their locks.
+    pub(crate) fn own_services(&self) -> Option<&Services> {
+        (!self.running.is_inherited()).then_some(&self.services)
     }
 
     /// Gives the state of this name from the last checkpoint, or else what `init` makes, and the
@@ -112,11 +61,41 @@ impl Runtime {
         migrations: Migrations<'_, T>,
         init: impl FnOnce() -> T,
     ) -> Result<(T, Saver<T>), Error> {
-        self.is_used.store(true, Ordering::Relaxed);
-        let resumed = self.checkpointer.resume_with(name, migrations, init)?;
+        self.services.is_used.store(true, Ordering::Relaxed);
+        let resumed = self.services.checkpointer.resume_with(name, migrations, init)?;
         // A state that is over the limit by itself must be noticed before its first safe point.
-        self.sampler.lock().sample_memory(&self.checkpointer);
+        self.services.sampler.lock().sample_memory(&self.services.checkpointer);
         Ok(resumed)
+    }
+
+    /// Like [`Self::resume`], for a state that is the program's own memory, and is restored in place.
+    ///
+    /// ```no_run
+    /// use qoe::checkpoint::Region;
+    ///
+    /// fn regions<'a>(grid: &'a mut [f64], step: &'a mut [u64]) -> [Region<'a>; 2] {
+    ///     [Region::new("grid", grid).row_major(&[1000, 1000]), Region::new("step", step)]
+    /// }
+    ///
+    /// # let _ =
+    /// qoe::run(|rt| {
+    ///     let (mut grid, mut step) = (vec![0.0; 1000 * 1000], [0]);
+    ///     let mut saver = rt.resume_regions("main")?.restore(regions(&mut grid, &mut step))?;
+    ///     while step[0] < 1000 {
+    ///         grid.iter_mut().for_each(|x| *x += 1.0);
+    ///         step[0] += 1;
+    ///         saver.safepoint(|| regions(&mut grid, &mut step))?;
+    ///     }
+    ///     Ok(())
+    /// })
+    /// # ;
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`Self::resume`].
+    pub fn resume_regions(&self, name: &str) -> Result<SavedRegions, Error> {
+        self.services.is_used.store(true, Ordering::Relaxed);
+        self.services.checkpointer.resume_regions(name)
     }
 
     /// Makes a channel whose messages in flight are saved. A sender waits while more than `capacity`
@@ -128,12 +107,12 @@ impl Runtime {
     where
         M: Serialize + DeserializeOwned + Send + 'static,
     {
-        self.checkpointer.channel(name, capacity)
+        self.services.checkpointer.channel(name, capacity)
     }
 
     /// Makes a barrier for this many threads, at which checkpoints can be taken.
     pub fn barrier(&self, threads: usize) -> Barrier {
-        self.checkpointer.barrier(threads)
+        self.services.checkpointer.barrier(threads)
     }
 
     /// Opens a file for writing: emptied on a fresh start, and after a restore cut back to what it held
@@ -143,7 +122,7 @@ impl Runtime {
     /// If the file cannot be opened, no longer holds that, was opened before in this run, or is needed by
     /// another run.
     pub fn output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
-        self.open_output(path.as_ref(), |path| self.checkpointer.output(path))
+        self.open_output(path.as_ref(), |path| self.services.checkpointer.output(path))
     }
 
     /// Like [`Self::output`], and compresses what is written as gzip. It needs the feature `gzip`.
@@ -152,7 +131,7 @@ impl Runtime {
     /// As for [`Self::output`].
     #[cfg(feature = "gzip")]
     pub fn gzip_output(&self, path: impl AsRef<Path>) -> Result<Output, Error> {
-        self.open_output(path.as_ref(), |path| self.checkpointer.gzip_output(path))
+        self.open_output(path.as_ref(), |path| self.services.checkpointer.gzip_output(path))
     }
 
     fn open_output(
@@ -160,9 +139,14 @@ impl Runtime {
         path: &Path,
         open: impl FnOnce(&Path) -> Result<Output, Error>,
     ) -> Result<Output, Error> {
-        self.is_used.store(true, Ordering::Relaxed);
+        self.own_services().ok_or(Error::Inherited)?;
+        self.services.is_used.store(true, Ordering::Relaxed);
         unaccounted(|| {
-            self.ties.outputs.open(path, !self.checkpointer.would_continue(path), || open(path))
+            self.services.context.outputs.open(
+                path,
+                !self.services.checkpointer.would_continue(path),
+                || open(path),
+            )
         })
     }
 
@@ -172,73 +156,49 @@ impl Runtime {
     /// As for [`Self::output`].
     pub fn input(&self, path: impl AsRef<Path>) -> Result<Input, Error> {
         let path = path.as_ref();
-        unaccounted(|| self.checkpointer.input(path).inspect(|_| self.ties.inputs.stream(path)))
+        unaccounted(|| {
+            self.services
+                .checkpointer
+                .input(path)
+                .inspect(|_| self.services.context.inputs.stream(path))
+        })
     }
 
     /// Asks for a checkpoint at the next safe point. [`Saver::checkpoint`] takes one and waits for it.
     pub fn request_checkpoint(&self) {
-        self.checkpointer.alarm().checkpoint(Reason::Call);
+        self.services.checkpointer.alarm().checkpoint(Reason::Call);
     }
 
     /// Asks for a checkpoint at the next safe point, and then a stop with status 75.
     pub fn request_stop(&self) {
-        self.checkpointer.alarm().stop(Reason::Call);
+        self.services.checkpointer.alarm().stop(Reason::Call);
     }
 
     /// Says how much work there is in all, that of earlier runs included: the sum of every meter's
     /// units times its relevance. It may be set again as the estimate improves.
     pub fn set_total(&self, work: u64) {
-        *self.ties.total.lock() = Some(work);
+        if let Some(services) = self.own_services() {
+            *services.context.total.lock() = Some(work);
+        }
     }
 
     /// The work done, its rates and the ETA, as of at most a tenth of a second ago. Its `events` are
     /// only those of that last look: `events.jsonl` has them all.
     pub fn progress(&self) -> Report {
-        self.report.lock().clone()
+        self.own_services().map(|services| services.report.lock().clone()).unwrap_or_default()
     }
 
     /// Registers what a rule's `{ call: name }` runs. The callback is given the rule's reason, and runs
     /// on a thread of qoe's, one call at a time. A second one of the same name replaces the first.
     pub fn on_call(&self, name: &str, callback: impl Fn(&str) + Send + Sync + 'static) {
-        self.callbacks.register(name, Arc::new(callback));
+        if let Some(services) = self.own_services() {
+            services.callbacks.register(name, Arc::new(callback));
+        }
     }
 
     /// The run's folder.
     pub fn dir(&self) -> &Path {
-        self.is_used.store(true, Ordering::Relaxed);
-        &self.dir
-    }
-
-    /// What asked for a stop, if anything has.
-    pub(crate) fn stop_cause(&self) -> Option<String> {
-        if let Some((rank, reason)) = self.checkpointer.stopped_by() {
-            return Some(match reason {
-                Reason::Limit => format!("rank {rank} crossed a limit"),
-                Reason::Signal => format!("a signal arrived at rank {rank}"),
-                _ => format!("a {reason} on rank {rank} asked for it"),
-            });
-        }
-        let cause = match self.checkpointer.alarm().stop_reason()? {
-            Reason::Limit => self.crossing.describe(),
-            // What runs the job says why, and then signals it with the script around it.
-            Reason::Signal => (self.stopping_command.lock().clone())
-                .or_else(|| self.signals.stop_signal().map(|signal| format!("{signal} arrived"))),
-            Reason::Command => self.stopping_command.lock().clone(),
-            Reason::Rule => self.stopping_rule.lock().clone(),
-            _ => None,
-        };
-        Some(cause.unwrap_or_else(|| "the program asked to".to_owned()))
-    }
-
-    /// The stop that safe points have passed on to the program, if they have.
-    pub(crate) fn stop(&self) -> Option<Stop> {
-        let alarm = self.checkpointer.alarm();
-        Some(Stop {
-            saved: self.checkpointer.stopped()?,
-            cause: self.stop_cause()?,
-            futile: self.after_a_limit
-                && alarm.stop_reason() == Some(Reason::Limit)
-                && !alarm.has_passed_a_safepoint(),
-        })
+        self.services.is_used.store(true, Ordering::Relaxed);
+        &self.services.dir
     }
 }

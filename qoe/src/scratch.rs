@@ -4,18 +4,18 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::Runtime;
+use crate::services::Services;
 
-pub(crate) fn configure(runtime: &Runtime, setting: Option<&str>) {
+pub(crate) fn configure(services: &Services, setting: Option<&str>) {
     let dir = setting.map(|setting| expand(setting, |name| env::var_os(name))).transpose();
     let dir = dir.unwrap_or_else(|name| {
-        runtime.ties.journal.warn(format_args!(
+        services.context.journal.warn(format_args!(
             "checkpoints go straight to the run's folder, because `scratch` needs ${name}, which is \
              not set"
         ));
         None
     });
-    runtime.checkpointer.use_scratch(dir);
+    services.checkpointer.use_scratch(dir);
 }
 
 /// Puts in the values of `$NAME` and `${NAME}`, or gives the name of one that has none.

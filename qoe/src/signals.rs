@@ -4,26 +4,35 @@
 //! what the signal would have done without it.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64, Ordering};
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
-use nix::unistd::{Pid, getpgid, getpgrp, getpid, getppid};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid, getppid, gettid};
 use rt_checkpoint::{Alarm, Reason};
 
 const SIGNALS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1];
+
+/// What the program that qoe lives in wants of it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HostRules {
+    /// The signals that are the program's alone.
+    pub(crate) left_signals: Vec<c_int>,
+    /// Whether an earlier handler gets only the signals that we cannot serve.
+    pub(crate) replaces_handlers: bool,
+    /// Whether we must not end the process.
+    pub(crate) keeps_process: bool,
+}
 
 /// What the handler reads. It is never freed, since a handler may still be running on another thread.
 struct Shared {
     process: Pid,
     /// What each of [`SIGNALS`] did before.
     previous: [libc::sigaction; 4],
-    /// The signals that are the program's alone.
-    left: Vec<c_int>,
+    rules: HostRules,
     alarm: std::sync::OnceLock<Alarm>,
     /// The first signal that asked for a stop.
     stop_signal: AtomicI32,
@@ -32,6 +41,8 @@ struct Shared {
     is_ctrl_c: AtomicBool,
     dies_of_ctrl_c: AtomicBool,
     lingers: AtomicBool,
+    /// Whether the stop has been handed back to an earlier handler.
+    has_given_up: AtomicBool,
 }
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(ptr::null_mut());
@@ -41,7 +52,7 @@ pub(crate) struct Handlers(&'static Shared);
 
 impl Handlers {
     /// Until [`Self::connect`], signals act as usual, except that SIGUSR1 does nothing.
-    pub(crate) fn install(left: &[c_int]) -> Self {
+    pub(crate) fn install(rules: HostRules) -> Self {
         let earlier = current();
         let without_us = |signal| match earlier.and_then(|earlier| earlier.previous(signal)) {
             Some(action) if is_ours(signal) => *action,
@@ -50,20 +61,21 @@ impl Handlers {
         let shared: &'static Shared = Box::leak(Box::new(Shared {
             process: getpid(),
             previous: SIGNALS.map(without_us),
-            left: left.to_vec(),
+            rules,
             alarm: std::sync::OnceLock::new(),
             stop_signal: AtomicI32::new(0),
             interrupted: AtomicBool::new(false),
             is_ctrl_c: AtomicBool::new(false),
             dies_of_ctrl_c: AtomicBool::new(false),
             lingers: AtomicBool::new(false),
+            has_given_up: AtomicBool::new(false),
         }));
         SHARED.store(ptr::from_ref(shared).cast_mut(), Ordering::Release);
         let ours =
             SigAction::new(SigHandler::SigAction(handle), SaFlags::SA_RESTART, SigSet::empty());
         for (signal, previous) in SIGNALS.into_iter().zip(&shared.previous) {
             let is_ignored = previous.sa_sigaction == libc::SIG_IGN && signal != Signal::SIGUSR1;
-            if !is_ignored && !left.contains(&(signal as c_int)) {
+            if !is_ignored && !shared.rules.left_signals.contains(&(signal as c_int)) {
                 // SAFETY: `handle` uses only atomics and async-signal-safe calls. The call cannot fail
                 // for these signals.
                 let _ = unsafe { sigaction(signal, &ours) };
@@ -83,6 +95,9 @@ impl Handlers {
     /// The program has ended. If the job `has_stopped`, the handlers stay for good: it is about to say so
     /// by its status, which a repeated signal must not spoil.
     pub(crate) fn conclude(&self, has_stopped: bool) {
+        if self.0.rules.keeps_process {
+            return;
+        }
         self.0.lingers.store(has_stopped, Ordering::Relaxed);
         let dies = self.0.is_ctrl_c.load(Ordering::Acquire) && self.0.would_end(Signal::SIGINT);
         self.0.dies_of_ctrl_c.store(dies, Ordering::Release);
@@ -92,6 +107,9 @@ impl Handlers {
     pub(crate) fn give_up_stop(&self) {
         if let Some(signal) = self.stop_signal() {
             self.0.act_as_usual(signal);
+            if self.0.rules.replaces_handlers && !self.0.has_given_up.swap(true, Ordering::AcqRel) {
+                _ = raise(signal);
+            }
         }
     }
 }
@@ -115,6 +133,10 @@ impl Drop for Handlers {
 fn current() -> Option<&'static Shared> {
     // SAFETY: the pointer is null, or to a value that is never freed.
     unsafe { SHARED.load(Ordering::Acquire).as_ref() }
+}
+
+pub(crate) fn may_end_the_process() -> bool {
+    current().is_none_or(|shared| !shared.rules.keeps_process)
 }
 
 /// A shell leaves its loop or its script after Ctrl-C only if the program has died of it.
@@ -153,13 +175,35 @@ fn has_reached_the_parent(info: &libc::siginfo_t) -> bool {
     info.si_code == libc::SI_KERNEL || is_from_another() && shares_our_group()
 }
 
-extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    thread_local!(static HANDLING: Cell<c_int> = const { Cell::new(0) });
-    // In a process's second job, the earlier handler may be one that passes signals on to the first's.
-    let outer = HANDLING.replace(number);
-    if outer == number {
-        return;
+/// Notes that a thread is within the handler for a signal. A thread-local would not do: in a library that
+/// `dlopen` has loaded, its first use allocates.
+struct Handling(Option<&'static AtomicU64>);
+
+impl Handling {
+    /// `None` if this thread is already handling this signal.
+    fn begin(signal: c_int) -> Option<Self> {
+        static SLOTS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; _];
+        let own =
+            u64::from(gettid().as_raw().unsigned_abs()) << 32 | u64::from(signal.unsigned_abs());
+        let claim = |slot: &&AtomicU64| {
+            slot.compare_exchange(0, own, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+        };
+        let is_new = SLOTS.iter().all(|slot| slot.load(Ordering::Relaxed) != own);
+        is_new.then(|| Self(SLOTS.iter().find(claim)))
     }
+}
+
+impl Drop for Handling {
+    fn drop(&mut self) {
+        if let Some(slot) = self.0 {
+            slot.store(0, Ordering::Relaxed);
+        }
+    }
+}
+
+extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // In a process's second job, the earlier handler may be one that passes signals on to the first's.
+    let Some(_handling) = Handling::begin(number) else { return };
     let errno = Errno::last_raw();
     // SAFETY: the pointer was set before the handler, to a value that is never freed or changed.
     let shared = unsafe { &*SHARED.load(Ordering::Acquire) };
@@ -170,8 +214,12 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
         {
             shared.is_ctrl_c.store(true, Ordering::Release);
         }
-        shared.receive(signal);
-        match shared.previous(signal).map(|action| (action.sa_sigaction, action.sa_flags)) {
+        let is_spent = shared.receive(signal) && shared.rules.replaces_handlers;
+        match shared
+            .previous(signal)
+            .filter(|_| !is_spent)
+            .map(|action| (action.sa_sigaction, action.sa_flags))
+        {
             None | Some((libc::SIG_DFL | libc::SIG_IGN, _)) => {}
             // SAFETY: the kernel held this address as a handler, and the flag says of which kind.
             Some((handler, flags)) => unsafe {
@@ -185,33 +233,51 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
         }
     }
     Errno::set_raw(errno);
-    HANDLING.set(outer);
 }
 
 impl Shared {
-    fn receive(&self, signal: Signal) {
+    /// Says whether the signal has become a checkpoint or a stop.
+    fn receive(&self, signal: Signal) -> bool {
         // A child that the program forked has the handler, but none of the runtime. An earlier job of
         // this process may have left the handler on a signal that this one does not take.
-        if getpid() != self.process || self.left.contains(&(signal as c_int)) {
-            return self.act_as_usual(signal);
-        }
+        let is_ours =
+            getpid() == self.process && !self.rules.left_signals.contains(&(signal as c_int));
+        let can_stop = |alarm: &Alarm| {
+            alarm.can_stop()
+                || alarm.stop_reason().is_some() && !self.has_given_up.load(Ordering::Acquire)
+        };
         match (self.alarm.get(), signal) {
-            (Some(alarm), Signal::SIGUSR1) => alarm.checkpoint(Reason::Signal),
-            (None, Signal::SIGUSR1) => {}
-            (Some(alarm), _) if alarm.can_stop() || alarm.stop_reason().is_some() => {
-                if signal == Signal::SIGINT && self.interrupted.swap(true, Ordering::AcqRel) {
-                    return act_by_default(signal);
-                }
-                let _ = self.stop_signal.compare_exchange(
-                    0,
-                    signal as i32,
-                    Ordering::AcqRel,
-                    Ordering::Acquire,
-                );
-                alarm.stop(Reason::Signal);
+            (Some(alarm), Signal::SIGUSR1) if is_ours => {
+                alarm.checkpoint(Reason::Signal);
+                true
             }
-            _ => self.act_as_usual(signal),
+            (None, Signal::SIGUSR1) if is_ours => false,
+            (Some(alarm), _) if is_ours && can_stop(alarm) => self.stop(signal, alarm),
+            _ => {
+                self.act_as_usual(signal);
+                false
+            }
         }
+    }
+
+    /// A second Ctrl-C does not wait for the save.
+    fn stop(&self, signal: Signal, alarm: &Alarm) -> bool {
+        if signal == Signal::SIGINT && self.interrupted.swap(true, Ordering::AcqRel) {
+            if self.rules.keeps_process {
+                self.act_as_usual(signal)
+            } else {
+                act_by_default(signal)
+            }
+            return false;
+        }
+        _ = self.stop_signal.compare_exchange(
+            0,
+            signal as i32,
+            Ordering::AcqRel,
+            Ordering::Acquire,
+        );
+        alarm.stop(Reason::Signal);
+        true
     }
 
     /// Does the default action, unless the program has a handler: one from before ours, or one from

@@ -13,7 +13,7 @@ use crate::environment::{self, Environment, Resume};
 use crate::exit::{Exit, Status};
 use crate::inputs::{Inputs, Readings};
 use crate::journal::{Event, Journal};
-use crate::notes::{self, Ties};
+use crate::notes::{self, Context};
 use crate::observe::{self, name_of};
 use crate::outputs::Prepared;
 use crate::problem::Problem;
@@ -32,7 +32,7 @@ pub(crate) struct Started {
     pub(crate) record: Option<Record>,
     pub(crate) restored: Restored,
     pub(crate) outputs: Prepared,
-    pub(crate) ties: Arc<Ties>,
+    pub(crate) context: Arc<Context>,
     /// Whether a limit stopped the run that this one resumes.
     pub(crate) after_a_limit: bool,
 }
@@ -100,15 +100,15 @@ pub(crate) fn start(
     });
     let restored = ranks::agree(ranks, restored)?;
     let (movable, is_forced) = (problem.within(observe::home()), env.resume == Resume::Force);
-    let ties = Arc::new(Ties::new(Arc::clone(journal), movable, inputs, refusal, is_forced));
+    let context = Arc::new(Context::new(Arc::clone(journal), movable, inputs, refusal, env));
     let mut outputs = Prepared::new(&run, &dir);
     let checkpoint = restored.checkpoint();
     if let Some(checkpoint) = &checkpoint {
-        let accepted = accept(checkpoint, problem, &ties, &mut outputs)
-            .map_err(|cause| Exit::new(Status::Refused, ties.refusal.of_the_checkpoint(cause)));
+        let accepted = accept(checkpoint, problem, &context, &mut outputs)
+            .map_err(|cause| Exit::new(Status::Refused, context.refusal.of_the_checkpoint(cause)));
         let (totals, total) = ranks::agree(ranks, accepted)?;
         resume(checkpoint, &totals, total, journal);
-        if ties.inputs.has_doubts() {
+        if context.inputs.has_doubts() {
             journal
                 .say("a large input has been touched or copied, so it is compared beside the run");
         }
@@ -120,7 +120,7 @@ pub(crate) fn start(
     }
     let after_a_limit =
         checkpoint.is_some_and(|checkpoint| checkpoint.reason == Reason::Limit.to_string());
-    Ok(Started { dir, new_folder, record, restored, outputs, ties, after_a_limit })
+    Ok(Started { dir, new_folder, record, restored, outputs, context, after_a_limit })
 }
 
 fn enter(folder: &Folder, env: &Environment, problem: &Problem, ranks: &Ranks, journal: &Journal) {
@@ -229,17 +229,17 @@ fn prepare(
 fn accept(
     checkpoint: &Summary,
     problem: &Problem,
-    ties: &Ties,
+    context: &Context,
     outputs: &mut Prepared,
 ) -> Result<(Totals, Option<u64>), String> {
     let saved = &checkpoint.notes;
     let was: Problem = notes::read(saved, notes::PROBLEM)?.unwrap_or_default();
     let (mut changes, mut read) = match notes::read::<Readings>(saved, notes::READ)? {
-        Some(read) => (ties.problem.changes(&was, |name| read.has_file(name)), read),
+        Some(read) => (context.problem.changes(&was, |name| read.has_file(name)), read),
         None => (problem.in_format_1().changes(&was, |_| false), Readings::default()),
     };
     read.rename(&changes.moves);
-    let of_contents = ties.inputs.resume(&read, outputs.written());
+    let of_contents = context.inputs.resume(&read, outputs.written());
     if !of_contents.is_empty() {
         let moves = changes
             .moves
@@ -247,9 +247,9 @@ fn accept(
             .map(|(from, to)| format!("{to:?} is given in the place of {from:?}"));
         changes.differences.extend(moves.chain(of_contents));
     }
-    ties.judge(&changes.differences)?;
-    if notes::read::<String>(saved, notes::BUILD)? != ties.build && ties.journal.rank == 0 {
-        ties.journal.warn("the checkpoint was saved by a different binary");
+    context.judge(&changes.differences)?;
+    if notes::read::<String>(saved, notes::BUILD)? != context.build && context.journal.rank == 0 {
+        context.journal.warn("the checkpoint was saved by a different binary");
     }
     outputs.resume(checkpoint, notes::read(saved, notes::CREATED)?);
     let totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();

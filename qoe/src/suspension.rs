@@ -62,6 +62,9 @@ pub(crate) fn lift(alarm: &Alarm) {
 
 /// Waits out the present suspension, and not one that follows it: each lets a step be made.
 pub(crate) fn sit_out() {
+    if !crate::observe::is_the_runs_process() {
+        return;
+    }
     let mut until = UNTIL.lock();
     if let Some(end) = *until {
         LIFTED.wait_while_until(&mut until, |until| until.is_some(), end);

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rt_core::{Cores, Resource};
 
 use crate::Runtime;
+use crate::services::Services;
 
 /// A share of a core that is too small to be worth a worker.
 const SLIVER: f64 = 0.1;
@@ -42,8 +43,9 @@ impl Supply {
 impl Runtime {
     /// Gives a number of workers, up to `max`, that follows the CPU that the program has.
     pub fn workers(&self, max: usize) -> Workers {
-        let supply = &self.cpu.supply;
-        if !supply.is_followed() && self.cpu.limit.lock().is_none() {
+        let supply = &self.services.cpu.supply;
+        let is_unlimited = |services: &Services| services.cpu.limit.lock().is_none();
+        if !supply.is_followed() && self.own_services().is_none_or(is_unlimited) {
             // Nothing has needed it until now.
             supply.set(rt_host::available_cpu());
         }

@@ -1,4 +1,4 @@
-//! What a checkpointer tells the program that hosts it ([`Event`]), and asks of it ([`Host`]).
+//! What a checkpointer tells the program that hosts it ([`CheckpointEvent`]), and asks of it ([`Host`]).
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -69,9 +69,9 @@ pub struct Saved {
     pub durable_after: Duration,
 }
 
-/// Something that happened. All but [`Event::Saved`] are warnings, and the program goes on.
+/// Something that happened. All but [`CheckpointEvent::Saved`] are warnings, and the program goes on.
 #[derive(Clone, Debug)]
-pub enum Event {
+pub enum CheckpointEvent {
     /// A checkpoint is durable.
     Saved(Saved),
     /// A checkpoint was not saved, for this cause. Older ones are still whole.
@@ -82,7 +82,7 @@ pub enum Event {
     Waiting(Vec<String>),
 }
 
-impl fmt::Display for Event {
+impl fmt::Display for CheckpointEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Saved(Saved { generation, size, mode, pause, .. }) => {
@@ -119,8 +119,8 @@ pub struct CutKind {
 /// The methods are called from the program's threads and from the checkpointer's own.
 pub trait Host: Send + Sync + 'static {
     /// Takes an event. By default, warnings go to standard error.
-    fn report(&self, event: &Event) {
-        if !matches!(event, Event::Saved(_)) {
+    fn report(&self, event: &CheckpointEvent) {
+        if !matches!(event, CheckpointEvent::Saved(_)) {
             // A closed standard error is no reason to end the job.
             let _ = writeln!(std::io::stderr(), "warning: {event}");
         }

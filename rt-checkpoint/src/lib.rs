@@ -66,7 +66,7 @@ pub use channel::{Receiver, Sender};
 pub use checkpointer::Checkpointer;
 pub use config::{Config, Every, Mode};
 pub use error::{Error, Stopped};
-pub use event::{CutKind, Event, Host, Notes, Reason, Saved};
+pub use event::{CheckpointEvent, CutKind, Host, Notes, Reason, Saved};
 #[cfg(feature = "csv")]
 pub use files::CsvOutput;
 pub use files::{Input, Items, Output};

@@ -10,7 +10,7 @@ use crate::ranks::Place;
 use crate::store::disk::RealDisk;
 use crate::store::names::Name;
 use crate::store::{self, Loaded, Store, Unusable};
-use crate::{Error, Event, Folder, Ranks};
+use crate::{CheckpointEvent, Error, Folder, Ranks};
 
 /// A locked folder with its newest whole checkpoint in memory, ready for
 /// [`Checkpointer::start`](crate::Checkpointer::start).
@@ -18,7 +18,7 @@ pub struct Restored {
     pub(crate) folder: Folder,
     pub(crate) store: Store,
     pub(crate) loaded: Option<Loaded>,
-    pub(crate) warnings: Vec<Event>,
+    pub(crate) warnings: Vec<CheckpointEvent>,
     /// Whether newer generations were passed over. They stay until there is a new one.
     pub(crate) passed_over: bool,
 }
@@ -100,7 +100,7 @@ impl Folder {
         });
         let warnings = damaged.chain(incomplete).chain(unfenced).filter(|_| ranks.rank() == 0);
         Ok(Restored {
-            warnings: warnings.map(Event::Fallback).collect(),
+            warnings: warnings.map(CheckpointEvent::Fallback).collect(),
             passed_over: !passed.damaged.is_empty() || passed.incomplete.is_some(),
             folder: self,
             store,

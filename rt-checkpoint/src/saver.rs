@@ -13,7 +13,7 @@ use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::surroundings;
 use crate::stage::Use;
-use crate::{Alarm, Checkpointer, Error, Event, Stopped};
+use crate::{Alarm, CheckpointEvent, Checkpointer, Error, Stopped};
 
 /// Saves one named state, at the safe points of the thread that has it.
 ///
@@ -129,7 +129,7 @@ impl<T> Saver<T> {
             let copier = Copier::new(surroundings::room(&*self.coordinator.host), None);
             match copier.copy(&self.label, state) {
                 Ok(part) => self.leaving = Leaving::Finished(part),
-                Err(failure) => self.coordinator.host.report(&Event::Fallback(format!(
+                Err(failure) => self.coordinator.host.report(&CheckpointEvent::Fallback(format!(
                     "the last state of {:?} is not kept: {}",
                     self.label.name,
                     failure.into_cause()

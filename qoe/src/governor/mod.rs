@@ -20,7 +20,7 @@ use self::limiter::Limiter;
 use self::log::Log;
 use self::pinning::Pinning;
 use self::trust::Trust;
-use crate::Runtime;
+use crate::services::Services;
 use crate::workers::Supply;
 
 /// How often the limits that others have set are read.
@@ -36,7 +36,7 @@ pub(crate) struct Allotment {
 
 /// Dropping it lifts what it has set.
 pub(crate) struct Governor<'a> {
-    runtime: &'a Runtime,
+    services: &'a Services,
     policy: CpuPolicy,
     balloon: Option<Balloon>,
     limiter: Limiter<'a>,
@@ -49,12 +49,12 @@ pub(crate) struct Governor<'a> {
 }
 
 impl<'a> Governor<'a> {
-    pub(crate) fn new(runtime: &'a Runtime) -> Self {
+    pub(crate) fn new(services: &'a Services) -> Self {
         Self {
-            runtime,
+            services,
             policy: CpuPolicy::default(),
             balloon: None,
-            limiter: Limiter::new(&runtime.ties.journal, runtime.checkpointer.alarm()),
+            limiter: Limiter::new(&services.context.journal, services.checkpointer.alarm()),
             pinning: Pinning::default(),
             log: Log::default(),
             available: None,
@@ -72,7 +72,7 @@ impl<'a> Governor<'a> {
             self.balloon = policy.balloon.as_ref().map(Balloon::new);
         }
         if policy.cores != self.policy.cores {
-            self.pinning.set(policy.cores.as_ref(), &self.runtime.ties.journal);
+            self.pinning.set(policy.cores.as_ref(), &self.services.context.journal);
         }
         self.limiter.configure(policy);
         self.policy = policy.clone();
@@ -81,7 +81,7 @@ impl<'a> Governor<'a> {
     }
 
     pub(crate) fn tick(&mut self, elapsed: Duration) {
-        let is_elastic = self.runtime.cpu.supply.is_followed();
+        let is_elastic = self.services.cpu.supply.is_followed();
         if self.policy == CpuPolicy::default() && !is_elastic {
             return;
         }
@@ -90,7 +90,7 @@ impl<'a> Governor<'a> {
             self.available = self.limiter.available();
             self.trust.observe(elapsed, process_time());
         }
-        if self.runtime.checkpointer.alarm().stop_reason().is_some() {
+        if self.services.checkpointer.alarm().stop_reason().is_some() {
             // The last checkpoint should be quick.
             self.balloon = None;
         }
@@ -109,21 +109,21 @@ impl<'a> Governor<'a> {
             cpu_time: self.limiter.cpu_time(),
             work: Totals::now().work(),
             available,
-            total: self.runtime.ties.total.lock().map(|total| total as f64),
+            total: self.services.context.total.lock().map(|total| total as f64),
             elastic: is_elastic,
         };
         if let Some(decision) = balloon.decide(&sample) {
-            self.log.record(&self.runtime.ties.journal, elapsed, &decision);
+            self.log.record(&self.services.context.journal, elapsed, &decision);
         }
-        self.log.mind_progress(&self.runtime.ties.journal, elapsed, sample.work);
+        self.log.mind_progress(&self.services.context.journal, elapsed, sample.work);
     }
 
     fn enforce(&mut self) {
         let limit = self.balloon.as_ref().map_or(self.policy.most(), Balloon::limit);
         self.limiter.set(limit.filter(|limit| self.trust.needs_force(*limit)), self.available);
-        *self.runtime.cpu.limit.lock() = limit;
+        *self.services.cpu.limit.lock() = limit;
         let both = [limit, self.available].into_iter().flatten();
-        self.runtime.cpu.supply.set(both.min_by(|a, b| a.get().total_cmp(&b.get())));
+        self.services.cpu.supply.set(both.min_by(|a, b| a.get().total_cmp(&b.get())));
     }
 }
 
@@ -133,7 +133,7 @@ impl Drop for Governor<'_> {
             // A supervisor's cgroup outlives this program.
             self.enforce();
         }
-        self.pinning.set(None, &self.runtime.ties.journal);
+        self.pinning.set(None, &self.services.context.journal);
     }
 }
 

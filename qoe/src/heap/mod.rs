@@ -71,6 +71,8 @@ impl Runtime {
     ///
     /// It is let go, on a thread of qoe's, soon after the program has dropped its own last handle.
     pub fn add_heap(&self, name: &str, heap: Arc<dyn Heap>) {
-        self.heaps.add(name, heap);
+        if let Some(services) = self.own_services() {
+            services.heaps.add(name, heap);
+        }
     }
 }

@@ -27,7 +27,7 @@ impl Controlled for Monitor<'_> {
     fn admit(&self, key: &str) -> Result<Option<Unit>, Fault> {
         let refuse = |cause: &str, remedy: &str| Err(Fault::new(cause, remedy));
         match (key, operator::find(key)) {
-            ("heap", _) if self.runtime.heaps.count() == 0 => {
+            ("heap", _) if self.services.heaps.count() == 0 => {
                 refuse("the program has no elastic heap", "limit all its memory with `memory=`")
             }
             ("cpu" | "heap", _) => Ok(None),
@@ -48,11 +48,11 @@ impl Controlled for Monitor<'_> {
     }
 
     fn heaps(&self) -> Option<usize> {
-        Some(self.runtime.heaps.count())
+        Some(self.services.heaps.count())
     }
 
     fn checkpoint(&mut self) -> Result<(), String> {
-        let alarm = self.runtime.checkpointer.alarm();
+        let alarm = self.services.checkpointer.alarm();
         if !alarm.can_stop() {
             return Err("the program has no live saver, and so no state to save now".to_owned());
         }
@@ -61,32 +61,32 @@ impl Controlled for Monitor<'_> {
     }
 
     fn stop(&mut self, why: String) {
-        let alarm = self.runtime.checkpointer.alarm();
-        self.runtime.stopping_command.lock().get_or_insert(why);
+        let alarm = self.services.checkpointer.alarm();
+        self.services.stopping_command.lock().get_or_insert(why);
         alarm.stop(Reason::Command);
         suspension::tend(alarm);
     }
 
     fn tell(&mut self, event: Event) {
-        self.runtime.ties.journal.tell(event);
+        self.services.context.journal.tell(event);
     }
 
     fn measure(&self) -> Status {
-        let (runtime, alarm) = (self.runtime, self.runtime.checkpointer.alarm());
+        let (services, alarm) = (self.services, self.services.checkpointer.alarm());
         let (elapsed, cpu_time) = (self.start.elapsed(), process_time());
-        let mut status = runtime.ties.journal.status();
+        let mut status = services.context.journal.status();
         status.elapsed_s = Some(elapsed.as_secs_f64());
         status.state = State::of_live_job(alarm.stop_reason().is_some(), suspension::is_on());
-        status.message = runtime.stop_cause();
+        status.message = services.stop_cause();
         status.checkpoints.can_save = alarm.can_stop();
         status.allocation = slurm::allocation();
 
-        status.progress.take(&runtime.report.lock());
+        status.progress.take(&services.report.lock());
         // These two may have moved since the last tick.
         status.progress.done = Some(Totals::now().work());
-        status.progress.total = runtime.ties.total.lock().map(|total| total as f64);
+        status.progress.total = services.context.total.lock().map(|total| total as f64);
 
-        let cpu_limit_cores = runtime.cpu.limit.lock().map(Cores::get);
+        let cpu_limit_cores = services.cpu.limit.lock().map(Cores::get);
         status.usage = Usage {
             cpu_s: Some(cpu_time.as_secs_f64()),
             cpu_cores: self.gauge.cores(elapsed, cpu_time).map(Cores::get),
@@ -96,7 +96,7 @@ impl Controlled for Monitor<'_> {
             domains: domains(),
             ..Usage::default()
         };
-        runtime.heaps.describe(&mut status.usage);
+        services.heaps.describe(&mut status.usage);
         status
     }
 }

@@ -8,7 +8,7 @@ use rt_core::{Resource, operator};
 use rt_policy::{Action, Every, Policy};
 
 use super::rules::Rules;
-use crate::Runtime;
+use crate::services::Services;
 
 /// A program has this long to set itself up. A week is too long to wait to hear of a typo.
 const SET_UP: Duration = Duration::from_secs(60);
@@ -29,24 +29,24 @@ impl IdleSettings {
         self.since = Some(Instant::now());
     }
 
-    pub(super) fn tick(&mut self, runtime: &Runtime, policy: &Policy, rules: &Rules) {
+    pub(super) fn tick(&mut self, services: &Services, policy: &Policy, rules: &Rules) {
         if self.since.take_if(|since| since.elapsed() >= SET_UP).is_some() {
-            self.report(runtime, policy, rules);
+            self.report(services, policy, rules);
         }
     }
 
-    pub(super) fn report(&mut self, runtime: &Runtime, policy: &Policy, rules: &Rules) {
-        for warning in find(runtime, policy, rules) {
+    pub(super) fn report(&mut self, services: &Services, policy: &Policy, rules: &Rules) {
+        for warning in find(services, policy, rules) {
             if !self.told.contains(&warning) {
-                runtime.ties.journal.warn_anew(&warning);
+                services.context.journal.warn_anew(&warning);
                 self.told.insert(warning);
             }
         }
     }
 }
 
-fn find(runtime: &Runtime, policy: &Policy, rules: &Rules) -> Vec<String> {
-    let mut found = runtime.heaps.idle_settings(policy);
+fn find(services: &Services, policy: &Policy, rules: &Rules) -> Vec<String> {
+    let mut found = services.heaps.idle_settings(policy);
     for (path, _) in policy.resources.iter().chain(&policy.domains) {
         let unwrapped = Resource::named(path).filter(|resource| NEVER_SAMPLED.contains(resource));
         if operator::find(path).is_none() {
@@ -65,7 +65,7 @@ fn find(runtime: &Runtime, policy: &Policy, rules: &Rules) -> Vec<String> {
         if *action == Action::Migrate && rt_control::Mailbox::inherited().is_none() {
             found.push(rt_control::Mailbox::CANNOT_MIGRATE.to_owned());
         } else if let Action::Call(name) = action
-            && !runtime.callbacks.has(name)
+            && !services.callbacks.has(name)
         {
             found.push(format!("a rule calls {name:?}, which the program has not registered"));
         }
@@ -73,10 +73,11 @@ fn find(runtime: &Runtime, policy: &Policy, rules: &Rules) -> Vec<String> {
     // CPU has no reading until the second tick, which a short run does not see.
     let blind = rules.engine.blind_rules().filter(|(rule, _)| rule.path().is_some());
     found.extend(blind.map(|(rule, cause)| format!("the rule on \"{rule}\" cannot fire: {cause}")));
-    if matches!(policy.checkpoint.every, Every::Work(_)) && runtime.ties.total.lock().is_none() {
+    if matches!(policy.checkpoint.every, Every::Work(_)) && services.context.total.lock().is_none()
+    {
         found.push("the policy asks for checkpoints by share of the work, but the program has set no total".to_owned());
     }
-    if policy.tasks.is_some() && !runtime.has_mapped.load(Relaxed) {
+    if policy.tasks.is_some() && !services.has_mapped.load(Relaxed) {
         found.push("the policy has a section `tasks`, but the program has mapped none".to_owned());
     }
     found

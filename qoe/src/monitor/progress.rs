@@ -7,7 +7,7 @@ use rt_core::{Resource, operator};
 use rt_policy::ProgressPolicy;
 use rt_progress::{Report, Totals, Tracker};
 
-use crate::Runtime;
+use crate::services::Services;
 
 /// Samples start so far apart.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
@@ -24,35 +24,35 @@ impl Progress {
         self.tracker.set_stall_after(policy.stall_after.unwrap_or(Duration::MAX));
     }
 
-    pub(super) fn tick(&mut self, runtime: &Runtime, elapsed: Duration) {
-        let journal = &runtime.ties.journal;
-        let total = *runtime.ties.total.lock();
+    pub(super) fn tick(&mut self, services: &Services, elapsed: Duration) {
+        let journal = &services.context.journal;
+        let total = *services.context.total.lock();
         if let Some(total) = total {
             self.tracker.set_total(total as f64);
         }
         let report = self.tracker.sample(elapsed, &Totals::now());
         for event in report.events.iter().map(Event::of_progress) {
             if let Event::PhaseChange { .. } = event {
-                runtime.heaps.look_again();
+                services.heaps.look_again();
             }
             journal.tell(event);
         }
         if journal.rank == 0 {
             journal.screen.progress(elapsed, &report);
         }
-        *runtime.report.lock() = report;
+        *services.report.lock() = report;
         if elapsed >= self.next_sample {
-            self.record_sample(runtime, elapsed);
+            self.record_sample(services, elapsed);
         }
     }
 
-    pub(super) fn record_sample(&mut self, runtime: &Runtime, elapsed: Duration) {
+    pub(super) fn record_sample(&mut self, services: &Services, elapsed: Duration) {
         self.next_sample = Sample::next_due(elapsed, SHORTEST_GAP);
-        let (usage, total) = (rt_host::usage(), *runtime.ties.total.lock());
-        let Report { window_rate: rate_per_s, eta, .. } = *runtime.report.lock();
+        let (usage, total) = (rt_host::usage(), *services.context.total.lock());
+        let Report { window_rate: rate_per_s, eta, .. } = *services.report.lock();
         let in_use = operator::domains().into_iter().filter(|declared| declared.used > 0);
-        let (heap_bytes, heap_peak_bytes) = runtime.heaps.size_and_peak();
-        runtime.ties.journal.sample(&Sample {
+        let (heap_bytes, heap_peak_bytes) = services.heaps.size_and_peak();
+        services.context.journal.sample(&Sample {
             time: Time::now(),
             elapsed_s: Some(elapsed.as_secs_f64()),
             done: Some(Totals::now().work()),
@@ -60,7 +60,7 @@ impl Progress {
             rate_per_s: Some(rate_per_s),
             eta_s: eta.as_ref().map(Duration::as_secs_f64),
             cpu_s: usage.as_ref().map(|usage| usage.cpu_time.as_secs_f64()),
-            cpu_limit_cores: runtime.cpu.limit.lock().map(rt_core::Cores::get),
+            cpu_limit_cores: services.cpu.limit.lock().map(rt_core::Cores::get),
             resident_bytes: usage.map(|usage| usage.memory.get()),
             memory_limit_bytes: Resource::Memory.root().limit(),
             heap_bytes,

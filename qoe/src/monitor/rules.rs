@@ -7,7 +7,8 @@ use rt_core::{Cores, Moment, operator};
 use rt_policy::{Action, Decision, Reading, Rule, RuleEngine};
 
 use crate::journal::Event;
-use crate::{Runtime, slurm, suspension};
+use crate::services::Services;
+use crate::{slurm, suspension};
 
 #[derive(Default)]
 pub(super) struct Rules {
@@ -23,10 +24,10 @@ impl Rules {
         self.watches_cpu = rules.iter().any(|rule| rule.path().is_none());
     }
 
-    pub(super) fn tick(&mut self, runtime: &Runtime, elapsed: Duration) {
+    pub(super) fn tick(&mut self, services: &Services, elapsed: Duration) {
         let cpu = self.cpu(elapsed);
         for decision in self.engine.decide(Moment::ORIGIN + elapsed, cpu, read) {
-            act(runtime, decision);
+            act(services, decision);
         }
     }
 
@@ -44,8 +45,8 @@ fn read(path: &str) -> Option<Reading> {
     Some(Reading { used: domain.used(), limit: domain.limit() })
 }
 
-fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
-    let (alarm, journal) = (runtime.checkpointer.alarm(), &runtime.ties.journal);
+fn act(services: &Services, Decision { action, reason, repeated, .. }: Decision) {
+    let (alarm, journal) = (services.checkpointer.alarm(), &services.context.journal);
     if !repeated {
         let event = Event::Rule { action: action.to_string(), reason: reason.clone() };
         match action {
@@ -57,13 +58,13 @@ fn act(runtime: &Runtime, Decision { action, reason, repeated, .. }: Decision) {
     match action {
         Action::Checkpoint => alarm.checkpoint(Reason::Rule),
         Action::Stop => {
-            runtime.stopping_rule.lock().get_or_insert(reason);
+            services.stopping_rule.lock().get_or_insert(reason);
             alarm.stop(Reason::Rule);
         }
         Action::Migrate => slurm::migrate(reason, journal),
-        Action::ShrinkHeap => runtime.heaps.shrink(),
+        Action::ShrinkHeap => services.heaps.shrink(),
         Action::Suspend(time) => suspension::begin(time, alarm),
-        Action::Call(name) => runtime.callbacks.call(&name, reason),
+        Action::Call(name) => services.callbacks.call(&name, reason),
         Action::Log => {}
     }
 }

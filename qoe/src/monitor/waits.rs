@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rt_core::operator;
 
-use crate::Runtime;
+use crate::services::Services;
 
 /// A look visits every domain, so there is not one at each tick.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -27,8 +27,8 @@ pub(super) struct Waits {
 
 impl Waits {
     /// A wait is long once it has lasted for `patience`.
-    pub(super) fn tick(&mut self, runtime: &Runtime, patience: Duration) {
-        let alarm = runtime.checkpointer.alarm();
+    pub(super) fn tick(&mut self, services: &Services, patience: Duration) {
+        let alarm = services.checkpointer.alarm();
         let is_stopping = alarm.stop_reason().is_some() && alarm.can_stop();
         self.stopping = is_stopping.then(|| self.stopping.unwrap_or_else(Instant::now));
         if self.looked.is_some_and(|looked| looked.elapsed() < LOOK_EVERY) {
@@ -36,7 +36,7 @@ impl Waits {
         }
         self.looked = Some(Instant::now());
         let Some(longest) = operator::longest_wait() else { return };
-        let journal = &runtime.ties.journal;
+        let journal = &services.context.journal;
         if longest.time() >= SETTLING && has_one_thread() {
             operator::refuse_futile_waits(SETTLING);
         }

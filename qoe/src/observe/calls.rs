@@ -49,6 +49,15 @@ impl Next {
         Self(name, AtomicPtr::new(ptr::null_mut()))
     }
 
+    /// For a function that is not looked for at the start.
+    #[cfg(not(target_feature = "crt-static"))]
+    fn address(&self) -> *mut c_void {
+        if self.1.load(Ordering::Relaxed).is_null() {
+            quietly(|| self.find());
+        }
+        self.1.load(Ordering::Relaxed)
+    }
+
     fn find(&self) {
         if cfg!(not(target_feature = "crt-static")) {
             // SAFETY: the name is a C string.
@@ -191,14 +200,11 @@ unsafe extern "C-unwind" fn open(path: *const c_char, flags: c_int, mode: mode_t
 unsafe extern "C-unwind" fn fopen64(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
     type Function = unsafe extern "C-unwind" fn(*const c_char, *const c_char) -> *mut libc::FILE;
     static FOPEN: Next = Next::new(c"fopen64");
-    if FOPEN.1.load(Ordering::Relaxed).is_null() {
-        FOPEN.find();
-    }
     let mut stream = ptr::null_mut();
     // SAFETY: the C library has this function, both arguments are C strings, and a stream that it gives
     // is open.
     unsafe {
-        let next = std::mem::transmute::<*mut c_void, Function>(FOPEN.1.load(Ordering::Relaxed));
+        let next = std::mem::transmute::<*mut c_void, Function>(FOPEN.address());
         let asked = match CStr::from_ptr(mode).to_bytes() {
             [b'w', rest @ ..] if !rest.contains(&b'x') => {
                 libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC
@@ -265,13 +271,10 @@ unsafe extern "C" fn statx(
 unsafe extern "C-unwind" fn opendir(path: *const c_char) -> *mut libc::DIR {
     type Function = unsafe extern "C-unwind" fn(*const c_char) -> *mut libc::DIR;
     static OPENDIR: Next = Next::new(c"opendir");
-    if OPENDIR.1.load(Ordering::Relaxed).is_null() {
-        OPENDIR.find();
-    }
     // SAFETY: the C library has this function, and the path is a C string.
     unsafe {
         notable(path).into_iter().for_each(super::before_listing);
-        std::mem::transmute::<*mut c_void, Function>(OPENDIR.1.load(Ordering::Relaxed))(path)
+        std::mem::transmute::<*mut c_void, Function>(OPENDIR.address())(path)
     }
 }
 
@@ -281,12 +284,9 @@ unsafe extern "C-unwind" fn opendir(path: *const c_char) -> *mut libc::DIR {
 unsafe extern "C-unwind" fn readdir64(dir: *mut libc::DIR) -> *mut libc::dirent64 {
     type Function = unsafe extern "C-unwind" fn(*mut libc::DIR) -> *mut libc::dirent64;
     static READDIR: Next = Next::new(c"readdir64");
-    if READDIR.1.load(Ordering::Relaxed).is_null() {
-        quietly(|| READDIR.find());
-    }
     // SAFETY: the C library has this function, the stream is open, and an entry's name is a C string.
     unsafe {
-        let next = std::mem::transmute::<*mut c_void, Function>(READDIR.1.load(Ordering::Relaxed));
+        let next = std::mem::transmute::<*mut c_void, Function>(READDIR.address());
         let entry = next(dir);
         let is_ours =
             !entry.is_null() && CStr::from_ptr((&raw const (*entry).d_name).cast()) == c".qoe";

@@ -18,7 +18,7 @@ use rt_core::operator::{is_unaccounted, unaccounted};
 pub(crate) use self::calls::{descriptor_facts, redirect};
 pub(crate) use self::variables::{names as variables, note as note_variable};
 use crate::outputs::Creation;
-use crate::{inputs, outputs};
+use crate::{inputs, library, outputs};
 
 /// The process to observe. A child that it forks has the same code, and perhaps a lock that is held.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -28,16 +28,20 @@ pub(crate) fn adopt() {
     PROCESS.store(std::process::id(), Ordering::Relaxed);
 }
 
-/// Whether the calls of Rust's library come by us. They do not if that is linked dynamically.
+/// Whether this is not a child that the program has forked.
+pub(crate) fn is_the_runs_process() -> bool {
+    PROCESS.load(Ordering::Relaxed) == std::process::id()
+}
+
+/// Whether the program's calls come by us. They do not if Rust's library is linked dynamically, or we are.
 pub(crate) fn is_working() -> bool {
     _ = std::env::var_os(variables::PROBE);
-    variables::names().iter().any(|name| name == variables::PROBE)
+    variables::names().iter().any(|name| name == variables::PROBE) && !library::is_in_one()
 }
 
 /// Runs `look` if the call is the program's, and so that the calls which it makes itself are not.
 fn observe<R>(look: impl FnOnce() -> R) -> Option<R> {
-    let is_the_programs =
-        !is_unaccounted() && PROCESS.load(Ordering::Relaxed) == std::process::id();
+    let is_the_programs = !is_unaccounted() && is_the_runs_process();
     is_the_programs.then(|| unaccounted(look))
 }
 

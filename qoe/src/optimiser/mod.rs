@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::solve::{Parts, Solve};
-use crate::notes::Ties;
+use crate::notes::Context;
 use crate::{Runtime, Saver};
 
 /// How often the total is worked out again, since the problem may tick meters of its own.
@@ -74,7 +74,7 @@ impl Runtime {
             .ctrlc(false)
             .checkpointing(Saving { restored: Cell::new(restored), saver: Rc::clone(&saver) })
             .add_observer(
-                Counting { ties: Arc::clone(&self.ties), counted: None },
+                Counting { context: Arc::clone(&self.services.context), counted: None },
                 ObserverMode::Always,
             )
             .run();
@@ -108,7 +108,7 @@ impl<S: Serialize, I: Serialize> Checkpoint<S, I> for Saving<S, I> {
 }
 
 struct Counting {
-    ties: Arc<Ties>,
+    context: Arc<Context>,
     counted: Option<Instant>,
 }
 
@@ -119,14 +119,14 @@ impl<I: State> Observe<I> for Counting {
         if self.counted.is_none_or(|counted| counted.elapsed() >= RECOUNT) {
             self.counted = Some(Instant::now());
             let most = Some(state.get_max_iters()).filter(|&most| most < u64::MAX);
-            self.ties.expect(most.map(|most| most.saturating_sub(state.get_iter() + 1)));
+            self.context.expect(most.map(|most| most.saturating_sub(state.get_iter() + 1)));
         }
         Ok(())
     }
 
     /// A solve that has converged leaves none of its `max_iters` to do.
     fn observe_final(&mut self, _: &I) -> Result<(), Error> {
-        self.ties.expect(Some(0));
+        self.context.expect(Some(0));
         Ok(())
     }
 }

@@ -62,9 +62,9 @@ impl Runtime {
         // Once the saver is gone, a signal ends the job unsaved.
         let is_wanted = outcome.is_ok()
             && start.elapsed() >= BRIEF
-            && self.checkpointer.config().every != Every::Never;
+            && self.services.checkpointer.config().every != Every::Never;
         let saved = if is_wanted { save(&mut saver, &ledger) } else { Ok(()) };
-        if self.checkpointer.stopped().is_none() {
+        if self.services.checkpointer.stopped().is_none() {
             saver.finish(&ledger);
         }
         outcome.and(saved).map(|()| ledger.into_results())
@@ -95,6 +95,7 @@ impl Runtime {
         // This saver is there before the other is blocked, and after, so that no cut lacks the ledger.
         let (mut ledger, inner) = call.resume(&format!("{}/tasks/{}", saver.name(), call.task))?;
         let outcome = self
+            .services
             .checkpointer
             .nest(saver, state, inner, |inner| call.run(&mut ledger, inner, false));
         outcome?.map(|()| ledger.into_results())
@@ -103,22 +104,22 @@ impl Runtime {
     /// A map's state is named for its problem, so maps may be skipped or come in another order.
     fn name_for(&self, task: &'static str, problem: u64) -> String {
         let (family, problem) = (format!("tasks/{task}/"), format!("{problem:016x}"));
-        if self.maps.mapped.lock().insert(task) {
-            let saved = self.checkpointer.unclaimed();
+        if self.services.maps.mapped.lock().insert(task) {
+            let saved = self.services.checkpointer.unclaimed();
             let saved = Vec::from_iter(saved.iter().filter_map(|name| name.strip_prefix(&family)));
             if !saved.is_empty() && !saved.contains(&problem.as_str()) {
                 self.warn_of_other_inputs(task);
             }
         }
         let name = family + &problem;
-        let mut names = self.maps.names.lock();
+        let mut names = self.services.maps.names.lock();
         let uses = names.entry(name.clone()).or_default();
         *uses += 1;
         if *uses == 1 { name } else { format!("{name}/{uses}") }
     }
 
     fn warn_of_other_inputs(&self, task: &str) {
-        self.ties.journal.warn(format_args!(
+        self.services.context.journal.warn(format_args!(
             "the saved results of {task:?} are of another context or other inputs, so all its tasks \
              run again; make those the same in each run, without a `HashSet` or an unseeded generator"
         ));
@@ -149,9 +150,12 @@ impl<'a, C: Serialize, I: Serialize> Call<'a, C, I> {
         inputs: &'a [I],
     ) -> Result<Self, Error> {
         let refuse = |cause| Error::Refused { task: task.name(), cause };
-        runtime.has_mapped.store(true, Relaxed);
+        if runtime.own_services().is_none() {
+            return Err(refuse(checkpoint::Error::Inherited.to_string()));
+        }
+        runtime.services.has_mapped.store(true, Relaxed);
         // Ranks save and stop only at steps that all of them make, and a map has none.
-        if runtime.checkpointer.is_in_step() {
+        if runtime.services.checkpointer.is_in_step() {
             return Err(refuse("ranks that checkpoint together cannot save within a map; use `Job::ranks` or tasks, and not both".to_owned()));
         }
         if !task.is_served() {
@@ -198,7 +202,8 @@ impl<'a, C: Serialize, I: Serialize> Call<'a, C, I> {
         let (runtime, task, start) = (self.runtime, self.task, Instant::now());
         let backlog = Backlog::new(ledger.missing(self.inputs.len()));
         let mut values = Typed { inputs: self.inputs, ledger, left: backlog.waiting() };
-        let count = |left: usize| stands_alone.then(|| runtime.ties.expect(Some(left as u64)));
+        let count =
+            |left: usize| stands_alone.then(|| runtime.services.context.expect(Some(left as u64)));
         count(values.left);
         if values.left == 0 {
             return Ok(());
@@ -207,7 +212,7 @@ impl<'a, C: Serialize, I: Serialize> Call<'a, C, I> {
         let context = wire::encode(self.context)
             .map_err(|cause| refuse(format!("its context cannot be sent: {cause}")))?;
         let mut pool = loop {
-            match runtime.maps.pool.try_lock_for(TURN) {
+            match runtime.services.maps.pool.try_lock_for(TURN) {
                 Some(pool) => break pool,
                 None => saver.safepoint(values.ledger)?,
             }
@@ -215,7 +220,7 @@ impl<'a, C: Serialize, I: Serialize> Call<'a, C, I> {
         let pool = match &mut *pool {
             Some(pool) => pool,
             none => none.insert(
-                Pool::open(&runtime.ties.journal)
+                Pool::open(&runtime.services.context.journal)
                     .map_err(|error| refuse(format!("cannot start a thread: {error}")))?,
             ),
         };

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::engine::Engine;
 use super::wire::{self, GREETING, Reply};
 use crate::problem;
-use crate::signals::Handlers;
+use crate::signals::{Handlers, HostRules};
 
 pub(super) fn work() -> ! {
     let Err(error) = obey_the_master();
@@ -24,7 +24,7 @@ pub(super) fn work() -> ! {
 
 fn obey_the_master() -> io::Result<std::convert::Infallible> {
     // Slurm may send every step the SIGUSR1 that asks for a checkpoint. Now it does nothing.
-    let _signals = Handlers::install(&[]);
+    let _signals = Handlers::install(HostRules::default());
     let (mut orders, mut replies) = take_the_streams()?;
     replies.write_all(GREETING)?;
     let build = problem::fingerprint(Path::new("/proc/self/exe")).ok();

@@ -17,6 +17,7 @@ mod inputs;
 mod limits;
 mod memory;
 mod outputs;
+mod owned;
 mod progress;
 mod ranks;
 mod rules;
@@ -44,6 +45,7 @@ const MODULES: &[fn() -> rig::Cases] = &[
     heaps::cases,
     inputs::cases,
     outputs::cases,
+    owned::cases,
     saving::cases,
     signals::cases,
     sites::cases,

@@ -9,7 +9,7 @@ use super::{Coordinator, Locked};
 use crate::error::Failure;
 use crate::lease::LOST;
 use crate::snapshot::{Finished, Pending};
-use crate::{Event, Every, Reason};
+use crate::{CheckpointEvent, Every, Reason};
 
 /// How often the thread looks at the alarm and at the share of work. Setting the alarm wakes nobody,
 /// since that must be safe in a signal handler.
@@ -127,7 +127,7 @@ impl Coordinator {
         if since.elapsed() > patience && !std::mem::replace(told, true) {
             let text = "a checkpoint is waiting for all ranks to call `safepoint`, each on the thread \
                         that started the job";
-            self.report(roster, &Event::Fallback(text.to_owned()));
+            self.report(roster, &CheckpointEvent::Fallback(text.to_owned()));
         }
     }
 
@@ -135,7 +135,7 @@ impl Coordinator {
         if let Phase::Gathering(gathering) = &mut roster.phase {
             gathering.told = true;
         }
-        let event = Event::Waiting(roster.missing());
+        let event = CheckpointEvent::Waiting(roster.missing());
         self.report(roster, &event);
     }
 
@@ -153,13 +153,13 @@ impl Coordinator {
             Err(Failure::Redo(cause)) => {
                 self.report(
                     roster,
-                    &Event::Fallback(format!("saving again serially, because {cause}")),
+                    &CheckpointEvent::Fallback(format!("saving again serially, because {cause}")),
                 );
                 (roster.redo, roster.wanted) = (true, Some(reason));
             }
             Err(Failure::Final(cause)) => {
                 if roster.refusal.is_none() {
-                    self.report(roster, &Event::Failed(cause.clone()));
+                    self.report(roster, &CheckpointEvent::Failed(cause.clone()));
                 }
                 roster.settled = (cut, Err(cause));
             }
@@ -168,7 +168,7 @@ impl Coordinator {
         self.changed.notify_all();
     }
 
-    pub(super) fn report(&self, roster: &mut Locked<'_>, event: &Event) {
+    pub(super) fn report(&self, roster: &mut Locked<'_>, event: &CheckpointEvent) {
         // A host that panics has nobody to be reported to.
         let _ = unlocked(roster, || {
             self.host.report(event);

@@ -11,7 +11,7 @@ use rt_core::operator::unaccounted;
 
 use super::roster::{Phase, SaverId};
 use super::{Collector, Coordinator, Cut, Locked};
-use crate::Event;
+use crate::CheckpointEvent;
 use crate::error::Failure;
 use crate::event::listed;
 use crate::part::{Captured, Kind};
@@ -80,7 +80,7 @@ impl Coordinator {
                 unlocked(roster, || self.read_stored(&wanted)).unwrap_or_else(|failure| {
                     let cause = failure.into_cause();
                     let text = format!("a resumed run would do {} again: {cause}", listed(&wanted));
-                    self.report(roster, &Event::Fallback(text));
+                    self.report(roster, &CheckpointEvent::Fallback(text));
                     BTreeMap::new()
                 });
             wanted.iter().for_each(|part| roster.stages.learn(part, found.remove(part)));
@@ -127,7 +127,7 @@ impl Coordinator {
             self.stop(roster, Err(cause));
         } else {
             self.end_cut(roster, Phase::Idle);
-            self.report(roster, &Event::Failed(cause));
+            self.report(roster, &CheckpointEvent::Failed(cause));
         }
     }
 

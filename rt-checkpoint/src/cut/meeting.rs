@@ -16,7 +16,7 @@ use super::{Coordinator, Locked, SaverId, running, thread_id};
 use crate::part::State;
 use crate::ranks::pace::next_stride;
 use crate::ranks::report::{GroupReport, PartStatus, RankReport};
-use crate::{Error, Event, Ranks, Reason, Stopped};
+use crate::{CheckpointEvent, Error, Ranks, Reason, Stopped};
 
 pub(crate) struct RankGroup {
     ranks: Ranks,
@@ -208,7 +208,7 @@ impl Coordinator {
                 let failure = group.first_failure(own.as_deref());
                 // Rank 0 speaks for the whole, unless it has told of a failure of its own.
                 let news = failure.clone().filter(|_| group.leads() && own.is_none() && !stops);
-                news.inspect(|cause| self.host.report(&Event::Failed(cause.clone())));
+                news.inspect(|cause| self.host.report(&CheckpointEvent::Failed(cause.clone())));
                 failure
             })
         });
@@ -253,7 +253,7 @@ impl Coordinator {
         (roster.apart, roster.agreed) = (Some(cause.to_owned()), None);
         self.report(
             roster,
-            &Event::Fallback(format!("no more checkpoints are saved, because {cause}")),
+            &CheckpointEvent::Fallback(format!("no more checkpoints are saved, because {cause}")),
         );
     }
 }

@@ -14,7 +14,7 @@ use crate::part::{Captured, Kind, Label, LiveState, Rehearsal, State};
 use crate::snapshot::copy::Copier;
 use crate::snapshot::{surroundings, try_out};
 use crate::stage::{Beginning, Bookmark, Known, Place, Role, Undecided, Use};
-use crate::{Error, Event, Reason, Stopped};
+use crate::{CheckpointEvent, Error, Reason, Stopped};
 
 /// A mistake that shows this early ends the run. A later one must not throw its work away.
 const EARLY: Duration = Duration::from_secs(60);
@@ -221,7 +221,7 @@ impl Coordinator {
         {
             let text = "a resumed run would do again the stages whose savers were just dropped; end \
                         each with `saver.finish(&state)`";
-            self.report(roster, &Event::Fallback(text.to_owned()));
+            self.report(roster, &CheckpointEvent::Fallback(text.to_owned()));
         }
     }
 
@@ -243,7 +243,7 @@ impl Coordinator {
                 let cause = failure.into_cause();
                 let text =
                     format!("a resumed run would do more of {:?} again: {cause}", label.name);
-                self.report(roster, &Event::Fallback(text));
+                self.report(roster, &CheckpointEvent::Fallback(text));
             }
         }
     }
@@ -253,7 +253,10 @@ impl Coordinator {
         if self.origin.elapsed() < EARLY {
             self.refuse_now(roster, cause);
         } else {
-            self.report(roster, &Event::Fallback(format!("no checkpoint can be saved: {cause}")));
+            self.report(
+                roster,
+                &CheckpointEvent::Fallback(format!("no checkpoint can be saved: {cause}")),
+            );
         }
     }
 

@@ -22,7 +22,7 @@ use crate::store::manifest::{Manifest, blob_len};
 use crate::store::read::Packs;
 use crate::store::scratch::{self, Staged};
 use crate::store::write::{Draft, PackWriter, Written};
-use crate::{Event, Mode, Saved};
+use crate::{CheckpointEvent, Mode, Saved};
 
 /// With less state than this, any mode is cheap, and the program's writes are not worth measuring.
 const WORTH_PROBING: Bytes = Bytes::mib(4);
@@ -58,12 +58,16 @@ impl Snapshots {
 
     pub(crate) fn sweep(&self) {
         let swept = self.store.lock().sweep();
-        self.fence.take_news().into_iter().for_each(|it| self.host.report(&Event::Fallback(it)));
+        self.fence
+            .take_news()
+            .into_iter()
+            .for_each(|it| self.host.report(&CheckpointEvent::Fallback(it)));
         if let Err(error) = swept
             && !self.fence.was_lost()
         {
-            self.host
-                .report(&Event::Fallback(format!("old checkpoints could not be removed: {error}")));
+            self.host.report(&CheckpointEvent::Fallback(format!(
+                "old checkpoints could not be removed: {error}"
+            )));
         }
     }
 
@@ -122,7 +126,7 @@ impl Snapshots {
         let saved = Saved { generation, reason, mode, why, size, written, pause, durable_after };
         match order.generation {
             Some(_) => *self.unconfirmed.lock() = Some((saved, pending.cut_at)),
-            None => self.host.report(&Event::Saved(saved)),
+            None => self.host.report(&CheckpointEvent::Saved(saved)),
         }
         Ok(Finished { generation, cost })
     }
@@ -137,7 +141,7 @@ impl Snapshots {
         let Some((saved, cut_at)) = self.unconfirmed.lock().take() else { return };
         self.store.lock().confirm(keep);
         let durable_after = cut_at.elapsed();
-        self.host.report(&Event::Saved(Saved { size, written, durable_after, ..saved }));
+        self.host.report(&CheckpointEvent::Saved(Saved { size, written, durable_after, ..saved }));
     }
 
     pub(crate) fn abandon(&self, generation: u64) {
@@ -147,7 +151,7 @@ impl Snapshots {
 
     fn deliver(&self, draft: &Draft, staged: &Staged) -> Result<(), Failure> {
         if let Some(cause) = &staged.overflow {
-            self.host.report(&Event::Fallback(format!(
+            self.host.report(&CheckpointEvent::Fallback(format!(
                 "after {}, a checkpoint went straight to the run's folder, because the scratch folder \
                  took no more: {cause}",
                 Bytes::new(staged.len)
@@ -227,7 +231,7 @@ impl Snapshots {
             let sample = samples.iter().find(|(of, _)| of == label).map(|(_, sample)| sample);
             let result = self.rehearsals.lock().check(part, sample, *rehearsal, &circumstances);
             if result? == Some(TrialResult::Untried) {
-                self.host.report(&Event::Fallback(format!(
+                self.host.report(&CheckpointEvent::Fallback(format!(
                     "{:?} is saved without a trial restore, for which there is not the memory",
                     label.name
                 )));
@@ -260,7 +264,7 @@ impl Snapshots {
 
     fn report_once(&self, told: &AtomicBool, text: String) {
         if !told.swap(true, Ordering::Relaxed) {
-            self.host.report(&Event::Fallback(text));
+            self.host.report(&CheckpointEvent::Fallback(text));
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::registry::Extras;
 use crate::store::Occasion;
 use crate::store::scratch::Scratch;
 use crate::store::write::{Draft, PackWriter};
-use crate::{CutKind, Event, Mode};
+use crate::{CheckpointEvent, CutKind, Mode};
 
 impl Snapshots {
     /// Separates the states of `cut` from the program. No other save may be under way.
@@ -45,7 +45,9 @@ impl Snapshots {
             Err(Failure::Redo(cause)) => {
                 let planned = order.stopping || order.redo || order.config.mode == Mode::Auto;
                 if mode != Mode::Serial || !(planned || order.config.mode == Mode::Serial) {
-                    self.host.report(&Event::Fallback(format!("saving serially, because {cause}")));
+                    self.host.report(&CheckpointEvent::Fallback(format!(
+                        "saving serially, because {cause}"
+                    )));
                 }
                 (mode, why) = (Mode::Serial, cause);
                 let written = serial(cut, &extras, &draft).map_err(|failure| {
@@ -74,7 +76,7 @@ impl Snapshots {
     fn open_scratch(&self, order: &Order) -> Option<Arc<Scratch>> {
         let dir = self.scratch.lock().clone().filter(|_| !order.stopping && !order.redo)?;
         let scratch = Scratch::create_in(&dir).inspect_err(|error| {
-            self.host.report(&Event::Fallback(format!(
+            self.host.report(&CheckpointEvent::Fallback(format!(
                 "a checkpoint goes straight to the run's folder, because the scratch folder {dir:?} \
                  cannot be used: {error}"
             )));

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rt_checkpoint::{Checkpointer, Config, Event, Every, Folder, Host, Mode, Restored, Saved};
+use rt_checkpoint::{
+    CheckpointEvent, Checkpointer, Config, Every, Folder, Host, Mode, Restored, Saved,
+};
 use rt_core::{Bytes, Fraction};
 
 pub(crate) const MODES: [Mode; 3] = [Mode::Fork, Mode::Copy, Mode::Serial];
@@ -14,13 +16,13 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub(crate) struct Observer {
-    pub(crate) events: Mutex<Vec<Event>>,
+    pub(crate) events: Mutex<Vec<CheckpointEvent>>,
     pub(crate) headroom: Mutex<Option<Bytes>>,
     pub(crate) done: Mutex<Option<Fraction>>,
 }
 
 impl Host for Observer {
-    fn report(&self, event: &Event) {
+    fn report(&self, event: &CheckpointEvent) {
         self.events.lock().unwrap().push(event.clone());
     }
 
@@ -64,8 +66,8 @@ impl Run {
 
     pub(crate) fn saves(&self) -> Vec<Saved> {
         let events = self.host.events.lock().unwrap();
-        let saved = |event: &Event| {
-            if let Event::Saved(saved) = event { Some(saved.clone()) } else { None }
+        let saved = |event: &CheckpointEvent| {
+            if let CheckpointEvent::Saved(saved) = event { Some(saved.clone()) } else { None }
         };
         events.iter().filter_map(saved).collect()
     }
@@ -77,7 +79,7 @@ impl Run {
     /// How many warnings have this in them.
     pub(crate) fn warnings(&self, text: &str) -> usize {
         let events = self.host.events.lock().unwrap();
-        let warnings = events.iter().filter(|event| !matches!(event, Event::Saved(_)));
+        let warnings = events.iter().filter(|event| !matches!(event, CheckpointEvent::Saved(_)));
         warnings.filter(|event| event.to_string().contains(text)).count()
     }
 }

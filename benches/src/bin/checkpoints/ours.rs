@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rt_checkpoint::{Checkpointer, Config, Event, Every, Folder, Host, Mode, Reason, Saved, Saver};
+use rt_checkpoint::{
+    CheckpointEvent, Checkpointer, Config, Every, Folder, Host, Mode, Reason, Saved, Saver,
+};
 use rt_core::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,9 +19,9 @@ use crate::Save;
 struct Observer(Mutex<Option<(Instant, Saved)>>);
 
 impl Host for Observer {
-    fn report(&self, event: &Event) {
+    fn report(&self, event: &CheckpointEvent) {
         match event {
-            Event::Saved(saved) => {
+            CheckpointEvent::Saved(saved) => {
                 *self.0.lock().expect("not poisoned") = Some((Instant::now(), saved.clone()))
             }
             warning => eprintln!("warning: {warning}"),

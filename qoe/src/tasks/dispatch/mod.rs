@@ -92,7 +92,7 @@ impl<'a> Dispatch<'a> {
     /// Hands out what there is room for, and waits a little for news.
     pub(super) fn turn(&mut self, values: &mut dyn Values) -> Turn {
         if self.draining.is_none() {
-            self.policy = *self.runtime.tasks_policy.lock();
+            self.policy = *self.runtime.services.tasks_policy.lock();
             self.staff();
             self.hand_out(values);
         }
@@ -109,7 +109,7 @@ impl<'a> Dispatch<'a> {
             }
             let wait = if self.backlog.has_tasks_under(DRAIN) { DRAIN } else { TRANSIT };
             // Other threads may be waiting at their safe points.
-            let allowed = self.runtime.checkpointer.config().wait_for_threads / 2;
+            let allowed = self.runtime.services.checkpointer.config().wait_for_threads / 2;
             self.draining = Some(Instant::now() + wait.min(allowed));
         }
         let is_out = self.pool.count(|node| !node.batches.is_empty()) > 0;
@@ -240,7 +240,7 @@ impl<'a> Dispatch<'a> {
     }
 
     fn is_stopping(&self) -> bool {
-        self.runtime.checkpointer.alarm().stop_reason().is_some()
+        self.runtime.services.checkpointer.alarm().stop_reason().is_some()
     }
 
     fn now(&self) -> Moment {
@@ -253,7 +253,7 @@ impl<'a> Dispatch<'a> {
     }
 
     fn record(&self, event: TaskDecision) {
-        self.runtime.ties.journal.record(Event::Tasks(event));
+        self.runtime.services.context.journal.record(Event::Tasks(event));
     }
 }
 

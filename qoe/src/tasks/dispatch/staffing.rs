@@ -130,7 +130,7 @@ impl Dispatch<'_> {
         let action = if growth.nodes > 0 { "grow" } else { "hold" };
         self.record(TaskDecision { roi: growth.roi, ..self.event(action, &growth.reason) });
         if growth.nodes == 0 {
-            self.runtime.ties.journal.warn(format_args!(
+            self.runtime.services.context.journal.warn(format_args!(
                 "{} of the job left idle: {}; `tasks.roi` in the policy decides this",
                 counted(spare, "node"),
                 growth.reason
@@ -166,7 +166,7 @@ impl Dispatch<'_> {
     }
 
     pub(super) fn greet(&mut self, at: usize, build: Option<String>, cores: usize) {
-        if build != self.runtime.ties.build.clone() {
+        if build != self.runtime.services.context.build.clone() {
             self.pool.nodes[at].failures = TRIES;
             return self
                 .lose(at, "the program there is another build; do not replace it while it runs");
@@ -243,7 +243,7 @@ impl Dispatch<'_> {
             }
         };
         self.tell_of(at, action, &reason);
-        self.runtime.ties.journal.warn(format_args!("on {name}, {reason}"));
+        self.runtime.services.context.journal.warn(format_args!("on {name}, {reason}"));
     }
 
     fn tell_of(&self, at: usize, action: &'static str, reason: &str) {
