@@ -11,11 +11,11 @@ use rt_host::Origin;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::copy::Copier;
 use crate::cut::Wait;
 use crate::error::Failure;
 use crate::part::{Captured, Kind, Label, Rehearsal, rehearsal};
 use crate::registry::Companion;
-use crate::snapshot::copy::Copier;
 use crate::{Checkpointer, Error, Saver, Stopped};
 
 impl Checkpointer {

@@ -175,7 +175,7 @@ impl Failure {
             crate::codec::Error::Io(error) => error.into(),
             // In a forked child it may be held by a thread that is not there.
             locked @ crate::codec::Error::Value { kind: Kind::Locked, .. }
-                if crate::snapshot::is_in_child() =>
+                if crate::forked::is_in_child() =>
             {
                 Self::Redo(format!("{name:?} could not be read in the forked child: {locked}"))
             }

@@ -8,7 +8,8 @@ use rt_core::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, Sample, Shape, Sink, Source, Survey};
+use crate::codec::{self, Sample, Shape, Sink, Source, Survey, no_such_array};
+use crate::error::Failure;
 use crate::mapping::Mapping;
 
 /// What a part of a checkpoint holds.
@@ -57,6 +58,11 @@ impl<T: Serialize> State for T {
     fn sample(&self) -> Result<Option<Sample>, codec::Error> {
         codec::sample(self)
     }
+}
+
+/// Takes the states of a cut, from several threads at once.
+pub(crate) trait Collector: Send + Sync {
+    fn collect(&self, label: &Label, state: &dyn State) -> Result<(), Failure>;
 }
 
 /// The state that a program shows at a safe point.
@@ -197,8 +203,4 @@ impl Source for Draining {
     fn array(&mut self, index: usize) -> io::Result<Mapping> {
         self.arrays.get_mut(index).and_then(Option::take).ok_or_else(|| no_such_array(index))
     }
-}
-
-pub(crate) fn no_such_array(index: usize) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("array {index} is missing"))
 }

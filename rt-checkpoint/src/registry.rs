@@ -7,11 +7,10 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use crate::codec::Source;
+use crate::copy::Copier;
 use crate::error::Failure;
-use crate::files::Position;
 use crate::part::{Captured, Kind, Label, Rehearsal};
-use crate::snapshot::copy::Copier;
-use crate::stage::{Bookmark, Course, Known, Note, Positions};
+use crate::stage::{Bookmark, Course, Known, Note, Position, Positions};
 use crate::store::manifest::{Manifest, Part};
 use crate::store::read::{Packs, Prepared};
 use crate::store::write::PackWriter;

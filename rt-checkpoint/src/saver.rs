@@ -8,11 +8,11 @@ use rt_core::operator::unaccounted;
 use serde::Serialize;
 
 use crate::alarm::Look;
-use crate::cut::{Coordinator, Leaving, SaverId, Until};
+use crate::copy::Copier;
+use crate::cut::{Coordinator, Leaving, Until};
 use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal};
-use crate::snapshot::copy::Copier;
 use crate::snapshot::surroundings;
-use crate::stage::Use;
+use crate::stage::{SaverId, Use};
 use crate::{Alarm, CheckpointEvent, Checkpointer, Error, Stopped};
 
 /// Saves one named state, at the safe points of the thread that has it.

@@ -17,9 +17,8 @@ use rt_core::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::codec::{self, Sink, Source};
+use crate::codec::{self, Sink, Source, no_such_array};
 use crate::mapping::Mapping;
-use crate::part::no_such_array;
 
 /// Why a value could not be encoded or decoded. The message names the field.
 #[derive(Debug, thiserror::Error)]

@@ -135,14 +135,14 @@ impl Keeper {
             if !self.kept.contains(&name) && path_of(&name).is_file() {
                 self.claim(&name);
                 let recorded = self.ledger.note_made(&name);
-                self.warn_unless(recorded);
+                warn_unless(recorded, &self.journal);
             }
         }
     }
 
     pub(super) fn note_removed(&mut self, name: &Path) {
         let recorded = self.ledger.note_removed(name);
-        self.warn_unless(recorded);
+        warn_unless(recorded, &self.journal);
     }
 
     /// Finished results may be moved to an archive, unless the program comes back to them.
@@ -193,14 +193,7 @@ impl Keeper {
 
     pub(super) fn note_written(&mut self, name: &Path) {
         let recorded = self.ledger.note_written(name);
-        self.warn_unless(recorded);
-    }
-
-    fn warn_unless(&self, recorded: std::io::Result<()>) {
-        if let Err(error) = recorded {
-            self.journal
-                .warn(format_args!("the files that the job writes cannot be recorded: {error}"));
-        }
+        warn_unless(recorded, &self.journal);
     }
 
     /// Marks a file as one that a resumed run needs.
@@ -213,5 +206,11 @@ impl Keeper {
                 "other runs cannot be told to leave this one's files alone: {error}"
             ));
         }
+    }
+}
+
+pub(super) fn warn_unless(recorded: std::io::Result<()>, journal: &Journal) {
+    if let Err(error) = recorded {
+        journal.warn(format_args!("the files that the job writes cannot be recorded: {error}"));
     }
 }

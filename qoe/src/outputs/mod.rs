@@ -81,11 +81,7 @@ impl Prepared {
         let early = created.put_back();
         if saved.is_none() {
             release(&ledger, &run);
-            if let Err(error) = ledger.restart(resume == Resume::Never) {
-                journal.warn(format_args!(
-                    "the files that the job writes cannot be recorded: {error}"
-                ));
-            }
+            keeper::warn_unless(ledger.restart(resume == Resume::Never), &journal);
         }
         let (generation, saved) = saved.unwrap_or_default();
         let mut gone = ledger.made.clone();

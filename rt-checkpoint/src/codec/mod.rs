@@ -8,7 +8,6 @@
 
 mod access;
 pub(crate) mod activity;
-mod arrays;
 mod de;
 mod digest;
 mod error;
@@ -19,6 +18,7 @@ mod locks;
 mod numbers;
 mod presized;
 mod reader;
+mod regions;
 mod rehearse;
 mod sample;
 mod ser;
@@ -34,12 +34,12 @@ use std::io;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use arrays::{Elements, decode_before_arrays, starts_with_tuple_struct};
 pub(crate) use digest::fingerprint;
 pub(crate) use error::{Error, Kind};
 pub(crate) use format::{ElementType, LARGE_ARRAY, Tag};
 pub use json::ArrayView;
 pub(crate) use json::to_json;
+pub(crate) use regions::{Elements, REGIONS, decode_regions, is_start_of_regions};
 pub(crate) use rehearse::rehearse;
 pub(crate) use sample::{Sample, Survey, sample, survey};
 use sharing::Care;
@@ -68,6 +68,10 @@ pub(crate) trait Source {
     }
     /// A large array, with its exact length. Each is asked for at most once.
     fn array(&mut self, index: usize) -> io::Result<Mapping>;
+}
+
+pub(crate) fn no_such_array(index: usize) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("array {index} is missing"))
 }
 
 /// A fingerprint of the set of names and tags in a state, whatever its values, counts and order.

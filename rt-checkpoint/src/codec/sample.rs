@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::sharing::Care;
 use super::writer::Writer;
-use super::{Shape, Sink, Source, ser};
+use super::{Shape, Sink, Source, no_such_array, ser};
 use crate::mapping::Mapping;
-use crate::part::no_such_array;
 
 /// Past this, as with one long string, there is no sample.
 const LARGEST: usize = 4 << 20;

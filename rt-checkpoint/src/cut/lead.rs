@@ -9,15 +9,16 @@ use parking_lot::MutexGuard;
 use rt_core::Bytes;
 use rt_core::operator::unaccounted;
 
-use super::roster::{Phase, SaverId};
-use super::{Collector, Coordinator, Cut, Locked};
+use super::lent::Cut;
+use super::roster::Phase;
+use super::{Coordinator, Locked};
 use crate::CheckpointEvent;
+use crate::copy::Copier;
 use crate::error::Failure;
 use crate::event::listed;
-use crate::part::{Captured, Kind};
-use crate::snapshot::copy::Copier;
+use crate::part::{Captured, Collector, Kind};
 use crate::snapshot::{Order, Pending, surroundings};
-use crate::stage::{Entry, Known, Note};
+use crate::stage::{Entry, Known, Note, SaverId};
 use crate::store::manifest::Part;
 
 impl Coordinator {

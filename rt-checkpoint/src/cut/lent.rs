@@ -7,10 +7,12 @@
 
 use std::sync::Arc;
 
-use super::roster::{Roster, SaverId, Status};
-use super::{Collector, Coordinator};
+use super::Coordinator;
+use super::roster::{Roster, Status};
 use crate::error::Failure;
-use crate::part::{Label, Rehearsal, State};
+use crate::part::{Collector, Label, Rehearsal, State};
+use crate::snapshot::{InChild, States};
+use crate::stage::SaverId;
 
 /// A reference to a state, without its lifetime.
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ struct Member {
 }
 
 /// The states of all savers, at one instant.
-pub(crate) struct Cut<'a> {
+pub(super) struct Cut<'a> {
     coordinator: &'a Coordinator,
     members: Vec<Member>,
 }
@@ -62,18 +64,19 @@ impl<'a> Cut<'a> {
         });
         Self { coordinator, members: members.collect() }
     }
+}
 
-    pub(crate) fn rehearsals(&self) -> impl Iterator<Item = (Label, Rehearsal)> {
-        self.members.iter().map(|member| (Label::clone(&member.label), member.rehearsal))
+impl States for Cut<'_> {
+    fn rehearsals(&self) -> Vec<(Label, Rehearsal)> {
+        self.members.iter().map(|member| (Label::clone(&member.label), member.rehearsal)).collect()
     }
 
-    pub(crate) fn thread_ids(&self) -> Vec<i32> {
+    fn thread_ids(&self) -> Vec<i32> {
         self.members.iter().map(|member| member.thread).collect()
     }
 
-    /// Gives every state to `collector`. Parked threads do so themselves, all at once, which is why
-    /// their states need not be `Sync`.
-    pub(crate) fn collect(&self, collector: Arc<dyn Collector>) -> Result<(), Failure> {
+    /// Parked threads give their states themselves, all at once, which is why those need not be `Sync`.
+    fn collect(&self, collector: Arc<dyn Collector>) -> Result<(), Failure> {
         let parked = self.members.iter().filter_map(|member| member.parked);
         self.coordinator.delegate(parked, &collector, || {
             self.members.iter().filter(|member| member.parked.is_none()).try_for_each(|member| {
@@ -84,11 +87,10 @@ impl<'a> Cut<'a> {
         })
     }
 
-    /// Visits every state on this thread. Only for a forked child.
-    pub(crate) fn visit_in_child(
+    fn visit_in_child(
         &self,
-        _proof: &crate::snapshot::InChild,
-        mut visit: impl FnMut(&Label, &dyn State) -> Result<(), Failure>,
+        _proof: &InChild,
+        visit: &mut dyn FnMut(&Label, &dyn State) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         // SAFETY: the states were alive at the fork, and their owners do not exist in this process, so
         // nothing frees them. Those on their owners' stacks would still be overwritten by a new thread,

@@ -21,23 +21,16 @@ use rt_core::Moment;
 use rt_core::operator::unaccounted;
 use rt_host::Origin;
 
-pub(crate) use self::lent::Cut;
 use self::lent::Lent;
 pub(crate) use self::meeting::RankGroup;
+pub(crate) use self::roster::Until;
 use self::roster::{Gathering, Phase, Roster, Status};
-pub(crate) use self::roster::{SaverId, Until};
 pub(crate) use self::stages::Leaving;
-use crate::error::Failure;
-use crate::part::{Label, State};
+use crate::part::State;
 use crate::registry::Registry;
 use crate::snapshot::Snapshots;
-use crate::stage::{Course, Stages};
+use crate::stage::{Course, SaverId, Stages};
 use crate::{Alarm, Config, Error, Host, Reason, Stopped};
-
-/// Takes the states of a cut, from several threads at once.
-pub(crate) trait Collector: Send + Sync {
-    fn collect(&self, label: &Label, state: &dyn State) -> Result<(), Failure>;
-}
 
 /// Something that threads may be blocked in, and that a stop must wake them from.
 pub(crate) trait Wait: Send + Sync {

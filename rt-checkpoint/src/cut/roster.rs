@@ -5,20 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::Collector;
 use super::ends::{LastStep, SHORT_WAIT};
 use super::lent::Lent;
 use crate::alarm::Look;
 use crate::codec::Survey;
 use crate::error::Failure;
-use crate::part::{Label, Rehearsal};
+use crate::part::{Collector, Label, Rehearsal};
 use crate::schedule::Schedule;
 use crate::snapshot::Pending;
-use crate::stage::{Course, Stages, Undecided};
+use crate::stage::{Course, SaverId, Stages, Undecided};
 use crate::{Config, Reason};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct SaverId(pub(super) u64);
 
 /// A live saver.
 pub(super) struct LiveSaver {

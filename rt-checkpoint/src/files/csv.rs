@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Input, Items, Output, Position};
+use super::{Input, Items, Output};
+use crate::stage::Position;
 
 impl Output {
     /// Writes a table with commas. Rows that are structs get a header, once in the file.

@@ -11,20 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::preamble::Preamble;
 use super::{Items, Use, check, open_regular, unmarkable, window};
+use crate::copy::Copier;
 use crate::error::{Failure, check_origin};
 use crate::part::{Captured, Label};
 use crate::registry::Companion;
-use crate::snapshot::copy::Copier;
-use crate::stage::{Bookmark, Course, Positions, Undecided};
+use crate::stage::{Bookmark, Course, Position, Positions, Undecided};
 use crate::{Checkpointer, Error};
-
-/// How much of a file has been taken. The names of the fields are part of the format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub(super) bytes: u64,
-    /// The lines or records among them.
-    pub(super) items: u64,
-}
 
 /// The names of the fields are part of the format, whose first version has the first two.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -23,7 +23,6 @@ use xxhash_rust::xxh3::xxh3_64;
 #[cfg(feature = "csv")]
 pub use self::csv::CsvOutput;
 pub use self::input::Input;
-pub(crate) use self::input::Position;
 pub use self::items::Items;
 pub use self::output::Output;
 use crate::error::Failure;

@@ -15,11 +15,11 @@ use rt_host::Origin;
 use super::sink::{Sink, Trailer};
 use super::stream::{Mark, Stream};
 use super::{Use, check, open_regular, unmarkable};
+use crate::copy::Copier;
 use crate::durable::sync_folder;
 use crate::error::{Failure, check_origin};
 use crate::part::{Captured, Label};
 use crate::registry::Companion;
-use crate::snapshot::copy::Copier;
 use crate::{Checkpointer, Error};
 
 /// How long a checkpoint waits for a write that has a whole closure to itself.

@@ -5,7 +5,6 @@ mod stored;
 use serde::de::IgnoredAny;
 
 use self::stored::Layouts;
-pub(crate) use self::stored::is_start_of_regions;
 use crate::codec::ElementType;
 use crate::resumption::Resumption;
 use crate::{Checkpointer, Element, Error, Saver, Stopped};

@@ -1,4 +1,4 @@
-//! Regions as an encoded state: a tuple struct named [`NAME`], of their [`Layouts`] and then of one array for
+//! Regions as an encoded state: a tuple struct named [`REGIONS`], of their [`Layouts`] and then of one array for
 //! each, in the order of their names.
 
 use std::collections::BTreeMap;
@@ -8,11 +8,9 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::Region;
 use crate::codec::handover::Memory;
-use crate::codec::{self, Elements, Kind, Source};
+use crate::codec::{self, Elements, Kind, REGIONS, Source};
 use crate::registry::Claim;
 use crate::snapshot::Snapshots;
-
-const NAME: &str = "qoe::Regions";
 
 pub(super) type Layouts = BTreeMap<String, Layout>;
 
@@ -40,12 +38,6 @@ impl std::fmt::Display for Layout {
         let order = if self.is_column_major { ", by columns" } else { "" };
         write!(f, "{} in the shape {:?}{order}", self.element, self.shape)
     }
-}
-
-/// Whether a body that starts so is of regions. Their arrays are then left on the disk until the program
-/// has said where they go.
-pub(crate) fn is_start_of_regions(body: &[u8]) -> bool {
-    codec::starts_with_tuple_struct(body, NAME)
 }
 
 pub(super) fn sorted<'a>(regions: impl IntoIterator<Item = Region<'a>>) -> Vec<Region<'a>> {
@@ -89,7 +81,7 @@ struct Encodable<'a>(Vec<Region<'a>>);
 impl Serialize for Encodable<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let layouts = layouts_of(&self.0).map_err(S::Error::custom)?;
-        let mut fields = serializer.serialize_tuple_struct(NAME, 1 + self.0.len())?;
+        let mut fields = serializer.serialize_tuple_struct(REGIONS, 1 + self.0.len())?;
         fields.serialize_field(&layouts)?;
         for region in &self.0 {
             fields.serialize_field(&Memory { element: region.element, bytes: region.memory })?;
@@ -104,7 +96,7 @@ pub(super) fn rehearse<'a>(_: &dyn Fn() -> Box<dyn Source + 'a>) -> Result<(), c
 }
 
 pub(super) fn read_layouts(claim: &mut Claim) -> Result<Layouts, codec::Error> {
-    claim.read(|source| codec::decode_before_arrays(source, NAME, |_| Ok(())))
+    claim.read(|source| codec::decode_regions(source, |_| Ok(())))
 }
 
 /// Fills sorted regions, which were `saved` with these layouts.
@@ -126,7 +118,7 @@ pub(super) fn restore(
         }
         Ok(())
     };
-    claim.read(|source| codec::decode_before_arrays::<Layouts>(source, NAME, fill))?;
+    claim.read(|source| codec::decode_regions::<Layouts>(source, fill))?;
     if targets.next().is_some() {
         return Err(refusal("the saved state is damaged: a region has no array".to_owned()));
     }

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
@@ -15,20 +15,14 @@ use nix::unistd::{ForkResult, Pid, fork, getpid, getppid};
 
 use super::child::{COMPUTING, Child, REPLY, WAITING_FOR_DISK};
 use crate::error::Failure;
+use crate::forked::PARENT;
 use crate::store::write::{Overseer, Step, Written};
 
 /// How often a child that computes says so.
 const HEARTBEAT: Duration = Duration::from_millis(20);
 
-/// Set in the child only.
-static PARENT: AtomicI32 = AtomicI32::new(0);
-
 /// Proves that the code which has it runs in a forked child that can start no thread.
 pub(crate) struct InChild(());
-
-pub(crate) fn is_in_child() -> bool {
-    PARENT.load(Ordering::Relaxed) != 0
-}
 
 /// Runs `write` in a child that has this thread alone, and a frozen view of all memory. Of the
 /// descriptors it has only `kept`.

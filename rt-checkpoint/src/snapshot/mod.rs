@@ -5,7 +5,6 @@
 
 mod child;
 mod choice;
-pub(crate) mod copy;
 mod divergence;
 mod finish;
 mod fork;
@@ -25,12 +24,13 @@ use rt_host::RewriteProbe;
 
 use self::child::Child;
 use self::choice::{Choice, Hazard, History};
-use self::copy::Buffers;
 pub(crate) use self::finish::Finished;
-pub(crate) use self::fork::{InChild, is_in_child};
+pub(crate) use self::fork::InChild;
 use self::rehearse::Rehearsals;
 pub(crate) use self::rehearse::try_out;
 use self::surroundings::Surroundings;
+pub(crate) use self::take::States;
+use crate::copy::Buffers;
 use crate::part::{Captured, Label, Rehearsal};
 use crate::registry::Extras;
 use crate::store::manifest::Manifest;

@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rt_core::Bytes;
 
-use crate::codec::{self, Kind, Sample, Shape, Source, Survey};
+use crate::codec::{self, Kind, Sample, Shape, Source, Survey, no_such_array};
 use crate::error::{Failure, without_panic};
 use crate::mapping::Mapping;
-use crate::part::{ALWAYS_TRIED, Label, LiveState, Rehearsal, no_such_array};
+use crate::part::{ALWAYS_TRIED, Label, LiveState, Rehearsal};
 use crate::store::manifest::{Part, blob_len};
 use crate::store::read::{Packs, Stream};
 

@@ -7,22 +7,35 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 
 use super::choice::{self, Choice, Conditions};
-use super::copy::Copier;
-use super::{InProcess, Order, Pending, SURVEY_LIFE, Snapshots, Work, fork, surroundings};
-use crate::cut::{Collector, Cut};
+use super::{InChild, InProcess, Order, Pending, SURVEY_LIFE, Snapshots, Work, fork, surroundings};
+use crate::copy::Copier;
 use crate::error::Failure;
-use crate::part::{Label, State};
+use crate::part::{Collector, Label, Rehearsal, State};
 use crate::registry::Extras;
 use crate::store::Occasion;
 use crate::store::scratch::Scratch;
 use crate::store::write::{Draft, PackWriter};
 use crate::{CheckpointEvent, CutKind, Mode};
 
+/// The states of all savers, while their threads stand still.
+pub(crate) trait States {
+    fn rehearsals(&self) -> Vec<(Label, Rehearsal)>;
+    fn thread_ids(&self) -> Vec<i32>;
+    /// Gives every state to `collector`.
+    fn collect(&self, collector: Arc<dyn Collector>) -> Result<(), Failure>;
+    /// Visits every state on this thread. Only for a forked child.
+    fn visit_in_child(
+        &self,
+        proof: &InChild,
+        visit: &mut dyn FnMut(&Label, &dyn State) -> Result<(), Failure>,
+    ) -> Result<(), Failure>;
+}
+
 impl Snapshots {
     /// Separates the states of `cut` from the program. No other save may be under way.
     pub(crate) fn take(
         &self,
-        cut: &Cut<'_>,
+        cut: &dyn States,
         extras: Extras,
         order: Order,
     ) -> Result<Pending, Failure> {
@@ -60,7 +73,7 @@ impl Snapshots {
         };
         Ok(Pending {
             occasion: Occasion { created, mode, reason: order.reason, notes },
-            rehearsals: cut.rehearsals().chain(extras.rehearsals.iter().cloned()).collect(),
+            rehearsals: [cut.rehearsals(), extras.rehearsals.clone()].concat(),
             usual_pause: cut_at.elapsed().saturating_sub(warming),
             pause: Duration::ZERO,
             order,
@@ -84,7 +97,7 @@ impl Snapshots {
         scratch.ok().map(Arc::new)
     }
 
-    fn decide(&self, cut: &Cut<'_>, order: &Order) -> Choice {
+    fn decide(&self, cut: &dyn States, order: &Order) -> Choice {
         let serial = |why: &str| Choice { mode: Mode::Serial, why: why.to_owned() };
         if order.stopping {
             return serial("a stop takes the fastest way to durable");
@@ -115,7 +128,7 @@ impl Snapshots {
         choice
     }
 
-    fn copy(&self, cut: &Cut<'_>) -> Result<(Work, Duration), Failure> {
+    fn copy(&self, cut: &dyn States) -> Result<(Work, Duration), Failure> {
         let room = surroundings::room(&*self.host);
         let copier = Arc::new(Copier::new(room, Some(Arc::clone(&self.buffers))));
         let collected = cut.collect(Arc::clone(&copier) as Arc<dyn Collector>);
@@ -125,18 +138,18 @@ impl Snapshots {
     }
 }
 
-fn fork(cut: &Cut<'_>, extras: &Extras, draft: &Draft) -> Result<Work, Failure> {
+fn fork(cut: &dyn States, extras: &Extras, draft: &Draft) -> Result<Work, Failure> {
     let scratch = draft.scratch.as_ref().map(|scratch| scratch.descriptor);
     let child = fork::spawn(scratch, |in_child, overseer| {
         let mut pack = PackWriter::create(draft, overseer)?;
-        cut.visit_in_child(in_child, |label, state| pack.add(label, state))?;
+        cut.visit_in_child(in_child, &mut |label, state| pack.add(label, state))?;
         extras.add_to(&mut pack)?;
         Ok(pack.finish()?)
     });
     child.map(Work::Forked).map_err(|error| Failure::Redo(format!("the fork failed: {error}")))
 }
 
-fn serial(cut: &Cut<'_>, extras: &Extras, draft: &Draft) -> Result<Work, Failure> {
+fn serial(cut: &dyn States, extras: &Extras, draft: &Draft) -> Result<Work, Failure> {
     let pack = Arc::new(Mutex::new(PackWriter::create(draft, Box::new(InProcess(None)))?));
     cut.collect(Arc::clone(&pack) as Arc<dyn Collector>)?;
     let mut pack = pack.lock();

@@ -12,10 +12,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub(crate) use self::course::{Bookmark, Course, Place, Undecided};
-pub(crate) use self::note::{Entry, Note, Positions, Role};
+pub(crate) use self::note::{Entry, Note, Position, Positions, Role};
 use crate::Error;
-use crate::cut::SaverId;
 use crate::part::{Captured, Rehearsal};
+
+/// Tells the savers of one run apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SaverId(pub(crate) u64);
 
 /// The last known state of a stage.
 #[derive(Clone)]

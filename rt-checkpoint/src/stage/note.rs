@@ -10,8 +10,16 @@ use crate::store::manifest::Manifest;
 
 const KEY: &str = "stages";
 
+/// How much of a file has been taken. The names of the fields are part of the format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) bytes: u64,
+    /// The lines or records among them.
+    pub(crate) items: u64,
+}
+
 /// How far each input had been read, by the input's name.
-pub(crate) type Positions = BTreeMap<String, crate::files::Position>;
+pub(crate) type Positions = BTreeMap<String, Position>;
 
 /// It is stored as JSON, so the names of the fields are part of the format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

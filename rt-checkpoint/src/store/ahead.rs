@@ -5,9 +5,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use super::manifest::{CHUNK, Chunk, Part, blob_len};
 use super::read::Packs;
-use crate::codec::Source;
+use crate::codec::{Source, no_such_array};
 use crate::mapping::Mapping;
-use crate::part::no_such_array;
 use crate::threads::beside;
 
 /// The chunks of one read, and the threads that take turns to read. Each has two buffers.

@@ -10,10 +10,9 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::disk::{ALIGNMENT, Access, Disk, DiskFile};
 use super::manifest::{CHUNK, Chunk, Manifest, PackId, Part, blob_len};
 use super::names::Name;
-use crate::codec::Source;
+use crate::codec::{Source, is_start_of_regions, no_such_array};
 use crate::mapping::{Mapping, prepare_to_fill};
-use crate::part::{Block, Captured, no_such_array};
-use crate::regions::is_start_of_regions;
+use crate::part::{Block, Captured};
 use crate::threads::share_out;
 
 /// The chunks that one thread reads at a time, and the threads that read. Several reads in flight

@@ -1,4 +1,4 @@
-//! Reads a tuple struct of one value and then any number of arrays, without making the arrays.
+//! Reads a state of regions, which is their layouts and then an array for each, without making the arrays.
 
 use serde::de::DeserializeOwned;
 
@@ -8,6 +8,9 @@ use super::error::{Error, Fault};
 use super::format::{NEW_NAME, Tag, VERSION};
 use super::reader::Reader;
 
+/// The name of the tuple struct that holds them.
+pub(crate) const REGIONS: &str = "qoe::Regions";
+
 /// Where the elements of an array are.
 pub(crate) enum Elements<'a> {
     Here(&'a [u8]),
@@ -15,22 +18,21 @@ pub(crate) enum Elements<'a> {
     Apart,
 }
 
-/// Whether a body starts with a tuple struct of this name, which is shorter than 128 bytes.
-pub(crate) fn starts_with_tuple_struct(body: &[u8], name: &str) -> bool {
-    let heading = [VERSION, Tag::TupleStruct as u8, NEW_NAME as u8, name.len() as u8];
-    body.strip_prefix(&heading).is_some_and(|rest| rest.starts_with(name.as_bytes()))
+/// Whether a body that starts so is of regions. Their arrays stay on the disk until the program has said where they go.
+pub(crate) fn is_start_of_regions(body: &[u8]) -> bool {
+    let heading = [VERSION, Tag::TupleStruct as u8, NEW_NAME as u8, REGIONS.len() as u8];
+    body.strip_prefix(&heading).is_some_and(|rest| rest.starts_with(REGIONS.as_bytes()))
 }
 
-/// Gives the first field of the tuple struct `name`, and shows each of the others to `visit`.
-pub(crate) fn decode_before_arrays<T: DeserializeOwned>(
+/// Gives the layouts, and shows each array to `visit`.
+pub(crate) fn decode_regions<T: DeserializeOwned>(
     source: &mut dyn Source,
-    name: &str,
     mut visit: impl FnMut(Elements<'_>) -> Result<(), &'static str>,
 ) -> Result<T, Error> {
     Reader::read_whole(source, |reader, tag| {
         let mut cursor = reader.open(tag)?;
-        if tag != Tag::TupleStruct || reader.name(cursor.name) != name {
-            return Err(reader.mismatch(tag, format_args!("the program expects {name}")));
+        if tag != Tag::TupleStruct || reader.name(cursor.name) != REGIONS {
+            return Err(reader.mismatch(tag, "the program expects regions"));
         }
         let first = T::deserialize(Value::next(reader)?)?;
         while let Some(tag) = reader.next_item(&mut cursor)? {

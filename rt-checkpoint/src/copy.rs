@@ -12,10 +12,9 @@ use parking_lot::Mutex;
 use rt_core::Bytes;
 
 use crate::codec::Sink;
-use crate::cut::Collector;
 use crate::error::{Failure, without_panic};
 use crate::mapping::Mapping;
-use crate::part::{ALWAYS_TRIED, Block, Captured, Label, State, is_dense};
+use crate::part::{ALWAYS_TRIED, Block, Captured, Collector, Label, State, is_dense};
 use crate::threads::share_out;
 
 const SMALLEST_BLOCK: usize = 4 << 10;
