@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rt_control::Event;
 use rt_control::Screen;
-use rt_host::cgroup::Cgroups;
+use rt_host::cgroup::{Cgroups, Control};
 use rt_node::profile::Profiler;
 use rt_node::{Launch, Pattern, Relay};
 
@@ -92,11 +92,12 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
         screen.line(&format!("warning: no cgroup is delegated: {why}; see `qoe doctor`"));
     }
     let mut relay = Relay::install()?;
-    let cgroups = Cgroups::open(launch.controls());
+    // With all controls, since an edit or `qoe set` may need any.
+    let cgroups = Cgroups::open(Control::ALL);
     let job = launch.start(&cgroups)?;
     // The unit matters once there are figures to read, which a short run never shows.
     let mut unit = None;
-    let ending = relay.attend(job, |update| {
+    let ending = job.run_in_foreground(&mut relay, |update| {
         for event in &update.events {
             match event {
                 Event::ProgressSource { .. } => unit = event.line(),
@@ -105,7 +106,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
             }
         }
         if let Some(report) = update.progress.filter(|_| !args.quiet) {
-            unit.take().iter().for_each(|line| screen.line(line));
+            if let Some(line) = unit.take() {
+                screen.line(&line);
+            }
             screen.progress(update.elapsed, &report);
         }
     });
@@ -113,6 +116,6 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     screen.flush();
     // Dying runs no destructor.
     drop(cgroups);
-    relay.share_interruption(&ending);
+    ending.share_interruption();
     Ok(ExitCode::from(ending.status))
 }

@@ -194,7 +194,7 @@ impl Job {
         if !observe::is_working() {
             journal.warn("qoe cannot see what this executable reads, so a resume compares only the arguments and their files");
         }
-        let allotment = rt_control::handover::announce();
+        let allotment = journal.take_over_from_parent();
         let ranks = self.ranks.clone();
         ranks.check().map_err(|error| Exit::new(Status::Usage, error))?;
         let read = || {

@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use rt_checkpoint::Fence;
 pub(crate) use rt_control::Event;
 use rt_control::event::{Saved, Started};
+use rt_control::handover::Handover;
 use rt_control::logs::LogFile;
-use rt_control::{Ended, Entry, Kind, Outcome, Sample, Screen};
+use rt_control::{Ended, Entry, Kind, Outcome, Request, Sample, Screen};
 use serde::Serialize;
 
 use crate::environment::Environment;
@@ -33,6 +34,8 @@ pub(crate) struct Journal {
     shown: Mutex<HashMap<String, Instant>>,
     /// What the events so far add up to.
     status: Mutex<rt_control::Status>,
+    /// The way to the job's parent, until that has been told of the folder.
+    handover: Mutex<Option<Handover>>,
     /// What has asked for the stop that ends the run.
     stop_cause: Mutex<Option<String>>,
 }
@@ -48,11 +51,23 @@ impl Journal {
             fence: OnceLock::new(),
             shown: Mutex::default(),
             status: Mutex::default(),
+            handover: Mutex::default(),
             stop_cause: Mutex::default(),
         }
     }
 
+    /// Tells what has started this job that the program follows the policy and keeps the logs itself.
+    /// Gives the allotment that it answers with.
+    pub(crate) fn take_over_from_parent(&self) -> Option<Request> {
+        let (handover, allotment) = Handover::begin()?;
+        *self.handover.lock() = Some(handover);
+        allotment
+    }
+
     pub(crate) fn open(&self, dir: &Path, fence: &Fence) {
+        if let Some(handover) = self.handover.lock().take() {
+            handover.state_folder(dir);
+        }
         self.fence.get_or_init(|| fence.clone());
         *self.status.lock() = rt_control::Status::here(Kind::Linked, dir);
         *self.events.lock() = Some(LogFile::events(dir));

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rt_host::WatchedFile;
 use rt_policy::{Layers, Policy};
 
-use crate::Allocation;
+use crate::{Allocation, Request};
 
 /// How often the file is looked at. An edit takes effect at the second look after it.
 const POLL: Duration = Duration::from_millis(500);
@@ -68,5 +68,11 @@ impl LivePolicy {
     pub fn new(policy: Policy, file: Option<PolicyFile>) -> Self {
         let layers = Layers::new(policy);
         Self { layers, file, allocation: None, supervisor: None, unenforced: Vec::new() }
+    }
+
+    /// The request that gives a linked program the same allocation, if there is one.
+    pub fn allotment(&self, why: Option<String>) -> Option<Request> {
+        let supervisor = self.supervisor.clone();
+        Some(Request::Allot { allocation: self.allocation?, supervisor, why })
     }
 }

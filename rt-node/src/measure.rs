@@ -1,19 +1,23 @@
-//! Reads what all of a job's processes use: [`Counters`].
+//! Finds and signals a job's processes, and reads what they all use: [`Counters`].
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::Pid;
 use procfs::FromRead;
 use procfs::process::{Process, Status};
 use rt_core::Bytes;
-use rt_host::cgroup::Cgroup;
-
-use crate::limits::Limits;
+use rt_host::cgroup::{Cgroup, Meter};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counters {
+    /// When they were read, from the start of the job.
+    pub(crate) time: Duration,
     pub(crate) cpu_time: Duration,
     /// Through any descriptor: files, pipes and terminals.
     pub(crate) io: Bytes,
@@ -23,9 +27,15 @@ pub(crate) struct Counters {
 impl Counters {
     /// A process's counters include those of the children that it has waited for. What an orphan has
     /// used is lost when it ends, so the totals are kept from falling.
-    pub(crate) fn update(&mut self, first: u32, limits: &Limits, with_io: bool) {
-        let (cgroup, kernel_time, kernel_memory) =
-            (limits.cgroup(), limits.meter.cpu_time(), limits.meter.memory());
+    pub(crate) fn update(
+        &mut self,
+        now: Duration,
+        first: u32,
+        cgroup: Option<&Cgroup>,
+        meter: &Meter,
+        with_io: bool,
+    ) {
+        let (kernel_time, kernel_memory) = (meter.cpu_time(), meter.memory());
         let (mut ticks, mut io, mut memory) = (0, 0, None);
         let is_enough = !with_io && kernel_time.is_some() && kernel_memory.is_some();
         let all = if is_enough { BTreeSet::new() } else { processes(first, cgroup) };
@@ -46,6 +56,7 @@ impl Counters {
             }
         }
         let summed = Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64);
+        self.time = now;
         self.cpu_time = self.cpu_time.max(kernel_time.unwrap_or(summed));
         self.io = self.io.max(Bytes::new(io));
         self.memory = kernel_memory.or(memory);
@@ -54,6 +65,25 @@ impl Counters {
 
 pub(crate) fn open(id: u32) -> Option<Process> {
     Process::new(id as i32).ok()
+}
+
+pub(crate) fn send(signal: Signal, processes: impl IntoIterator<Item = u32>) {
+    for id in processes {
+        // One that has ended meanwhile needs no signal.
+        _ = kill(Pid::from_raw(id as i32), signal);
+    }
+}
+
+/// How a child of this process is doing. It is not waited for, so its id cannot pass to a stranger.
+pub(crate) fn peek_at_child(id: u32) -> nix::Result<WaitStatus> {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    waitid(Id::Pid(Pid::from_raw(id as i32)), flags)
+}
+
+/// The exit status, or 128 and the number of the signal that ended the process, as a shell gives it.
+pub(crate) fn shell_status(exit: Option<ExitStatus>) -> u8 {
+    let status = exit.and_then(|exit| exit.code().or(exit.signal().map(|signal| 128 + signal)));
+    status.unwrap_or(1) as u8
 }
 
 /// The kernel cuts a name at 15 bytes, also within a character, at which `Process::status` gives up.

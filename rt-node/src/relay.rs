@@ -3,18 +3,17 @@
 //! A job stays in its supervisor's process group, so that it can read the terminal and Ctrl-Z stops
 //! both. A signal to the whole group, as from Ctrl-C or `timeout`, must then not be passed on: a
 //! second SIGINT ends a linked program before it has saved. The kernel does not say whom else a signal
-//! was sent to, so a [`Witness`] stands in the group and collects them.
+//! was sent to, so a [`GroupProbe`] stands in the group and collects them.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, Signal, raise};
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rt_control::Interest;
 
-use crate::{Ending, Error, Job, TICK, Update, measure, sys};
-use rt_control::wait;
+use crate::{Error, Job, measure, sys};
 
 const RELAYED: [Signal; 5] =
     [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1];
@@ -32,8 +31,7 @@ pub struct Relay {
     arrivals: SignalFd,
     /// Those that were ignored at the start, as SIGHUP is under `nohup`, as a mask from `/proc`.
     ignored: u64,
-    witness: Option<Witness>,
-    interruption: Option<Signal>,
+    probe: Option<GroupProbe>,
 }
 
 impl Relay {
@@ -48,46 +46,16 @@ impl Relay {
                 SignalFd::with_flags(&watched(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
             })
             .map_err(Error::of("watch for signals"))?;
-        Ok(Self { arrivals, ignored: ignored(), witness: None, interruption: None })
+        Ok(Self { arrivals, ignored: ignored(), probe: None })
     }
 
-    /// The number of the last signal that has asked this process to end.
-    pub(crate) fn interruption(&self) -> Option<i32> {
-        self.interruption.map(|signal| signal as i32)
-    }
-
-    /// Ends this process by SIGINT, if that has come to it and has ended the job. Only then does a
-    /// shell leave the loop or the script that it is in.
-    pub fn share_interruption(&self, ending: &Ending) {
-        let interrupt = Signal::SIGINT;
-        if self.interruption == Some(interrupt) && ending.signal == Some(interrupt as i32) {
-            _ = SigSet::from(interrupt).thread_unblock().and_then(|()| raise(interrupt));
-        }
-    }
-
-    /// Supervises `job` until it has ended, and gives `show` an update about ten times a second.
-    pub fn attend(&mut self, mut job: Job, mut show: impl FnMut(Update)) -> Ending {
-        self.watch_the_group();
-        loop {
-            self.relay(&mut job);
-            show(job.tick());
-            if job.has_ended() {
-                break;
-            }
-            // Not the control socket, which can wait for the tick, so that no caller sets the pace.
-            wait([self.arrivals.as_fd(), job.calls()].map(Interest::Read), TICK);
-        }
-        // The signal that has ended the job may have come to us just after the last look.
-        self.relay(&mut job);
-        self.witness = None;
-        let (ending, last) = job.finish();
-        show(last);
-        ending
-    }
-
-    /// Call it after the job has started, so that whatever the witness collects has reached the job too.
+    /// Call it after the job has started, so that whatever the probe collects has reached the job too.
     pub(crate) fn watch_the_group(&mut self) {
-        self.witness = Witness::start();
+        self.probe = GroupProbe::start();
+    }
+
+    pub(crate) fn forget_the_group(&mut self) {
+        self.probe = None;
     }
 
     /// The signals that have come since the last look, for a caller that has no job to pass them to.
@@ -96,25 +64,25 @@ impl Relay {
         watched().iter().filter(|&signal| arrived & bit(signal) != 0).collect()
     }
 
-    /// It is readable when a signal has come.
-    pub(crate) fn as_fd(&self) -> BorrowedFd<'_> {
-        self.arrivals.as_fd()
+    /// It is ready when a signal has come.
+    pub(crate) fn interest(&self) -> Interest<'_> {
+        Interest::Read(self.arrivals.as_fd())
     }
 
-    pub(crate) fn relay(&mut self, job: &mut Job) {
+    /// Gives `job` the signals that have come since the last look.
+    pub(crate) fn pass_on(&mut self, job: &mut Job) {
         let mut arrived = self.arrived();
         if RELAYED.iter().all(|&signal| arrived & bit(signal) == 0) {
             return;
         }
         std::thread::sleep(SAME_OCCASION);
-        // A blocked signal stays pending, so each witness serves once.
-        let next = self.witness.as_ref().and_then(|_| Witness::start());
-        let old = std::mem::replace(&mut self.witness, next);
-        let to_the_group = old.map_or(0, |witness| witness.pending());
+        // A blocked signal stays pending, so each probe serves once.
+        let next = self.probe.as_ref().and_then(|_| GroupProbe::start());
+        let old = std::mem::replace(&mut self.probe, next);
+        let to_the_group = old.map_or(0, |probe| probe.pending());
         arrived |= self.arrived();
         for signal in RELAYED.into_iter().filter(|&signal| arrived & bit(signal) != 0) {
-            self.interruption = (signal != Signal::SIGUSR1).then_some(signal).or(self.interruption);
-            job.pass_on(signal, to_the_group & bit(signal) != 0);
+            job.take_signal(signal, to_the_group & bit(signal) != 0);
         }
     }
 
@@ -140,9 +108,9 @@ fn bit(signal: Signal) -> u64 {
 }
 
 /// A child that has inherited our blocked signals, and ends when its input closes.
-struct Witness(Child);
+struct GroupProbe(Child);
 
-impl Witness {
+impl GroupProbe {
     fn start() -> Option<Self> {
         let mut cat = Command::new("/bin/cat");
         cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -157,7 +125,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for GroupProbe {
     fn drop(&mut self) {
         _ = self.0.kill();
         _ = self.0.wait();

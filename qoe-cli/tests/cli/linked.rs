@@ -9,7 +9,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal::{SIGINT, SIGTERM, SIGUSR1};
 
 use crate::lab::Lab;
-use crate::signals::wait_for_the_witness;
+use crate::signals::wait_for_the_group_probe;
 
 /// Shell words that start the subject. It prints `from STEP`, and makes steps until the file `end` is
 /// there.
@@ -99,7 +99,7 @@ fn one_interrupt_saves_and_the_same_command_resumes() {
     let args = ["run", "sh", "-c", &format!("exec {SUBJECT}")];
     let run = lab.start(&args);
     lab.wait_for("out", "from 0");
-    wait_for_the_witness(&lab, &run);
+    wait_for_the_group_probe(&lab, &run);
     run.signal_group(SIGINT);
     let interrupted = run.finish();
     // Like the program, `qoe run` ends by the signal.

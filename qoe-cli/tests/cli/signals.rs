@@ -12,14 +12,14 @@ fn listener(lab: &Lab) -> Running<'_> {
     let traps = "trap 'echo int' INT; trap 'echo usr1' USR1; trap 'exit 3' TERM";
     let run = lab.start(&["run", "sh", "-c", &format!("{traps}; echo up; {UNTIL_THE_END}")]);
     lab.wait_for("out", "up");
-    wait_for_the_witness(lab, &run);
+    wait_for_the_group_probe(lab, &run);
     run
 }
 
 /// Until its second child runs, `qoe` cannot tell whom else a signal was sent to.
-pub(crate) fn wait_for_the_witness(lab: &Lab, run: &Running<'_>) {
+pub(crate) fn wait_for_the_group_probe(lab: &Lab, run: &Running<'_>) {
     let children = format!("/proc/{0}/task/{0}/children", run.id());
-    lab.wait_until("the witness", || lab.read(&children).split_whitespace().count() == 2);
+    lab.wait_until("the group probe", || lab.read(&children).split_whitespace().count() == 2);
 }
 
 #[test]

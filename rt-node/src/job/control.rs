@@ -2,41 +2,92 @@
 
 use std::time::Duration;
 
-use rt_control::{Controlled, DomainUse, LivePolicy, Server, State, Status, Usage};
+use rt_control::{
+    Allocation, Controlled, DomainUse, Event, Interest, LivePolicy, Progress, Request, Server,
+    State, Status, Usage,
+};
 use rt_core::{Bytes, Cores, Unit};
 use rt_host::cgroup::Control;
 use rt_policy::Policy;
 use rt_policy::file::Fault;
 
-use super::Job;
-use crate::idle::{CPU_TIME, MEMORY};
-use crate::{Event, limits};
+use super::idle::{CPU_TIME, MEMORY};
+use super::{Job, limits};
+use crate::measure::Counters;
+
+pub(super) enum Socket {
+    Closed,
+    Open(Server),
+    /// It could not be had, and is not tried again while it is wanted.
+    Failed,
+}
+
+impl Socket {
+    pub(super) fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
+        let server = if let Self::Open(server) = self { Some(server) } else { None };
+        server.into_iter().flat_map(Server::interests)
+    }
+}
 
 impl Job {
     /// Listens once the folder is known, except while a linked program answers for itself.
     pub(super) fn serve(&mut self) {
+        let mut socket = std::mem::replace(&mut self.socket, Socket::Closed);
+        let Some(dir) = self.log.dir().filter(|_| !self.linked.is_running()) else { return };
         // It stays until the logs are complete, but does not come back for the end.
-        let is_wanted = !self.linked.is_running() && (self.end.is_none() || self.server.is_some());
-        let dir = self.logbook.dir().filter(|_| is_wanted);
-        let Some(dir) = dir else { return self.server = None };
-        let server = self.server.take().unwrap_or_else(|| {
-            self.told.place(dir);
-            let server = Server::bind(dir).inspect_err(|error| {
-                let message = format!("`qoe stop` and `qoe set` cannot reach this job: {error}");
-                self.news.push(Event::warning(message));
+        if matches!(socket, Socket::Closed) && self.processes.end.is_none() {
+            socket = Server::bind(dir).map(Socket::Open).unwrap_or_else(|error| {
+                self.log.warn([format!("`qoe stop` and `qoe set` cannot reach this job: {error}")]);
+                Socket::Failed
             });
-            server.ok()
-        });
-        self.server = Some(server.map(|mut server| {
+        }
+        if let Socket::Open(server) = &mut socket {
             server.serve(Duration::ZERO, |request| self.answer(request));
-            server
-        }));
+        }
+        self.socket = socket;
     }
 
-    /// The limit, if it holds.
-    pub(super) fn memory_limit(&self) -> Option<Bytes> {
-        let holds = self.limits.obstacle(Control::Memory).is_none();
-        limits::memory_limit(&self.steering.policy).filter(|_| holds)
+    /// Has the linked program answer `request`, or answers it if none runs.
+    pub(crate) fn forward(&mut self, request: Request) -> Result<Status, String> {
+        match self.linked.ask(&request) {
+            Some(reply) => reply.map_err(|error| error.to_string()),
+            None => self.answer(request),
+        }
+    }
+
+    /// Puts a supervisor's ceilings on the job, and on each linked program that runs in it.
+    pub(crate) fn allot_to_all(
+        &mut self,
+        allocation: Allocation,
+        supervisor: &str,
+        why: Option<String>,
+    ) {
+        let supervisor = Some(supervisor.to_owned());
+        let allot = |why| Request::Allot { allocation, supervisor: supervisor.clone(), why };
+        self.linked.allot(&allot(why.clone()), allot(None));
+        let refusal = self.allot(allocation, supervisor, why).err();
+        self.log.warn(refusal);
+    }
+
+    /// Its status while no linked program runs. The work of one that has run, and that of the script
+    /// around it, have no unit in common.
+    pub(crate) fn status_from_outside(&mut self) -> Status {
+        let mut status = self.status();
+        if self.linked.programs.was_seen() {
+            let Progress { unit, phase_changes, .. } = status.progress;
+            status.progress = Progress { unit, phase_changes, ..Progress::default() };
+        }
+        status
+    }
+
+    /// Puts the figures of the whole job in the place of a linked program's own.
+    pub(crate) fn count_all_processes(&mut self, status: &mut Status) {
+        self.count(self.processes.age(), false);
+        let Counters { time, cpu_time, memory, .. } = self.watching.counters;
+        status.identity.process = Some(self.processes.first());
+        status.elapsed_s = Some(time.as_secs_f64());
+        status.usage.cpu_s = Some(cpu_time.as_secs_f64());
+        status.usage.resident_bytes = memory.map(Bytes::get);
     }
 }
 
@@ -46,7 +97,15 @@ impl Controlled for Job {
     }
 
     fn apply(&mut self) -> Vec<String> {
-        self.settle()
+        let policy = self.live.layers.in_force();
+        if policy.rules != self.steering.policy.rules {
+            self.thaw();
+        }
+        self.steering.configure(policy);
+        if self.linked.programs.was_seen() || self.is_stopping() {
+            self.steering.lift_balloon();
+        }
+        if self.linked.is_running() { Vec::new() } else { self.enforce() }
     }
 
     fn admit(&self, key: &str) -> Result<Option<Unit>, Fault> {
@@ -65,7 +124,7 @@ impl Controlled for Job {
     }
 
     fn check(&self, policy: &Policy) -> Result<(), String> {
-        if let Some((limit, used)) = limits::memory_limit(policy).zip(self.counters.memory)
+        if let Some((limit, used)) = limits::memory_limit(policy).zip(self.watching.counters.memory)
             && limit < used
             && Some(limit) != limits::memory_limit(&self.steering.policy)
         {
@@ -82,46 +141,45 @@ impl Controlled for Job {
     }
 
     fn checkpoint(&mut self) -> Result<(), String> {
-        Err("the program does not link qoe, and so cannot save".to_owned())
+        self.saving().request_checkpoint(&|_| false)
     }
 
     fn stop(&mut self, why: String) {
-        self.stopped_because.get_or_insert(why);
-        self.stop_with_grace(self.start.elapsed());
+        self.stop_because(&why, false);
     }
 
     /// A linked program tells of the same things itself.
     fn tell(&mut self, event: Event) {
         if !self.linked.is_running() {
-            self.news.push(event);
+            self.log.record(event);
         }
     }
 
+    /// The job as seen from outside, with the counters of the last look.
     fn measure(&self) -> Status {
-        let mut status = self.told.clone();
-        let (elapsed, cpu_time) = self.steering.last_look();
-        status.elapsed_s = Some(elapsed.as_secs_f64());
-        status.state = State::of_live_job(self.stop.is_some(), self.thaw_at.is_some());
-        status.message = self.stopped_because.clone();
+        let Counters { time, cpu_time, memory, .. } = self.watching.counters;
+        let mut status = self.log.status().clone();
+        status.elapsed_s = Some(time.as_secs_f64());
+        status.state = State::of_live_job(self.is_stopping(), self.limits.thaw_at.is_some());
+        status.message = self.stop.why.clone();
+        status.checkpoints.can_save = self.own_saving.can_save();
         if status.progress.unit.is_some() {
             status.progress.take(&self.steering.report);
         }
-        let has_quota = self.limits.obstacle(Control::Cpu).is_none();
-        let cpu_time_limit = self.steering.policy.terms(CPU_TIME).and_then(|terms| terms.limit);
+        let policy = &self.steering.policy;
+        let holds = |control| self.limits.obstacle(control).is_none();
+        let quota = self.steering.quota().filter(|_| holds(Control::Cpu));
+        let memory_limit = limits::memory_limit(policy).filter(|_| holds(Control::Memory));
+        let of_cpu_time = policy.terms(CPU_TIME).and_then(|terms| terms.limit).map(|limit| {
+            DomainUse::new(CPU_TIME, Unit::Microseconds, cpu_time.as_micros() as u64, Some(limit))
+        });
         status.usage = Usage {
             cpu_s: Some(cpu_time.as_secs_f64()),
-            cpu_cores: self.gauge.cores(elapsed, cpu_time).map(Cores::get),
-            cpu_limit_cores: self.steering.quota().filter(|_| has_quota).map(Cores::get),
-            resident_bytes: self.counters.memory.map(Bytes::get),
-            memory_limit_bytes: self.memory_limit().map(Bytes::get),
-            domains: Vec::from_iter(cpu_time_limit.map(|limit| {
-                DomainUse::new(
-                    CPU_TIME,
-                    Unit::Microseconds,
-                    cpu_time.as_micros() as u64,
-                    Some(limit),
-                )
-            })),
+            cpu_cores: self.watching.gauge.cores(time, cpu_time).map(Cores::get),
+            cpu_limit_cores: quota.map(Cores::get),
+            resident_bytes: memory.map(Bytes::get),
+            memory_limit_bytes: memory_limit.map(Bytes::get),
+            domains: Vec::from_iter(of_cpu_time),
             ..Usage::default()
         };
         status

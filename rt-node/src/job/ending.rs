@@ -1,119 +1,133 @@
 //! How a [`Job`] ends: [`Ending`].
 
-use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::Pid;
-use rt_control::{Ended, Outcome};
+use nix::sys::signal::{SigSet, Signal, raise};
+use rt_control::{Ended, Event, Outcome};
 
-use super::signals::send;
-use super::{Job, Update};
-use crate::{Event, limits, measure};
+use super::saving::{Saves, Saving};
+use super::{Job, Update, limits};
+use crate::measure;
 
 /// After a stop, processes that the first has left get this long to end within their limits.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// What a finished job leaves.
+/// What a job leaves that has ended.
 #[derive(Clone, Debug)]
 pub struct Ending {
     /// The exit status of the first process, or 128 and the number of the signal that ended it.
     pub status: u8,
-    /// The number of the signal that ended the first process, if one did.
-    pub signal: Option<i32>,
-    /// The number of the last signal by which the job was asked to end.
-    pub stop_signal: Option<i32>,
+    /// What that status alone would not tell.
+    pub(crate) message: Option<String>,
+    /// The id of the first process, and the number of the signal that ended it, if one did.
+    pub(crate) process: u32,
+    signal: Option<i32>,
+    /// Whether the job was sent a signal that asked it to end.
+    pub(crate) was_asked: bool,
+    /// The last signal that has asked this process to end.
+    pub(crate) interruption: Option<Signal>,
     /// How long the first process ran.
-    pub elapsed: Duration,
+    pub(crate) elapsed: Duration,
     /// The CPU time of all the processes.
-    pub cpu_time: Duration,
-    /// Whether a program that links qoe has run.
-    pub was_linked: bool,
+    pub(crate) cpu_time: Duration,
+    /// Whether a program that links qoe has run on this node.
+    pub(crate) was_linked: bool,
+}
+
+impl Ending {
+    /// Ends this process by SIGINT, if that has come to it and has ended the job. Only then does a
+    /// shell leave the loop or the script that it is in.
+    pub fn share_interruption(&self) {
+        let interrupt = Signal::SIGINT;
+        if self.interruption == Some(interrupt) && self.signal == Some(interrupt as i32) {
+            _ = SigSet::from(interrupt).thread_unblock().and_then(|()| raise(interrupt));
+        }
+    }
 }
 
 impl Job {
     /// Whether the first process and every linked program had ended at the last tick.
     pub(crate) fn has_ended(&self) -> bool {
         let lingers = |end: Duration| {
-            let is_awaited = self.kill_at.is_some() || self.start.elapsed() < end + LINGER;
-            self.stop.is_some() && is_awaited && !self.others().is_empty()
+            let is_awaited = self.stop.grace_from.is_some() || self.processes.age() < end + LINGER;
+            self.is_stopping() && is_awaited && !self.others().is_empty()
         };
-        self.end.is_some_and(|end| !lingers(end)) && !self.linked.is_running()
+        self.processes.end.is_some_and(|end| !lingers(end)) && !self.linked.is_running()
     }
 
-    /// The first process is not waited for yet, so that its id and its counters stay its own.
+    /// Whether the first process has exited with 0.
+    pub(crate) fn has_succeeded(&self) -> bool {
+        self.processes.has_first_succeeded()
+    }
+
     pub(super) fn notice_end(&mut self, now: Duration) {
-        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        let first = Id::Pid(Pid::from_raw(self.first.id() as i32));
-        if self.end.is_some() || waitid(first, flags) == Ok(WaitStatus::StillAlive) {
-            return;
-        }
-        self.end = Some(now);
-        self.meet_linked_programs();
-        self.thaw();
-        // A shell does not pass a signal on to what it has started.
-        if let Some((signal, addressed)) = &self.stop {
-            send(*signal, &self.others() - addressed);
+        if self.processes.end.is_none() && self.processes.has_first_ended() {
+            self.processes.end = Some(now);
+            self.meet_linked_programs();
+            self.thaw();
+            self.processes.ask_the_rest(self.limits.cgroup());
         }
     }
 
-    pub(crate) fn others(&self) -> BTreeSet<u32> {
-        let mut all = self.processes();
-        all.extend(
-            self.followers.iter().filter(|it| measure::is_alive(it)).map(|it| it.pid as u32),
-        );
-        all.remove(&self.first.id());
-        all
+    /// Like [`Self::finish`], for a job that may be tried again. It also finds out what it has saved.
+    pub(crate) fn finish_try(mut self) -> (Ending, Option<Saves>, Update) {
+        let (ending, last) = self.finish();
+        self.linked.note_folders();
+        (ending, self.linked.saves().or_else(|| self.own_saving.saves()), last)
     }
 
     /// Waits for the first process, completes the logs and removes the cgroup. What the job has left
     /// running goes on, without limits.
-    pub(crate) fn finish(mut self) -> (Ending, Update) {
+    pub(super) fn finish(&mut self) -> (Ending, Update) {
         self.thaw();
-        self.counters.update(self.first.id(), &self.limits, true);
+        let age = self.processes.age();
+        let elapsed = *self.processes.end.get_or_insert(age);
+        self.count(elapsed, true);
         let others = self.others().len();
-        let exit = self.first.wait().ok();
-        let signal = exit.and_then(|exit| exit.signal());
-        let code = exit.and_then(|exit| exit.code()).or(signal.map(|signal| 128 + signal));
-        let elapsed = *self.end.get_or_insert(self.start.elapsed());
-        let ending = Ending {
-            status: code.unwrap_or(1) as u8,
-            signal,
-            stop_signal: self.stop.as_ref().map(|(signal, _)| *signal as i32),
-            elapsed,
-            cpu_time: self.counters.cpu_time,
-            was_linked: self.linked.was_seen,
-        };
+        let exit = self.processes.wait_for_first();
+        let (status, signal) = (measure::shell_status(exit), exit.and_then(|exit| exit.signal()));
 
-        self.output.iter_mut().for_each(|output| output.drain());
-        if !ending.was_linked {
-            self.track(elapsed, true);
+        if let Some(output) = &mut self.output {
+            output.drain();
+        }
+        let was_linked = self.linked.programs.was_seen();
+        if !was_linked {
+            self.track(true);
             if self.output.as_mut().is_some_and(|output| output.tally().matches == 0) {
-                self.warn(["no line of the output has matched the pattern of progress"]);
+                self.log.warn(["no line of the output has matched the pattern of progress"]);
             }
         }
-        if others > 0 && self.limits.cgroup().is_some() {
-            self.warn([format!("{others} of the job's processes go on, outside its policy")]);
+        if others > 0 && self.has_cgroup() {
+            self.log.warn([format!("{others} of the job's processes go on, outside its policy")]);
         }
-        let asked = self.stopped_because.as_ref().map(|why| format!("stopped because {why}"));
-        let message = self.cause(signal, ending.stop_signal).or(asked);
-        let failure = self.limits.remove().err();
-        self.warn(failure);
-        let is_stopped = self.stop.is_some() || self.stopped_because.is_some();
-        self.news.push(Event::Ended(Ended {
-            status: ending.status,
-            message,
+        let asked = self.stop.why.as_ref().map(|why| format!("stopped because {why}"));
+        let message = self.mishap(signal).or(asked);
+        self.log.warn(self.limits.remove().err());
+        let is_stopped = self.is_stopping() || self.stop.why.is_some();
+        self.log.record(Event::Ended(Ended {
+            status,
+            message: message.clone(),
             stopped: Some(is_stopped),
-            outcome: if is_stopped { Outcome::Stopped } else { Outcome::of_status(ending.status) },
-            cause: self.stopped_because.clone(),
+            outcome: if is_stopped { Outcome::Stopped } else { Outcome::of_status(status) },
+            cause: self.stop.why.clone(),
         }));
-        (ending, self.update(elapsed, None))
+        let ending = Ending {
+            status,
+            message,
+            process: self.processes.first(),
+            signal,
+            was_asked: self.is_stopping(),
+            interruption: self.stop.interruption,
+            elapsed,
+            cpu_time: self.watching.counters.cpu_time,
+            was_linked,
+        };
+        (ending, Update { elapsed, events: self.log.take_unshown(), progress: None })
     }
 
-    /// What the status alone would not tell.
-    fn cause(&self, signal: Option<i32>, asked: Option<i32>) -> Option<String> {
+    /// What has gone wrong, if the kernel has killed a process or a `signal` has ended the first unasked.
+    fn mishap(&self, signal: Option<i32>) -> Option<String> {
         let kills = self.limits.cgroup().and_then(|cgroup| cgroup.counters().oom_kills);
         if let Some(kills @ 1..) = kills {
             let limit = limits::memory_limit(&self.steering.policy)
@@ -124,6 +138,7 @@ impl Job {
             ));
         }
         // A shell keeps quiet about these too.
+        let asked = self.processes.stop_signal().map(|signal| signal as i32);
         let number = signal.filter(|&signal| Some(signal) != asked && signal != libc::SIGPIPE)?;
         let name = Signal::try_from(number).map_or(format!("signal {number}"), |it| it.to_string());
         Some(format!("the program was ended by {name}"))

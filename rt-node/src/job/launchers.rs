@@ -13,11 +13,11 @@ use crate::measure;
 
 /// What a job's processes are, from its first one down.
 #[derive(Default)]
-pub(crate) struct Launchers {
+pub(super) struct Launchers {
     /// The processes that get no signal from us.
-    pub(crate) sheltered: BTreeSet<u32>,
+    pub(super) spared: BTreeSet<u32>,
     /// Whether the job runs `srun` itself, and not through `mpiexec` or a linked program.
-    pub(crate) has_steps: bool,
+    pub(super) has_steps: bool,
 }
 
 fn is_open_mpi(name: &str) -> bool {
@@ -25,12 +25,12 @@ fn is_open_mpi(name: &str) -> bool {
 }
 
 /// Whether a command of this `program` is likely to start ranks.
-pub(crate) fn is_one(program: &str) -> bool {
+pub(super) fn is_one(program: &str) -> bool {
     program == "srun" || program.starts_with("mpirun") || program.starts_with("mpiexec")
 }
 
 /// `linked` are the processes on this node that link qoe.
-pub(crate) fn survey(first: u32, linked: &BTreeSet<u32>) -> Launchers {
+pub(super) fn survey(first: u32, linked: &BTreeSet<u32>) -> Launchers {
     let (mut found, mut unvisited) = (Launchers::default(), vec![first]);
     while let Some(id) = unvisited.pop() {
         let binary = measure::open(id).and_then(|process| process.exe().ok()).unwrap_or_default();
@@ -38,12 +38,12 @@ pub(crate) fn survey(first: u32, linked: &BTreeSet<u32>) -> Launchers {
         let is_spared = name == "srun" || is_open_mpi(&name) && !linked.is_empty();
         if is_spared || name == "mpiexec.hydra" {
             let family = measure::processes(id, None).into_iter();
-            found.sheltered.extend(family.filter(|it| is_spared || *it != id));
+            found.spared.extend(family.filter(|it| is_spared || *it != id));
             found.has_steps |= name == "srun";
         } else if !linked.contains(&id) {
             unvisited.extend(measure::children(id));
         }
     }
-    found.sheltered.retain(|id| !linked.contains(id));
+    found.spared.retain(|id| !linked.contains(id));
     found
 }

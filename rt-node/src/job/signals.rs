@@ -56,13 +56,13 @@ impl Job {
         let launchers = self.batch.is_some().then(|| self.launchers());
         if let Some((batch, found)) = self.batch.as_mut().zip(launchers) {
             // Once a script has ended, its launchers are no longer found beneath it.
-            batch.launchers.sheltered.extend(found.sheltered);
+            batch.launchers.spared.extend(found.spared);
             batch.launchers.has_steps |= found.has_steps;
         }
-        let sheltered = self.batch.iter().flat_map(|batch| &batch.launchers.sheltered);
-        let sheltered = BTreeSet::from_iter(sheltered.copied());
-        send(signal, (&addressed - &sheltered).into_iter().filter(|id| !has_it(id)));
-        addressed.extend(sheltered);
+        let spared = self.batch.iter().flat_map(|batch| &batch.launchers.spared);
+        let spared = BTreeSet::from_iter(spared.copied());
+        send(signal, (&addressed - &spared).into_iter().filter(|id| !has_it(id)));
+        addressed.extend(spared);
         addressed.extend(all.into_iter().filter(has_it));
         self.stop = Some((signal, addressed));
 

@@ -20,8 +20,8 @@ use rt_policy::{HeapRule, Policy};
 
 pub use self::analysis::{Analysis, Row, Setting};
 use self::record::{Record, Run, Series};
-use self::trial::Bench;
-use crate::{Error, Relay, logbook};
+use self::trial::TrialRunner;
+use crate::{Error, Relay, run_folder};
 
 /// The shares of the CPU that the program uses, at which it is measured.
 const SHARES: [f64; 4] = [1.0, 0.75, 0.5, 0.25];
@@ -65,7 +65,7 @@ impl Profiler {
 
     /// Where the profile of this command is kept.
     pub fn path(&self) -> PathBuf {
-        path_of(&logbook::name(&self.command()))
+        path_of(&run_folder::name(&self.command()))
     }
 
     /// Where the policy that the profile recommends is kept, for later runs of this command.
@@ -91,7 +91,7 @@ impl Profiler {
         mut begin: impl FnMut(&Step),
     ) -> Result<Analysis, Error> {
         let (path, mut notes) = (self.path(), Vec::new());
-        let mut bench = Bench::new(self, cgroups, relay)?;
+        let mut runner = TrialRunner::new(self, cgroups, relay)?;
         let kept = if self.fresh { None } else { Record::read(&path)? };
         let has_any = kept.is_some();
         let mut record = match kept.filter(|kept| kept.subject == record::subject(self)) {
@@ -101,7 +101,7 @@ impl Profiler {
                     notes.push("the kept profile was of other files, policy or host".to_owned());
                 }
                 begin(&Step { position: None, setting: Setting::Baseline });
-                let (run, was_linked) = bench.run(&Setting::Baseline)?;
+                let (run, was_linked) = runner.run(&Setting::Baseline)?;
                 let obstacle = cgroups.obstacle(Control::Cpu).filter(|_| !was_linked);
                 self.plan(&run, obstacle.map(|obstacle| obstacle.to_string()))?
             }
@@ -112,7 +112,7 @@ impl Profiler {
             let Series { setting, runs } = &mut record.series[index];
             let position = Some((number + 1, count * self.repeats));
             begin(&Step { position, setting: setting.clone() });
-            runs.push(bench.run(setting)?.0);
+            runs.push(runner.run(setting)?.0);
         }
         // Only now, since the runs may write to a file that the arguments name.
         record.subject = record::subject(self);

@@ -1,4 +1,4 @@
-//! Makes one run of a profile, in a scratch folder: [`Bench`].
+//! Makes one run of a profile, in a scratch folder: [`TrialRunner`].
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -8,15 +8,15 @@ use rt_host::cgroup::Cgroups;
 
 use super::record::Run;
 use super::{Profiler, Setting};
-use crate::{Error, Event, Launch, Relay, tail};
+use crate::{Error, Launch, Relay, tail};
 
-pub(super) struct Bench<'a> {
+pub(super) struct TrialRunner<'a> {
     profiler: &'a Profiler,
     cgroups: &'a Cgroups,
     relay: &'a mut Relay,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> TrialRunner<'a> {
     pub(super) fn new(
         profiler: &'a Profiler,
         cgroups: &'a Cgroups,
@@ -39,19 +39,15 @@ impl<'a> Bench<'a> {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors);
 
         let job = Launch::new(command).policy(&policy)?.dir(&dir)?.start(self.cgroups)?;
-        let mut causes = Vec::new();
-        let ending = self.relay.attend(job, |update| {
-            let is_cause = |event: &&Event| matches!(event, Event::Ended(_));
-            causes.extend(update.events.iter().filter(is_cause).filter_map(Event::line));
-        });
-        if let Some(signal) = self.relay.interruption() {
-            return Err(Error::Interrupted(signal));
+        let ending = job.run_in_foreground(self.relay, drop);
+        if let Some(signal) = ending.interruption {
+            return Err(Error::Interrupted(signal as i32));
         }
-        if ending.status != 0 || ending.stop_signal.is_some() {
+        if ending.status != 0 || ending.was_asked {
             let said = tail::last_lines(&stderr);
             let said = said.iter().map(String::as_str);
-            let stopped = ending.stop_signal.map(|_| "its policy stopped it");
-            let lines = said.chain(stopped).chain(causes.iter().map(String::as_str));
+            let stopped = ending.was_asked.then_some("its policy stopped it");
+            let lines = said.chain(stopped).chain(ending.message.as_deref());
             return Err(Error::Profile(format!(
                 "the program failed with status {}, in the run \"{setting}\"{}\n  help: a profile \
                  needs a command that succeeds each time, with no standard input",

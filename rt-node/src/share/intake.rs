@@ -10,12 +10,12 @@ use super::link::Ticket;
 use super::state::{Entry, Known};
 use crate::jobs_file::{now, zone};
 use crate::stored::{self, Durability, digest};
-use crate::{Error, logbook, profile};
+use crate::{Error, profile, run_folder};
 
 /// The name under which profiles of the job's command are kept.
 fn command_name(spec: &JobSpec) -> String {
     let mut command = Command::new(spec.command.first().map_or("", String::as_str));
-    logbook::name(command.args(spec.command.iter().skip(1)))
+    run_folder::name(command.args(spec.command.iter().skip(1)))
 }
 
 impl Supervisor {

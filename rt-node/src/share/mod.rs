@@ -25,7 +25,7 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use rt_control::{Ended, Event, Interest, Outcome, Server, Status, Time};
+use rt_control::{Ended, Event, Outcome, Server, Status, Time};
 use rt_host::cgroup::Cgroups;
 use rt_policy::share::{JobSpec, TimeZone};
 
@@ -242,7 +242,7 @@ impl Supervisor {
             let pause = if self.is_urgent { BREATH } else { self.state.arbiter.tick() };
             let left = pause.saturating_sub(began.elapsed());
             let requests = self.server.iter().flat_map(Server::interests);
-            if wait(requests.chain([Interest::Read(self.relay.as_fd())]), left) {
+            if wait(requests.chain([self.relay.interest()]), left) {
                 return true;
             }
             for signal in self.relay.signals() {

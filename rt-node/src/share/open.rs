@@ -18,7 +18,7 @@ use super::state::{self, State};
 use super::watch::{Contact, Watch};
 use super::{Supervisor, tree};
 use crate::stored;
-use crate::{Error, Relay, jobs_file, logbook};
+use crate::{Error, Relay, jobs_file, run_folder};
 
 /// A child of a killed supervisor holds its lock until it has become a keeper.
 const HANDOVER: Duration = Duration::from_secs(1);
@@ -138,7 +138,7 @@ impl Supervisor {
 fn lock(dir: &Path) -> Result<File, Error> {
     let start = Instant::now();
     loop {
-        match logbook::lock(dir) {
+        match run_folder::lock(dir) {
             Err(Error::Busy(_)) if start.elapsed() < HANDOVER => std::thread::sleep(HANDOVER / 50),
             Err(Error::Busy(_)) => {
                 let help = "`qoe add` gives it a job, and `qoe stop` ends it";

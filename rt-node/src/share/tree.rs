@@ -2,11 +2,12 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, geteuid};
+use nix::sys::signal::Signal;
+use nix::unistd::geteuid;
 use procfs::process::{Process, all_processes};
 
 use super::link::Ticket;
+use crate::measure;
 
 pub(super) const VARIABLE: &str = "QOE_TICKET";
 
@@ -24,6 +25,5 @@ pub(super) fn holders(ticket: Ticket) -> impl Iterator<Item = Process> {
 }
 
 pub(super) fn signal(ticket: Ticket, signal: Signal) {
-    // One that has ended meanwhile needs no signal.
-    holders(ticket).for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
+    measure::send(signal, holders(ticket).map(|process| process.pid as u32));
 }

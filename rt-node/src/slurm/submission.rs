@@ -16,7 +16,7 @@ use super::queue::{self, Queue};
 use super::record::Ticket;
 use super::script::{directive, file_pattern};
 use super::{Attendant, Options, indices, tools, view};
-use crate::{Error, logbook, stored};
+use crate::{Error, run_folder, stored};
 
 /// The controller refuses a longer comment.
 const LONGEST_COMMENT: usize = 1024;
@@ -69,7 +69,7 @@ impl Submission {
         options: Options,
     ) -> Result<Self, Error> {
         let place = absolute(Path::new(options.value("chdir").unwrap_or(".".as_ref())))?;
-        let default = place.join(".qoe").join(logbook::name(&as_command(&command)));
+        let default = place.join(".qoe").join(run_folder::name(&as_command(&command)));
         Self::new(Attendant::new(absolute(dir.unwrap_or(&default))?, command), place, options)
     }
 
@@ -128,7 +128,7 @@ impl Submission {
         let ticket = Ticket {
             array: text("array"),
             name: text("job-name"),
-            program: logbook::program(&as_command(&attendant.command)),
+            program: run_folder::program(&as_command(&attendant.command)),
             group: env::var("QOE_GROUP").ok().filter(|group| !group.is_empty()),
             ..Ticket::default()
         };

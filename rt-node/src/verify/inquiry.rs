@@ -242,7 +242,7 @@ impl Inquiry<'_> {
     /// Takes the files of the job that has ended, and makes the copy ready for the next.
     fn collect(&mut self) -> Result<BTreeMap<PathBuf, PathBuf>, Error> {
         self.knowledge.jobs += 1;
-        self.runner.saving.begin_job();
+        self.runner.saves.begin_job();
         let kept = self.kept();
         let written = fs::create_dir(&kept).and_then(|()| self.mirror.collect(&kept));
         let written = written.map_err(Error::of("take the results out of the copy"))?;

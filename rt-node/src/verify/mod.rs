@@ -2,15 +2,6 @@
 //!
 //! It runs the program undisturbed, and then through stops and kills at random moments, all in a copy of
 //! its folder. What differs between undisturbed runs, such as a timing, is left out of the comparison.
-//!
-//! ```no_run
-//! use rt_node::verify::{Verdict, Verifier};
-//!
-//! let verifier = Verifier::new("target/release/heat", ["20000"]);
-//! let report = verifier.verify(&|| false, &|step| eprintln!("{step:?}"))?;
-//! assert_eq!(report.verdict, Verdict::Agree);
-//! # Ok::<(), rt_node::Error>(())
-//! ```
 
 mod compare;
 mod input;
@@ -20,7 +11,7 @@ mod processes;
 mod redirect;
 mod report;
 mod runner;
-mod saving;
+mod save_watch;
 mod trial;
 
 use std::ffi::OsString;

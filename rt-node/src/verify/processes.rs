@@ -2,18 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::WaitStatus;
 use nix::unistd::{Pid, getpgid};
 use procfs::process::{FDPermissions, FDTarget};
-use rt_control::Interest;
 
-use crate::linked::Linked;
+use crate::linked::LinkedPrograms;
 use crate::measure;
 use rt_control::wait;
 
@@ -24,12 +22,12 @@ const LAST_WAIT: Duration = Duration::from_secs(10);
 /// and the group's cannot pass to a stranger.
 pub(super) struct Processes<'a> {
     first: Child,
-    linked: &'a mut Linked,
+    linked: &'a mut LinkedPrograms,
     status: Option<i32>,
 }
 
 impl<'a> Processes<'a> {
-    pub(super) fn start(command: &mut Command, linked: &'a mut Linked) -> io::Result<Self> {
+    pub(super) fn start(command: &mut Command, linked: &'a mut LinkedPrograms) -> io::Result<Self> {
         Ok(Self { first: command.spawn()?, linked, status: None })
     }
 
@@ -43,16 +41,23 @@ impl<'a> Processes<'a> {
 
     /// Waits for at most `time`, and gives `meet` each linked program that starts, before that goes on.
     pub(super) fn attend(&mut self, time: Duration, mut meet: impl FnMut(u32)) {
-        wait([Interest::Read(self.linked.socket())], time);
+        wait([self.linked.interest()], time);
         let (first, group) = (self.first.id(), self.group());
         let is_ours = |id| Self::is_in_group(group, id) || measure::belongs(id, first, None);
-        self.linked.answer(None, is_ours).iter().for_each(|arrival| meet(arrival.process()));
+        for caller in self.linked.take_calls(None, is_ours) {
+            meet(caller.process());
+            self.linked.release(caller, None);
+        }
+    }
+
+    /// The folders that linked programs have stated since this was last asked.
+    pub(super) fn take_folders(&mut self) -> Vec<PathBuf> {
+        self.linked.take_folders()
     }
 
     /// A shell dies of a stop at once, while the program that it has started still saves.
     pub(super) fn have_ended(&self) -> bool {
-        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        waitid(Id::Pid(self.group()), flags) != Ok(WaitStatus::StillAlive)
+        measure::peek_at_child(self.first.id()) != Ok(WaitStatus::StillAlive)
             && self.linked.ids().next().is_none()
     }
 
@@ -62,7 +67,7 @@ impl<'a> Processes<'a> {
         others.extend(self.linked.ids());
         others.retain(|&id| !Self::is_in_group(self.group(), id));
         _ = killpg(self.group(), signal);
-        others.into_iter().for_each(|id| _ = kill(Pid::from_raw(id as i32), signal));
+        measure::send(signal, others);
     }
 
     /// The files that the linked programs have open for writing.
@@ -83,9 +88,7 @@ impl<'a> Processes<'a> {
         while all.iter().any(measure::is_alive) && start.elapsed() < LAST_WAIT {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let status = self.first.wait().ok();
-        let status = status.and_then(|it| it.code().or(it.signal().map(|signal| 128 + signal)));
-        *self.status.insert(status.unwrap_or(1))
+        *self.status.insert(measure::shell_status(self.first.wait().ok()).into())
     }
 }
 

@@ -13,9 +13,9 @@ use rt_policy::CheckpointMode;
 
 use super::input::Input;
 use super::processes::{Processes, written_files};
-use super::saving::{self, Saving, Seen};
+use super::save_watch::{self, SaveWatch, Seen};
 use super::{Doubt, Failed, Halt, Step, Verifier};
-use crate::linked::Linked;
+use crate::linked::LinkedPrograms;
 use crate::{Error, sys, tail};
 
 /// What is done to a run.
@@ -66,9 +66,9 @@ pub(super) const PAUSES: u32 = 6;
 pub(super) struct Runner<'a> {
     /// The same for all runs, as a resume may be refused if the environment has changed.
     command: Command,
-    linked: Linked,
+    linked: LinkedPrograms,
     input: Input,
-    pub(super) saving: Saving,
+    pub(super) saves: SaveWatch,
     scratch: &'a Path,
     folder: &'a Path,
     /// The files outside the copy that a program was seen to write.
@@ -91,11 +91,11 @@ impl<'a> Runner<'a> {
         fs::create_dir(&temporary)?;
         command.env("TMPDIR", temporary).process_group(0);
         sys::end_with_this_thread(&mut command);
-        let linked = Linked::listen_for(&mut command)?;
-        let saving =
-            Saving::new(verifier.policy.clone(), scratch.join("policy.yaml"), &mut command);
+        let linked = LinkedPrograms::listen_for(&mut command)?;
+        let saves =
+            SaveWatch::new(verifier.policy.clone(), scratch.join("policy.yaml"), &mut command);
         let outside = BTreeSet::new();
-        Ok(Self { command, linked, input, saving, scratch, folder, outside, halt, tell, runs: 0 })
+        Ok(Self { command, linked, input, saves, scratch, folder, outside, halt, tell, runs: 0 })
     }
 
     /// The status and the last words of the run that has just ended.
@@ -109,7 +109,7 @@ impl<'a> Runner<'a> {
         let printed = self.scratch.join(format!("stdout-{}", self.runs));
         self.command.stdin(self.input.open()?).stdout(File::create(&printed)?);
         self.command.stderr(File::create(self.scratch.join("stderr"))?);
-        self.saving.begin_run(plan.saves).map(|()| printed)
+        self.saves.begin_run(plan.saves).map(|()| printed)
     }
 
     pub(super) fn run(&mut self, plan: &Plan) -> Result<Run, Halt> {
@@ -126,16 +126,16 @@ impl<'a> Runner<'a> {
             let tick = (start.elapsed() / 200).clamp(Duration::from_millis(1), crate::TICK);
             let tick =
                 if disturber.known_files.is_some() { Duration::from_millis(1) } else { tick };
-            processes.attend(tick, |process| self.saving.meet(process));
-            self.saving.look();
+            processes.attend(tick, |process| self.saves.meet(process));
+            self.saves.look(processes.take_folders());
             let elapsed = start.elapsed();
             if let Some(doubt) = (self.halt)() {
                 return Err(doubt.into());
-            } else if self.saving.seen.has_own_policy {
+            } else if self.saves.seen.has_own_policy {
                 return Err(Doubt::OwnPolicy.into());
-            } else if self.saving.seen.is_linked {
+            } else if self.saves.seen.is_linked {
                 let since = *linked_since.get_or_insert_with(Instant::now);
-                disturber.act(since.elapsed(), &processes, &self.saving);
+                disturber.act(since.elapsed(), &processes, &self.saves);
             }
             if elapsed >= next_look {
                 next_look = elapsed + 5 * tick;
@@ -150,13 +150,13 @@ impl<'a> Runner<'a> {
             }
             if elapsed >= next_word {
                 next_word = elapsed + elapsed.min(Duration::from_mins(10));
-                (self.tell)(Step::Running { elapsed, is_linked: self.saving.seen.is_linked });
+                (self.tell)(Step::Running { elapsed, is_linked: self.saves.seen.is_linked });
             }
             has_hung = elapsed > plan.patience;
         }
         let status = processes.end();
-        self.saving.look();
-        let seen = std::mem::take(&mut self.saving.seen);
+        self.saves.look(processes.take_folders());
+        let seen = std::mem::take(&mut self.saves.seen);
         let was_saving = disturber.known_files.is_some_and(|(_, saves)| saves == seen.checkpoints);
         Ok(Run {
             status,
@@ -185,8 +185,8 @@ impl Disturber {
         Self { disturbance, has_interrupted: false, known_files: None, turns: (0, Duration::ZERO) }
     }
 
-    fn act(&mut self, elapsed: Duration, processes: &Processes, saving: &Saving) {
-        let seen = &saving.seen;
+    fn act(&mut self, elapsed: Duration, processes: &Processes, saves: &SaveWatch) {
+        let seen = &saves.seen;
         if let Disturbance::Pauses { pause, after } = self.disturbance {
             let (turns, last) = self.turns;
             let (stretch, signal) =
@@ -201,11 +201,11 @@ impl Disturber {
         }
         let is_due = |after| elapsed >= after && seen.checkpoints > 0;
         let signal = match self.disturbance {
-            Disturbance::Stop(after) if is_due(after) => saving::STOP,
+            Disturbance::Stop(after) if is_due(after) => save_watch::STOP,
             Disturbance::Kill(after) if is_due(after) => Signal::SIGKILL,
             Disturbance::KillEarly(after) if elapsed >= after => Signal::SIGKILL,
             Disturbance::KillInSave(after) if is_due(after) => {
-                let files = saving.files();
+                let files = saves.files();
                 let before = self.known_files.replace((files.clone(), seen.checkpoints));
                 if before.is_none_or(|(known, _)| files.is_subset(&known)) {
                     return;

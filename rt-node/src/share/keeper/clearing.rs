@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use rt_control::Screen;
 
-use crate::Job;
 use crate::share::link::Ticket;
 use crate::share::tree;
+use crate::{Job, measure};
 
 /// The time to end unasked, as a compressor of the job's output does, and then after SIGTERM.
 const UNASKED: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ pub(super) fn clear(job: &Job, ticket: Ticket, is_urgent: bool, screen: &Screen)
         job.others().is_empty() && (job.has_cgroup() || tree::holders(ticket).next().is_none())
     };
     let send = |job: &Job, signal| {
-        job.signal_others(signal);
+        measure::send(signal, job.others());
         if !job.has_cgroup() {
             tree::signal(ticket, signal);
         }
@@ -32,7 +32,9 @@ pub(super) fn clear(job: &Job, ticket: Ticket, is_urgent: bool, screen: &Screen)
             if start.elapsed() >= time {
                 return false;
             }
-            meanwhile.into_iter().for_each(|signal| send(job, signal));
+            if let Some(signal) = meanwhile {
+                send(job, signal);
+            }
             std::thread::sleep(LOOK);
         }
         true

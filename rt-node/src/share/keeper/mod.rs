@@ -5,30 +5,31 @@
 //! id that could be reused. Between a supervisor's calls, a keeper sleeps.
 
 mod clearing;
-mod program;
+mod readings;
 
-use std::fs;
+use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use rt_control::Screen;
-use rt_control::{Allocation, Controlled, Interest, Request};
+use rt_control::{Allocation, Interest};
 use rt_host::cgroup::{self, Cgroups, Control};
 use rt_policy::share::{JobPolicy, JobSpec};
 use serde::{Deserialize, Serialize};
 
-use self::program::Program;
+use self::readings::Readings;
 use super::folder::Folder;
-use super::link::{Call, Link, Reading, Ticket, Wish, cut};
+use super::link::{Call, Link, Ticket, Wish, cut};
 use super::record::{Outcome, Record};
 use super::tree;
+use crate::job::{Parent, supervise};
 use crate::stored;
 use crate::{Error, Job, Launch, Relay, Update};
-use rt_control::wait;
 
 /// The variable that holds a keeper's [`Brief`], as JSON.
 pub(super) const VARIABLE: &str = "QOE_KEEPER";
@@ -36,6 +37,10 @@ pub(super) const VARIABLE: &str = "QOE_KEEPER";
 /// A job stays frozen for this long after the last call that says so. Its supervisor may be stopped.
 const LEASE: Duration = Duration::from_secs(60);
 
+/// How long a linked program has to answer. The supervisor waits for the reading.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+/// What a keeper is started for.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Brief {
     pub(super) folder: PathBuf,
@@ -62,7 +67,7 @@ pub fn keep() -> Result<(), Error> {
     _ = nix::sys::prctl::set_name(c"qoe-keeper");
     let listener = std::io::stdin().as_fd().try_clone_to_owned();
     let listener = UnixListener::from(listener.map_err(Error::of("take the socket"))?);
-    let relay = Relay::install()?;
+    let mut relay = Relay::install()?;
     let (folder, screen) = (Folder(brief.folder.clone()), Screen::default());
     let (path, ticket) = (folder.record(&brief.name), brief.ticket);
     Record { ticket, outcome: None }.write(&path).map_err(Error::of(format!("write {path:?}")))?;
@@ -71,9 +76,16 @@ pub fn keep() -> Result<(), Error> {
     let started = launch(&brief, &folder).and_then(|launch| launch.start(&cgroups));
     let outcome = match started {
         Ok(job) => {
-            let (link, wish, program) = (None, Wish::default(), Program::default());
-            Keeper { brief, job, relay, listener, link, wish, program, screen: &screen }
-                .run(&folder)
+            let keeper = Keeper {
+                job,
+                folder: brief.folder.to_string_lossy().into_owned(),
+                listener,
+                link: None,
+                wish: Wish { allocation: brief.allocation, ..Wish::default() },
+                readings: Readings::default(),
+                screen: &screen,
+            };
+            keeper.run(brief, &mut relay)
         }
         Err(error) => {
             let message = error.to_string();
@@ -109,13 +121,11 @@ fn launch(brief: &Brief, folder: &Folder) -> Result<Launch, Error> {
     command.env("QOE_JOB_ID", brief.submission.to_string());
     command.env("QOE_RESTART_COUNT", brief.attempt.to_string());
 
-    let mut launch = Launch::new(command).dir(&folder.job(&brief.name))?;
+    let mut launch = Launch::new(command).patience(PATIENCE).dir(&folder.job(&brief.name))?;
     match &spec.policy {
         Some(JobPolicy::File(path)) => launch = launch.policy(path)?,
         Some(JobPolicy::Inline(policy)) => {
-            let path = folder.policy(&brief.name);
-            fs::write(&path, policy.to_string()).map_err(Error::of(format!("write {path:?}")))?;
-            launch = launch.policy(&path)?;
+            launch = launch.policy_text(&policy.to_string(), &folder.policy(&brief.name))?;
         }
         None => {}
     }
@@ -126,56 +136,74 @@ fn launch(brief: &Brief, folder: &Folder) -> Result<Launch, Error> {
 }
 
 struct Keeper<'a> {
-    brief: Brief,
     job: Job,
-    relay: Relay,
+    /// The supervisor's folder, and the way to whichever supervisor has it.
+    folder: String,
     listener: UnixListener,
     link: Option<Link>,
     /// What has been carried out.
     wish: Wish,
-    program: Program,
+    readings: Readings,
     screen: &'a Screen,
 }
 
 impl Keeper<'_> {
-    fn run(mut self, folder: &Folder) -> Outcome {
-        let dir = folder.job(&self.brief.name);
-        self.allot(self.brief.allocation, self.brief.why.clone());
-        let mut was_asked = false;
-        loop {
-            self.relay.relay(&mut self.job);
-            let update = self.job.tick();
-            show(self.screen, &update);
-            if self.job.has_ended() {
-                break;
-            }
-            self.answer(&dir);
-            was_asked |= self.job.is_stopping();
-            self.wait();
-        }
-        was_asked |= self.job.is_stopping();
-        clearing::clear(&self.job, self.brief.ticket, self.wish.kill, self.screen);
-        let (ending, last) = self.job.finish();
-        show(self.screen, &last);
-        let logged = ending.was_linked.then(|| rt_control::read_status(&dir).ok()).flatten();
-        let cause = last.events.last().and_then(|ended| ended.line());
-        let message = cause.or(logged.as_ref().and_then(|status| status.message.clone()));
+    fn run(mut self, brief: Brief, relay: &mut Relay) -> Outcome {
+        self.job.allot_to_all(brief.allocation, &self.folder, brief.why);
+        _ = supervise(&mut self, relay);
+        clearing::clear(&self.job, brief.ticket, self.wish.kill, self.screen);
+        let (ending, saves, last) = self.job.finish_try();
+        last.events.iter().for_each(|event| self.screen.event(event));
+        let ended = saves.and_then(|saves| saves.ended);
+        let message = ending.message.or(ended.as_ref().and_then(|ended| ended.message.clone()));
         Outcome {
             status: ending.status,
-            program_status: logged.and_then(|status| status.exit_status),
+            program_status: ended.map(|ended| ended.status),
             was_linked: ending.was_linked,
-            was_asked,
+            was_asked: ending.was_asked,
             message: message.and_then(|message| message.lines().next().map(cut)),
         }
     }
 
-    fn wait(&self) {
-        let ours = [self.relay.as_fd(), self.listener.as_fd()].into_iter();
-        let ours = ours.chain(self.link.as_ref().map(Link::as_fd));
-        wait(self.job.interests().chain(ours.map(Interest::Read)), self.job.patience());
+    fn obey(&mut self, Call { wish, why, checkpoint, .. }: Call) {
+        if wish.allocation != self.wish.allocation || why.is_some() {
+            self.job.allot_to_all(wish.allocation, &self.folder, why);
+        }
+        if checkpoint && self.job.saving().can_save() {
+            self.job.take_signal(Signal::SIGUSR1, false);
+        }
+        if let Some(why) = wish.stop.as_ref().filter(|_| self.wish.stop.is_none()) {
+            self.job.stop_because(why, false);
+        }
+        self.set_frozen(wish.frozen);
+        if wish.kill {
+            self.job.kill();
+        }
+        self.wish = wish;
     }
 
-    fn answer(&mut self, dir: &Path) {
+    fn set_frozen(&mut self, frozen: bool) {
+        // A suspension by one of the job's own rules is not ours to end.
+        if frozen {
+            self.job.freeze_for(LEASE);
+        } else if self.wish.frozen {
+            self.job.thaw();
+        }
+        self.wish.frozen = frozen;
+    }
+}
+
+impl Parent for Keeper<'_> {
+    fn job(&mut self) -> &mut Job {
+        &mut self.job
+    }
+
+    fn show(&mut self, update: Update) {
+        update.events.iter().for_each(|event| self.screen.event(event));
+    }
+
+    /// Carries out the supervisor's instructions, and answers them.
+    fn act(&mut self) -> ControlFlow<()> {
         // The folder's lock admits one supervisor, so a new call means that the last has gone.
         if let Some(link) = Link::accept(&self.listener) {
             self.link = Some(link);
@@ -185,73 +213,23 @@ impl Keeper<'_> {
             match link.receive::<Call>() {
                 Ok(Some(call)) => {
                     is_asked |= call.look;
-                    self.obey(call, dir);
+                    self.obey(call);
                 }
                 Ok(None) => break,
                 Err(_) => {
                     self.link = None;
-                    self.hold(false);
+                    self.set_frozen(false);
                 }
             }
         }
-        if is_asked {
-            let reading = self.read(dir);
-            self.link.iter().for_each(|link| link.send(&reading));
+        if let Some(link) = self.link.as_ref().filter(|_| is_asked) {
+            link.send(&self.readings.take(&mut self.job, self.wish.frozen));
         }
+        ControlFlow::Continue(())
     }
 
-    fn obey(&mut self, Call { wish, why, checkpoint, .. }: Call, dir: &Path) {
-        self.program.follow(self.job.linked_program(), dir);
-        if wish.allocation != self.wish.allocation || why.is_some() {
-            self.allot(wish.allocation, why);
-        }
-        if checkpoint && self.job.linked_program().is_some() {
-            self.job.request_checkpoint();
-        }
-        if let Some(why) = wish.stop.clone().filter(|_| self.wish.stop.is_none()) {
-            // The program hears why. The signal also ends the script around it.
-            let stop = Request::Stop { job: None, why: Some(why) };
-            self.program.ask(&stop);
-            _ = self.job.answer(stop);
-        }
-        self.hold(wish.frozen);
-        if wish.kill {
-            self.job.kill();
-        }
-        self.wish = wish;
+    fn sleep(&self) -> (Vec<Interest<'_>>, Duration) {
+        let ours = [self.listener.as_fd()].into_iter().chain(self.link.as_ref().map(Link::as_fd));
+        (self.job.interests().chain(ours.map(Interest::Read)).collect(), self.job.patience())
     }
-
-    fn allot(&mut self, allocation: Allocation, why: Option<String>) {
-        let supervisor = Some(self.brief.folder.to_string_lossy().into_owned());
-        let own = why.clone().filter(|_| self.job.linked_program().is_none());
-        if let Err(cause) = self.job.allot(allocation, supervisor.clone(), own) {
-            self.screen.line(&format!("warning: {cause}"));
-        }
-        self.program.allot(allocation, supervisor, why);
-        self.wish.allocation = allocation;
-    }
-
-    fn hold(&mut self, frozen: bool) {
-        // A suspension by one of the job's own rules is not ours to end.
-        if frozen || self.wish.frozen {
-            self.job.hold(frozen.then_some(LEASE));
-        }
-        self.wish.frozen = frozen;
-    }
-
-    fn read(&mut self, dir: &Path) -> Reading {
-        self.program.follow(self.job.linked_program(), dir);
-        let Some(mut reading) = self.program.read(self.wish.frozen) else {
-            return Reading {
-                status: program::essentials(&self.job.status_from_outside()),
-                is_stale: false,
-            };
-        };
-        self.job.count_all_processes(&mut reading.status);
-        reading
-    }
-}
-
-fn show(screen: &Screen, update: &Update) {
-    update.events.iter().filter_map(|event| event.line()).for_each(|line| screen.line(&line));
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rt_control::Screen;
-use rt_control::{Ended, State, logs};
+use rt_control::{Ended, Event, State, logs};
 
-use super::gain::Gain;
 use super::placement;
-use super::verdict::{Cause, Outcome, SAVED, Standing, decide};
+use super::verdict::{Cause, Outcome, SAVED, Standing, decide, is_further};
 use super::watch::Watch;
+use crate::job::saving::Saves;
 use crate::slurm::record::{Phase, Record};
 use crate::slurm::tools;
-use crate::{Event, Update};
+use crate::{Relay, Update};
 
 /// A job that is to go on waits this long for a controller that is down.
 const OUTAGE: Duration = Duration::from_mins(30);
@@ -49,6 +49,14 @@ impl Books {
         self.screen.line(&format!("job {job}: {reason}"));
         let (id, reason) = (job.clone(), reason.to_owned());
         logs::add_afterwards(&self.dir, Event::Slurm { id, restarts: *restarts, reason });
+    }
+
+    /// Whether the try has gained, by what its linked programs have `saved`, or else by its pattern.
+    pub(super) fn has_gained(&mut self, saved: Option<&Saves>) -> bool {
+        saved.map(|saves| saves.has_gained).unwrap_or_else(|| {
+            let last = rt_control::read_status(&self.dir).unwrap_or_default();
+            is_further(&last.progress, &mut self.record.best)
+        })
     }
 
     pub(super) fn is_superseded(&self) -> bool {
@@ -101,10 +109,11 @@ impl Books {
 
 impl Watch<'_> {
     /// The job's standing now. `None` if the controller has not told it within `patience`.
-    fn settle(&mut self, patience: Duration) -> Option<Standing> {
+    fn settle(&mut self, relay: &mut Relay, patience: Duration) -> Option<Standing> {
         let since = Instant::now();
         self.lookout.ask();
         loop {
+            relay.pass_on(&mut self.job);
             self.hear_signals();
             self.hear_slurm();
             match self.lookout.since(since).filter(|_| !self.lookout.is_asking()) {
@@ -116,7 +125,8 @@ impl Watch<'_> {
         }
     }
 
-    pub(super) fn conclude(mut self) -> u8 {
+    pub(super) fn conclude(mut self, relay: &mut Relay) -> u8 {
+        self.hear_signals();
         if self.books.is_superseded() {
             return self.books.give_way();
         }
@@ -127,7 +137,7 @@ impl Watch<'_> {
         // Slurm may have ended the job's steps without a word to us.
         let has_succeeded = self.cause.is_none() && self.job.has_succeeded();
         let is_over = has_succeeded && self.signalled.is_none() || self.books.record.is_unwanted;
-        let standing = self.settle(if is_over { Duration::ZERO } else { OUTAGE });
+        let standing = self.settle(relay, if is_over { Duration::ZERO } else { OUTAGE });
         let Self { mut books, job, mut cause, destination, steps, attendant, signalled, .. } = self;
         if books.is_superseded() {
             return books.give_way();
@@ -137,27 +147,23 @@ impl Watch<'_> {
         }
         cause = cause.or(signalled.map(|_| Cause::Unwanted("a signal asked for it".to_owned())));
 
-        let first = job.first_id();
-        let (ending, last) = job.finish();
+        let (ending, saves, last) = job.finish_try();
         books.show(&last);
-        let (has_gained, program) = Gain::of(&books.dir, &mut books.record);
-        let (was_linked, program) = (program.is_some(), program.unwrap_or_default());
-        let has_saved = program.status.state == State::Stopped;
-        let said = program.status.message.as_deref().and_then(|it| it.lines().next());
+        let has_gained = books.has_gained(saves.as_ref());
+        let (was_linked, saves) = (saves.is_some(), saves.unwrap_or_default());
+        let state = saves.ended.as_ref().map(|ended| ended.outcome.state());
+        let has_saved = state == Some(State::Stopped);
+        let (said, reason) =
+            saves.ended.map(|ended| (ended.message, ended.cause)).unwrap_or_default();
+        let said = said.as_deref().and_then(|it| it.lines().next());
         let outcome = Outcome {
             status: if has_saved { SAVED } else { ending.status },
             was_linked,
-            is_vouched_for: program.status.state == State::Finished
-                && program.status.identity.process == Some(first),
+            is_vouched_for: state == Some(State::Finished) && saves.process == Some(ending.process),
             has_gained,
-            saved: program
-                .status
-                .checkpoints
-                .newest
-                .filter(|_| has_saved)
-                .map(|newest| newest.generation),
-            reason: program.cause.clone(),
-            failure: said.filter(|_| program.status.state == State::Failed).map(str::to_owned),
+            saved: saves.checkpoint.filter(|_| has_saved),
+            reason,
+            failure: said.filter(|_| state == Some(State::Failed)).map(str::to_owned),
         };
         books.record.stop_s = took.filter(|_| has_saved).or(books.record.stop_s);
         books.record.is_moved_by_rule &= destination.is_some();

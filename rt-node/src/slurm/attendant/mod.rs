@@ -4,7 +4,6 @@
 //! has Slurm do what [follows](verdict::decide) from the way it ended.
 
 mod conclusion;
-mod gain;
 mod lookout;
 mod margin;
 mod placement;
@@ -21,14 +20,14 @@ use std::{env, fs};
 
 use rt_control::Screen;
 use rt_control::{Mailbox, Note, Time};
-use rt_host::cgroup::Cgroups;
+use rt_host::cgroup::{Cgroups, Control};
 
 use self::conclusion::Books;
-use self::gain::Gain;
 use self::lookout::Lookout;
 use self::watch::Watch;
 use super::record::{self, Phase, Record};
-use crate::{Error, Job, Launch, Relay, logbook, sys};
+use crate::job::saving::logged;
+use crate::{Error, Job, Launch, Relay, run_folder, sys};
 
 /// How a job is run in each of its tries.
 #[derive(Clone, Debug)]
@@ -71,7 +70,7 @@ impl Attendant {
         if let Some((_, index)) = id.split_once('_') {
             self.dir.push(index);
         }
-        let (relay, lookout) = (Relay::install()?, Lookout::new(&id, restarts)?);
+        let (mut relay, lookout) = (Relay::install()?, Lookout::new(&id, restarts)?);
         let screen = Arc::new(Screen::default());
         let before = Record::read(&self.dir).unwrap_or_else(|error| {
             screen.line(&format!("warning: the count of tries starts anew: {error}"));
@@ -83,7 +82,7 @@ impl Attendant {
             // A try that was presumed dead may still hold it.
             _ = fs::remove_file(self.dir.join("supervisor.lock"));
         }
-        drop(logbook::lock(&self.dir)?);
+        drop(run_folder::lock(&self.dir)?);
 
         let record = Record { job: id, stop_s: before.stop_s, ..Record::default() };
         let mut books = Books { dir: self.dir.clone(), record, screen: Arc::clone(&screen) };
@@ -94,7 +93,9 @@ impl Attendant {
         let status = match over {
             Some((phase, message, status)) => books.close(phase, message, status),
             None => match self.start(&mut books) {
-                Ok((job, mailbox)) => Watch::new(&self, books, job, relay, lookout, mailbox).run(),
+                Ok((job, mailbox)) => {
+                    Watch::new(&self, books, job, lookout, mailbox).run(&mut relay)
+                }
                 Err(error) => {
                     let status = match &error {
                         Error::Invalid(_) => 2,
@@ -125,7 +126,9 @@ impl Attendant {
         } else if before.is_unwanted {
             over = Some((Phase::Stopped, before.message, verdict::SAVED));
         } else if before.phase != Phase::Requeued {
-            let (gain, _) = Gain::of(&books.dir, record);
+            let saves = logged::saves(record.other_dirs.iter().chain([&books.dir]), record.started);
+            let gain = books.has_gained(saves.as_ref());
+            let record = &mut books.record;
             let what = match before.phase {
                 Phase::Stopping => "Slurm killed it before it had saved",
                 _ => "its node was lost, or all its processes were killed",
@@ -153,7 +156,7 @@ impl Attendant {
         let (program, arguments) =
             self.command.split_first().ok_or(Error::invalid("no command"))?;
         let mut command = Command::new(program);
-        command.args(arguments).env(Mailbox::VARIABLE, mailbox.path());
+        command.args(arguments);
         // After `--export=NONE`, `srun` would keep our variables from the ranks.
         command.env("SLURM_EXPORT_ENV", "ALL");
         for (name, setting) in env::vars_os() {
@@ -163,11 +166,9 @@ impl Attendant {
         }
         sys::unblock_in_child(&mut command, lookout::WARNING.into());
 
-        let mut launch = Launch::new(command).dir(&self.dir)?;
+        let mut launch = Launch::new(command).in_batch(&mailbox).dir(&self.dir)?;
         if let Some(text) = &self.policy_text {
-            let path = self.dir.join("policy.yaml");
-            fs::write(&path, text).map_err(Error::of(format!("write {path:?}")))?;
-            launch = launch.policy(&path)?;
+            launch = launch.policy_text(text, &self.dir.join("policy.yaml"))?;
         } else if let Some(path) = &self.policy {
             launch = launch.policy(path)?;
         }
@@ -175,9 +176,6 @@ impl Attendant {
             launch = launch.progress(pattern.parse()?, None, Arc::clone(&books.screen));
         }
         // In a Slurm job there are none to be had, and this only learns the reason.
-        let cgroups = Cgroups::open(launch.controls());
-        let mut job = launch.start(&cgroups)?;
-        job.expect_ranks(&mailbox);
-        Ok((job, mailbox))
+        Ok((launch.start(&Cgroups::open(Control::ALL))?, mailbox))
     }
 }

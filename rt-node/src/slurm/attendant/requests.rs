@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use rt_control::{Client, Controlled, Error, Migration, Request, Status};
+use rt_control::{Controlled, Migration, Request, Status};
 
 use super::placement;
 use super::verdict::Cause;
 use super::watch::Watch;
-
-/// A program under a CPU limit stands still for a few of its periods at a time.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A rule that holds on every node would otherwise move the job round them for ever.
 const SETTLING: Duration = Duration::from_mins(10);
@@ -25,29 +22,9 @@ impl Watch<'_> {
         } else if let Some(Migration { to, why }) = Migration::of(&request) {
             self.migrate(to.as_deref(), why.as_deref())?;
         } else {
-            return self.ask_program(&request).unwrap_or_else(|| self.job.answer(request));
+            return self.job.forward(request);
         }
-        self.job.answer(Request::Status)
-    }
-
-    /// `None` if no linked program runs on this node.
-    pub(super) fn ask_program(&mut self, request: &Request) -> Option<Result<Status, String>> {
-        self.job.linked_program()?;
-        let connect = || {
-            let others = self.books.record.other_dirs.iter().rev().take(4);
-            let mut dirs = [&self.books.dir].into_iter().chain(others);
-            dirs.find_map(|dir| Client::of_folder(dir).transpose()).unwrap_or(Err(Error::Silent))
-        };
-        // The connection may be to an earlier program of a script.
-        let process = self.program.as_ref().and_then(Client::process);
-        self.program.take_if(|_| !process.is_some_and(|id| self.job.is_linked(id)));
-        let mut ask = || {
-            let mut client = self.program.take().map_or_else(connect, Ok)?;
-            let reply = client.ask(request, PATIENCE);
-            self.program = Some(client).filter(|_| matches!(reply, Ok(_) | Err(Error::Refused(_))));
-            reply
-        };
-        Some(ask().map_err(|error| error.to_string()))
+        Ok(self.job.status())
     }
 
     /// Stops the job, if it can go on `to` that node or on another. `rule` is the reason of one that asks.
@@ -57,7 +34,7 @@ impl Watch<'_> {
             Err("the job is stopping already".to_owned())
         } else if rule.is_some() && record.is_moved_by_rule && self.start.elapsed() < SETTLING {
             Err("a rule has moved it less than 10 minutes ago".to_owned())
-        } else if rule.is_none() && !self.job.was_linked() && self.attendant.progress.is_none() {
+        } else if rule.is_none() && !self.job.may_resume() {
             Err("the program does not link qoe, so it would start from its beginning\n  help: \
                  `scontrol requeue` does that"
                 .to_owned())

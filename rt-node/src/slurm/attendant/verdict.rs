@@ -1,5 +1,7 @@
 //! Why a try ends, and what follows from that: [`Standing`], [`Cause`] and [`decide`]. Pure.
 
+use rt_control::{Progress, WorkUnit};
+
 use crate::slurm::queue::Row;
 use crate::slurm::record::{Phase, Record};
 
@@ -95,6 +97,15 @@ pub(super) struct Outcome {
     pub(super) failure: Option<String>,
 }
 
+/// Whether a pattern has seen more done at `last` than the `best` before, which is brought up to date. A
+/// program that starts from its beginning each time gets about as far, give or take.
+pub(super) fn is_further(last: &Progress, best: &mut f64) -> bool {
+    let done = last.done.unwrap_or(0.0);
+    let is_further = last.unit == Some(WorkUnit::Output) && done > *best * 1.02;
+    *best = if is_further { done } else { *best };
+    is_further
+}
+
 /// Counts a try that has ended, and gives whether the job has `tries` left.
 pub(super) fn count(record: &mut Record, has_gained: bool, tries: u32) -> bool {
     record.has_gained |= has_gained;
@@ -181,6 +192,18 @@ mod tests {
             let parsed = Row::parse(&format!("1|{row}|(null)|")).unwrap();
             assert_eq!(Standing::of(&parsed, 0), standing, "{row}");
         }
+    }
+
+    #[test]
+    fn a_pattern_must_see_more_than_in_any_try_before() {
+        use WorkUnit::{CpuSeconds, Output};
+        let mut best = 0.0;
+        let seen = [(CpuSeconds, 900.0), (Output, 100.0), (Output, 101.0), (Output, 200.0)];
+        let gains = seen.map(|(unit, done)| {
+            let last = Progress { unit: Some(unit), done: Some(done), ..Progress::default() };
+            is_further(&last, &mut best)
+        });
+        assert_eq!(gains, [false, true, false, true]);
     }
 
     /// Each try is its cause, its status, and `l` for linked and `g` for gained.

@@ -1,21 +1,20 @@
 //! One try, from its start until its processes have ended: [`Watch`].
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use rt_control::screen::roughly;
-use rt_control::{Client, Interest, Mailbox, Migration, Request, Time};
+use rt_control::{Event, Interest, Mailbox, Migration, Request, Time};
 
 use super::Attendant;
 use super::conclusion::Books;
 use super::lookout::Lookout;
 use super::margin::{Cost, seconds};
 use super::verdict::{Cause, Standing};
+use crate::job::{Parent, supervise};
 use crate::slurm::record::{Phase, Placement};
 use crate::slurm::tools::Call;
-use crate::{Event, Job, Relay, TICK, Update};
-use rt_control::wait;
+use crate::{Job, Relay, TICK, Update};
 
 /// How often the mailbox is emptied, and a linked program asked how it is doing.
 const ROUND: Duration = Duration::from_secs(2);
@@ -32,19 +31,14 @@ const LINGER: Duration = Duration::from_secs(30);
 /// Slurm gives a job with no time limit a year.
 const UNLIMITED: Duration = Duration::from_hours(360 * 24);
 
-/// So many of those that were seen last tell whether a try has gained.
-const OTHER_DIRS: usize = 1024;
-
 pub(super) struct Watch<'a> {
     pub(super) attendant: &'a Attendant,
     pub(super) books: Books,
     pub(super) job: Job,
     pub(super) lookout: Lookout,
     pub(super) mailbox: Mailbox,
-    relay: Relay,
     pub(super) start: Instant,
     next_round: Instant,
-    pub(super) program: Option<Client>,
     cost: Cost,
     /// Since when the time limit has been near.
     near: Option<Instant>,
@@ -64,7 +58,6 @@ impl<'a> Watch<'a> {
         attendant: &'a Attendant,
         books: Books,
         job: Job,
-        relay: Relay,
         lookout: Lookout,
         mailbox: Mailbox,
     ) -> Self {
@@ -77,10 +70,8 @@ impl<'a> Watch<'a> {
             job,
             lookout,
             mailbox,
-            relay,
             start,
             next_round,
-            program: None,
             cost,
             near: None,
             signalled: None,
@@ -94,55 +85,18 @@ impl<'a> Watch<'a> {
     }
 
     /// Gives the exit status for the batch script.
-    pub(super) fn run(mut self) -> u8 {
-        self.relay.watch_the_group();
+    pub(super) fn run(mut self, relay: &mut Relay) -> u8 {
+        relay.watch_the_group();
         self.note_end();
-        loop {
-            self.hear_signals();
-            let update = self.job.tick();
-            self.show(&update);
-            let patience = self.attendant.margin.unwrap_or(self.cost.need()).max(LINGER);
-            let lingers = self.stopped.is_some_and(|since| since.elapsed() < patience);
-            if self.job.has_ended() && (!lingers || self.job.others().is_empty()) {
-                return self.conclude();
-            }
-            self.hear_slurm();
-            if Instant::now() >= self.next_round {
-                self.next_round = Instant::now() + ROUND;
-                if !self.mailbox.path().exists() && self.books.is_superseded() {
-                    self.job.kill();
-                    return self.books.give_way();
-                }
-                self.serve();
-                self.measure();
-            }
-            self.mind_time_limit();
-            self.wait();
+        match supervise(&mut self, relay) {
+            ControlFlow::Continue(()) => self.conclude(relay),
+            ControlFlow::Break(()) => self.books.give_way(),
         }
     }
 
-    fn wait(&self) {
-        let ours = [self.relay.as_fd(), self.lookout.as_fd()].map(Interest::Read);
-        let patience =
-            if self.lookout.is_asking() { TICK } else { self.job.patience().min(TICK * 5) };
-        wait(self.job.interests().chain(ours), patience);
-    }
-
-    fn show(&mut self, update: &Update) {
-        self.books.show(update);
-        for event in &update.events {
-            if let Event::Rule { action, reason } = event
-                && action == Migration::NAME
-            {
-                _ = self.migrate(None, Some(reason));
-            }
-        }
-    }
-
-    /// The job is passed the signal at once. What it means is known once the controller has answered.
+    /// The job has been passed the signal at once. What it means is known once the controller has answered.
     pub(super) fn hear_signals(&mut self) {
-        self.relay.relay(&mut self.job);
-        if self.relay.interruption().is_some() && self.signalled.is_none() {
+        if self.job.is_interrupted() && self.signalled.is_none() {
             self.signalled = Some(Instant::now());
             self.stopped.get_or_insert_with(Instant::now);
             self.lookout.ask();
@@ -174,7 +128,7 @@ impl<'a> Watch<'a> {
         // SIGKILL is on its way, and may come before the save is over.
         if matches!(standing, Standing::TimedOut | Standing::Evicted)
             && !self.books.record.is_unwanted
-            && self.job.linked_program().is_some()
+            && self.job.saving().can_save()
             && !std::mem::replace(&mut self.has_requeued, true)
             && let Err(cause) = self.books.requeue(standing)
         {
@@ -195,32 +149,21 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// A script may give its programs folders of their own, as for a farm of tasks.
-    fn note_other_dirs(&mut self) {
-        let (own, known) = (self.books.dir.canonicalize(), &self.books.record.other_dirs);
-        let is_other = |dir: &PathBuf| {
-            let is_own =
-                own.as_ref().is_ok_and(|own| dir == own || dir.starts_with(own.join("ranks")));
-            !is_own && !known.contains(dir) && dir.to_str().is_some()
-        };
-        let found = BTreeSet::from_iter(self.job.linked_dirs().filter(is_other));
-        if !found.is_empty() {
-            let all = &mut self.books.record.other_dirs;
-            all.extend(found);
-            all.drain(..all.len().saturating_sub(OTHER_DIRS));
+    /// The next try needs them, to tell whether this one has gained if it is lost.
+    fn record_other_dirs(&mut self) {
+        let dirs = self.job.linked().other_dirs().iter().filter(|dir| dir.to_str().is_some());
+        if !dirs.clone().eq(&self.books.record.other_dirs) {
+            self.books.record.other_dirs = dirs.cloned().collect();
             self.books.store();
         }
     }
 
     fn measure(&mut self) {
-        if self.program.is_none() && self.job.linked_program().is_some() {
-            self.note_other_dirs();
-        }
-        let Some(Ok(status)) = self.ask_program(&Request::Status) else { return };
+        let Some(Ok(status)) = self.job.linked().ask(&Request::Status) else { return };
         self.cost.observe(self.start.elapsed(), &status, status.identity.ranks.unwrap_or(1));
         if self.attendant.margin.unwrap_or(self.cost.need()) > QUICK
             && self.stopped.is_none()
-            && !self.job.launchers().has_steps
+            && !self.job.has_steps()
             && let Err(cause) = self.lookout.post_sentinel()
         {
             self.books
@@ -254,7 +197,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Has the job save and end. The first cause stands, unless the user's wish comes after it.
+    /// Has the job save and end. The first cause stands, unless the user stops the job after it.
     pub(super) fn stop(&mut self, cause: Cause) {
         let is_unwanted = matches!(cause, Cause::Unwanted(_));
         if self.cause.is_some() && (!is_unwanted || self.books.record.is_unwanted) {
@@ -262,8 +205,6 @@ impl<'a> Watch<'a> {
         }
         let why = cause.why().to_owned();
         if self.stopped.is_none() && !self.job.has_ended() {
-            // So that the program knows why. The signal also ends the script around it.
-            self.ask_program(&Request::Stop { job: None, why: Some(why.clone()) });
             self.job.stop_because(&why, cause == Cause::TimeLimit || cause == Cause::Preempted);
         }
         self.job.explain_stop(&why);
@@ -271,7 +212,7 @@ impl<'a> Watch<'a> {
         // Once a job is being ended, Slurm has signalled its steps itself.
         let runs = [Standing::Running, Standing::Doomed];
         let is_ours = !matches!(self.lookout.last, Some((_, Ok(it))) if !runs.contains(&it));
-        if is_ours && self.steps.is_none() && self.job.has_steps() {
+        if is_ours && self.steps.is_none() && self.job.had_steps() {
             self.steps = Some(Call::start("scancel", &["--signal=TERM", &self.books.record.job]));
         }
         let record = &mut self.books.record;
@@ -279,5 +220,51 @@ impl<'a> Watch<'a> {
         (record.is_unwanted, record.is_excused) = (is_unwanted, cause.excuses());
         self.books.store();
         self.cause = Some(cause);
+    }
+}
+
+impl Parent for Watch<'_> {
+    fn job(&mut self) -> &mut Job {
+        &mut self.job
+    }
+
+    fn show(&mut self, update: Update) {
+        self.hear_signals();
+        self.books.show(&update);
+        for event in &update.events {
+            if let Event::Rule { action, reason } = event
+                && action == Migration::NAME
+            {
+                _ = self.migrate(None, Some(reason));
+            }
+        }
+    }
+
+    fn awaits_leftovers(&self) -> bool {
+        let patience = self.attendant.margin.unwrap_or(self.cost.need()).max(LINGER);
+        self.stopped.is_some_and(|since| since.elapsed() < patience)
+    }
+
+    /// It breaks off if this try was presumed dead, and another has begun.
+    fn act(&mut self) -> ControlFlow<()> {
+        self.hear_slurm();
+        if Instant::now() >= self.next_round {
+            self.next_round = Instant::now() + ROUND;
+            if !self.mailbox.path().exists() && self.books.is_superseded() {
+                self.job.kill();
+                return ControlFlow::Break(());
+            }
+            self.serve();
+            self.record_other_dirs();
+            self.measure();
+        }
+        self.mind_time_limit();
+        ControlFlow::Continue(())
+    }
+
+    fn sleep(&self) -> (Vec<Interest<'_>>, Duration) {
+        let patience =
+            if self.lookout.is_asking() { TICK } else { self.job.patience().min(TICK * 5) };
+        (self.job.interests().chain([Interest::Read(self.lookout.as_fd())]).collect(), patience)
     }
 }

@@ -43,28 +43,25 @@ struct Folder {
     has_saved: bool,
     /// Whether its program has started beside such a checkpoint, and has not resumed yet.
     awaits_resume: bool,
+    is_of_further_rank: bool,
 }
 
-pub(super) struct Saving {
+pub(super) struct SaveWatch {
     base: Policy,
     policy_file: PathBuf,
-    /// The folders in which programs make the folders of their runs.
-    parents: BTreeSet<PathBuf>,
     folders: BTreeMap<PathBuf, Folder>,
     pub(super) seen: Seen,
 }
 
-impl Saving {
+impl SaveWatch {
     pub(super) fn new(base: Policy, policy_file: PathBuf, command: &mut Command) -> Self {
         command.env("QOE_POLICY", &policy_file);
-        let (parents, folders, seen) = Default::default();
-        Self { base, policy_file, parents, folders, seen }
+        Self { base, policy_file, folders: BTreeMap::new(), seen: Seen::default() }
     }
 
     /// Forgets the folders of the last job.
     pub(super) fn begin_job(&mut self) {
         self.folders.clear();
-        self.parents.clear();
     }
 
     /// Has the next run save at this interval and in this mode, or else as the user's policy says.
@@ -80,33 +77,32 @@ impl Saving {
         fs::write(&self.policy_file, policy.to_string())
     }
 
-    /// Learns where a linked program will log, while it waits at its start.
+    /// Takes note of a linked program, while it waits at its start.
     pub(super) fn meet(&mut self, process: u32) {
         self.seen.is_linked = true;
-        let Some(process) = measure::open(process) else { return };
-        let (Ok(here), Ok(variables)) = (process.cwd(), process.environ()) else { return };
-        let path = |name: &str| variables.get(OsStr::new(name)).filter(|it| !it.is_empty());
-        self.seen.has_own_policy |= path("QOE_POLICY").map(Path::new) != Some(&self.policy_file);
-        match path("QOE_DIR") {
-            Some(dir) => {
-                _ = self.folders.entry(here.join(dir)).or_insert_with_key(|dir| Folder::new(dir))
-            }
-            None => _ = self.parents.insert(here.join(".qoe")),
+        if let Some(variables) = measure::open(process).and_then(|it| it.environ().ok()) {
+            let policy = variables.get(OsStr::new("QOE_POLICY")).map(Path::new);
+            self.seen.has_own_policy |= policy != Some(&self.policy_file);
         }
     }
 
-    /// Reads the events that are new.
-    pub(super) fn look(&mut self) {
-        for entry in self.parents.iter().flat_map(fs::read_dir).flatten().flatten() {
-            self.folders.entry(entry.path()).or_insert_with_key(|dir| Folder::new(dir));
+    /// Reads the events that are new, also in the folders that programs have just `stated`.
+    pub(super) fn look(&mut self, stated: Vec<PathBuf>) {
+        for dir in stated {
+            self.folders.entry(dir).or_insert_with_key(|dir| Folder::new(dir));
         }
         let mut entries = Vec::new();
         for folder in self.folders.values_mut() {
-            let known = entries.len();
+            let mut new = Vec::new();
             // A log that is not there yet has no events.
-            _ = folder.events.read(|entry| entries.push(entry));
-            for entry in &entries[known..] {
-                self.seen.is_afresh |= folder.absorb(&entry.event);
+            _ = folder.events.read(|entry| new.push(entry));
+            for entry in new {
+                let is_afresh = folder.absorb(&entry.event);
+                // Rank 0 speaks for all.
+                if !folder.is_of_further_rank {
+                    self.seen.is_afresh |= is_afresh;
+                    entries.push(entry);
+                }
             }
         }
         entries.sort_by_key(|entry| entry.time);
@@ -124,13 +120,21 @@ impl Saving {
 
 impl Folder {
     fn new(dir: &Path) -> Self {
-        Self { events: Follower::new(dir), has_saved: false, awaits_resume: false }
+        Self {
+            events: Follower::new(dir),
+            has_saved: false,
+            awaits_resume: false,
+            is_of_further_rank: false,
+        }
     }
 
     /// Says whether the event shows that the program has begun anew beside a checkpoint.
     fn absorb(&mut self, event: &Event) -> bool {
         match event {
-            Event::Started(_) => self.awaits_resume = self.has_saved,
+            Event::Started(started) => {
+                self.awaits_resume = self.has_saved;
+                self.is_of_further_rank = started.rank > Some(0);
+            }
             Event::Resumed { .. } => self.awaits_resume = false,
             Event::Checkpoint(_) => {
                 self.has_saved = true;

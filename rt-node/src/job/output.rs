@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use rt_control::Screen;
 
+use super::tap::Taps;
 use crate::Pattern;
 use crate::pattern::Tally;
 use crate::tail::Tails;
-use crate::tap::Taps;
 
 /// Where the output goes.
 pub(crate) enum Sink {

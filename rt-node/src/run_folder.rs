@@ -1,19 +1,17 @@
-//! The folder and the logs of a job that keeps none itself: [`Logbook`].
+//! Names and locks the folder of a run that has a parent or a supervisor.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use procfs::process::{FDPermissions, FDTarget};
-use rt_control::logs::{LogFile, WriteError};
-use rt_control::{Entry, Sample};
 use rt_host::lock::{Attempt, try_lock_open_file};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Error, Event};
+use crate::Error;
 
 /// A lock file that has to be replaced more often than this counts as held.
 const LOCK_TRIES: usize = 4;
@@ -28,92 +26,6 @@ pub(crate) fn program(command: &Command) -> String {
 pub(crate) fn name(command: &Command) -> String {
     let arguments = Vec::from_iter(command.get_args().map(OsStr::as_encoded_bytes));
     format!("{}-{:016x}", program(command), xxh3_64(&arguments.join(&0)))
-}
-
-type Logs = (LogFile<Entry>, LogFile<Sample>);
-
-/// Nothing is written until it is clear that the program is not linked, and has no logs of its own.
-pub(crate) struct Logbook {
-    dir: PathBuf,
-    lock: Option<File>,
-    waiting: Vec<Entry>,
-    logs: Option<Logs>,
-    has_failed: bool,
-}
-
-impl Logbook {
-    /// A folder that the user has named is taken at once, so that nothing runs if it cannot be had.
-    pub(crate) fn new(dir: Option<&Path>, command: &Command) -> Result<Self, Error> {
-        Ok(Self {
-            lock: dir.map(lock).transpose()?,
-            dir: dir.map_or_else(|| Path::new(".qoe").join(name(command)), Path::to_owned),
-            waiting: Vec::new(),
-            logs: None,
-            has_failed: false,
-        })
-    }
-
-    /// Begins to write, with what has waited. Runs of one command at one time get numbered folders.
-    pub(crate) fn open(&mut self) -> Option<Event> {
-        let first = self.dir.clone();
-        for number in 2.. {
-            if self.lock.is_some() {
-                break;
-            }
-            match lock(&self.dir) {
-                Ok(lock) => self.lock = Some(lock),
-                Err(Error::Busy(_)) => self.dir = first.with_added_extension(number.to_string()),
-                Err(error) => {
-                    self.has_failed = true;
-                    return Some(Event::warning(format_args!("this run has no logs: {error}")));
-                }
-            }
-        }
-        self.logs = Some((LogFile::events(&self.dir), LogFile::samples(&self.dir)));
-        let waiting = std::mem::take(&mut self.waiting);
-        waiting.iter().fold(None, |failure, entry| self.record(entry).or(failure))
-    }
-
-    /// The folder, once it is this job's.
-    pub(crate) fn dir(&self) -> Option<&Path> {
-        self.lock.as_ref().map(|_| self.dir.as_path())
-    }
-
-    /// Leaves the logs to a linked program, unless they have been begun.
-    pub(crate) fn yield_to_program(&mut self) {
-        self.has_failed |= self.logs.is_none();
-    }
-
-    /// Gives a warning at the first failure.
-    pub(crate) fn record(&mut self, entry: &Entry) -> Option<Event> {
-        if self.logs.is_none() && !self.has_failed {
-            self.waiting.push(entry.clone());
-        }
-        self.append(|(events, _)| events.append(entry))
-    }
-
-    pub(crate) fn sample(&mut self, sample: &Sample) -> Option<Event> {
-        self.append(|(_, samples)| samples.append(sample))
-    }
-
-    fn append(&mut self, write: impl Fn(&mut Logs) -> Result<(), WriteError>) -> Option<Event> {
-        let logs = self.logs.as_mut()?;
-        let mut error = write(logs).err()?;
-        if error.is_folder_gone()
-            && let Ok(lock) = lock(&self.dir)
-        {
-            self.lock = Some(lock);
-            let Err(again) = write(logs) else {
-                let dir = &self.dir;
-                return Some(Event::warning(format_args!(
-                    "{dir:?} was removed, and is made again"
-                )));
-            };
-            error = again;
-        }
-        let is_first = !std::mem::replace(&mut self.has_failed, true);
-        is_first.then(|| Event::warning(error))
-    }
 }
 
 /// It is not the file `lock`, which is a linked program's to take.
@@ -195,17 +107,6 @@ mod tests {
         let refused = lock(dir.path());
         old.kill().and_then(|()| old.wait()).unwrap();
         assert!(matches!(refused, Err(Error::Busy(_))));
-    }
-
-    #[test]
-    fn the_logs_come_back_after_a_purge() {
-        let dir = tempfile::tempdir().unwrap();
-        let run = dir.path().join("run");
-        let mut logbook = Logbook::new(Some(&run), &Command::new("solver")).unwrap();
-        assert!(logbook.open().or(logbook.record(&Entry::now(Event::warning("before")))).is_none());
-        fs::remove_dir_all(&run).unwrap();
-        assert!(logbook.record(&Entry::now(Event::warning("after"))).is_some());
-        assert!(fs::read_to_string(run.join("events.jsonl")).unwrap().contains("after"));
     }
 
     /// It also names the command's kept profiles, and its folder on Slurm.

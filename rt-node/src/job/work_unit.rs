@@ -1,4 +1,4 @@
-//! Chooses what stands for the progress of a job that has no pattern: [`Proxy`]. Pure.
+//! Chooses what stands for the progress of a job that has no pattern: [`UnitChooser`]. Pure.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ const COMPUTING: Duration = Duration::from_secs(30);
 
 /// Steady I/O says more of a job's work than CPU time does, which also grows while it only spins.
 #[derive(Default)]
-pub(crate) struct Proxy {
+pub(crate) struct UnitChooser {
     looks: u64,
     looks_with_io: u64,
     /// The counters when I/O last grew.
@@ -19,7 +19,7 @@ pub(crate) struct Proxy {
     chosen: Option<WorkUnit>,
 }
 
-impl Proxy {
+impl UnitChooser {
     pub(crate) fn observe(&mut self, counters: &Counters) {
         self.looks += 1;
         if counters.io > self.at_last_io.io {
@@ -44,26 +44,30 @@ mod tests {
 
     use super::*;
 
-    fn feed(proxy: &mut Proxy, looks: impl Iterator<Item = (u64, u64)>) -> WorkUnit {
+    fn feed(chooser: &mut UnitChooser, looks: impl Iterator<Item = (u64, u64)>) -> WorkUnit {
         for (io, seconds) in looks {
             let cpu_time = Duration::from_secs(seconds);
-            proxy.observe(&Counters { cpu_time, io: Bytes::new(io), memory: None });
+            chooser.observe(&Counters { cpu_time, io: Bytes::new(io), ..Counters::default() });
         }
-        proxy.source()
+        chooser.source()
     }
 
     #[test]
     fn io_counts_only_while_it_is_steady() {
         assert_eq!(
-            feed(&mut Proxy::default(), (1..20).map(|n| (n.min(3), 1))),
+            feed(&mut UnitChooser::default(), (1..20).map(|n| (n.min(3), 1))),
             WorkUnit::CpuSeconds
         );
-        assert_eq!(feed(&mut Proxy::default(), [(9, 0)].into_iter()), WorkUnit::CpuSeconds);
+        assert_eq!(feed(&mut UnitChooser::default(), [(9, 0)].into_iter()), WorkUnit::CpuSeconds);
 
-        let mut proxy = Proxy::default();
-        assert_eq!(feed(&mut proxy, (1..20).map(|n| (n, 1))), WorkUnit::IoBytes);
-        assert_eq!(feed(&mut proxy, (1..999).map(|_| (19, 1))), WorkUnit::IoBytes, "a true stall");
-        assert_eq!(feed(&mut proxy, (1..40).map(|n| (19, n))), WorkUnit::CpuSeconds);
-        assert_eq!(feed(&mut proxy, (20..99).map(|n| (n, 40))), WorkUnit::CpuSeconds);
+        let mut chooser = UnitChooser::default();
+        assert_eq!(feed(&mut chooser, (1..20).map(|n| (n, 1))), WorkUnit::IoBytes);
+        assert_eq!(
+            feed(&mut chooser, (1..999).map(|_| (19, 1))),
+            WorkUnit::IoBytes,
+            "a true stall"
+        );
+        assert_eq!(feed(&mut chooser, (1..40).map(|n| (19, n))), WorkUnit::CpuSeconds);
+        assert_eq!(feed(&mut chooser, (20..99).map(|n| (n, 40))), WorkUnit::CpuSeconds);
     }
 }

@@ -1,12 +1,13 @@
 //! Puts a policy's limits on a job's cgroup: [`Limits`].
 
 use std::process::Command;
+use std::time::Duration;
 
 use rt_core::{Bytes, Cores};
 use rt_host::cgroup::{self, Cgroup, Cgroups, Control, Meter, Obstacle, USUAL_WEIGHT};
 use rt_policy::{Action, Policy};
 
-use crate::idle::MEMORY;
+use super::idle::MEMORY;
 
 /// Each key of `policy` that a cgroup enforces, with the control that it needs.
 pub(crate) fn needs(policy: &Policy) -> Vec<(&'static str, Control)> {
@@ -30,6 +31,8 @@ pub(crate) fn memory_limit(policy: &Policy) -> Option<Bytes> {
 pub(crate) struct Limits {
     cgroup: Result<Cgroup, Obstacle>,
     pub(crate) meter: Meter,
+    /// While the job is frozen: when it is to be thawed, from its start.
+    pub(crate) thaw_at: Option<Duration>,
 }
 
 impl Limits {
@@ -41,7 +44,7 @@ impl Limits {
             Ok(cgroup)
         });
         let meter = cgroup.as_ref().map(Cgroup::meter).unwrap_or_default();
-        Self { cgroup: cgroup.map_err(Obstacle::from), meter }
+        Self { cgroup: cgroup.map_err(Obstacle::from), meter, thaw_at: None }
     }
 
     pub(crate) fn cgroup(&self) -> Option<&Cgroup> {
@@ -103,13 +106,20 @@ impl Limits {
         Some(above.filter(|quota| *quota < cores).unwrap_or(cores))
     }
 
-    /// Does nothing without a freezer, of which [`Self::enforce`] has told.
-    pub(crate) fn set_frozen(&mut self, frozen: bool) -> Result<(), cgroup::Error> {
-        match self.cgroup.as_mut().ok().filter(|it| it.obstacle(Control::Freeze).is_none()) {
-            Some(cgroup) if frozen => cgroup.freeze(),
-            Some(cgroup) => cgroup.thaw(),
-            None => Ok(()),
-        }
+    /// Freezes the job at least `until` that time from its start.
+    pub(crate) fn freeze(&mut self, until: Duration) -> Result<(), cgroup::Error> {
+        self.thaw_at = self.thaw_at.max(Some(until));
+        self.freezer().map_or(Ok(()), Cgroup::freeze)
+    }
+
+    pub(crate) fn thaw(&mut self) -> Result<(), cgroup::Error> {
+        let was_frozen = self.thaw_at.take().is_some();
+        self.freezer().filter(|_| was_frozen).map_or(Ok(()), |cgroup| cgroup.thaw())
+    }
+
+    /// Without one nothing is frozen, of which [`Self::enforce`] has told.
+    fn freezer(&mut self) -> Option<&mut Cgroup> {
+        self.cgroup.as_mut().ok().filter(|it| it.obstacle(Control::Freeze).is_none())
     }
 
     pub(crate) fn remove(&mut self) -> Result<(), cgroup::Error> {

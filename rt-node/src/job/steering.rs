@@ -5,18 +5,17 @@
 
 use std::time::Duration;
 
-use rt_control::WorkUnit;
 use rt_control::screen::roughly;
+use rt_control::{Event, WorkUnit};
 use rt_core::{Cores, Moment};
 use rt_policy::{Action, Balloon, BalloonTarget, CpuSample};
 use rt_policy::{Decision, Policy, Reading, RuleEngine};
 use rt_progress::{Report, Totals, Tracker};
 
-use crate::Event;
-use crate::idle::{CPU_TIME, MEMORY};
+use super::idle::{CPU_TIME, MEMORY};
+use super::work_unit::UnitChooser;
 use crate::measure::Counters;
 use crate::pattern::Tally;
-use crate::work::Proxy;
 
 /// The tracker counts whole units, and work may come in fractions.
 const UNITS_PER_WORK: f64 = 1024.0;
@@ -37,7 +36,7 @@ pub(crate) struct Steering {
     total: Option<f64>,
     rules: RuleEngine,
     balloon: Option<Balloon>,
-    proxy: Proxy,
+    chooser: UnitChooser,
     source: Option<WorkUnit>,
     tracker: Tracker,
     pub(crate) report: Report,
@@ -47,8 +46,8 @@ pub(crate) struct Steering {
 }
 
 impl Steering {
-    pub(crate) fn new(policy: Policy, total: Option<f64>) -> Self {
-        let mut steering = Self { total, ..Self::default() };
+    pub(crate) fn new(policy: Policy, total: Option<f64>, can_migrate: bool) -> Self {
+        let mut steering = Self { total, can_migrate, ..Self::default() };
         steering.configure(policy);
         steering
     }
@@ -62,9 +61,9 @@ impl Steering {
         self.policy = policy;
     }
 
-    /// The time since the start and the CPU time, at the last look.
-    pub(crate) fn last_look(&self) -> (Duration, Duration) {
-        self.last
+    /// Whether anything but a request could have it act on the job.
+    pub(crate) fn may_act(&self) -> bool {
+        !self.policy.rules.is_empty() || self.policy.terms(CPU_TIME).is_some()
     }
 
     pub(crate) fn lift_balloon(&mut self) {
@@ -93,8 +92,9 @@ impl Steering {
         Some(format!("`resources.cpu.balloon` {why}"))
     }
 
-    pub(crate) fn judge(&mut self, now: Duration, used: &Counters, log: &mut Vec<Event>) -> Orders {
-        self.proxy.observe(used);
+    pub(crate) fn judge(&mut self, used: &Counters, log: &mut impl Extend<Event>) -> Orders {
+        let now = used.time;
+        self.chooser.observe(used);
         let (then, cpu_then) = std::mem::replace(&mut self.last, (now, used.cpu_time));
         let cpu = Cores::new((used.cpu_time - cpu_then).div_duration_f64(now - then));
         let limit = |path: &str| self.policy.terms(path).and_then(|terms| terms.limit);
@@ -123,7 +123,7 @@ impl Steering {
         {
             let limit = if limit.as_secs() < 60 { format!("{limit:?}") } else { roughly(limit) };
             let reason = format!("cpu_time has reached its limit of {limit}");
-            log.push(Event::Rule { action: Action::Stop.to_string(), reason });
+            log.extend([Event::Rule { action: Action::Stop.to_string(), reason }]);
             orders.stop = true;
         }
         orders
@@ -132,18 +132,17 @@ impl Steering {
     /// Counts the work, from the `tally` of a pattern if there is one.
     pub(crate) fn track(
         &mut self,
-        now: Duration,
         used: &Counters,
         tally: Option<Tally>,
-        log: &mut Vec<Event>,
+        log: &mut impl Extend<Event>,
     ) {
-        let source = if tally.is_some() { WorkUnit::Output } else { self.proxy.source() };
+        let source = if tally.is_some() { WorkUnit::Output } else { self.chooser.source() };
         if self.source.replace(source) != Some(source) {
             // Rates in the old unit mean nothing in the new one.
             self.tracker = Tracker::new();
             self.balloon =
                 self.balloon.take().and(self.policy.cpu.balloon.as_ref().map(Balloon::new));
-            log.push(Event::ProgressSource { source });
+            log.extend([Event::ProgressSource { source }]);
         }
         let done = match (tally, source) {
             (Some(tally), _) => tally.done(),
@@ -157,7 +156,7 @@ impl Steering {
         self.tracker.set_stall_after(self.policy.progress.stall_after.unwrap_or(Duration::MAX));
         let units = (done * UNITS_PER_WORK) as u64;
         let totals = Totals::default().with("work", units, UNITS_PER_WORK.recip());
-        self.report = self.tracker.sample(now, &totals);
+        self.report = self.tracker.sample(used.time, &totals);
         log.extend(self.report.events.iter().map(Event::of_progress));
     }
 
@@ -171,9 +170,9 @@ impl Steering {
     }
 
     /// Lets the balloon decide on the [quota](Self::quota).
-    pub(crate) fn inflate(&mut self, now: Duration, available: Cores, log: &mut Vec<Event>) {
+    pub(crate) fn inflate(&mut self, available: Cores, log: &mut impl Extend<Event>) {
         let sample = CpuSample {
-            now: Moment::ORIGIN + now,
+            now: Moment::ORIGIN + self.last.0,
             work: self.report.done,
             cpu_time: self.last.1,
             available,
@@ -184,6 +183,6 @@ impl Steering {
             return;
         };
         log.extend(decision.warning().map(Event::warning));
-        log.push(Event::of_balloon(&decision, 0));
+        log.extend([Event::of_balloon(&decision, 0)]);
     }
 }

@@ -1,0 +1,87 @@
+//! The ways in which a job saves its work: [`Saving`].
+
+mod linked;
+pub(crate) mod logged;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rt_control::Ended;
+
+pub(crate) use self::linked::Linked;
+
+/// How a job is made to save and stop, and how it is seen to have saved.
+///
+/// A job saves in the way of a [`Linked`] program while one runs in it, which may be only one step of a
+/// script. At any other time it saves in a way of its own, which is [`Unaided`].
+pub(crate) trait Saving {
+    /// Whether it would save its work if it were stopped now.
+    fn can_save(&self) -> bool;
+
+    /// Whether another try might go on from where this one ends.
+    fn may_resume(&self) -> bool;
+
+    /// The processes that do the saving. Each is sent the signal that asks the job to end.
+    fn savers(&self) -> BTreeSet<u32>;
+
+    /// Asks for a checkpoint, or says why there can be none. A process for which `has_signal` holds has
+    /// been sent SIGUSR1 already.
+    fn request_checkpoint(&mut self, has_signal: &dyn Fn(u32) -> bool) -> Result<(), String>;
+
+    /// Prepares it for the signal that asks the job to end. `why` completes "stopped because".
+    fn request_stop(&mut self, why: &str);
+
+    /// How long after that signal the job is killed. `None` waits for as long as it takes.
+    fn grace(&self) -> Option<Duration>;
+
+    /// What a try that has ended has saved, if it is known to have saved in this way.
+    fn saves(&self) -> Option<Saves>;
+}
+
+/// What a try has saved, in the words of the program that did so.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Saves {
+    /// Whether the next try starts further on than this one did.
+    pub(crate) has_gained: bool,
+    /// The id of the program's process.
+    pub(crate) process: Option<u32>,
+    /// How the program has ended, unless it was killed.
+    pub(crate) ended: Option<Ended>,
+    /// The number of its newest checkpoint.
+    pub(crate) checkpoint: Option<u64>,
+}
+
+/// A program that qoe does not help to save. If it saves by itself, only a pattern can show that.
+pub(crate) struct Unaided {
+    pub(crate) has_pattern: bool,
+}
+
+impl Saving for Unaided {
+    fn can_save(&self) -> bool {
+        false
+    }
+
+    fn may_resume(&self) -> bool {
+        self.has_pattern
+    }
+
+    fn savers(&self) -> BTreeSet<u32> {
+        BTreeSet::new()
+    }
+
+    /// SIGUSR1 would end it.
+    fn request_checkpoint(&mut self, _: &dyn Fn(u32) -> bool) -> Result<(), String> {
+        Err("the program does not link qoe, and so cannot save".to_owned())
+    }
+
+    fn request_stop(&mut self, _: &str) {}
+
+    /// Slurm gives the same.
+    fn grace(&self) -> Option<Duration> {
+        Some(Duration::from_secs(30))
+    }
+
+    fn saves(&self) -> Option<Saves> {
+        None
+    }
+}
