@@ -47,11 +47,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     // Before the file is read, since that may be a pipe.
     scope::enter_for_cpu(&screen);
     let file = jobs_file::load(&args.file).map_err(Failure::usage)?;
-    balloon_warning(&file.jobs).iter().for_each(|warning| screen.line(warning));
+    if let Some(warning) = balloon_warning(&file.jobs) {
+        screen.line(&warning);
+    }
     let dir = args.dir.clone().unwrap_or_else(|| default_dir(&args.file));
-    let mut options = Options::default();
-    (options.fresh, options.stay) = (args.fresh, args.stay);
-    options.keeper_arguments = vec!["keep".into(), "--".into()];
+    let options = Options { fresh: args.fresh, stay: args.stay };
     let supervisor = Supervisor::open(&dir, file, options)?;
     screen.line(&format!("each job's output is in {:?}", dir.join("jobs")));
     let status = supervisor.run(|line| screen.line(line));
@@ -63,7 +63,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         }
         false => output::text(&summary(&status.jobs))?,
     }
-    status.message.iter().for_each(|message| screen.line(message));
+    if let Some(message) = &status.message {
+        screen.line(message);
+    }
     screen.flush();
     Ok(ExitCode::from(status.exit_status.unwrap_or(1)))
 }

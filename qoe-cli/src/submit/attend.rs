@@ -30,8 +30,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
-    let mut it = Attendant::new(args.dir, args.command);
-    (it.policy, it.policy_text, it.progress) = (args.policy, args.policy_text, args.progress);
-    (it.tries, it.margin) = (args.tries, args.margin);
-    Ok(ExitCode::from(it.run()?))
+    let Args { dir, policy, policy_text, progress, tries, margin, command } = args;
+    let attendant = Attendant { dir, command, policy, policy_text, progress, tries, margin };
+    Ok(ExitCode::from(attendant.run()?))
 }

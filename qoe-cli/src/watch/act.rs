@@ -99,7 +99,9 @@ pub(super) fn wait<T>(
         if args.timeout.is_some_and(|timeout| waited >= timeout) {
             return Err(Failure::other(format!("gave up waiting for {what}; the request stands")));
         }
-        notice.take_if(|_| waited >= NOTICE).inspect(|line| tell(line));
+        if let Some(line) = notice.take_if(|_| waited >= NOTICE) {
+            tell(&line);
+        }
         std::thread::sleep((waited / 10).clamp(FIRST_PAUSE, Duration::from_secs(1)));
     }
 }
@@ -142,12 +144,9 @@ fn saved_since(asked: Time, before: &Status, now: &Status) -> Result<Option<Chec
 /// Each of a supervisor's jobs that could save. One that runs is asked, since on a full disk its
 /// log says nothing.
 fn savers(supervisor: &Status) -> impl Iterator<Item = Status> {
-    let dirs = supervisor
-        .jobs
-        .iter()
-        .filter(|job| job.checkpoints.can_save)
-        .filter_map(|job| job.identity.dir.as_ref());
-    dirs.filter_map(|dir| Some(Target::of_folder(dir.as_ref()).ok()?.status))
+    let dirs =
+        supervisor.jobs.iter().filter(|job| job.checkpoints.can_save).filter_map(Status::dir);
+    dirs.filter_map(|dir| Some(Target::of_folder(dir).ok()?.status))
 }
 
 fn checkpoint_all(args: &Args, mut target: Target) -> Result<ExitCode, Failure> {

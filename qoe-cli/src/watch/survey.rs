@@ -147,11 +147,7 @@ fn arrange(mut answers: Vec<(Address, Status)>) -> Vec<Found> {
 }
 
 fn run_of(status: &Status) -> Option<&Path> {
-    Path::new(status.identity.dir.as_ref()?).ancestors().nth(if status.identity.rank > Some(0) {
-        2
-    } else {
-        0
-    })
+    status.dir()?.ancestors().nth(if status.identity.rank > Some(0) { 2 } else { 0 })
 }
 
 /// A job knows its figures best, and its supervisor what it was given and why.

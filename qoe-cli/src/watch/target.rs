@@ -113,7 +113,7 @@ impl Target {
     }
 
     pub(super) fn dir(&self) -> Option<PathBuf> {
-        self.status.identity.dir.as_ref().map(PathBuf::from)
+        self.status.dir().map(Path::to_owned)
     }
 
     /// The supervisor that runs the job now, and its name for the job.

@@ -114,12 +114,16 @@ impl Shared {
             }
             // A pseudo-terminal ends with EIO.
             let Ok(count @ 1..) = source.read(&mut buffer) else { break Writers::Irrelevant };
-            screen.inspect(|screen| screen.lend(true));
+            if let Some(screen) = screen {
+                screen.lend(true);
+            }
             if !write(sink, &buffer[..count]) {
                 break Writers::Irrelevant;
             }
-            // An unfinished line is a prompt, or the program's own bar.
-            screen.inspect(|screen| screen.lend(buffer[count - 1] != b'\n'));
+            if let Some(screen) = screen {
+                // An unfinished line is a prompt, or the program's own bar.
+                screen.lend(buffer[count - 1] != b'\n');
+            }
             lines.feed(&buffer[..count], &self.pattern, &mut self.tally.lock());
             after_the_end += if has_ended { count } else { 0 };
             if after_the_end > LEFT_IN_A_PIPE {

@@ -25,7 +25,7 @@ impl Supervisor {
         let listed: HashSet<&str> = file.jobs.iter().map(|spec| spec.name.as_str()).collect();
         let is_gone = |name: &str, known: &Known| known.entry.is_some() && !listed.contains(name);
         let over = self.state.jobs.extract_if(.., |name, it| it.end.is_some() && is_gone(name, it));
-        self.departed.extend(over.map(|(name, _)| name));
+        self.store.departed.extend(over.map(|(name, _)| name));
         for (name, known) in self.state.jobs.iter_mut().filter(|(name, it)| is_gone(name, it)) {
             known.entry = None;
             if known.attempt.is_some() {
@@ -83,22 +83,24 @@ impl Supervisor {
             }
             self.state.reservations.insert(spec.name.clone(), digest);
         }
-        before.keys().for_each(|removed| _ = self.state.arbiter.release(removed));
+        for removed in before.keys() {
+            _ = self.state.arbiter.release(removed);
+        }
     }
 
     pub(super) fn submit(&mut self, spec: &JobSpec, entry: Option<Entry>) -> Result<(), Error> {
-        let (needs, profile) = (spec.needs_at(now(), &self.zone), self.kept_profile(spec));
+        let (needs, profile) = (spec.needs_at(now(), &zone()), self.kept_profile(spec));
         self.state.arbiter.submit(now(), &spec.name, needs, profile).map_err(Error::invalid)?;
         let known = Known { submission: Ticket::new(), entry, attempt: None, end: None };
         self.state.jobs.insert(spec.name.clone(), known);
-        self.last_seen.remove(&spec.name);
+        self.rows.forget(&spec.name);
         Ok(())
     }
 
     /// What an earlier run here has shown, or else `qoe profile` in the job's folder.
     fn kept_profile(&mut self, spec: &JobSpec) -> Option<Profile> {
         let name = command_name(spec);
-        let own = stored::read(&self.folder.profile(&name)).unwrap_or_else(|error| {
+        let own = stored::read(&self.store.folder.profile(&name)).unwrap_or_else(|error| {
             self.journal.warn(error);
             None
         });
@@ -106,10 +108,10 @@ impl Supervisor {
     }
 
     pub(super) fn keep_profile(&mut self, name: &str) {
-        let spec: Option<JobSpec> = stored::read(&self.folder.spec(name)).ok().flatten();
+        let spec: Option<JobSpec> = stored::read(&self.store.folder.spec(name)).ok().flatten();
         if let Some((spec, profile)) = spec.zip(self.state.arbiter.profile(name))
             && let Err(error) = stored::write(
-                &self.folder.profile(&command_name(&spec)),
+                &self.store.folder.profile(&command_name(&spec)),
                 &profile,
                 Durability::Cached,
             )

@@ -17,6 +17,8 @@ pub(super) struct Journal {
     samples: LogFile<Sample>,
     /// For the changes of each running job's limits.
     changes: HashMap<String, FloodGuard>,
+    /// Samples are so far apart at first.
+    window: Duration,
     next_sample: Duration,
     /// Whether the last line for the events, and for the samples, was lost.
     has_failed: [bool; 2],
@@ -27,11 +29,12 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub(super) fn new(dir: &Path) -> Self {
+    pub(super) fn new(dir: &Path, window: Duration) -> Self {
         Self {
             events: LogFile::events(dir),
             samples: LogFile::samples(dir),
             changes: HashMap::new(),
+            window,
             next_sample: Duration::ZERO,
             has_failed: [false; 2],
             lines: Vec::new(),
@@ -75,9 +78,8 @@ impl Journal {
         elapsed >= self.next_sample
     }
 
-    /// Samples are a `window` apart at first, and thin out to one a minute.
-    pub(super) fn sample(&mut self, elapsed: Duration, window: Duration, status: &Status) {
-        self.next_sample = Sample::next_due(elapsed, window);
+    pub(super) fn sample(&mut self, elapsed: Duration, status: &Status) {
+        self.next_sample = Sample::next_due(elapsed, self.window);
         let sample = Sample { elapsed_s: Some(elapsed.as_secs_f64()), ..Sample::of(status) };
         self.lines.extend(append(&mut self.samples, &sample, &mut self.has_failed[1]));
     }
@@ -97,7 +99,8 @@ mod tests {
     #[test]
     fn the_logs_of_a_month_stay_bounded_and_keep_its_first_decision() {
         let dir = tempfile::tempdir().unwrap();
-        let (mut journal, window) = (Journal::new(dir.path()), Duration::from_secs(5));
+        let window = Duration::from_secs(5);
+        let mut journal = Journal::new(dir.path(), window);
         let mut status = Status { kind: rt_control::Kind::Supervisor, ..Status::default() };
         status.jobs.push(Status::default());
         // As wide as the row of five jobs, so that the log of samples fills up twice.
@@ -108,7 +111,7 @@ mod tests {
                 journal.decide(Some("a"), "cpu 50% -> 55%: it gains most", false);
             }
             if journal.wants_sample(elapsed) {
-                journal.sample(elapsed, window, &status);
+                journal.sample(elapsed, &status);
             }
         }
         let files = Vec::from_iter(dir.path().read_dir().unwrap().flatten());

@@ -8,6 +8,7 @@ mod folder;
 mod intake;
 mod journal;
 mod keeper;
+mod keepers;
 mod link;
 mod open;
 mod orders;
@@ -15,81 +16,57 @@ mod record;
 mod requests;
 mod rows;
 mod state;
+mod store;
 mod tree;
 mod watch;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ffi::OsString;
-use std::fs::File;
-use std::process::Child;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use rt_control::{Ended, Event, Outcome, Server, Status, Time};
-use rt_host::cgroup::Cgroups;
-use rt_policy::share::{JobSpec, TimeZone};
+use rt_control::{EXIT_SAVED, Ended, Event, Outcome, Server, Status, wait};
+use rt_policy::share::JobSpec;
 
-use self::folder::Folder;
 use self::journal::Journal;
 pub use self::keeper::keep;
+use self::keepers::Keepers;
 use self::link::Call;
 pub use self::open::Options;
 pub use self::requests::Petition;
+use self::rows::Rows;
 use self::state::State;
+use self::store::Store;
 use self::watch::{Contact, Watch};
+use crate::Relay;
 use crate::jobs_file::now;
-use crate::stored::{self, Durability};
-use crate::{Error, Relay};
-use rt_control::wait;
 
 /// The least time between two steps, however many jobs end or requests come.
-const BREATH: Duration = Duration::from_millis(50);
+const LEAST_PAUSE: Duration = Duration::from_millis(50);
 /// Most keepers have answered by then. To wake for each would cost more than all else.
 const FIRST_WAIT: Duration = Duration::from_millis(15);
 /// An answer that comes later counts in the next step.
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
-/// How often what has been learnt is stored, if nothing else has to be.
-const STORING: Duration = Duration::from_secs(60);
-
-/// How the warning ends while the state cannot be stored.
-const UNSTORED: &str = "no job starts until that works, and no stop is recorded";
 
 /// The one process that divides a budget among the jobs of a folder.
 pub struct Supervisor {
-    folder: Folder,
     state: State,
+    store: Store,
     /// The jobs of the jobs file. The description of an added one is only on disk.
     specs: HashMap<String, JobSpec>,
     /// One for each attempt in the state.
     watches: BTreeMap<String, Watch>,
-    /// Of jobs that have had a process.
-    last_seen: HashMap<String, Status>,
-    /// When each job had its last order.
-    decided: HashMap<String, Time>,
-    /// Why a job starts, until it has a log to write that to.
-    greetings: HashMap<String, String>,
-    /// Jobs that have left the state since it was stored. The stored one still needs their files.
-    departed: Vec<String>,
-    keepers: Vec<Child>,
-    keeper_arguments: Vec<OsString>,
-    scopes: Option<Cgroups>,
+    keepers: Keepers,
+    rows: Rows,
     journal: Journal,
-    identity: Status,
     /// It is taken out while it serves.
     server: Option<Server>,
     relay: Relay,
-    zone: TimeZone,
-    window: Duration,
     start: Instant,
-    stored: Instant,
-    /// Whether the state has changed in a way that must not be lost.
-    is_dirty: bool,
     /// Whether the next step should not wait for its tick.
     is_urgent: bool,
     has_rebooted: bool,
     stays: bool,
     halted_by: Option<String>,
-    _lock: File,
 }
 
 impl Supervisor {
@@ -104,36 +81,35 @@ impl Supervisor {
             self.journal.lines.drain(..).for_each(|line| tell(&line));
             if self.state.arbiter.is_done() && (!self.stays || self.halted_by.is_some()) {
                 self.state.is_concluded = true;
-                let failed = self.state.given_up;
-                break (
-                    u8::from(failed > 0),
-                    (failed > 0).then(|| format!("jobs given up: {failed}")),
-                );
+                break match self.state.given_up {
+                    0 => (0, None),
+                    failed => (1, Some(format!("jobs given up: {failed}"))),
+                };
             }
             if let Some(why) = self.halted_by.as_ref().filter(|_| self.watches.is_empty()) {
-                break (75, Some(format!("stopped because {why}; the same command goes on")));
-            }
-            if !self.rest(began, &mut tell) {
                 break (
-                    75,
-                    Some("left the jobs running; the same command takes them over".to_owned()),
+                    EXIT_SAVED,
+                    Some(format!("stopped because {why}; the same command goes on")),
                 );
             }
+            if !self.rest(began, &mut tell) {
+                let message = "left the jobs running; the same command takes them over";
+                break (EXIT_SAVED, Some(message.to_owned()));
+            }
         };
-        if let Err(error) = self.store() {
+        if let Err(error) = self.store.write(&self.state, &mut self.journal) {
             self.journal.warn(error);
         }
-        let mut status = self.status();
-        self.journal.sample(self.start.elapsed(), self.window, &status);
+        let status = self.status();
+        self.journal.sample(self.start.elapsed(), &status);
         self.journal.record(Event::Ended(Ended::new(exit_status, message.clone())));
         self.journal.lines.drain(..).for_each(|line| tell(&line));
         if !self.watches.is_empty() {
             // To drop the cgroups would lift the limits of the jobs that go on.
-            std::mem::forget((std::mem::take(&mut self.watches), self.scopes.take()));
+            std::mem::forget((self.watches, self.keepers));
         }
-        status.state = Outcome::of_status(exit_status).state();
-        (status.exit_status, status.message) = (Some(exit_status), message);
-        status
+        let state = Outcome::of_status(exit_status).state();
+        Status { state, exit_status: Some(exit_status), message, ..status }
     }
 
     /// Observes, decides, stores and acts.
@@ -145,9 +121,9 @@ impl Supervisor {
         let orders = self.state.arbiter.step(now(), seen);
         self.retire();
         for order in orders {
-            self.decided.extend(
-                order.job.clone().filter(|_| !order.is_probe).map(|name| (name, Time::now())),
-            );
+            if let Some(name) = order.job.as_ref().filter(|_| !order.is_probe) {
+                self.rows.note_order(name);
+            }
             self.obey(order);
         }
         // Only now, so that the jobs which the reboot has ended do not count as crashed.
@@ -156,20 +132,17 @@ impl Supervisor {
         {
             _ = self.state.arbiter.release("drain");
             self.journal.decide(None, "the drain has ended with the reboot", true);
-            self.is_dirty = true;
+            self.store.is_dirty = true;
         }
-        if (self.is_dirty || self.stored.elapsed() >= STORING)
-            && let Err(error) = self.store()
-        {
-            self.journal.warn(format!("{error}; {UNSTORED}"));
-        }
-        if !self.is_dirty {
+        self.store.write_if_due(&self.state, &mut self.journal);
+        self.rows.forget_departed(&self.state);
+        if !self.store.is_dirty {
             self.start_pending();
         }
         if self.journal.wants_sample(self.start.elapsed()) {
             let running = self.watches.keys().filter_map(|name| self.state.arbiter.job(name));
             let status = self.status_with(running.map(|job| self.row(job)).collect());
-            self.journal.sample(self.start.elapsed(), self.window, &status);
+            self.journal.sample(self.start.elapsed(), &status);
         }
     }
 
@@ -194,7 +167,7 @@ impl Supervisor {
     fn investigate(&mut self) {
         for (name, watch) in &mut self.watches {
             if let Some(attempt) = &self.state.jobs[name].attempt
-                && watch.investigate(&self.folder, name, attempt)
+                && watch.investigate(&self.store.folder, name, attempt)
             {
                 self.journal
                     .warn(format!("{name} has lost its keeper, and runs on under its last limits"));
@@ -206,40 +179,19 @@ impl Supervisor {
     fn retire(&mut self) {
         let is_over = |_: &String, watch: &mut Watch| matches!(watch.contact, Contact::Over(_));
         for (name, watch) in self.watches.extract_if(.., is_over) {
-            self.state.jobs.entry(name.clone()).and_modify(|known| known.attempt = None);
+            if let Some(known) = self.state.jobs.get_mut(&name) {
+                known.attempt = None;
+            }
             self.journal.forget(&name);
-            self.last_seen.insert(name, rows::at_rest(watch.status, watch.exit_status));
-            self.is_dirty = true;
+            self.rows.note_end(name, watch.status, watch.exit_status);
+            self.store.is_dirty = true;
         }
-    }
-
-    fn store(&mut self) -> Result<(), Error> {
-        stored::write(&self.folder.state(), &self.state, Durability::Synced)?;
-        // Nothing has acted on the new state yet, so a kill between the two leaves a spare that is true.
-        let spare = self.folder.spare_state();
-        if let Err(error) = stored::write(&spare, &self.state, Durability::Cached)
-            // An old one would not know of the jobs that start now.
-            && std::fs::remove_file(&spare).is_ok()
-        {
-            self.journal.warn(format!("the state has no spare copy: {error}"));
-        }
-        self.journal.warning.take_if(|warning| warning.text.ends_with(UNSTORED));
-        for name in self.departed.drain(..).filter(|name| !self.state.jobs.contains_key(name)) {
-            self.folder.forget(&name);
-        }
-        if self.decided.len() > 2 * (self.state.jobs.len() + 1000) {
-            let known = HashSet::<String>::from_iter(self.state.arbiter.jobs().map(|job| job.name));
-            self.decided.retain(|name, _| known.contains(name));
-            self.last_seen.retain(|name, _| known.contains(name));
-        }
-        (self.stored, self.is_dirty) = (Instant::now(), false);
-        Ok(())
     }
 
     /// Answers requests and signals until the next step is due. Says whether to go on.
     fn rest(&mut self, began: Instant, tell: &mut impl FnMut(&str)) -> bool {
         loop {
-            let pause = if self.is_urgent { BREATH } else { self.state.arbiter.tick() };
+            let pause = if self.is_urgent { LEAST_PAUSE } else { self.state.arbiter.tick() };
             let left = pause.saturating_sub(began.elapsed());
             let requests = self.server.iter().flat_map(Server::interests);
             if wait(requests.chain([self.relay.interest()]), left) {
@@ -248,17 +200,17 @@ impl Supervisor {
             for signal in self.relay.signals() {
                 match signal {
                     Signal::SIGCHLD => {
-                        self.keepers.retain_mut(|keeper| matches!(keeper.try_wait(), Ok(None)));
+                        self.keepers.reap();
                         self.is_urgent = true;
                     }
                     Signal::SIGINT if self.halted_by.is_some() => return false,
                     Signal::SIGQUIT => return false,
                     Signal::SIGINT | Signal::SIGTERM => {
                         self.halt(&format!("{signal} arrived"));
-                        let hint = "a second Ctrl-C leaves them to stop by themselves";
-                        self.journal
-                            .lines
-                            .extend((signal == Signal::SIGINT).then(|| hint.to_owned()));
+                        if signal == Signal::SIGINT {
+                            let hint = "a second Ctrl-C leaves them to stop by themselves";
+                            self.journal.lines.push(hint.to_owned());
+                        }
                     }
                     Signal::SIGUSR1 => self.checkpoint_all(),
                     // The terminal has closed, which is no reason to stop.

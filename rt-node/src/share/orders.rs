@@ -1,16 +1,10 @@
 //! Carries out what the arbiter has decided.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::Command;
-
 use rt_control::{Allocation, Event, logs};
 use rt_policy::share::{self, Action, Ending, JobState, Notice, Order};
 
 use super::Supervisor;
-use super::keeper::{self, Brief};
+use super::keeper::Brief;
 use super::link::{self, Call, Ticket, cut};
 use super::state::Attempt;
 use super::watch::{Contact, Watch};
@@ -26,17 +20,18 @@ impl Supervisor {
     pub(super) fn obey(&mut self, order: Order) {
         let Order { job, action, reason, is_probe, .. } = order;
         let Some(name) = job else {
-            self.is_dirty = true;
+            self.store.is_dirty = true;
             return self.journal.decide(None, &reason, true);
         };
         let Some(known) = self.state.jobs.get_mut(&name) else { return };
         if let Action::Start { attempt: number, allocation } = action {
             let wish = link::Wish { allocation: ceilings(allocation), ..Default::default() };
             known.attempt = Some(Attempt { ticket: Ticket::new(), number, wish });
-            self.watches.insert(name.clone(), Watch::new(Contact::Pending));
-            self.is_dirty = true;
+            self.store.is_dirty = true;
             self.journal.decide(Some(&name), &reason, true);
-            self.greetings.insert(name, reason);
+            let mut watch = Watch::new(Contact::Pending);
+            watch.why = Some(reason);
+            self.watches.insert(name, watch);
             return;
         }
         let Some(Attempt { wish, .. }) = &mut known.attempt else {
@@ -73,7 +68,7 @@ impl Supervisor {
             Some(watch) => watch.call(&call),
             None => {}
         }
-        self.is_dirty |= is_news;
+        self.store.is_dirty |= is_news;
         if is_logged {
             self.journal.decide(Some(&name), &reason, is_news);
         }
@@ -83,14 +78,14 @@ impl Supervisor {
         // Of a long queue, the user needs no line for each job.
         let is_news = action != Action::Note(Notice::Queued) || self.state.jobs.len() <= 20;
         self.journal.decide(Some(name), reason, is_news);
-        logs::add_afterwards(&self.folder.job(name), Event::decided(None, reason));
+        logs::add_afterwards(&self.store.folder.job(name), Event::decided(None, reason));
         let end = match action {
             Action::Note(Notice::Finished) => JobState::Finished,
             Action::Note(Notice::GivenUp) => JobState::GivenUp,
             Action::Note(Notice::Cancelled) => JobState::Cancelled,
             _ => return,
         };
-        self.is_dirty = true;
+        self.store.is_dirty = true;
         self.state.given_up += u64::from(end == JobState::GivenUp);
         if end != JobState::GivenUp {
             self.keep_profile(name);
@@ -99,7 +94,7 @@ impl Supervisor {
             Some(known) if known.entry.is_some() => known.end = Some(end),
             _ => {
                 self.state.jobs.remove(name);
-                self.departed.push(name.to_owned());
+                self.store.departed.push(name.to_owned());
             }
         }
     }
@@ -108,32 +103,24 @@ impl Supervisor {
     pub(super) fn start_pending(&mut self) {
         let pending = self.watches.iter().filter(|(_, watch)| watch.is_pending());
         for name in Vec::from_iter(pending.map(|(name, _)| name.clone())) {
-            let mut watch = Watch::new(Contact::Unknown);
-            if let Err(error) = self.start_keeper(&name, &mut watch) {
-                watch.contact = Contact::Over(Ending::Failed(error.to_string()));
-            }
+            let why = self.watches.remove(&name).and_then(|watch| watch.why);
+            let watch = self.start_keeper(&name, why).unwrap_or_else(|error| {
+                Watch::new(Contact::Over(Ending::Failed(error.to_string())))
+            });
             self.watches.insert(name, watch);
         }
     }
 
-    fn start_keeper(&mut self, name: &str, watch: &mut Watch) -> Result<(), Error> {
-        let (known, why) = (&self.state.jobs[name], self.greetings.remove(name));
+    fn start_keeper(&mut self, name: &str, why: Option<String>) -> Result<Watch, Error> {
+        let known = &self.state.jobs[name];
         let Some(attempt) = known.attempt.as_ref().filter(|it| it.wish.stop.is_none()) else {
-            watch.contact = Contact::Over(Ending::Lost);
-            return Ok(());
+            return Ok(Watch::new(Contact::Over(Ending::Lost)));
         };
         if let Some(spec) = self.specs.get(name).filter(|_| known.entry.is_some()) {
-            stored::write(&self.folder.spec(name), spec, Durability::Cached)?;
+            stored::write(&self.store.folder.spec(name), spec, Durability::Cached)?;
         }
-        let dir = self.folder.job(name);
-        let output = |path: PathBuf| {
-            let open = || File::options().append(true).create(true).open(&path);
-            fs::create_dir_all(&dir)
-                .and_then(|()| open())
-                .map_err(Error::of(format!("write to {dir:?}")))
-        };
         let brief = Brief {
-            folder: self.folder.0.clone(),
+            folder: self.store.folder.0.clone(),
             name: name.to_owned(),
             ticket: attempt.ticket,
             submission: known.submission,
@@ -141,21 +128,9 @@ impl Supervisor {
             allocation: attempt.wish.allocation,
             why,
         };
-        // This path holds even after the file has been replaced by another version.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("qoe-keeper").args(&self.keeper_arguments).arg(name);
-        let [stdout, stderr] = self.folder.output(name).map(output);
-        command.stdout(stdout?).stderr(stderr?);
-        if let Some(scopes) = &self.scopes {
-            let scope = scopes.create(name).and_then(|it| it.enclose(&mut command).map(|()| it));
-            watch.scope = scope.inspect_err(|error| self.journal.warn(error)).ok();
-        }
-        let spawn = || -> io::Result<_> {
-            command.env(keeper::VARIABLE, serde_json::to_string(&brief)?);
-            command.stdin(link::listen(attempt.ticket)?).spawn()
-        };
-        self.keepers.push({ spawn }().map_err(Error::of("start its keeper"))?);
+        let mut watch = Watch::new(Contact::Unknown);
+        watch.scope = self.keepers.start(&brief, &mut self.journal)?;
         watch.is_ours = true;
-        Ok(())
+        Ok(watch)
     }
 }

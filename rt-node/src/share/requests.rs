@@ -50,11 +50,11 @@ impl Supervisor {
     pub(super) fn answer(&mut self, request: Request) -> Result<Status, String> {
         match request {
             Request::Status => {}
-            Request::Stop { job: None, .. } => self.halt("`qoe stop` asked for it"),
+            Request::Stop { job: None, .. } => self.halt(Request::ASKED_TO_STOP),
             Request::Stop { job: Some(name), .. } => {
                 self.state.arbiter.cancel(&name).map_err(|refusal| refusal.to_string())?;
                 // It stands even if it cannot be stored: it may be the remedy for a full disk.
-                self.is_dirty = true;
+                self.store.is_dirty = true;
                 self.step();
             }
             Request::Checkpoint { job: None } => self.checkpoint_all(),
@@ -99,23 +99,15 @@ impl Supervisor {
             }
             Petition::Reserve(terms) => {
                 let reason = format!("the reservation `{}` is accepted", terms.name);
-                self.change(|us| {
-                    us.state.arbiter.reserve(now(), terms).map(drop).map_err(|it| it.to_string())
-                })?;
+                self.change(|us| us.state.arbiter.reserve(now(), terms))?;
                 self.journal.decide(None, &reason, true);
             }
             Petition::Drain { from, until } => {
-                self.change(|us| {
-                    us.state
-                        .arbiter
-                        .drain(now(), from, until)
-                        .map(drop)
-                        .map_err(|it| it.to_string())
-                })?;
+                self.change(|us| us.state.arbiter.drain(now(), from, until))?;
                 self.journal.decide(None, "a drain is accepted", true);
             }
             Petition::Release(name) => {
-                self.change(|us| us.state.arbiter.release(&name).map_err(|it| it.to_string()))?;
+                self.change(|us| us.state.arbiter.release(&name))?;
                 self.journal.decide(None, &format!("`{name}` is released"), true);
             }
         }
@@ -124,7 +116,7 @@ impl Supervisor {
 
     /// An old job's folder may hold checkpoints, and its output should stand alone.
     fn is_unused(&self, name: &str) -> bool {
-        !self.state.jobs.contains_key(name) && !self.folder.job(name).exists()
+        !self.state.jobs.contains_key(name) && !self.store.folder.job(name).exists()
     }
 
     fn add(&mut self, spec: &JobSpec) -> Result<(), String> {
@@ -139,25 +131,25 @@ impl Supervisor {
             ));
         }
         let added = self.change(|us| {
-            let written = stored::write(&us.folder.spec(name), spec, Durability::Synced);
-            written.and_then(|()| us.submit(spec, None)).map_err(|error| error.to_string())
+            let written = stored::write(&us.store.folder.spec(name), spec, Durability::Synced);
+            written.and_then(|()| us.submit(spec, None))
         });
         added.inspect_err(|_| {
             self.state.jobs.remove(name);
             // It holds the environment of whoever has asked.
-            _ = std::fs::remove_file(self.folder.spec(name));
+            _ = std::fs::remove_file(self.store.folder.spec(name));
         })
     }
 
     /// Makes a change and stores it, or leaves the arbiter as it was.
-    fn change(
+    fn change<T, E: ToString>(
         &mut self,
-        change: impl FnOnce(&mut Self) -> Result<(), String>,
+        change: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(), String> {
         let before = self.state.arbiter.clone();
-        change(self)?;
+        change(self).map_err(|refusal| refusal.to_string())?;
         self.is_urgent = true;
-        self.store().map_err(|error| {
+        self.store.write(&self.state, &mut self.journal).map_err(|error| {
             self.state.arbiter = before;
             error.to_string()
         })

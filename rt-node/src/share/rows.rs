@@ -1,12 +1,59 @@
 //! A supervisor and its jobs, as `qoe status` is told of them.
 
+use std::collections::{HashMap, HashSet};
+
 use rt_control::{Account, Kind, Note, Reservation, State, Status, Time};
 use rt_core::Moment;
 use rt_policy::share::{self, JobState, Standing};
 
-use super::Supervisor;
 use super::orders::ceilings;
 use super::watch::Contact;
+use super::{Supervisor, state};
+
+/// What a status needs, beyond the state and the jobs that run.
+pub(super) struct Rows {
+    /// The part of the supervisor's own that never changes.
+    own: Status,
+    /// Of jobs that have had a process.
+    last_seen: HashMap<String, Status>,
+    /// When each job had its last order.
+    decided: HashMap<String, Time>,
+}
+
+impl Rows {
+    pub(super) fn new(own: Status) -> Self {
+        Self { own, last_seen: HashMap::new(), decided: HashMap::new() }
+    }
+
+    pub(super) fn note_order(&mut self, job: &str) {
+        self.decided.insert(job.to_owned(), Time::now());
+    }
+
+    /// Keeps what stays true of a job's `last` status once its process has ended.
+    pub(super) fn note_end(&mut self, job: String, mut last: Status, exit_status: Option<u8>) {
+        last.exit_status = exit_status;
+        last.identity.process = None;
+        last.checkpoints.can_save = false;
+        last.usage.cpu_limit_cores = None;
+        last.usage.resident_bytes = None;
+        last.usage.heap_bytes = None;
+        last.forget_pace();
+        self.last_seen.insert(job, last);
+    }
+
+    pub(super) fn forget(&mut self, job: &str) {
+        self.last_seen.remove(job);
+    }
+
+    /// Drops the jobs that the arbiter no longer knows, once they may be many.
+    pub(super) fn forget_departed(&mut self, state: &state::State) {
+        if self.decided.len() > 2 * (state.jobs.len() + 1000) {
+            let known = HashSet::<String>::from_iter(state.arbiter.jobs().map(|job| job.name));
+            self.decided.retain(|name, _| known.contains(name));
+            self.last_seen.retain(|name, _| known.contains(name));
+        }
+    }
+}
 
 fn time(moment: Moment) -> Time {
     Time::at(moment.saturating_since(Moment::ORIGIN).as_secs_f64())
@@ -18,31 +65,36 @@ impl Supervisor {
     }
 
     pub(super) fn status_with(&self, jobs: Vec<Status>) -> Status {
-        let mut status = self.identity.clone();
-        (status.time, status.jobs) = (Some(Time::now()), jobs);
-        status.elapsed_s = Some(self.start.elapsed().as_secs_f64());
-        (status.decision, status.warning) =
-            (self.journal.decision.clone(), self.journal.warning.clone());
-        (status.state, status.message) = match &self.halted_by {
+        let (state, message) = match &self.halted_by {
             Some(why) => (State::Stopping, Some(format!("stopping because {why}"))),
             None if self.state.arbiter.is_drained() => {
                 (State::Suspended, Some("drained".to_owned()))
             }
             None => (State::Running, None),
         };
-        status.reservations = Vec::from_iter(self.state.arbiter.reservations().map(|it| {
-            let mut row = Reservation::default();
-            (row.name, row.cpu_cores, row.memory_bytes) =
-                (it.name.clone(), it.cpu.get(), it.memory.get());
-            (row.from, row.until) = (time(it.from.unwrap_or_default()), it.until.map(time));
-            row
-        }));
-        status
+        let reservations = self.state.arbiter.reservations().map(|it| Reservation {
+            name: it.name.clone(),
+            cpu_cores: it.cpu.get(),
+            memory_bytes: it.memory.get(),
+            from: time(it.from.unwrap_or_default()),
+            until: it.until.map(time),
+        });
+        Status {
+            state,
+            message,
+            time: Some(Time::now()),
+            elapsed_s: Some(self.start.elapsed().as_secs_f64()),
+            decision: self.journal.decision.clone(),
+            warning: self.journal.warning.clone(),
+            reservations: reservations.collect(),
+            jobs,
+            ..self.rows.own.clone()
+        }
     }
 
     pub(super) fn row(&self, job: Standing) -> Status {
         let watch = self.watches.get(&job.name);
-        let seen = watch.map(|watch| &watch.status).or(self.last_seen.get(&job.name));
+        let seen = watch.map(|watch| &watch.status).or(self.rows.last_seen.get(&job.name));
         let mut row = seen.cloned().unwrap_or_default();
         if seen.is_none() {
             row.kind = Kind::Unknown;
@@ -61,31 +113,24 @@ impl Supervisor {
         if job.state == JobState::Finished {
             row.progress.done = row.progress.total.or(row.progress.done);
         }
-        row.identity.dir = Some(self.folder.job(&job.name).to_string_lossy().into_owned());
-        (row.identity.host, row.identity.user) =
-            (self.identity.identity.host.clone(), self.identity.identity.user);
-        (row.time, row.supervisor) = (Some(Time::now()), self.identity.identity.dir.clone());
-        (row.stalled, row.allocation) = (job.is_stalled, job.allocation.map(ceilings));
+        let own = &self.rows.own.identity;
+        row.identity.dir = Some(self.store.folder.job(&job.name).to_string_lossy().into_owned());
+        row.identity.host = own.host.clone();
+        row.identity.user = own.user;
         let share::Account { core_hours, gib_hours, cost, .. } = job.account;
-        let account = row.account.insert(Account::default());
-        (account.class, account.attempts) =
-            (format!("{:?}", job.class).to_lowercase(), job.attempts);
-        (account.core_hours, account.gib_hours, account.cost) = (core_hours, gib_hours, cost);
-        let decided = self.decided.get(&job.name).filter(|_| !job.reason.is_empty());
-        row.decision = decided.map(|&time| Note::new(time, &job.reason));
-        row.message =
-            (job.state != JobState::Running && !job.reason.is_empty()).then_some(job.reason);
-        row.name = job.name;
-        row
+        let class = format!("{:?}", job.class).to_lowercase();
+        let reason = Some(job.reason).filter(|reason| !reason.is_empty());
+        let decided = self.rows.decided.get(&job.name).zip(reason.as_ref());
+        Status {
+            name: job.name,
+            time: Some(Time::now()),
+            supervisor: own.dir.clone(),
+            stalled: job.is_stalled,
+            allocation: job.allocation.map(ceilings),
+            account: Some(Account { class, attempts: job.attempts, core_hours, gib_hours, cost }),
+            decision: decided.map(|(&time, reason)| Note::new(time, reason)),
+            message: reason.filter(|_| job.state != JobState::Running),
+            ..row
+        }
     }
-}
-
-/// What stays true of a job's last status once its process has ended.
-pub(super) fn at_rest(mut status: Status, exit_status: Option<u8>) -> Status {
-    (status.identity.process, status.exit_status, status.checkpoints.can_save) =
-        (None, exit_status, false);
-    status.forget_pace();
-    (status.usage.cpu_limit_cores, status.usage.resident_bytes, status.usage.heap_bytes) =
-        (None, None, None);
-    status
 }

@@ -30,6 +30,8 @@ pub(super) enum Contact {
 
 pub(super) struct Watch {
     pub(super) contact: Contact,
+    /// Why it starts, until it has a log to write that to.
+    pub(super) why: Option<String>,
     /// What the keeper is in, on cgroup v2.
     pub(super) scope: Option<Cgroup>,
     /// Whether this supervisor has started the keeper.
@@ -45,6 +47,7 @@ impl Watch {
     pub(super) fn new(contact: Contact) -> Self {
         Self {
             contact,
+            why: None,
             scope: None,
             is_ours: false,
             status: Status::default(),

@@ -6,7 +6,7 @@ mod tests;
 mod view;
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
-use rt_control::{State, Status, Time};
+use rt_control::{Identity, State, Status, Time};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::view::View;
@@ -82,12 +82,13 @@ fn of_terminal(error: io::Error) -> Failure {
 
 fn look(named: &[Status]) -> Look {
     let again = |first: &Status| {
-        let dir = first.identity.dir.as_deref().unwrap_or_default();
-        Target::of_folder(dir.as_ref()).map(|target| target.status).unwrap_or_else(|error| {
-            let mut lost = Status::default();
-            (lost.name, lost.identity.dir) = (first.name.clone(), first.identity.dir.clone());
-            (lost.state, lost.message) = (State::Unknown, Some(error.to_string()));
-            lost
+        let dir = first.dir().unwrap_or(Path::new(""));
+        Target::of_folder(dir).map(|target| target.status).unwrap_or_else(|error| Status {
+            name: first.name.clone(),
+            state: State::Unknown,
+            identity: Identity { dir: first.identity.dir.clone(), ..Identity::default() },
+            message: Some(error.to_string()),
+            ..Status::default()
         })
     };
     if named.is_empty() {

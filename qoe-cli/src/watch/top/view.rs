@@ -115,7 +115,9 @@ impl View {
                 self.order = self.order.next();
                 // With no row to stay with, the selection goes to the top.
                 self.selected = 0;
-                self.all.take().into_iter().for_each(|all| self.update(all));
+                if let Some(all) = self.all.take() {
+                    self.update(all);
+                }
             }
             _ => {}
         }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rt_control::Screen;
-use rt_control::{Ended, Event, State, logs};
+use rt_control::{EXIT_SAVED, Ended, Event, State, logs};
 
 use super::placement;
-use super::verdict::{Cause, Outcome, SAVED, Standing, decide, is_further};
+use super::verdict::{Cause, Outcome, Standing, decide, is_further};
 use super::watch::Watch;
 use crate::job::saving::Saves;
 use crate::slurm::record::{Phase, Record};
@@ -39,8 +39,7 @@ impl Books {
                 Event::ProgressSource { .. } | Event::Ended(Ended { stopped: Some(true), .. })
             )
         };
-        let lines = update.events.iter().filter(is_news).filter_map(Event::line);
-        lines.for_each(|line| self.screen.line(&line));
+        update.events.iter().filter(is_news).for_each(|event| self.screen.event(event));
     }
 
     /// Only while no program runs, since NFS can lose a line when two hosts append at once.
@@ -81,11 +80,13 @@ impl Books {
     pub(super) fn close(&mut self, phase: Phase, message: Option<String>, status: u8) -> u8 {
         let status = match phase {
             Phase::Finished => 0,
-            Phase::Failed if status == 0 || status == SAVED => 1,
+            Phase::Failed if status == 0 || status == EXIT_SAVED => 1,
             Phase::Failed => status,
-            _ => SAVED,
+            _ => EXIT_SAVED,
         };
-        message.iter().for_each(|message| self.tell(message));
+        if let Some(message) = &message {
+            self.tell(message);
+        }
         (self.record.phase, self.record.message) = (phase, message);
         self.record.exit_status = Some(status);
         self.store();
@@ -157,7 +158,7 @@ impl Watch<'_> {
             saves.ended.map(|ended| (ended.message, ended.cause)).unwrap_or_default();
         let said = said.as_deref().and_then(|it| it.lines().next());
         let outcome = Outcome {
-            status: if has_saved { SAVED } else { ending.status },
+            status: if has_saved { EXIT_SAVED } else { ending.status },
             was_linked,
             is_vouched_for: state == Some(State::Finished) && saves.process == Some(ending.process),
             has_gained,
@@ -179,7 +180,9 @@ impl Watch<'_> {
             Phase::Stopped | Phase::Failed
                 if books.record.is_unwanted && standing != Standing::Cancelled =>
             {
-                tools::run("scancel", &[&id]).err().into_iter().for_each(|it| books.warn(it));
+                if let Err(failure) = tools::run("scancel", &[&id]) {
+                    books.warn(failure);
+                }
             }
             Phase::Requeued => {
                 if let Err(failure) = books.requeue(standing) {

@@ -15,7 +15,7 @@ const MOST_SLACK: Duration = Duration::from_mins(5);
 #[derive(Default)]
 pub(super) struct Cost {
     /// How long the stop of the try before this took.
-    pub(super) last_stop: Duration,
+    last_stop: Duration,
     /// The longest save, or else the guess.
     measured: Option<Duration>,
     guessed: Duration,
@@ -26,11 +26,15 @@ pub(super) struct Cost {
 }
 
 /// A program may say anything.
-pub(super) fn seconds(seconds: f64) -> Duration {
+fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds.min(1e7)).unwrap_or_default()
 }
 
 impl Cost {
+    pub(super) fn after_a_stop_of(stop_s: f64) -> Self {
+        Self { last_stop: seconds(stop_s), ..Self::default() }
+    }
+
     /// Takes in the `status` of a program that is one of so many `ranks`.
     pub(super) fn observe(&mut self, now: Duration, status: &Status, ranks: u32) {
         let save = status.checkpoints.newest.and_then(|newest| newest.durable_after_s).map(seconds);

@@ -19,7 +19,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use rt_control::Screen;
-use rt_control::{Mailbox, Note, Time};
+use rt_control::{EXIT_SAVED, Mailbox, Note, Time};
 use rt_host::cgroup::{Cgroups, Control};
 
 use self::conclusion::Books;
@@ -124,7 +124,7 @@ impl Attendant {
             // The user has requeued it.
             (record.fruitless, record.is_unwanted) = (0, false);
         } else if before.is_unwanted {
-            over = Some((Phase::Stopped, before.message, verdict::SAVED));
+            over = Some((Phase::Stopped, before.message, EXIT_SAVED));
         } else if before.phase != Phase::Requeued {
             let saves = logged::saves(record.other_dirs.iter().chain([&books.dir]), record.started);
             let gain = books.has_gained(saves.as_ref());

@@ -1,12 +1,9 @@
 //! Why a try ends, and what follows from that: [`Standing`], [`Cause`] and [`decide`]. Pure.
 
-use rt_control::{Progress, WorkUnit};
+use rt_control::{EXIT_SAVED, Progress, WorkUnit};
 
 use crate::slurm::queue::Row;
 use crate::slurm::record::{Phase, Record};
-
-/// Saved, and worth running again.
-pub(super) const SAVED: u8 = 75;
 
 /// What has become of a try, in the controller's eyes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +80,7 @@ impl Cause {
 /// What a try has come to.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Outcome {
-    /// That of the job's first process, or [`SAVED`] if its last linked program has said so.
+    /// That of the job's first process, or [`EXIT_SAVED`] if its last linked program has said so.
     pub(super) status: u8,
     pub(super) was_linked: bool,
     /// Whether the first process is a linked program, and has said that it finished.
@@ -139,8 +136,8 @@ pub(super) fn decide(
     let what = match (cause, &outcome.failure) {
         (Some(cause), _) => cause.why().to_owned(),
         (None, Some(failure)) => format!("it failed with status {status}: {failure}"),
-        (None, None) if status == SAVED => {
-            outcome.reason.clone().unwrap_or(format!("it stopped with status {SAVED}"))
+        (None, None) if status == EXIT_SAVED => {
+            outcome.reason.clone().unwrap_or(format!("it stopped with status {EXIT_SAVED}"))
         }
         (None, None) => format!("it failed with status {status}"),
     };
@@ -156,10 +153,10 @@ pub(super) fn decide(
         Some(Cause::Unwanted(_)) if outcome.failure.is_some() => (Phase::Failed, saved[2..].into()),
         Some(Cause::Unwanted(_)) => (Phase::Stopped, format!("stopped because {what}{saved}")),
         // A program that has never worked, and says so itself, will say the same again.
-        None if is_hopeless || status != SAVED && status < 128 && !record.has_gained => {
+        None if is_hopeless || status != EXIT_SAVED && status < 128 && !record.has_gained => {
             (Phase::Failed, what)
         }
-        Some(Cause::TimeLimit) if !was_linked && !has_gained && status != SAVED => (
+        Some(Cause::TimeLimit) if !was_linked && !has_gained && status != EXIT_SAVED => (
             Phase::Failed,
             "given up at its time limit: it does not link qoe and has shown no gain, so another try \
              would end the same; ask for more time, or give --progress if it saves itself"

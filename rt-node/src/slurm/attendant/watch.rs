@@ -9,7 +9,7 @@ use rt_control::{Event, Interest, Mailbox, Migration, Request, Time};
 use super::Attendant;
 use super::conclusion::Books;
 use super::lookout::Lookout;
-use super::margin::{Cost, seconds};
+use super::margin::Cost;
 use super::verdict::{Cause, Standing};
 use crate::job::{Parent, supervise};
 use crate::slurm::record::{Phase, Placement};
@@ -61,8 +61,7 @@ impl<'a> Watch<'a> {
         lookout: Lookout,
         mailbox: Mailbox,
     ) -> Self {
-        let mut cost = Cost::default();
-        cost.last_stop = seconds(books.record.stop_s.unwrap_or(0.0));
+        let cost = Cost::after_a_stop_of(books.record.stop_s.unwrap_or(0.0));
         let (start, next_round) = (Instant::now(), Instant::now());
         Self {
             attendant,
