@@ -60,8 +60,10 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
 
 fn verify(args: &Args) -> Result<ExitCode, Failure> {
     let mut verifier = Verifier::new(&args.command[0], &args.command[1..]);
-    (verifier.outputs, verifier.inputs) = (args.output.clone(), args.input.clone());
-    (verifier.time, verifier.passes_input) = (args.time, true);
+    verifier.outputs = args.output.clone();
+    verifier.inputs = args.input.clone();
+    verifier.time = args.time;
+    verifier.passes_input = true;
     verifier.seed = args.seed.unwrap_or(verifier.seed);
     if let Some(path) = or_variable(None, "QOE_POLICY") {
         verifier.policy = read_policy(&path)?;

@@ -71,7 +71,8 @@ impl Server {
     /// As for [`Self::bind`]. It then listens where it did.
     pub fn follow(&mut self, dir: &Path) -> io::Result<()> {
         if let Some(address) = self.address.moved_to(dir)? {
-            (self.listener, self.address) = (Self::at(address)?.listener, address);
+            self.listener = Self::at(address)?.listener;
+            self.address = address;
             *self.shared.lock().unwrap_or_else(PoisonError::into_inner) =
                 Arc::clone(&self.listener);
         }

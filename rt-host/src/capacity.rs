@@ -22,11 +22,6 @@ pub fn allowed_cores() -> Option<BTreeSet<usize>> {
 
 /// The most CPU that this process can use: the least of the number of its [`allowed_cores`] and the
 /// quotas of its cgroup and every visible ancestor. Other processes may compete for it.
-///
-/// ```
-/// let workers = rt_host::available_cpu().map_or(1, |cpu| cpu.get().ceil() as usize);
-/// assert!(workers >= 1);
-/// ```
 pub fn available_cpu() -> Option<Cores> {
     let cores = Cores::new(allowed_cores()?.len() as f64)?;
     Some(quota(Path::new("/")).filter(|quota| *quota < cores).unwrap_or(cores))

@@ -3,12 +3,6 @@
 //! The sensors need no privileges, start no threads and leave no files open. A reading that is
 //! unavailable, as when `/proc` is not mounted or no descriptor is free, is `None`, never zero.
 //! The module [`cgroup`] enforces limits.
-//!
-//! ```
-//! if let (Some(usage), Some(free)) = (rt_host::usage(), rt_host::free_memory()) {
-//!     println!("{} threads use {}, and {free} are free", usage.threads, usage.memory);
-//! }
-//! ```
 
 mod capacity;
 pub mod cgroup;

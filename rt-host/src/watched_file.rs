@@ -15,15 +15,6 @@ struct Stamp {
 
 /// A file that is read again after each edit. It is looked at and not notified of, which also works
 /// for an edit on another host of a network file system.
-///
-/// ```no_run
-/// let mut settings = rt_host::WatchedFile::new("settings.txt".as_ref());
-/// let mut text = std::io::read_to_string(settings.open()?)?;
-/// if let Some(edited) = settings.poll(|file| std::io::read_to_string(file?)) {
-///     text = edited?;
-/// }
-/// # Ok::<(), std::io::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct WatchedFile {
     /// Absolute, since the program may change its working directory.

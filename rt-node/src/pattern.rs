@@ -63,7 +63,8 @@ impl Tally {
         if count < self.count {
             self.earlier += self.count;
         }
-        (self.matches, self.count) = (self.matches + 1, count);
+        self.matches = self.matches + 1;
+        self.count = count;
         self.total = number(groups.get(2)).or(self.total);
     }
 }

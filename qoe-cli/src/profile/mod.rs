@@ -57,7 +57,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     // it could not measure.
     scope::enter_for_cpu(&screen);
     let mut profiler = Profiler::new(args.command[0].clone(), args.command[1..].to_vec());
-    (profiler.repeats, profiler.fresh) = (args.repeats.into(), args.fresh);
+    profiler.repeats = args.repeats.into();
+    profiler.fresh = args.fresh;
     if let Some(path) = or_variable(args.policy.clone(), "QOE_POLICY") {
         profiler.base = read_policy(&path)?;
     }

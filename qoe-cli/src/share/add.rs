@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rt_node::jobs_file;
-use rt_node::share::Petition;
+use rt_node::share::ShareRequest;
 
 use super::contact::Contact;
 use crate::failure::Failure;
@@ -84,8 +84,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     if let Some(warning) = super::balloon_warning(std::slice::from_ref(&spec)) {
         output::tell(&warning);
     }
-    let petition = Petition::Add { spec: Box::new(spec), is_numbered: args.name.is_none() };
-    let row = supervisor.ask(&petition)?.jobs.pop().unwrap_or_default();
+    let request = ShareRequest::Add { spec: Box::new(spec), is_numbered: args.name.is_none() };
+    let row = supervisor.ask(&request)?.jobs.pop().unwrap_or_default();
     if args.contact.json {
         output::json(&row)?;
     } else {

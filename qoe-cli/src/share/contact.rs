@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rt_control::{Client, Error, Request, Status};
-use rt_node::share::Petition;
+use rt_node::share::ShareRequest;
 
 use crate::failure::Failure;
 use crate::output::printable;
@@ -59,8 +59,8 @@ fn the_only_one() -> Result<Client, Failure> {
 }
 
 impl Supervisor {
-    pub(super) fn ask(&mut self, petition: &Petition) -> Result<Status, Failure> {
-        self.request(&petition.try_into().map_err(Failure::usage)?)
+    pub(super) fn ask(&mut self, request: &ShareRequest) -> Result<Status, Failure> {
+        self.request(&request.try_into().map_err(Failure::usage)?)
     }
 
     pub(super) fn status(&mut self) -> Result<Status, Failure> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rt_control::{State, Status};
 use rt_node::jobs_file::{now, zone};
-use rt_node::share::Petition;
+use rt_node::share::ShareRequest;
 use rt_policy::share::When;
 
 use super::contact::Contact;
@@ -37,11 +37,14 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
             .map(|()| ExitCode::SUCCESS)
     };
     if args.release {
-        return show(&supervisor.ask(&Petition::Release("drain".to_owned()))?, "drain: released");
+        return show(
+            &supervisor.ask(&ShareRequest::Release("drain".to_owned()))?,
+            "drain: released",
+        );
     }
     let from = args.from.map(|from| from.after(now, &zone())).filter(|from| *from > now);
     let until = args.until.map(|until| until.after(from.unwrap_or(now), &zone()));
-    let mut status = supervisor.ask(&Petition::Drain { from, until })?;
+    let mut status = supervisor.ask(&ShareRequest::Drain { from, until })?;
     if from.is_some() {
         return show(&status, &list(&status));
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use rt_control::{Reservation, Status, Time};
 use rt_core::{Bytes, Cores, Moment};
 use rt_node::jobs_file::{now, zone};
-use rt_node::share::Petition;
+use rt_node::share::ShareRequest;
 use rt_policy::share::ReservationSpec;
 
 use super::contact::Contact;
@@ -38,7 +38,9 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let status = match &args.name {
         None => args.contact.find()?.status()?,
-        Some(name) if args.release => args.contact.find()?.ask(&Petition::Release(name.clone()))?,
+        Some(name) if args.release => {
+            args.contact.find()?.ask(&ShareRequest::Release(name.clone()))?
+        }
         Some(_) => {
             let flags = [
                 ("name", &args.name),
@@ -51,7 +53,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
                 flags.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))),
             );
             let spec = ReservationSpec::parse_flags(&flags).map_err(Failure::usage)?;
-            args.contact.find()?.ask(&Petition::Reserve(spec.at(now(), &zone())))?
+            args.contact.find()?.ask(&ShareRequest::Reserve(spec.at(now(), &zone())))?
         }
     };
     if args.contact.json {

@@ -99,8 +99,10 @@ fn silent(address: Address, why: &Error) -> Status {
     status.identity.dir = dir.map(|dir| text(dir.as_os_str()));
     status.name =
         dir.and_then(Path::file_name).map_or(format!("process {}", address.process), text);
-    (status.kind, status.state) = (Kind::Unknown, State::Silent);
-    (status.identity.process, status.message) = (Some(address.process), Some(why.to_string()));
+    status.kind = Kind::Unknown;
+    status.state = State::Silent;
+    status.identity.process = Some(address.process);
+    status.message = Some(why.to_string());
     status
 }
 
@@ -153,7 +155,8 @@ fn run_of(status: &Status) -> Option<&Path> {
 /// A job knows its figures best, and its supervisor what it was given and why.
 fn merge(row: Status, answer: Option<Status>) -> Status {
     let Some(mut own) = answer.filter(|own| own.state != State::Silent) else { return row };
-    (own.name, own.account) = (row.name, row.account);
+    own.name = row.name;
+    own.account = row.account;
     own.allocation = row.allocation.or(own.allocation);
     own.decision = row.decision.into_iter().chain(own.decision).max_by_key(|note| note.time);
     own.message = row.message.or(own.message);

@@ -140,7 +140,8 @@ impl Target {
             Some(Err(Error::Silent)) => {}
             _ => {
                 let Self { status, client, .. } = Self::of_folder(&self.dir().ok_or(Error::Gone)?)?;
-                (self.status, self.client) = (status, client);
+                self.status = status;
+                self.client = client;
             }
         }
         Ok(())

@@ -63,7 +63,7 @@ impl Cgroup {
                 .then_some(place)
         });
         let places = BTreeMap::from([(Control::Cpu, Ok(place))]);
-        let site = Arc::new(Site { places, cpuacct, cores: BTreeSet::new(), vacancy: None });
+        let site = Arc::new(Site { places, cpuacct, cores: BTreeSet::new(), own_leaf: None });
         Some(Self { site, name, owned: false, watchdog: None, claim: None })
     }
 
@@ -254,10 +254,10 @@ impl Cgroup {
         _ = self.thaw();
         _ = self.set_quota(None);
         let dissolve = |(parent, version): (&Path, Version)| {
-            let vacancy = self.site.vacancy.as_ref().filter(|_| version == Version::V2);
+            let own_leaf = self.site.own_leaf.as_ref().filter(|_| version == Version::V2);
             file::dissolve(
                 &parent.join(&self.name),
-                vacancy.map_or(parent, |vacancy| &vacancy.leaf),
+                own_leaf.map_or(parent, |own_leaf| &own_leaf.leaf),
             )
         };
         Vec::from_iter(self.site.hierarchies().into_iter().map(dissolve)).into_iter().collect()

@@ -3,23 +3,6 @@
 //! [`Cgroups`] makes each [`Cgroup`] beneath the one that this process started in, and no other is
 //! changed. Dropping them undoes everything. [`probe`] says what can be enforced, and why not.
 //!
-//! ```no_run
-//! use rt_core::{Bytes, Cores};
-//! use rt_host::cgroup::{Cgroups, Control};
-//!
-//! let cgroups = Cgroups::open(&[Control::Cpu, Control::Memory]);
-//! let job = cgroups.create("solver")?;
-//! job.set_quota(Cores::new(0.75))?;
-//! if let Err(why) = job.set_memory_limit(Some(Bytes::mib(2048))) {
-//!     eprintln!("{why}"); // Each control is there or not by itself.
-//! }
-//! let mut command = std::process::Command::new("./solver");
-//! job.enclose(&mut command)?;
-//! command.status()?;
-//! println!("{:?}", job.counters().cpu_time);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
 //! # Sharing a cgroup with a linked program
 //!
 //! A supervisor that sets [`VARIABLE`] to a cgroup's [name](Cgroup::name) invites the programs in it

@@ -13,18 +13,9 @@ const PREFIX: &str = "qoe-scope-";
 /// supervisor can `exec` it with its own command line, when an obstacle
 /// [is worth it](Obstacle::is_worth_a_scope), and should say so. This first tries it on `true`.
 ///
-/// ```no_run
-/// use std::os::unix::process::CommandExt;
-///
-/// if let Ok(mut scope) = rt_host::cgroup::delegated_scope() {
-///     let failure = scope.arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
-/// }
-/// # Ok::<(), std::io::Error>(())
-/// ```
-///
 /// # Errors
 /// In a Slurm job, on cgroup v1, without a systemd that agrees, and in a scope that this made, so
-/// that the example cannot loop.
+/// that a command cannot start itself again for ever.
 pub fn delegated_scope() -> Result<Command, Obstacle> {
     let root = Path::new("/");
     if crate::slurm::job_id().is_some() || survey::is_in_slurm_cgroup(root) {

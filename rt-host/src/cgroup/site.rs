@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::survey::{self, survey};
-use super::unified::Vacancy;
+use super::unified::OwnLeaf;
 use super::{Cgroup, Control, Error, Obstacle, Version, names};
 use crate::membership;
 
@@ -16,7 +16,7 @@ pub(super) struct Site {
     /// v1 counts CPU time in a controller of its own.
     pub(super) cpuacct: Option<membership::Cgroup>,
     pub(super) cores: BTreeSet<usize>,
-    pub(super) vacancy: Option<Vacancy>,
+    pub(super) own_leaf: Option<OwnLeaf>,
 }
 
 impl Site {
@@ -54,7 +54,7 @@ impl Cgroups {
                 .collect(),
             cpuacct: None,
             cores: crate::allowed_cores().unwrap_or_default(),
-            vacancy: None,
+            own_leaf: None,
         };
         if site.place(Control::Cpu).is_ok_and(|place| place.version == Version::V1) {
             site.cpuacct = survey::find(root, "cpuacct").ok().filter(|place| {
@@ -68,7 +68,7 @@ impl Cgroups {
             if let Ok(place) = entry
                 && place.version == Version::V2
                 && control != Control::Freeze
-                && let Err(obstacle) = enable(&mut site.vacancy, &place.dir, control)
+                && let Err(obstacle) = enable(&mut site.own_leaf, &place.dir, control)
             {
                 *entry = Err(obstacle);
             }
@@ -93,9 +93,9 @@ impl Cgroups {
     }
 }
 
-fn enable(vacancy: &mut Option<Vacancy>, dir: &Path, control: Control) -> Result<(), Obstacle> {
-    match vacancy {
-        Some(vacancy) => vacancy.enable(control),
-        None => vacancy.insert(Vacancy::make(dir)?).enable(control),
+fn enable(own_leaf: &mut Option<OwnLeaf>, dir: &Path, control: Control) -> Result<(), Obstacle> {
+    match own_leaf {
+        Some(own_leaf) => own_leaf.enable(control),
+        None => own_leaf.insert(OwnLeaf::make(dir)?).enable(control),
     }
 }

@@ -20,15 +20,6 @@ pub struct Capability {
 }
 
 /// Says of every [`Control`] whether this process could enforce it, and if not, why. It only reads.
-///
-/// ```
-/// for capability in rt_host::cgroup::probe() {
-///     match capability.obstacle {
-///         None => println!("{}: yes", capability.control),
-///         Some(why) => println!("{}: no, {why}", capability.control),
-///     }
-/// }
-/// ```
 pub fn probe() -> Vec<Capability> {
     let root = Path::new("/");
     let capability = |&control: &Control| Capability {

@@ -1,4 +1,4 @@
-//! v2's rule that a cgroup holds processes or gives controllers to children, but not both: [`Vacancy`].
+//! v2's rule that a cgroup holds processes or gives controllers to children, but not both: [`OwnLeaf`].
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -42,15 +42,15 @@ fn lock(dir: &Path) -> Option<File> {
     Some(lock)
 }
 
-/// The cgroup that this process started in, while the process is in a leaf beneath it.
+/// A leaf that this process has moved to, so that the cgroup `dir` that it started in can have children.
 #[derive(Debug)]
-pub(super) struct Vacancy {
+pub(super) struct OwnLeaf {
     dir: PathBuf,
     pub(super) leaf: PathBuf,
     enabled: Vec<Control>,
 }
 
-impl Vacancy {
+impl OwnLeaf {
     pub(super) fn make(dir: &Path) -> Result<Self, Error> {
         let _lock = lock(dir);
         if !is_root(dir) && file::children(dir).is_empty() {
@@ -76,7 +76,7 @@ impl Vacancy {
     }
 }
 
-impl Drop for Vacancy {
+impl Drop for OwnLeaf {
     fn drop(&mut self) {
         let _lock = lock(&self.dir);
         // In the root, others may have come to rely on the controllers, and we can return regardless.

@@ -27,11 +27,6 @@ thread_local! {
 ///
 /// Limits are read on every call, and a move to another cgroup is noticed within a second. The
 /// result is `None` if the machine's figure, or the use under some limit, cannot be read.
-///
-/// ```
-/// let copy = rt_core::Bytes::mib(64);
-/// let fits = rt_host::free_memory().is_some_and(|free| free > copy);
-/// ```
 pub fn free_memory() -> Option<Bytes> {
     let available = Bytes::new(parse::<Meminfo>("/proc/meminfo").ok()?.mem_available?);
     let (found, cgroup) = match PATHS.try_with(Cell::take).ok().flatten() {

@@ -22,15 +22,6 @@ use crate::files::parse;
 /// error is up to about 2% of the resident memory, and more in a small process with thousands of
 /// mappings. Memory that was not resident at the start, or is no longer at the finish, is left out
 /// and stays untouched.
-///
-/// ```
-/// let mut grid = vec![1_u8; 8 << 20];
-/// let probe = rt_host::RewriteProbe::start(7);
-/// grid.fill(2);
-/// if let Some(rewritten) = probe.and_then(rt_host::RewriteProbe::finish) {
-///     println!("about {rewritten} changed");
-/// }
-/// ```
 #[derive(Debug)]
 pub struct RewriteProbe {
     /// The number and the hash of each sampled page.

@@ -46,14 +46,16 @@ impl Setting {
                 policy.heap.get_or_insert_default().resize = named.unwrap_or(HeapRule::Fixed);
             }
             Self::Cpu { cores, .. } => {
-                (policy.cpu.limit, policy.cpu.balloon) = (Cores::new(*cores), None);
+                policy.cpu.limit = Cores::new(*cores);
+                policy.cpu.balloon = None;
             }
         }
     }
 
     pub(super) fn trial_policy(&self, base: &Policy) -> Policy {
         let mut policy = base.clone();
-        (policy.cpu.limit, policy.cpu.balloon) = (base.cpu.most(), None);
+        policy.cpu.limit = base.cpu.most();
+        policy.cpu.balloon = None;
         policy.heap.get_or_insert_default().resize = HeapRule::Fixed;
         self.apply(base, &mut policy);
         policy

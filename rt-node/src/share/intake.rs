@@ -6,8 +6,8 @@ use std::process::Command;
 use rt_policy::share::{JobSpec, JobState, JobsFile, Profile};
 
 use super::Supervisor;
-use super::link::Ticket;
-use super::state::{Entry, Known};
+use super::link::UniqueId;
+use super::state::{Digests, StoredJob};
 use crate::jobs_file::{now, zone};
 use crate::stored::{self, Durability, digest};
 use crate::{Error, profile, run_folder};
@@ -23,12 +23,12 @@ impl Supervisor {
     pub(super) fn take_in(&mut self, file: JobsFile) -> Result<(), Error> {
         self.reserve_as_written(&file);
         let listed: HashSet<&str> = file.jobs.iter().map(|spec| spec.name.as_str()).collect();
-        let is_gone = |name: &str, known: &Known| known.entry.is_some() && !listed.contains(name);
+        let is_gone = |name: &str, job: &StoredJob| job.entry.is_some() && !listed.contains(name);
         let over = self.state.jobs.extract_if(.., |name, it| it.end.is_some() && is_gone(name, it));
         self.store.departed.extend(over.map(|(name, _)| name));
-        for (name, known) in self.state.jobs.iter_mut().filter(|(name, it)| is_gone(name, it)) {
-            known.entry = None;
-            if known.attempt.is_some() {
+        for (name, job) in self.state.jobs.iter_mut().filter(|(name, it)| is_gone(name, it)) {
+            job.entry = None;
+            if job.attempt.is_some() {
                 self.journal.warn(format!("{name} runs on, though the jobs file no longer has it"));
             } else {
                 _ = self.state.arbiter.cancel(name);
@@ -37,24 +37,24 @@ impl Supervisor {
         let (zone, mut finished) = (zone(), 0);
         for spec in file.jobs {
             let work = digest(&(&spec.command, &spec.dir, &spec.env));
-            let entry = Entry { work, needs: digest(&(&spec.needs, spec.deadline)) };
+            let entry = Digests { work, needs: digest(&(&spec.needs, spec.deadline)) };
             let is_concluded = self.state.is_concluded;
             match self.state.jobs.get_mut(&spec.name) {
-                Some(known) if known.end.is_none() => {
-                    let before = known.entry.replace(entry);
+                Some(job) if job.end.is_none() => {
+                    let before = job.entry.replace(entry);
                     if before.is_none_or(|before| before.needs != entry.needs) {
                         let amend = |needs: &mut _| *needs = spec.needs_at(now(), &zone);
                         self.state.arbiter.amend(&spec.name, amend).map_err(Error::invalid)?;
                     }
                     // What runs is the old command, so its end must not count for the new one.
                     if let Some(before) =
-                        before.filter(|it| it.work != work && known.attempt.is_some())
+                        before.filter(|it| it.work != work && job.attempt.is_some())
                     {
-                        known.entry = Some(Entry { work: before.work, ..entry });
+                        job.entry = Some(Digests { work: before.work, ..entry });
                         self.journal.warn(format!("{} runs on with its old command", spec.name));
                     }
                 }
-                Some(Known { entry: Some(before), end: Some(end), .. })
+                Some(StoredJob { entry: Some(before), end: Some(end), .. })
                     if before.work == work && (*end == JobState::Finished || !is_concluded) =>
                 {
                     finished += usize::from(*end == JobState::Finished);
@@ -88,11 +88,11 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn submit(&mut self, spec: &JobSpec, entry: Option<Entry>) -> Result<(), Error> {
+    pub(super) fn submit(&mut self, spec: &JobSpec, entry: Option<Digests>) -> Result<(), Error> {
         let (needs, profile) = (spec.needs_at(now(), &zone()), self.kept_profile(spec));
         self.state.arbiter.submit(now(), &spec.name, needs, profile).map_err(Error::invalid)?;
-        let known = Known { submission: Ticket::new(), entry, attempt: None, end: None };
-        self.state.jobs.insert(spec.name.clone(), known);
+        let job = StoredJob { submission: UniqueId::new(), entry, attempt: None, end: None };
+        self.state.jobs.insert(spec.name.clone(), job);
         self.rows.forget(&spec.name);
         Ok(())
     }

@@ -10,7 +10,7 @@ use rt_host::cgroup::{self, Cgroup, Cgroups, Control, Version};
 
 use super::folder::Folder;
 use super::journal::Journal;
-use super::keeper::{self, Brief};
+use super::keeper::{self, Assignment};
 use super::link;
 use crate::Error;
 
@@ -38,10 +38,10 @@ impl Keepers {
     /// Starts one, and gives the cgroup that it is in, if it needs one.
     pub(super) fn start(
         &mut self,
-        brief: &Brief,
+        assignment: &Assignment,
         journal: &mut Journal,
     ) -> Result<Option<Cgroup>, Error> {
-        let (folder, name) = (Folder(brief.folder.clone()), &brief.name);
+        let (folder, name) = (Folder(assignment.folder.clone()), &assignment.name);
         let dir = folder.job(name);
         let output = |path: PathBuf| {
             let open = || File::options().append(true).create(true).open(&path);
@@ -59,8 +59,8 @@ impl Keepers {
             scope.inspect_err(|error| journal.warn(error)).ok()
         });
         let mut spawn = || -> io::Result<_> {
-            command.env(keeper::VARIABLE, serde_json::to_string(brief)?);
-            command.stdin(link::listen(brief.ticket)?).spawn()
+            command.env(keeper::VARIABLE, serde_json::to_string(assignment)?);
+            command.stdin(link::listen(assignment.id)?).spawn()
         };
         self.children.push(spawn().map_err(Error::of("start its keeper"))?);
         Ok(scope)

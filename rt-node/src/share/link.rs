@@ -23,11 +23,11 @@ use crate::stored;
 const LONGEST: usize = 16 << 10;
 const LONGEST_TEXT: usize = 300;
 
-/// Names one attempt of one job, and no other ever. It stands where a process id would be unsafe.
+/// Names one submission or one attempt of a job, and no other ever. It stands where a process id would be unsafe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Ticket(u64);
+pub(super) struct UniqueId(u64);
 
-impl Ticket {
+impl UniqueId {
     pub(super) fn new() -> Self {
         Self(RandomState::new().hash_one(()))
     }
@@ -37,7 +37,7 @@ impl Ticket {
     }
 }
 
-impl fmt::Display for Ticket {
+impl fmt::Display for UniqueId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
     }
@@ -46,7 +46,7 @@ impl fmt::Display for Ticket {
 /// All that is wanted of a job. It is sent whole each time, so a lost one does no harm.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Wish {
+pub(super) struct Desired {
     pub(super) allocation: Allocation,
     pub(super) frozen: bool,
     /// Why it is to stop.
@@ -54,11 +54,12 @@ pub(super) struct Wish {
     pub(super) kill: bool,
 }
 
-/// From the supervisor.
+/// From the supervisor to a keeper.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Call {
-    pub(super) wish: Wish,
+pub(super) struct Instruction {
+    #[serde(rename = "wish")]
+    pub(super) desired: Desired,
     /// A decision, for the job's log.
     pub(super) why: Option<String>,
     pub(super) checkpoint: bool,
@@ -66,7 +67,7 @@ pub(super) struct Call {
     pub(super) look: bool,
 }
 
-/// From the keeper.
+/// From a keeper to the supervisor.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Reading {
@@ -94,18 +95,18 @@ fn open() -> nix::Result<OwnedFd> {
 
 /// The supervisor makes the socket, and hands it to the keeper. So it exists at every moment at
 /// which the keeper does, and a later supervisor cannot miss one that is only starting.
-pub(super) fn listen(ticket: Ticket) -> io::Result<OwnedFd> {
+pub(super) fn listen(id: UniqueId) -> io::Result<OwnedFd> {
     let listener = open()?;
-    socket::bind(listener.as_raw_fd(), &ticket.address()?)?;
+    socket::bind(listener.as_raw_fd(), &id.address()?)?;
     socket::listen(&listener, Backlog::MAXCONN)?;
     Ok(listener)
 }
 
 impl Link {
-    /// `None` if no keeper of this user has the ticket. After an error, that is not known.
-    pub(super) fn connect(ticket: Ticket) -> io::Result<Option<Self>> {
+    /// `None` if no keeper of this user has this `id`. After an error, that is not known.
+    pub(super) fn connect(id: UniqueId) -> io::Result<Option<Self>> {
         let stream = open()?;
-        match socket::connect(stream.as_raw_fd(), &ticket.address()?) {
+        match socket::connect(stream.as_raw_fd(), &id.address()?) {
             Err(Errno::ECONNREFUSED) => Ok(None),
             connected => Ok(connected.map(|()| Self::of_our_user(stream))?),
         }
@@ -152,15 +153,16 @@ mod tests {
     #[test]
     fn a_keeper_of_version_1_is_found_and_understood() {
         assert_eq!(
-            Ticket(42).address().unwrap().as_abstract(),
+            UniqueId(42).address().unwrap().as_abstract(),
             Some(&b"qoe-keeper/000000000000002a"[..])
         );
-        let (call, reading) =
+        let (instruction, reading) =
             include_str!("../../tests/samples/keeper-v1.jsonl").split_once('\n').unwrap();
-        let Call { wish, why, checkpoint, look } = stored::decode(call.as_bytes()).unwrap();
-        assert!(wish.frozen && wish.kill && checkpoint && look);
-        assert_eq!((wish.stop.unwrap(), why.unwrap()), ("drained".into(), "a drain".into()));
-        assert_eq!(wish.allocation.cpu_cores, Some(0.5));
+        let Instruction { desired, why, checkpoint, look } =
+            stored::decode(instruction.as_bytes()).unwrap();
+        assert!(desired.frozen && desired.kill && checkpoint && look);
+        assert_eq!((desired.stop.unwrap(), why.unwrap()), ("drained".into(), "a drain".into()));
+        assert_eq!(desired.allocation.cpu_cores, Some(0.5));
         let Reading { status, is_stale } = stored::decode(reading.as_bytes()).unwrap();
         assert_eq!((status.progress.done, is_stale), (Some(432.0), true));
     }

@@ -10,6 +10,7 @@ mod journal;
 mod keeper;
 mod keepers;
 mod link;
+mod live_attempt;
 mod open;
 mod orders;
 mod record;
@@ -18,7 +19,6 @@ mod rows;
 mod state;
 mod store;
 mod tree;
-mod watch;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -30,13 +30,13 @@ use rt_policy::share::JobSpec;
 use self::journal::Journal;
 pub use self::keeper::keep;
 use self::keepers::Keepers;
-use self::link::Call;
+use self::link::Instruction;
+use self::live_attempt::{Contact, LiveAttempt};
 pub use self::open::Options;
-pub use self::requests::Petition;
+pub use self::requests::ShareRequest;
 use self::rows::Rows;
 use self::state::State;
 use self::store::Store;
-use self::watch::{Contact, Watch};
 use crate::Relay;
 use crate::jobs_file::now;
 
@@ -54,7 +54,7 @@ pub struct Supervisor {
     /// The jobs of the jobs file. The description of an added one is only on disk.
     specs: HashMap<String, JobSpec>,
     /// One for each attempt in the state.
-    watches: BTreeMap<String, Watch>,
+    attempts: BTreeMap<String, LiveAttempt>,
     keepers: Keepers,
     rows: Rows,
     journal: Journal,
@@ -86,7 +86,7 @@ impl Supervisor {
                     failed => (1, Some(format!("jobs given up: {failed}"))),
                 };
             }
-            if let Some(why) = self.halted_by.as_ref().filter(|_| self.watches.is_empty()) {
+            if let Some(why) = self.halted_by.as_ref().filter(|_| self.attempts.is_empty()) {
                 break (
                     EXIT_SAVED,
                     Some(format!("stopped because {why}; the same command goes on")),
@@ -104,9 +104,9 @@ impl Supervisor {
         self.journal.sample(self.start.elapsed(), &status);
         self.journal.record(Event::Ended(Ended::new(exit_status, message.clone())));
         self.journal.lines.drain(..).for_each(|line| tell(&line));
-        if !self.watches.is_empty() {
+        if !self.attempts.is_empty() {
             // To drop the cgroups would lift the limits of the jobs that go on.
-            std::mem::forget((self.watches, self.keepers));
+            std::mem::forget((self.attempts, self.keepers));
         }
         let state = Outcome::of_status(exit_status).state();
         Status { state, exit_status: Some(exit_status), message, ..status }
@@ -116,8 +116,7 @@ impl Supervisor {
     fn step(&mut self) {
         self.is_urgent = false;
         self.gather();
-        let seen =
-            self.watches.iter_mut().map(|(name, watch)| (name.as_str(), watch.observation()));
+        let seen = self.attempts.iter_mut().map(|(name, live)| (name.as_str(), live.observation()));
         let orders = self.state.arbiter.step(now(), seen);
         self.retire();
         for order in orders {
@@ -140,7 +139,7 @@ impl Supervisor {
             self.start_pending();
         }
         if self.journal.wants_sample(self.start.elapsed()) {
-            let running = self.watches.keys().filter_map(|name| self.state.arbiter.job(name));
+            let running = self.attempts.keys().filter_map(|name| self.state.arbiter.job(name));
             let status = self.status_with(running.map(|job| self.row(job)).collect());
             self.journal.sample(self.start.elapsed(), &status);
         }
@@ -149,25 +148,29 @@ impl Supervisor {
     /// Asks all keepers at once, so that one that hangs delays no other.
     fn gather(&mut self) {
         self.investigate();
-        for (name, watch) in &mut self.watches {
+        for (name, live) in &mut self.attempts {
             if let Some(attempt) = &self.state.jobs[name].attempt {
-                watch.call(&Call { wish: attempt.wish.clone(), look: true, ..Call::default() });
+                live.send(&Instruction {
+                    desired: attempt.desired.clone(),
+                    look: true,
+                    ..Instruction::default()
+                });
             }
         }
         let deadline = Instant::now() + LONGEST_WAIT.min(self.state.arbiter.tick() / 2);
         let mut pause = FIRST_WAIT;
-        while self.watches.values().any(Watch::is_awaited) && !pause.is_zero() {
+        while self.attempts.values().any(LiveAttempt::is_awaited) && !pause.is_zero() {
             std::thread::sleep(pause);
-            self.watches.values_mut().filter(|it| it.is_awaited()).for_each(Watch::listen);
+            self.attempts.values_mut().filter(|it| it.is_awaited()).for_each(LiveAttempt::listen);
             pause = (pause * 2).min(deadline.saturating_duration_since(Instant::now()));
         }
         self.investigate();
     }
 
     fn investigate(&mut self) {
-        for (name, watch) in &mut self.watches {
+        for (name, live) in &mut self.attempts {
             if let Some(attempt) = &self.state.jobs[name].attempt
-                && watch.investigate(&self.store.folder, name, attempt)
+                && live.investigate(&self.store.folder, name, attempt)
             {
                 self.journal
                     .warn(format!("{name} has lost its keeper, and runs on under its last limits"));
@@ -177,13 +180,13 @@ impl Supervisor {
 
     /// Lets go of the attempts whose end the arbiter has been told of.
     fn retire(&mut self) {
-        let is_over = |_: &String, watch: &mut Watch| matches!(watch.contact, Contact::Over(_));
-        for (name, watch) in self.watches.extract_if(.., is_over) {
-            if let Some(known) = self.state.jobs.get_mut(&name) {
-                known.attempt = None;
+        let is_over = |_: &String, live: &mut LiveAttempt| matches!(live.contact, Contact::Over(_));
+        for (name, live) in self.attempts.extract_if(.., is_over) {
+            if let Some(job) = self.state.jobs.get_mut(&name) {
+                job.attempt = None;
             }
             self.journal.forget(&name);
-            self.rows.note_end(name, watch.status, watch.exit_status);
+            self.rows.note_end(name, live.status, live.exit_status);
             self.store.is_dirty = true;
         }
     }

@@ -12,10 +12,10 @@ use rt_policy::share::JobsFile;
 use super::journal::Journal;
 use super::keepers::Keepers;
 use super::link::Link;
+use super::live_attempt::{Contact, LiveAttempt};
 use super::rows::Rows;
 use super::state::{self, State};
 use super::store::Store;
-use super::watch::{Contact, Watch};
 use super::{Supervisor, tree};
 use crate::{Error, Relay, jobs_file};
 
@@ -59,14 +59,14 @@ impl Supervisor {
         own.usage.cpu_limit_cores = Some(file.budget.cpu.unwrap_or(state.machine.cpu).get());
         own.usage.memory_limit_bytes =
             Some(file.budget.memory.unwrap_or(state.machine.memory).get());
-        let watches =
-            state.attempts().map(|(name, _)| (name.clone(), Watch::new(Contact::Unknown)));
+        let attempts =
+            state.attempts().map(|(name, _)| (name.clone(), LiveAttempt::new(Contact::Unknown)));
         let capabilities = cgroup::probe();
         let mut supervisor = Self {
             keepers: Keepers::new(&capabilities),
             server: Some(Server::bind(dir).map_err(Error::of("open the control socket"))?),
             journal: Journal::new(dir, file.budget.window),
-            watches: BTreeMap::from_iter(watches),
+            attempts: BTreeMap::from_iter(attempts),
             specs: HashMap::new(),
             rows: Rows::new(own),
             stays: options.stay,
@@ -90,7 +90,7 @@ impl Supervisor {
         if let Some(damage) = damage {
             supervisor.journal.warn(format!("{damage}; its spare copy is used"));
         }
-        if let adopted @ 1.. = supervisor.watches.len() {
+        if let adopted @ 1.. = supervisor.attempts.len() {
             let news = format!("jobs taken over from the last supervisor: {adopted}");
             supervisor.journal.decide(None, &news, true);
         }
@@ -115,10 +115,9 @@ fn inherit(stored: Result<Option<State>, Error>, is_fresh: bool) -> Result<Optio
         _ => return Ok(None),
     };
     if is_fresh {
-        let runs = |ticket| {
-            !matches!(Link::connect(ticket), Ok(None)) || tree::holders(ticket).next().is_some()
-        };
-        return match state.attempts().find(|(_, attempt)| runs(attempt.ticket)) {
+        let runs =
+            |id| !matches!(Link::connect(id), Ok(None)) || tree::holders(id).next().is_some();
+        return match state.attempts().find(|(_, attempt)| runs(attempt.id)) {
             Some((name, _)) => refuse(
                 format!("the job {name} still runs"),
                 "leave out --fresh, and stop the jobs with Ctrl-C first",

@@ -4,10 +4,10 @@ use rt_control::{Allocation, Event, logs};
 use rt_policy::share::{self, Action, Ending, JobState, Notice, Order};
 
 use super::Supervisor;
-use super::keeper::Brief;
-use super::link::{self, Call, Ticket, cut};
+use super::keeper::Assignment;
+use super::link::{self, Instruction, UniqueId, cut};
+use super::live_attempt::{Contact, LiveAttempt};
 use super::state::Attempt;
-use super::watch::{Contact, Watch};
 use crate::Error;
 use crate::stored::{self, Durability};
 
@@ -23,49 +23,55 @@ impl Supervisor {
             self.store.is_dirty = true;
             return self.journal.decide(None, &reason, true);
         };
-        let Some(known) = self.state.jobs.get_mut(&name) else { return };
+        let Some(job) = self.state.jobs.get_mut(&name) else { return };
         if let Action::Start { attempt: number, allocation } = action {
-            let wish = link::Wish { allocation: ceilings(allocation), ..Default::default() };
-            known.attempt = Some(Attempt { ticket: Ticket::new(), number, wish });
+            let desired = link::Desired { allocation: ceilings(allocation), ..Default::default() };
+            job.attempt = Some(Attempt { id: UniqueId::new(), number, desired });
             self.store.is_dirty = true;
             self.journal.decide(Some(&name), &reason, true);
-            let mut watch = Watch::new(Contact::Pending);
-            watch.why = Some(reason);
-            self.watches.insert(name, watch);
+            let mut live = LiveAttempt::new(Contact::Pending);
+            live.why = Some(reason);
+            self.attempts.insert(name, live);
             return;
         }
-        let Some(Attempt { wish, .. }) = &mut known.attempt else {
+        let Some(Attempt { desired, .. }) = &mut job.attempt else {
             return self.note_without_process(&name, action, &reason);
         };
-        let before = wish.clone();
+        let before = desired.clone();
         match action {
-            Action::Allocate(allocation) => wish.allocation = ceilings(allocation),
+            Action::Allocate(allocation) => desired.allocation = ceilings(allocation),
             Action::Thaw(allocation) => {
-                (wish.allocation, wish.frozen) = (ceilings(allocation), false)
+                desired.allocation = ceilings(allocation);
+                desired.frozen = false;
             }
-            Action::Freeze => wish.frozen = true,
+            Action::Freeze => desired.frozen = true,
             Action::Stop => {
                 // Its last checkpoint should be quick.
-                (wish.frozen, wish.allocation.cpu_cores) = (false, None);
-                wish.stop.get_or_insert_with(|| cut(&format!("its supervisor says: {reason}")));
+                desired.frozen = false;
+                desired.allocation.cpu_cores = None;
+                desired.stop.get_or_insert_with(|| cut(&format!("its supervisor says: {reason}")));
             }
-            Action::Kill => wish.kill = true,
+            Action::Kill => desired.kill = true,
             Action::Start { .. } | Action::Note(_) => {}
         }
         // A new supervisor is given all standing orders again, which are no news.
         let is_news = matches!(action, Action::Note(_))
-            || (wish.frozen, &wish.stop, wish.kill) != (before.frozen, &before.stop, before.kill);
+            || (desired.frozen, &desired.stop, desired.kill)
+                != (before.frozen, &before.stop, before.kill);
         let is_logged = is_news
             || matches!(action, Action::Allocate(_))
                 && !is_probe
                 && self.journal.admits(&name, self.start.elapsed());
-        let call =
-            Call { wish: wish.clone(), why: is_logged.then(|| cut(&reason)), ..Call::default() };
-        match self.watches.get_mut(&name) {
-            Some(watch) if watch.is_pending() && call.wish.stop.is_some() => {
-                watch.contact = Contact::Over(Ending::Lost)
+        let instruction = Instruction {
+            desired: desired.clone(),
+            why: is_logged.then(|| cut(&reason)),
+            ..Instruction::default()
+        };
+        match self.attempts.get_mut(&name) {
+            Some(live) if live.is_pending() && instruction.desired.stop.is_some() => {
+                live.contact = Contact::Over(Ending::Lost)
             }
-            Some(watch) => watch.call(&call),
+            Some(live) => live.send(&instruction),
             None => {}
         }
         self.store.is_dirty |= is_news;
@@ -91,7 +97,7 @@ impl Supervisor {
             self.keep_profile(name);
         }
         match self.state.jobs.get_mut(name) {
-            Some(known) if known.entry.is_some() => known.end = Some(end),
+            Some(job) if job.entry.is_some() => job.end = Some(end),
             _ => {
                 self.state.jobs.remove(name);
                 self.store.departed.push(name.to_owned());
@@ -101,36 +107,36 @@ impl Supervisor {
 
     /// Starts the keepers of the attempts that are stored.
     pub(super) fn start_pending(&mut self) {
-        let pending = self.watches.iter().filter(|(_, watch)| watch.is_pending());
+        let pending = self.attempts.iter().filter(|(_, live)| live.is_pending());
         for name in Vec::from_iter(pending.map(|(name, _)| name.clone())) {
-            let why = self.watches.remove(&name).and_then(|watch| watch.why);
-            let watch = self.start_keeper(&name, why).unwrap_or_else(|error| {
-                Watch::new(Contact::Over(Ending::Failed(error.to_string())))
+            let why = self.attempts.remove(&name).and_then(|live| live.why);
+            let live = self.start_keeper(&name, why).unwrap_or_else(|error| {
+                LiveAttempt::new(Contact::Over(Ending::Failed(error.to_string())))
             });
-            self.watches.insert(name, watch);
+            self.attempts.insert(name, live);
         }
     }
 
-    fn start_keeper(&mut self, name: &str, why: Option<String>) -> Result<Watch, Error> {
-        let known = &self.state.jobs[name];
-        let Some(attempt) = known.attempt.as_ref().filter(|it| it.wish.stop.is_none()) else {
-            return Ok(Watch::new(Contact::Over(Ending::Lost)));
+    fn start_keeper(&mut self, name: &str, why: Option<String>) -> Result<LiveAttempt, Error> {
+        let job = &self.state.jobs[name];
+        let Some(attempt) = job.attempt.as_ref().filter(|it| it.desired.stop.is_none()) else {
+            return Ok(LiveAttempt::new(Contact::Over(Ending::Lost)));
         };
-        if let Some(spec) = self.specs.get(name).filter(|_| known.entry.is_some()) {
+        if let Some(spec) = self.specs.get(name).filter(|_| job.entry.is_some()) {
             stored::write(&self.store.folder.spec(name), spec, Durability::Cached)?;
         }
-        let brief = Brief {
+        let assignment = Assignment {
             folder: self.store.folder.0.clone(),
             name: name.to_owned(),
-            ticket: attempt.ticket,
-            submission: known.submission,
+            id: attempt.id,
+            submission: job.submission,
             attempt: attempt.number,
-            allocation: attempt.wish.allocation,
+            allocation: attempt.desired.allocation,
             why,
         };
-        let mut watch = Watch::new(Contact::Unknown);
-        watch.scope = self.keepers.start(&brief, &mut self.journal)?;
-        watch.is_ours = true;
-        Ok(watch)
+        let mut live = LiveAttempt::new(Contact::Unknown);
+        live.scope = self.keepers.start(&assignment, &mut self.journal)?;
+        live.is_ours = true;
+        Ok(live)
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use rt_policy::share::Ending;
 use serde::{Deserialize, Serialize};
 
-use super::link::Ticket;
+use super::link::UniqueId;
 use crate::stored;
 
 /// The file has this size from the start and is written in place, so a full disk cannot lose the end.
@@ -17,7 +17,8 @@ const SIZE: usize = 2048;
 /// It is written before the job starts, and again when all its processes have ended.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
-    pub(super) ticket: Ticket,
+    #[serde(rename = "ticket")]
+    pub(super) id: UniqueId,
     pub(super) outcome: Option<Outcome>,
 }
 
@@ -45,8 +46,8 @@ impl Record {
     }
 
     /// `None` if the attempt has not begun.
-    pub(super) fn read(path: &Path, ticket: Ticket) -> Option<Self> {
-        stored::read::<Self>(path).ok().flatten().filter(|record| record.ticket == ticket)
+    pub(super) fn read(path: &Path, id: UniqueId) -> Option<Self> {
+        stored::read::<Self>(path).ok().flatten().filter(|record| record.id == id)
     }
 }
 

@@ -6,7 +6,7 @@ use rt_policy::share::{JobSpec, Reservation};
 use serde::{Deserialize, Serialize};
 
 use super::Supervisor;
-use super::link::Call;
+use super::link::Instruction;
 use crate::jobs_file::now;
 use crate::stored::{self, Durability};
 
@@ -16,7 +16,7 @@ const NAME: &str = "share";
 /// which is its status with the reservations, and with no job but one that was added.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Petition {
+pub enum ShareRequest {
     /// Queue a job.
     Add {
         /// What it is.
@@ -37,12 +37,12 @@ pub enum Petition {
     Release(String),
 }
 
-impl TryFrom<&Petition> for Request {
+impl TryFrom<&ShareRequest> for Request {
     type Error = serde_json::Error;
 
     /// Fails for a path that is not UTF-8.
-    fn try_from(petition: &Petition) -> Result<Self, Self::Error> {
-        Ok(Self::Custom { name: NAME.to_owned(), body: serde_json::to_value(petition)? })
+    fn try_from(request: &ShareRequest) -> Result<Self, Self::Error> {
+        Ok(Self::Custom { name: NAME.to_owned(), body: serde_json::to_value(request)? })
     }
 }
 
@@ -60,7 +60,7 @@ impl Supervisor {
             Request::Checkpoint { job: None } => self.checkpoint_all(),
             Request::Checkpoint { job: Some(name) } | Request::Set { job: Some(name), .. } => {
                 let state = self.state.arbiter.job(&name).map(|job| job.state.to_string());
-                return Err(match self.watches.contains_key(&name) {
+                return Err(match self.attempts.contains_key(&name) {
                     true => "it is just starting or ending\n  help: try again".to_owned(),
                     false => format!(
                         "it is {}, and has no process",
@@ -69,9 +69,9 @@ impl Supervisor {
                 });
             }
             Request::Custom { name, body } if name == NAME => {
-                let petition = Petition::deserialize(body);
+                let request = ShareRequest::deserialize(body);
                 return self.grant(
-                    petition.map_err(|it| format!("the supervisor is of another version: {it}"))?,
+                    request.map_err(|it| format!("the supervisor is of another version: {it}"))?,
                 );
             }
             _ => {
@@ -84,10 +84,10 @@ impl Supervisor {
         Ok(self.status())
     }
 
-    fn grant(&mut self, petition: Petition) -> Result<Status, String> {
+    fn grant(&mut self, request: ShareRequest) -> Result<Status, String> {
         let mut rows = Vec::new();
-        match petition {
-            Petition::Add { mut spec, is_numbered } => {
+        match request {
+            ShareRequest::Add { mut spec, is_numbered } => {
                 if is_numbered {
                     let mut names = (1..).map(|number| format!("{}-{number}", spec.name));
                     spec.name = names.find(|name| self.is_unused(name)).unwrap_or_default();
@@ -97,16 +97,16 @@ impl Supervisor {
                 self.step();
                 rows.extend(self.state.arbiter.job(&spec.name).map(|job| self.row(job)));
             }
-            Petition::Reserve(terms) => {
+            ShareRequest::Reserve(terms) => {
                 let reason = format!("the reservation `{}` is accepted", terms.name);
                 self.change(|us| us.state.arbiter.reserve(now(), terms))?;
                 self.journal.decide(None, &reason, true);
             }
-            Petition::Drain { from, until } => {
+            ShareRequest::Drain { from, until } => {
                 self.change(|us| us.state.arbiter.drain(now(), from, until))?;
                 self.journal.decide(None, "a drain is accepted", true);
             }
-            Petition::Release(name) => {
+            ShareRequest::Release(name) => {
                 self.change(|us| us.state.arbiter.release(&name))?;
                 self.journal.decide(None, &format!("`{name}` is released"), true);
             }
@@ -156,12 +156,12 @@ impl Supervisor {
     }
 
     pub(super) fn checkpoint_all(&mut self) {
-        for (name, watch) in &mut self.watches {
+        for (name, live) in &mut self.attempts {
             if let Some(attempt) = &self.state.jobs[name].attempt {
-                watch.call(&Call {
-                    wish: attempt.wish.clone(),
+                live.send(&Instruction {
+                    desired: attempt.desired.clone(),
                     checkpoint: true,
-                    ..Call::default()
+                    ..Instruction::default()
                 });
             }
         }

@@ -6,8 +6,8 @@ use rt_control::{Account, Kind, Note, Reservation, State, Status, Time};
 use rt_core::Moment;
 use rt_policy::share::{self, JobState, Standing};
 
+use super::live_attempt::Contact;
 use super::orders::ceilings;
-use super::watch::Contact;
 use super::{Supervisor, state};
 
 /// What a status needs, beyond the state and the jobs that run.
@@ -93,13 +93,13 @@ impl Supervisor {
     }
 
     pub(super) fn row(&self, job: Standing) -> Status {
-        let watch = self.watches.get(&job.name);
-        let seen = watch.map(|watch| &watch.status).or(self.rows.last_seen.get(&job.name));
+        let live = self.attempts.get(&job.name);
+        let seen = live.map(|live| &live.status).or(self.rows.last_seen.get(&job.name));
         let mut row = seen.cloned().unwrap_or_default();
         if seen.is_none() {
             row.kind = Kind::Unknown;
         }
-        row.state = match (job.state, watch.map(|watch| &watch.contact)) {
+        row.state = match (job.state, live.map(|live| &live.contact)) {
             (JobState::Running, Some(Contact::Orphaned(_))) => State::Silent,
             (JobState::Running, _) if row.state.has_ended() => State::Running,
             (JobState::Running, _) => row.state,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rt_policy::share::{Amounts, Arbiter, Budget, JobState};
 use serde::{Deserialize, Serialize};
 
-use super::link::{Ticket, Wish};
+use super::link::{Desired, UniqueId};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct State {
@@ -19,16 +19,16 @@ pub(super) struct State {
     pub(super) given_up: u64,
     pub(super) arbiter: Arbiter,
     /// Those of the jobs file, and the added ones that have not ended.
-    pub(super) jobs: BTreeMap<String, Known>,
+    pub(super) jobs: BTreeMap<String, StoredJob>,
     /// The file's reservations that have been made, each with a digest of how it was written.
     pub(super) reservations: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Known {
-    pub(super) submission: Ticket,
+pub(super) struct StoredJob {
+    pub(super) submission: UniqueId,
     /// `None` for a job that was added.
-    pub(super) entry: Option<Entry>,
+    pub(super) entry: Option<Digests>,
     /// It is stored before the keeper is started, and removed once the arbiter has heard of its end.
     pub(super) attempt: Option<Attempt>,
     pub(super) end: Option<JobState>,
@@ -36,7 +36,7 @@ pub(super) struct Known {
 
 /// Digests of a job as the jobs file has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct Digests {
     /// Its command, folder and environment.
     pub(super) work: u64,
     /// What it asks for.
@@ -45,10 +45,12 @@ pub(super) struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Attempt {
-    pub(super) ticket: Ticket,
+    #[serde(rename = "ticket")]
+    pub(super) id: UniqueId,
     /// How many came before it.
     pub(super) number: u32,
-    pub(super) wish: Wish,
+    #[serde(rename = "wish")]
+    pub(super) desired: Desired,
 }
 
 impl State {
@@ -66,7 +68,7 @@ impl State {
     }
 
     pub(super) fn attempts(&self) -> impl Iterator<Item = (&String, &Attempt)> {
-        self.jobs.iter().filter_map(|(name, known)| Some((name, known.attempt.as_ref()?)))
+        self.jobs.iter().filter_map(|(name, job)| Some((name, job.attempt.as_ref()?)))
     }
 }
 
@@ -92,9 +94,9 @@ mod tests {
         assert_eq!(state.arbiter.reservations().count(), 1);
 
         let (name, attempt) = state.attempts().next().unwrap();
-        let record = |ticket| Record::read(&folder.record(name), ticket);
-        assert_eq!(record(attempt.ticket).unwrap().outcome.unwrap().ending(), Ending::Finished);
-        assert_eq!(record(Ticket::new()), None, "it is of another attempt");
+        let record = |id| Record::read(&folder.record(name), id);
+        assert_eq!(record(attempt.id).unwrap().outcome.unwrap().ending(), Ending::Finished);
+        assert_eq!(record(UniqueId::new()), None, "it is of another attempt");
         assert_eq!(read::<JobSpec>(&folder.spec(name)).unwrap().unwrap().command, ["sleep", "2"]);
         assert!(read::<Profile>(&folder.profile("true")).unwrap().is_some());
     }

@@ -13,7 +13,7 @@ use rt_control::Time;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::tools::{self, Call};
+use super::tools::{self, Invocation};
 use crate::stored::{self, Durability};
 
 /// All of a user's commands on one host share an answer for this long.
@@ -77,8 +77,8 @@ impl Row {
     }
 
     /// Asks about one job, which costs the controller less than to list a user's.
-    pub(super) fn ask(id: &str) -> Call {
-        Call::start("squeue", &[&QUERY[..], &[&format!("--jobs={id}")]].concat())
+    pub(super) fn ask(id: &str) -> Invocation {
+        Invocation::start("squeue", &[&QUERY[..], &[&format!("--jobs={id}")]].concat())
     }
 
     pub(super) fn is_live(&self) -> bool {

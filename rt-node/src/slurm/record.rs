@@ -1,4 +1,4 @@
-//! What a run's folder keeps of its Slurm job: the [`Ticket`] of its submission, and the [`Record`]
+//! What a run's folder keeps of its Slurm job: what was [`Submitted`], and the [`Record`]
 //! of its tries. Each has one writer, so neither waits for the other.
 
 use std::path::{Path, PathBuf};
@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 use crate::stored::{self, Durability};
 
-const TICKET: &str = "submission.json";
+const SUBMITTED: &str = "submission.json";
 const RECORD: &str = "slurm.json";
 
 /// What `qoe submit` knows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Ticket {
+pub(super) struct Submitted {
     pub(super) job: String,
     pub(super) time: Time,
     /// The value of `--array`.
@@ -91,13 +91,13 @@ pub(super) struct Record {
     pub(super) is_moved_by_rule: bool,
 }
 
-impl Ticket {
+impl Submitted {
     pub(super) fn read(dir: &Path) -> Result<Option<Self>, Error> {
-        stored::read(&dir.join(TICKET))
+        stored::read(&dir.join(SUBMITTED))
     }
 
     pub(super) fn write(&self, dir: &Path) -> Result<(), Error> {
-        stored::write(&dir.join(TICKET), self, Durability::Synced)
+        stored::write(&dir.join(SUBMITTED), self, Durability::Synced)
     }
 }
 

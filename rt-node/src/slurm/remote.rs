@@ -45,7 +45,8 @@ fn hear(posted: &PostedRequest, since: Instant) -> Result<Status, Error> {
 /// [`Error::Refused`] with the reason, or [`Error::Silent`] after 20 s.
 pub fn ask(status: &Status, request: &Request) -> Result<Status, Error> {
     let mut reply = hear(&post(status, request)?, Instant::now())?;
-    (reply.name, reply.slurm) = (status.name.clone(), status.slurm.clone());
+    reply.name = status.name.clone();
+    reply.slurm = status.slurm.clone();
     Ok(reply)
 }
 

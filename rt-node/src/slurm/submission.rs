@@ -13,7 +13,7 @@ use rt_policy::share::{Class, JobPolicy, JobSpec, Needs};
 use rt_core::text::shell_word;
 
 use super::queue::{self, Queue};
-use super::record::Ticket;
+use super::record::Submitted;
 use super::script::{directive, file_pattern};
 use super::{Attendant, Options, indices, tools, view};
 use crate::{Error, run_folder, stored};
@@ -38,7 +38,7 @@ pub struct Submission {
     /// Where it runs, and what is added to its environment.
     place: PathBuf,
     env: Vec<(String, String)>,
-    ticket: Ticket,
+    submitted: Submitted,
     warnings: Vec<String>,
 }
 
@@ -102,10 +102,11 @@ impl Submission {
             Some(JobPolicy::Inline(policy)) => attendant.policy_text = Some(policy.to_string()),
             None => {}
         }
-        (attendant.progress, attendant.tries) = (spec.progress.clone(), tries);
+        attendant.progress = spec.progress.clone();
+        attendant.tries = tries;
         let mut submission = Self::new(attendant, spec.dir.clone(), options)?;
         submission.env.clone_from(&spec.env);
-        submission.ticket.work = stored::digest(&(&spec.command, &spec.dir, &spec.env));
+        submission.submitted.work = stored::digest(&(&spec.command, &spec.dir, &spec.env));
         Ok(submission)
     }
 
@@ -125,14 +126,14 @@ impl Submission {
             }
         }
         let text = |name| options.value(name).map(|value| value.to_string_lossy().into_owned());
-        let ticket = Ticket {
+        let submitted = Submitted {
             array: text("array"),
             name: text("job-name"),
             program: run_folder::program(&as_command(&attendant.command)),
             group: env::var("QOE_GROUP").ok().filter(|group| !group.is_empty()),
-            ..Ticket::default()
+            ..Submitted::default()
         };
-        ticket.array.as_deref().map(indices::parse).transpose().map_err(Error::Invalid)?;
+        submitted.array.as_deref().map(indices::parse).transpose().map_err(Error::Invalid)?;
 
         let mut warnings = Vec::new();
         let mut comment = OsString::from(queue::tag(&attendant.dir));
@@ -153,16 +154,16 @@ impl Submission {
         }
         // Either would keep the job's id from us.
         ["parsable", "quiet"].into_iter().for_each(|name| options.remove(name));
-        options.suggest("job-name", &ticket.program, &[]);
+        options.suggest("job-name", &submitted.program, &[]);
         options.suggest("open-mode", "append", &[]);
         options.suggest("signal", WARNING, &[]);
-        Ok(Self { attendant, options, place, env: Vec::new(), ticket, warnings })
+        Ok(Self { attendant, options, place, env: Vec::new(), submitted, warnings })
     }
 
     /// What the user has called it, or else the last part of its folder.
     pub fn name(&self) -> String {
         let last = self.attendant.dir.file_name().unwrap_or_default().to_string_lossy();
-        self.ticket.name.clone().unwrap_or_else(|| last.into_owned())
+        self.submitted.name.clone().unwrap_or_else(|| last.into_owned())
     }
 
     /// What the user should know before it is submitted.
@@ -219,10 +220,10 @@ impl Submission {
         if !self.attendant.dir.exists() {
             return Ok(None);
         }
-        let before = Ticket::read(&self.attendant.dir)?.unwrap_or_default();
+        let before = Submitted::read(&self.attendant.dir)?.unwrap_or_default();
         let queue = QUEUE.get_or_init(|| Queue::ask(None));
         queue.failure.clone().map_or(Ok(()), |cause| Err(Error::Slurm(cause)))?;
-        let ours = self.ticket.array.as_deref().and_then(|array| indices::parse(array).ok());
+        let ours = self.submitted.array.as_deref().and_then(|array| indices::parse(array).ok());
         let tag = Some(queue::tag(&self.attendant.dir));
         let rival = queue.rows.values().filter(|row| {
             let is_here = row.tag == tag || row.tag.is_none() && row.id == before.job;
@@ -236,8 +237,9 @@ impl Submission {
 
     /// Whether an earlier submission of the same work has finished.
     pub fn has_finished(&self) -> bool {
-        let before = Ticket::read(&self.attendant.dir).ok().flatten();
-        before.is_some_and(|it| (it.work, &it.array) == (self.ticket.work, &self.ticket.array))
+        let before = Submitted::read(&self.attendant.dir).ok().flatten();
+        before
+            .is_some_and(|it| (it.work, &it.array) == (self.submitted.work, &self.submitted.array))
             && view::look_offline(&self.attendant.dir).is_some_and(|it| it.state == State::Finished)
     }
 
@@ -268,8 +270,9 @@ impl Submission {
                 let id = line.ok().and_then(|line| line.split(';').next()?.parse::<u32>().ok());
                 if let Some(id) = id.filter(|_| job.is_none()).map(|id| id.to_string()) {
                     let time = Time::now();
-                    unrecorded =
-                        Ticket { job: id.clone(), time, ..self.ticket.clone() }.write(dir).err();
+                    unrecorded = Submitted { job: id.clone(), time, ..self.submitted.clone() }
+                        .write(dir)
+                        .err();
                     Queue::forget();
                     job = Some(id);
                 }

@@ -1,4 +1,4 @@
-//! Runs Slurm's commands, none of which may hold us up for long: [`Call`].
+//! Runs Slurm's commands, none of which may hold us up for long: [`Invocation`].
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) type Answer = Result<String, String>;
 
 /// A command that is under way. Dropping it kills it.
-pub(super) struct Call {
+pub(super) struct Invocation {
     name: &'static str,
     running: io::Result<(Child, [File; 2])>,
     start: Instant,
@@ -39,7 +39,7 @@ pub(super) fn absent(name: &str, error: &io::Error) -> String {
     format!("cannot run Slurm's `{name}`: {error}")
 }
 
-impl Call {
+impl Invocation {
     pub(super) fn start(name: &'static str, arguments: &[&str]) -> Self {
         let start = || {
             let mut command = Command::new(name);
@@ -89,7 +89,7 @@ impl Call {
     }
 }
 
-impl Drop for Call {
+impl Drop for Invocation {
     fn drop(&mut self) {
         if let Ok((child, _)) = &mut self.running {
             _ = child.kill();
@@ -99,5 +99,5 @@ impl Drop for Call {
 }
 
 pub(super) fn run(name: &'static str, arguments: &[&str]) -> Answer {
-    Call::start(name, arguments).wait()
+    Invocation::start(name, arguments).wait()
 }

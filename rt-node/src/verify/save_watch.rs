@@ -72,7 +72,8 @@ impl SaveWatch {
         self.seen = Seen::default();
         let mut policy = self.base.clone();
         if let Some((every, mode)) = often {
-            (policy.checkpoint.every, policy.checkpoint.mode) = (Every::Time(every), mode);
+            policy.checkpoint.every = Every::Time(every);
+            policy.checkpoint.mode = mode;
         }
         fs::write(&self.policy_file, policy.to_string())
     }

@@ -222,13 +222,16 @@ impl History {
             heap: size(sample.heap_bytes),
         };
         if time < self.unit_since {
-            (point.done, point.total, point.rate) = (None, None, None);
+            point.done = None;
+            point.total = None;
+            point.rate = None;
         }
         if self.is_supervisor() {
             let sum = |part: fn(Point) -> Option<f64>| {
                 Some(jobs.iter().map(figures).filter_map(part).fold(0.0, |sum, it| sum + it))
             };
-            (point.cpu, point.memory) = (sum(|it| it.cpu), sum(|it| it.memory));
+            point.cpu = sum(|it| it.cpu);
+            point.memory = sum(|it| it.memory);
         }
         for job in jobs {
             let own = (self.points.len(), Point { run, at, interval, ..figures(&job) });

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use rt_control::Screen;
 
-use crate::share::link::Ticket;
+use crate::share::link::UniqueId;
 use crate::share::tree;
 use crate::{Job, measure};
 
@@ -16,14 +16,14 @@ const ASKED: Duration = Duration::from_secs(10);
 const KILLED: Duration = Duration::from_secs(10);
 const LOOK: Duration = Duration::from_millis(50);
 
-pub(super) fn clear(job: &Job, ticket: Ticket, is_urgent: bool, screen: &Screen) {
+pub(super) fn clear(job: &Job, id: UniqueId, is_urgent: bool, screen: &Screen) {
     let is_clear = |job: &Job| {
-        job.others().is_empty() && (job.has_cgroup() || tree::holders(ticket).next().is_none())
+        job.others().is_empty() && (job.has_cgroup() || tree::holders(id).next().is_none())
     };
     let send = |job: &Job, signal| {
         measure::send(signal, job.others());
         if !job.has_cgroup() {
-            tree::signal(ticket, signal);
+            tree::signal(id, signal);
         }
     };
     let clears_within = |job: &Job, time: Duration, meanwhile: Option<Signal>| {

@@ -2,7 +2,7 @@
 //!
 //! A keeper owns the job's cgroup, is the only one to signal its processes or to talk to its linked
 //! programs, and records its exit status. So a supervisor can die at any moment, and holds no process
-//! id that could be reused. Between a supervisor's calls, a keeper sleeps.
+//! id that could be reused. Between a supervisor's instructions, a keeper sleeps.
 
 mod clearing;
 mod readings;
@@ -24,17 +24,17 @@ use serde::{Deserialize, Serialize};
 
 use self::readings::Readings;
 use super::folder::Folder;
-use super::link::{Call, Link, Ticket, Wish, cut};
+use super::link::{Desired, Instruction, Link, UniqueId, cut};
 use super::record::{Outcome, Record};
 use super::tree;
 use crate::job::{Parent, supervise};
 use crate::stored;
 use crate::{Error, Job, Launch, Relay, Update};
 
-/// The variable that holds a keeper's [`Brief`], as JSON.
+/// The variable that holds a keeper's [`Assignment`], as JSON.
 pub(super) const VARIABLE: &str = "QOE_KEEPER";
 
-/// A job stays frozen for this long after the last call that says so. Its supervisor may be stopped.
+/// A job stays frozen for this long after the last instruction that says so. Its supervisor may be stopped.
 const LEASE: Duration = Duration::from_secs(60);
 
 /// How long a linked program has to answer. The supervisor waits for the reading.
@@ -42,12 +42,13 @@ const PATIENCE: Duration = Duration::from_millis(400);
 
 /// What a keeper is started for.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Brief {
+pub(super) struct Assignment {
     pub(super) folder: PathBuf,
     pub(super) name: String,
-    pub(super) ticket: Ticket,
+    #[serde(rename = "ticket")]
+    pub(super) id: UniqueId,
     /// The same in all attempts of the job.
-    pub(super) submission: Ticket,
+    pub(super) submission: UniqueId,
     pub(super) attempt: u32,
     pub(super) allocation: Allocation,
     pub(super) why: Option<String>,
@@ -59,33 +60,33 @@ pub(super) struct Brief {
 /// # Errors
 /// If no supervisor has started this process, or if the job's start cannot be recorded.
 pub fn keep() -> Result<(), Error> {
-    let brief = std::env::var(VARIABLE).ok().and_then(|it| serde_json::from_str(&it).ok());
-    let brief: Brief =
-        brief.ok_or(Error::Invalid("only `qoe share` starts a keeper".to_owned()))?;
+    let assignment = std::env::var(VARIABLE).ok().and_then(|it| serde_json::from_str(&it).ok());
+    let assignment: Assignment =
+        assignment.ok_or(Error::Invalid("only `qoe share` starts a keeper".to_owned()))?;
     // Neither Ctrl-C, nor a closed terminal, nor `killall qoe` reaches it then.
     _ = nix::unistd::setsid();
     _ = nix::sys::prctl::set_name(c"qoe-keeper");
     let listener = std::io::stdin().as_fd().try_clone_to_owned();
     let listener = UnixListener::from(listener.map_err(Error::of("take the socket"))?);
     let mut relay = Relay::install()?;
-    let (folder, screen) = (Folder(brief.folder.clone()), Screen::default());
-    let (path, ticket) = (folder.record(&brief.name), brief.ticket);
-    Record { ticket, outcome: None }.write(&path).map_err(Error::of(format!("write {path:?}")))?;
+    let (folder, screen) = (Folder(assignment.folder.clone()), Screen::default());
+    let (path, id) = (folder.record(&assignment.name), assignment.id);
+    Record { id, outcome: None }.write(&path).map_err(Error::of(format!("write {path:?}")))?;
 
     let cgroups = Cgroups::open(Control::ALL);
-    let started = launch(&brief, &folder).and_then(|launch| launch.start(&cgroups));
+    let started = launch(&assignment, &folder).and_then(|launch| launch.start(&cgroups));
     let outcome = match started {
         Ok(job) => {
             let keeper = Keeper {
                 job,
-                folder: brief.folder.to_string_lossy().into_owned(),
+                folder: assignment.folder.to_string_lossy().into_owned(),
                 listener,
                 link: None,
-                wish: Wish { allocation: brief.allocation, ..Wish::default() },
+                desired: Desired { allocation: assignment.allocation, ..Desired::default() },
                 readings: Readings::default(),
                 screen: &screen,
             };
-            keeper.run(brief, &mut relay)
+            keeper.run(assignment, &mut relay)
         }
         Err(error) => {
             let message = error.to_string();
@@ -96,7 +97,7 @@ pub fn keep() -> Result<(), Error> {
         }
     };
     drop(cgroups);
-    let record = Record { ticket, outcome: Some(outcome) };
+    let record = Record { id, outcome: Some(outcome) };
     // Without the record, finished work would be done again. A removed folder needs none.
     while record.write(&path).is_err_and(|error| error.kind() != std::io::ErrorKind::NotFound) {
         std::thread::sleep(Duration::from_secs(1));
@@ -105,8 +106,8 @@ pub fn keep() -> Result<(), Error> {
     Ok(())
 }
 
-fn launch(brief: &Brief, folder: &Folder) -> Result<Launch, Error> {
-    let spec: Option<JobSpec> = stored::read(&folder.spec(&brief.name))?;
+fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
+    let spec: Option<JobSpec> = stored::read(&folder.spec(&assignment.name))?;
     let spec = spec.filter(|spec| !spec.command.is_empty());
     let spec = spec.ok_or(Error::Invalid("the job's description has been removed".to_owned()))?;
     std::env::set_current_dir(&spec.dir).map_err(Error::of(format!("enter {:?}", spec.dir)))?;
@@ -117,20 +118,22 @@ fn launch(brief: &Brief, folder: &Folder) -> Result<Launch, Error> {
         command.env_remove(ours);
     }
     command.env("PWD", &spec.dir).envs(spec.env);
-    command.env(tree::VARIABLE, brief.ticket.to_string());
-    command.env("QOE_JOB_ID", brief.submission.to_string());
-    command.env("QOE_RESTART_COUNT", brief.attempt.to_string());
+    command.env(tree::VARIABLE, assignment.id.to_string());
+    command.env("QOE_JOB_ID", assignment.submission.to_string());
+    command.env("QOE_RESTART_COUNT", assignment.attempt.to_string());
 
-    let mut launch = Launch::new(command).patience(PATIENCE).dir(&folder.job(&brief.name))?;
+    let mut launch = Launch::new(command).patience(PATIENCE).dir(&folder.job(&assignment.name))?;
     match &spec.policy {
         Some(JobPolicy::File(path)) => launch = launch.policy(path)?,
         Some(JobPolicy::Inline(policy)) => {
-            launch = launch.policy_text(&policy.to_string(), &folder.policy(&brief.name))?;
+            launch = launch.policy_text(&policy.to_string(), &folder.policy(&assignment.name))?;
         }
         None => {}
     }
     Ok(match spec.progress {
-        Some(pattern) => launch.progress_in(pattern.parse()?, folder.output(&brief.name).into()),
+        Some(pattern) => {
+            launch.progress_in(pattern.parse()?, folder.output(&assignment.name).into())
+        }
         None => launch,
     })
 }
@@ -142,16 +145,16 @@ struct Keeper<'a> {
     listener: UnixListener,
     link: Option<Link>,
     /// What has been carried out.
-    wish: Wish,
+    desired: Desired,
     readings: Readings,
     screen: &'a Screen,
 }
 
 impl Keeper<'_> {
-    fn run(mut self, brief: Brief, relay: &mut Relay) -> Outcome {
-        self.job.allot_to_all(brief.allocation, &self.folder, brief.why);
+    fn run(mut self, assignment: Assignment, relay: &mut Relay) -> Outcome {
+        self.job.allot_to_all(assignment.allocation, &self.folder, assignment.why);
         _ = supervise(&mut self, relay);
-        clearing::clear(&self.job, brief.ticket, self.wish.kill, self.screen);
+        clearing::clear(&self.job, assignment.id, self.desired.kill, self.screen);
         let (ending, saves, last) = self.job.finish_try();
         last.events.iter().for_each(|event| self.screen.event(event));
         let ended = saves.and_then(|saves| saves.ended);
@@ -165,31 +168,31 @@ impl Keeper<'_> {
         }
     }
 
-    fn obey(&mut self, Call { wish, why, checkpoint, .. }: Call) {
-        if wish.allocation != self.wish.allocation || why.is_some() {
-            self.job.allot_to_all(wish.allocation, &self.folder, why);
+    fn obey(&mut self, Instruction { desired, why, checkpoint, .. }: Instruction) {
+        if desired.allocation != self.desired.allocation || why.is_some() {
+            self.job.allot_to_all(desired.allocation, &self.folder, why);
         }
         if checkpoint && self.job.saving().can_save() {
             self.job.take_signal(Signal::SIGUSR1, false);
         }
-        if let Some(why) = wish.stop.as_ref().filter(|_| self.wish.stop.is_none()) {
+        if let Some(why) = desired.stop.as_ref().filter(|_| self.desired.stop.is_none()) {
             self.job.stop_because(why, false);
         }
-        self.set_frozen(wish.frozen);
-        if wish.kill {
+        self.set_frozen(desired.frozen);
+        if desired.kill {
             self.job.kill();
         }
-        self.wish = wish;
+        self.desired = desired;
     }
 
     fn set_frozen(&mut self, frozen: bool) {
         // A suspension by one of the job's own rules is not ours to end.
         if frozen {
             self.job.freeze_for(LEASE);
-        } else if self.wish.frozen {
+        } else if self.desired.frozen {
             self.job.thaw();
         }
-        self.wish.frozen = frozen;
+        self.desired.frozen = frozen;
     }
 }
 
@@ -204,16 +207,16 @@ impl Parent for Keeper<'_> {
 
     /// Carries out the supervisor's instructions, and answers them.
     fn act(&mut self) -> ControlFlow<()> {
-        // The folder's lock admits one supervisor, so a new call means that the last has gone.
+        // The folder's lock admits one supervisor, so a new connection means that the last has gone.
         if let Some(link) = Link::accept(&self.listener) {
             self.link = Some(link);
         }
         let mut is_asked = false;
         while let Some(link) = &self.link {
-            match link.receive::<Call>() {
-                Ok(Some(call)) => {
-                    is_asked |= call.look;
-                    self.obey(call);
+            match link.receive::<Instruction>() {
+                Ok(Some(instruction)) => {
+                    is_asked |= instruction.look;
+                    self.obey(instruction);
                 }
                 Ok(None) => break,
                 Err(_) => {
@@ -223,7 +226,7 @@ impl Parent for Keeper<'_> {
             }
         }
         if let Some(link) = self.link.as_ref().filter(|_| is_asked) {
-            link.send(&self.readings.take(&mut self.job, self.wish.frozen));
+            link.send(&self.readings.take(&mut self.job, self.desired.frozen));
         }
         ControlFlow::Continue(())
     }

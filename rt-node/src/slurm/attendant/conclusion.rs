@@ -1,4 +1,4 @@
-//! What is done once a try's processes have ended, and the [`Books`] in which it is all written.
+//! What is done once a try's processes have ended, and the [`TryLog`] in which it is all written.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use rt_control::Screen;
 use rt_control::{EXIT_SAVED, Ended, Event, State, logs};
 
+use super::decision::{Cause, Outcome, TryState, decide, is_further};
 use super::placement;
-use super::verdict::{Cause, Outcome, Standing, decide, is_further};
-use super::watch::Watch;
+use super::running::RunningTry;
 use crate::job::saving::Saves;
 use crate::slurm::record::{Phase, Record};
 use crate::slurm::tools;
@@ -20,13 +20,13 @@ use crate::{Relay, Update};
 const OUTAGE: Duration = Duration::from_mins(30);
 
 /// The job's record, its event log and its output.
-pub(super) struct Books {
+pub(super) struct TryLog {
     pub(super) dir: PathBuf,
     pub(super) record: Record,
     pub(super) screen: Arc<Screen>,
 }
 
-impl Books {
+impl TryLog {
     pub(super) fn warn(&self, message: impl Display) {
         self.screen.line(&format!("warning: {message}"));
     }
@@ -87,7 +87,8 @@ impl Books {
         if let Some(message) = &message {
             self.tell(message);
         }
-        (self.record.phase, self.record.message) = (phase, message);
+        self.record.phase = phase;
+        self.record.message = message;
         self.record.exit_status = Some(status);
         self.store();
         // Slurm may now end us at any time.
@@ -96,11 +97,11 @@ impl Books {
     }
 
     /// `scontrol requeue` also revives a job that has been cancelled, unless it is told `incomplete`.
-    pub(super) fn requeue(&self, standing: Standing) -> Result<(), String> {
+    pub(super) fn requeue(&self, try_state: TryState) -> Result<(), String> {
         let job = self.record.job.as_str();
-        match standing {
-            Standing::Requeued { .. } => Ok(()),
-            Standing::TimedOut | Standing::Evicted => {
+        match try_state {
+            TryState::Requeued { .. } => Ok(()),
+            TryState::TimedOut | TryState::Evicted => {
                 tools::run("scontrol", &["requeue", job]).map(drop)
             }
             _ => tools::run("scontrol", &["requeue", "incomplete", job]).map(drop),
@@ -108,17 +109,17 @@ impl Books {
     }
 }
 
-impl Watch<'_> {
-    /// The job's standing now. `None` if the controller has not told it within `patience`.
-    fn settle(&mut self, relay: &mut Relay, patience: Duration) -> Option<Standing> {
+impl RunningTry<'_> {
+    /// The state of the try now. `None` if the controller has not told it within `patience`.
+    fn settle(&mut self, relay: &mut Relay, patience: Duration) -> Option<TryState> {
         let since = Instant::now();
-        self.lookout.ask();
+        self.slurm.ask();
         loop {
             relay.pass_on(&mut self.job);
             self.hear_signals();
             self.hear_slurm();
-            match self.lookout.since(since).filter(|_| !self.lookout.is_asking()) {
-                Some(Ok(standing)) => return Some(*standing),
+            match self.slurm.since(since).filter(|_| !self.slurm.is_asking()) {
+                Some(Ok(try_state)) => return Some(*try_state),
                 Some(Err(_)) if since.elapsed() >= patience => return None,
                 Some(Err(_)) => std::thread::sleep(crate::TICK),
                 None => std::thread::sleep(Duration::from_millis(10)),
@@ -128,8 +129,8 @@ impl Watch<'_> {
 
     pub(super) fn conclude(mut self, relay: &mut Relay) -> u8 {
         self.hear_signals();
-        if self.books.is_superseded() {
-            return self.books.give_way();
+        if self.log.is_superseded() {
+            return self.log.give_way();
         }
         let took = self.stopped.map(|since| since.elapsed().as_secs_f64());
         if self.cause.is_none() && self.signalled.is_none() && self.job.is_stopping() {
@@ -137,20 +138,20 @@ impl Watch<'_> {
         }
         // Slurm may have ended the job's steps without a word to us.
         let has_succeeded = self.cause.is_none() && self.job.has_succeeded();
-        let is_over = has_succeeded && self.signalled.is_none() || self.books.record.is_unwanted;
-        let standing = self.settle(relay, if is_over { Duration::ZERO } else { OUTAGE });
-        let Self { mut books, job, mut cause, destination, steps, attendant, signalled, .. } = self;
-        if books.is_superseded() {
-            return books.give_way();
+        let is_over = has_succeeded && self.signalled.is_none() || self.log.record.is_unwanted;
+        let try_state = self.settle(relay, if is_over { Duration::ZERO } else { OUTAGE });
+        let Self { mut log, job, mut cause, destination, steps, attendant, signalled, .. } = self;
+        if log.is_superseded() {
+            return log.give_way();
         }
-        if let Some(Err(failure)) = steps.map(tools::Call::wait) {
-            books.warn(format_args!("the job's steps may not have been told to stop: {failure}"));
+        if let Some(Err(failure)) = steps.map(tools::Invocation::wait) {
+            log.warn(format_args!("the job's steps may not have been told to stop: {failure}"));
         }
         cause = cause.or(signalled.map(|_| Cause::Unwanted("a signal asked for it".to_owned())));
 
         let (ending, saves, last) = job.finish_try();
-        books.show(&last);
-        let has_gained = books.has_gained(saves.as_ref());
+        log.show(&last);
+        let has_gained = log.has_gained(saves.as_ref());
         let (was_linked, saves) = (saves.is_some(), saves.unwrap_or_default());
         let state = saves.ended.as_ref().map(|ended| ended.outcome.state());
         let has_saved = state == Some(State::Stopped);
@@ -166,39 +167,39 @@ impl Watch<'_> {
             reason,
             failure: said.filter(|_| state == Some(State::Failed)).map(str::to_owned),
         };
-        books.record.stop_s = took.filter(|_| has_saved).or(books.record.stop_s);
-        books.record.is_moved_by_rule &= destination.is_some();
-        let (phase, message) = decide(&mut books.record, cause.as_ref(), &outcome, attendant.tries);
-        let standing = standing.unwrap_or(Standing::Running);
-        let is_requeued = matches!(standing, Standing::Requeued { .. });
-        books.record.is_requeued_in_vain = is_requeued && phase.is_final();
-        let status = books.close(phase, message, outcome.status);
+        log.record.stop_s = took.filter(|_| has_saved).or(log.record.stop_s);
+        log.record.is_moved_by_rule &= destination.is_some();
+        let (phase, message) = decide(&mut log.record, cause.as_ref(), &outcome, attendant.tries);
+        let try_state = try_state.unwrap_or(TryState::Running);
+        let is_requeued = matches!(try_state, TryState::Requeued { .. });
+        log.record.is_requeued_in_vain = is_requeued && phase.is_final();
+        let status = log.close(phase, message, outcome.status);
 
-        let id = books.record.job.clone();
+        let id = log.record.job.clone();
         match phase {
             // So that Slurm too shows it as cancelled, and not as failed.
             Phase::Stopped | Phase::Failed
-                if books.record.is_unwanted && standing != Standing::Cancelled =>
+                if log.record.is_unwanted && try_state != TryState::Cancelled =>
             {
                 if let Err(failure) = tools::run("scancel", &[&id]) {
-                    books.warn(failure);
+                    log.warn(failure);
                 }
             }
             Phase::Requeued => {
-                if let Err(failure) = books.requeue(standing) {
+                if let Err(failure) = log.requeue(try_state) {
                     let message = format!("stopped, and not requeued: {failure}; submit it again");
-                    return books.close(Phase::Stopped, Some(message), status);
+                    return log.close(Phase::Stopped, Some(message), status);
                 }
                 // A move holds for one start.
-                let original = books.record.placement.clone();
+                let original = log.record.placement.clone();
                 match destination.as_ref().or(original.as_ref()).map(|it| placement::apply(&id, it))
                 {
                     Some(Err(failure)) => {
-                        books.warn(format_args!("its nodes stay as they were: {failure}"))
+                        log.warn(format_args!("its nodes stay as they were: {failure}"))
                     }
                     Some(Ok(())) if destination.is_none() => {
-                        books.record.placement = None;
-                        books.store();
+                        log.record.placement = None;
+                        log.store();
                     }
                     _ => {}
                 }

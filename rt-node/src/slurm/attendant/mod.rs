@@ -1,15 +1,15 @@
 //! The one process of a batch script: [`Attendant`].
 //!
-//! It takes the job's [record](Record) over from the last try, runs the job through a [`Watch`], and
-//! has Slurm do what [follows](verdict::decide) from the way it ended.
+//! It takes the job's [record](Record) over from the last try, runs the job through a [`RunningTry`], and
+//! has Slurm do what [follows](decision::decide) from the way it ended.
 
 mod conclusion;
-mod lookout;
+mod decision;
 mod margin;
 mod placement;
 mod requests;
-mod verdict;
-mod watch;
+mod running;
+mod slurm_watch;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -22,9 +22,9 @@ use rt_control::Screen;
 use rt_control::{EXIT_SAVED, Mailbox, Note, Time};
 use rt_host::cgroup::{Cgroups, Control};
 
-use self::conclusion::Books;
-use self::lookout::Lookout;
-use self::watch::Watch;
+use self::conclusion::TryLog;
+use self::running::RunningTry;
+use self::slurm_watch::SlurmWatch;
 use super::record::{self, Phase, Record};
 use crate::job::saving::logged;
 use crate::{Error, Job, Launch, Relay, run_folder, sys};
@@ -70,7 +70,7 @@ impl Attendant {
         if let Some((_, index)) = id.split_once('_') {
             self.dir.push(index);
         }
-        let (mut relay, lookout) = (Relay::install()?, Lookout::new(&id, restarts)?);
+        let (mut relay, slurm) = (Relay::install()?, SlurmWatch::new(&id, restarts)?);
         let screen = Arc::new(Screen::default());
         let before = Record::read(&self.dir).unwrap_or_else(|error| {
             screen.line(&format!("warning: the count of tries starts anew: {error}"));
@@ -85,16 +85,17 @@ impl Attendant {
         drop(run_folder::lock(&self.dir)?);
 
         let record = Record { job: id, stop_s: before.stop_s, ..Record::default() };
-        let mut books = Books { dir: self.dir.clone(), record, screen: Arc::clone(&screen) };
-        let over = is_again.then(|| self.take_over(before, &mut books)).flatten();
-        let record = &mut books.record;
-        (record.restarts, record.started) = (restarts, Time::now());
+        let mut log = TryLog { dir: self.dir.clone(), record, screen: Arc::clone(&screen) };
+        let over = is_again.then(|| self.take_over(before, &mut log)).flatten();
+        let record = &mut log.record;
+        record.restarts = restarts;
+        record.started = Time::now();
         record.nodes = rt_host::slurm::node_list();
         let status = match over {
-            Some((phase, message, status)) => books.close(phase, message, status),
-            None => match self.start(&mut books) {
+            Some((phase, message, status)) => log.close(phase, message, status),
+            None => match self.start(&mut log) {
                 Ok((job, mailbox)) => {
-                    Watch::new(&self, books, job, lookout, mailbox).run(&mut relay)
+                    RunningTry::new(&self, log, job, slurm, mailbox).run(&mut relay)
                 }
                 Err(error) => {
                     let status = match &error {
@@ -102,7 +103,7 @@ impl Attendant {
                         Error::Spawn { .. } => 127,
                         _ => 1,
                     };
-                    books.close(Phase::Failed, Some(error.to_string().replace("\n ", ";")), status)
+                    log.close(Phase::Failed, Some(error.to_string().replace("\n ", ";")), status)
                 }
             },
         };
@@ -111,10 +112,12 @@ impl Attendant {
     }
 
     /// Carries on from the last try. Gives how the job ends, if that try has left nothing to do.
-    fn take_over(&self, before: Record, books: &mut Books) -> Option<(Phase, Option<String>, u8)> {
-        let record = &mut books.record;
+    fn take_over(&self, before: Record, log: &mut TryLog) -> Option<(Phase, Option<String>, u8)> {
+        let record = &mut log.record;
         *record = Record { phase: Phase::Running, is_requeued_in_vain: false, ..before.clone() };
-        (record.message, record.exit_status, record.ends) = (None, None, None);
+        record.message = None;
+        record.exit_status = None;
+        record.ends = None;
         record.before = before.message.clone().map(|text| Note::new(before.time, text));
         let mut over = None;
         // Slurm 24.11 takes the end of a job that has ever had a grace for one more preemption.
@@ -122,36 +125,38 @@ impl Attendant {
             over = Some((before.phase, before.message, before.exit_status.unwrap_or(1)));
         } else if before.phase.is_final() {
             // The user has requeued it.
-            (record.fruitless, record.is_unwanted) = (0, false);
+            record.fruitless = 0;
+            record.is_unwanted = false;
         } else if before.is_unwanted {
             over = Some((Phase::Stopped, before.message, EXIT_SAVED));
         } else if before.phase != Phase::Requeued {
-            let saves = logged::saves(record.other_dirs.iter().chain([&books.dir]), record.started);
-            let gain = books.has_gained(saves.as_ref());
-            let record = &mut books.record;
+            let saves = logged::saves(record.other_dirs.iter().chain([&log.dir]), record.started);
+            let gain = log.has_gained(saves.as_ref());
+            let record = &mut log.record;
             let what = match before.phase {
                 Phase::Stopping => "Slurm killed it before it had saved",
                 _ => "its node was lost, or all its processes were killed",
             };
-            if verdict::count(record, gain, self.tries) {
+            if decision::count(record, gain, self.tries) {
                 let text = format!("started again, since {what}");
                 record.before = Some(Note::now(&text));
-                books.tell(&text);
+                log.tell(&text);
             } else {
-                over = Some((Phase::Failed, Some(verdict::given_up(record, what)), 1));
+                over = Some((Phase::Failed, Some(decision::given_up(record, what)), 1));
             }
         }
-        (books.record.is_excused, books.record.other_dirs) = (false, Vec::new());
+        log.record.is_excused = false;
+        log.record.other_dirs = Vec::new();
         over
     }
 
-    fn start(&self, books: &mut Books) -> Result<(Job, Mailbox), Error> {
-        let mailbox = record::mailbox(&self.dir, &books.record.job, books.record.restarts);
+    fn start(&self, log: &mut TryLog) -> Result<(Job, Mailbox), Error> {
+        let mailbox = record::mailbox(&self.dir, &log.record.job, log.record.restarts);
         // Before its mailbox goes, which is how a try that was presumed dead learns of this one.
-        books.store();
+        log.store();
         _ = mailbox.path().parent().map(fs::remove_dir_all);
         if let Err(error) = fs::create_dir_all(mailbox.path()) {
-            books.warn(format_args!("commands from the login node cannot reach this job: {error}"));
+            log.warn(format_args!("commands from the login node cannot reach this job: {error}"));
         }
         let (program, arguments) =
             self.command.split_first().ok_or(Error::invalid("no command"))?;
@@ -164,7 +169,7 @@ impl Attendant {
                 command.env_remove(name).envs(setting.to_str().and_then(|it| it.split_once('=')));
             }
         }
-        sys::unblock_in_child(&mut command, lookout::WARNING.into());
+        sys::unblock_in_child(&mut command, slurm_watch::WARNING.into());
 
         let mut launch = Launch::new(command).in_batch(&mailbox).dir(&self.dir)?;
         if let Some(text) = &self.policy_text {
@@ -173,7 +178,7 @@ impl Attendant {
             launch = launch.policy(path)?;
         }
         if let Some(pattern) = &self.progress {
-            launch = launch.progress(pattern.parse()?, None, Arc::clone(&books.screen));
+            launch = launch.progress(pattern.parse()?, None, Arc::clone(&log.screen));
         }
         // In a Slurm job there are none to be had, and this only learns the reason.
         Ok((launch.start(&Cgroups::open(Control::ALL))?, mailbox))

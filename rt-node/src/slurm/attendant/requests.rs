@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use rt_control::{Controlled, Migration, Request, Status};
 
+use super::decision::Cause;
 use super::placement;
-use super::verdict::Cause;
-use super::watch::Watch;
+use super::running::RunningTry;
 
 /// A rule that holds on every node would otherwise move the job round them for ever.
 const SETTLING: Duration = Duration::from_mins(10);
 
-impl Watch<'_> {
+impl RunningTry<'_> {
     pub(super) fn serve(&mut self) {
         self.mailbox.clone().serve(|request| self.answer(request));
     }
@@ -29,7 +29,7 @@ impl Watch<'_> {
 
     /// Stops the job, if it can go on `to` that node or on another. `rule` is the reason of one that asks.
     pub(super) fn migrate(&mut self, to: Option<&str>, rule: Option<&str>) -> Result<(), String> {
-        let record = &self.books.record;
+        let record = &self.log.record;
         let plan = if self.stopped.is_some() {
             Err("the job is stopping already".to_owned())
         } else if rule.is_some() && record.is_moved_by_rule && self.start.elapsed() < SETTLING {
@@ -43,11 +43,12 @@ impl Watch<'_> {
         };
         let (original, destination) = plan.inspect_err(|why| {
             if rule.is_some() && self.stopped.is_none() {
-                self.books.warn(format_args!("the job stays where it is: {why}"));
+                self.log.warn(format_args!("the job stays where it is: {why}"));
             }
         })?;
-        (self.books.record.placement, self.destination) = (Some(original), Some(destination));
-        self.books.record.is_moved_by_rule = rule.is_some();
+        self.log.record.placement = Some(original);
+        self.destination = Some(destination);
+        self.log.record.is_moved_by_rule = rule.is_some();
         self.stop(Cause::Moved(match (rule, to) {
             (Some(reason), _) => format!("a rule moves it: {reason}"),
             (None, Some(to)) => format!("`qoe migrate` moves it to {to}"),

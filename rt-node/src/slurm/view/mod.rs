@@ -14,7 +14,7 @@ use rt_control::{Kind, Note, SlurmJob, State, Status, Time};
 
 use super::indices;
 use super::queue::{self, Queue, Row};
-use super::record::{Phase, Record, Ticket};
+use super::record::{Phase, Record, Submitted};
 use crate::stored;
 
 /// A [`list`] reads many files on a shared file system. It is kept for at least this long, and for
@@ -34,24 +34,27 @@ enum Seen<'a> {
 /// through its socket or its logs. `None` if `qoe submit` has not started the last run there.
 pub fn look(dir: &Path, own: Option<&Status>) -> Option<Status> {
     let dir = std::path::absolute(dir).ok()?;
-    let (ticket, record) = (ticket_of(&dir), Record::read(&dir));
-    if let Some(refusal) = [Ticket::read(&dir).as_ref().err(), record.as_ref().err()]
+    let (submitted, record) = (submitted_to(&dir), Record::read(&dir));
+    if let Some(refusal) = [Submitted::read(&dir).as_ref().err(), record.as_ref().err()]
         .into_iter()
         .flatten()
         .find(|error| stored::is_of_another_version(error))
     {
         let mut status = own.cloned().unwrap_or_default();
         status.place(&dir);
-        (status.state, status.message) = (State::Unknown, Some(refusal.to_string()));
+        status.state = State::Unknown;
+        status.message = Some(refusal.to_string());
         return Some(status);
     }
     let record = record.ok().flatten();
-    if ticket.is_none() && record.is_none() {
+    if submitted.is_none() && record.is_none() {
         return None;
     }
-    match ticket {
-        Some(ticket) if ticket.array.is_some() => Some(array(&dir, &ticket, &Queue::recent())),
-        ticket => single(&dir, ticket.as_ref(), record, own.cloned(), &Queue::recent()),
+    match submitted {
+        Some(submitted) if submitted.array.is_some() => {
+            Some(array(&dir, &submitted, &Queue::recent()))
+        }
+        submitted => single(&dir, submitted.as_ref(), record, own.cloned(), &Queue::recent()),
     }
 }
 
@@ -73,7 +76,7 @@ pub fn list() -> Vec<Status> {
     let (queue, start) = (Queue::recent(), Instant::now());
     let group = std::env::var("QOE_GROUP").ok().filter(|group| !group.is_empty());
     let is_in_group = |dir: &&PathBuf| {
-        group.is_none() || ticket_of(dir).is_some_and(|ticket| ticket.group == group)
+        group.is_none() || submitted_to(dir).is_some_and(|submitted| submitted.group == group)
     };
     let live = queue.rows.values().filter(|row| row.is_live());
     let dirs = BTreeSet::from_iter(live.filter_map(Row::dir));
@@ -93,49 +96,55 @@ pub(super) fn has_concluded(dir: &Path, row: &Row) -> bool {
 }
 
 /// That of the folder itself, or else what its array's says of this task.
-fn ticket_of(dir: &Path) -> Option<Ticket> {
-    Ticket::read(dir).ok().flatten().or_else(|| {
+fn submitted_to(dir: &Path) -> Option<Submitted> {
+    Submitted::read(dir).ok().flatten().or_else(|| {
         let index = dir.file_name()?.to_str()?.parse().ok()?;
-        let array = Ticket::read(dir.parent()?).ok()??;
+        let array = Submitted::read(dir.parent()?).ok()??;
         indices::parse(array.array.as_ref()?).ok()?.contains(&index).then(|| task(&array, index))
     })
 }
 
-fn task(array: &Ticket, index: u32) -> Ticket {
-    Ticket { job: format!("{}_{index}", array.job), array: None, name: None, ..array.clone() }
+fn task(array: &Submitted, index: u32) -> Submitted {
+    Submitted { job: format!("{}_{index}", array.job), array: None, name: None, ..array.clone() }
 }
 
 fn whole(dir: &Path, queue: &Queue) -> Option<Status> {
-    match ticket_of(dir) {
-        Some(ticket) if ticket.array.is_some() => Some(array(dir, &ticket, queue)),
-        ticket => from_folder(dir, ticket.as_ref(), queue),
+    match submitted_to(dir) {
+        Some(submitted) if submitted.array.is_some() => Some(array(dir, &submitted, queue)),
+        submitted => from_folder(dir, submitted.as_ref(), queue),
     }
 }
 
-fn from_folder(dir: &Path, ticket: Option<&Ticket>, queue: &Queue) -> Option<Status> {
-    single(dir, ticket, Record::read(dir).ok().flatten(), rt_control::read_status(dir).ok(), queue)
+fn from_folder(dir: &Path, submitted: Option<&Submitted>, queue: &Queue) -> Option<Status> {
+    single(
+        dir,
+        submitted,
+        Record::read(dir).ok().flatten(),
+        rt_control::read_status(dir).ok(),
+        queue,
+    )
 }
 
 /// Earlier submissions to the same folder may have had other indices.
-fn array(dir: &Path, ticket: &Ticket, queue: &Queue) -> Status {
+fn array(dir: &Path, submitted: &Submitted, queue: &Queue) -> Status {
     let names = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
     let begun = BTreeSet::from_iter(names.filter_map(|name| name.to_str()?.parse::<u32>().ok()));
     let mut tasks = BTreeMap::from_iter(begun.iter().map(|&index| (index, None)));
     let tag = Some(queue::tag(dir));
     for row in queue.rows.values().filter(|row| row.is_live() && row.tag == tag) {
-        let earlier = Ticket { job: row.id.clone(), time: queue.as_of, ..task(ticket, 0) };
+        let earlier = Submitted { job: row.id.clone(), time: queue.as_of, ..task(submitted, 0) };
         tasks.extend(row.index().map(|index| (index, Some(earlier))));
     }
-    let newest = ticket.array.iter().flat_map(|array| indices::parse(array)).flatten();
-    tasks.extend(newest.map(|index| (index, Some(task(ticket, index)))));
+    let newest = submitted.array.iter().flat_map(|array| indices::parse(array)).flatten();
+    tasks.extend(newest.map(|index| (index, Some(task(submitted, index)))));
 
     let mut status = Status::default();
     status.place(dir);
-    status.jobs = Vec::from_iter(tasks.into_iter().filter_map(|(index, ticket)| {
-        let (dir, ticket) = (dir.join(index.to_string()), ticket.as_ref());
+    status.jobs = Vec::from_iter(tasks.into_iter().filter_map(|(index, submitted)| {
+        let (dir, submitted) = (dir.join(index.to_string()), submitted.as_ref());
         match begun.contains(&index) {
-            true => from_folder(&dir, ticket, queue),
-            false => single(&dir, ticket, None, None, queue),
+            true => from_folder(&dir, submitted, queue),
+            false => single(&dir, submitted, None, None, queue),
         }
     }));
     let has = |state: &State| status.jobs.iter().any(|task| task.state == *state);
@@ -144,28 +153,29 @@ fn array(dir: &Path, ticket: &Ticket, queue: &Queue) -> Status {
     let by_weight = [State::Queued, State::Failed, State::Killed, State::Stopped, State::Finished];
     status.state = by_weight.into_iter().find(has).filter(|_| !is_at_work).unwrap_or_default();
     let finished = status.jobs.iter().filter(|task| task.state == State::Finished).count();
-    (status.progress.done, status.progress.total) =
-        (Some(finished as f64), Some(status.jobs.len() as f64));
-    status.name = ticket.name.clone().unwrap_or(status.name);
-    (status.kind, status.identity.program) = (Kind::Supervisor, Some(ticket.program.clone()));
-    status.slurm.insert(SlurmJob::new(&ticket.job)).restarts = Some(0);
+    status.progress.done = Some(finished as f64);
+    status.progress.total = Some(status.jobs.len() as f64);
+    status.name = submitted.name.clone().unwrap_or(status.name);
+    status.kind = Kind::Supervisor;
+    status.identity.program = Some(submitted.program.clone());
+    status.slurm.insert(SlurmJob::new(&submitted.job)).restarts = Some(0);
     status
 }
 
 fn single(
     dir: &Path,
-    ticket: Option<&Ticket>,
+    submitted: Option<&Submitted>,
     record: Option<Record>,
     own: Option<Status>,
     queue: &Queue,
 ) -> Option<Status> {
-    // A script that was given to `sbatch` by hand has no ticket, or another job's.
-    let (job, since) = match (ticket, &record) {
-        (Some(ticket), Some(it)) if it.job != ticket.job && it.started < ticket.time => {
-            (ticket.job.clone(), ticket.time)
+    // A script that was given to `sbatch` by hand has no `submission.json`, or another job's.
+    let (job, since) = match (submitted, &record) {
+        (Some(submitted), Some(it)) if it.job != submitted.job && it.started < submitted.time => {
+            (submitted.job.clone(), submitted.time)
         }
         (_, Some(record)) => (record.job.clone(), record.time),
-        (ticket, None) => (ticket?.job.clone(), ticket?.time),
+        (submitted, None) => (submitted?.job.clone(), submitted?.time),
     };
     let record = record.filter(|record| record.job == job);
     let seen = match queue.rows.get(&job) {
@@ -191,17 +201,20 @@ fn single(
     };
     if status.identity.dir.is_none() {
         status.place(dir);
-        (status.kind, status.identity.program) =
-            (Kind::Unknown, ticket.map(|it| it.program.clone()));
+        status.kind = Kind::Unknown;
+        status.identity.program = submitted.map(|it| it.program.clone());
     }
     if state == State::Queued || !is_current {
-        (status.identity.process, status.identity.host, status.elapsed_s, status.time) =
-            (None, None, None, None);
+        status.identity.process = None;
+        status.identity.host = None;
+        status.elapsed_s = None;
+        status.time = None;
         status.usage.cpu_s = None;
         status.forget_pace();
     }
-    status.name = ticket.and_then(|ticket| ticket.name.clone()).unwrap_or(status.name);
-    (status.state, status.message) = (state, message);
+    status.name = submitted.and_then(|submitted| submitted.name.clone()).unwrap_or(status.name);
+    status.state = state;
+    status.message = message;
     status.exit_status =
         record.as_ref().and_then(|it| it.exit_status).filter(|_| state.has_ended());
     if let Some(failure) = queue.failure.as_ref().filter(|_| !state.has_ended()) {
@@ -216,7 +229,8 @@ fn single(
         let end = row.filter(|row| row.left.is_some()).and_then(|row| row.end);
         slurm.ends = record.ends.map(|ends| end.map_or(ends, |end| Time::at(end as f64)));
         status.decision = status.decision.take().or(record.before);
-        (slurm.nodes, slurm.restarts) = (record.nodes, Some(record.restarts));
+        slurm.nodes = record.nodes;
+        slurm.restarts = Some(record.restarts);
     }
     Some(status)
 }

@@ -44,8 +44,8 @@ fn a_folder_of_version_1_is_read() {
     let tasks = Vec::from_iter(array.jobs.iter().map(|task| (&*task.name, task.state)));
     assert_eq!((&*array.name, array.state), ("sweep", State::Queued));
     assert_eq!(tasks, [("1", State::Failed), ("2", State::Queued)]);
-    let (ticket, record) = (Ticket::read(&dir), Record::read(&dir.join("1")));
-    assert_eq!((ticket.unwrap().unwrap().work, record.unwrap().unwrap().fruitless), (0, 2));
+    let (submitted, record) = (Submitted::read(&dir), Record::read(&dir.join("1")));
+    assert_eq!((submitted.unwrap().unwrap().work, record.unwrap().unwrap().fruitless), (0, 2));
     assert!(array.jobs[0].message.as_ref().unwrap().starts_with("given up"));
 }
 

@@ -1,4 +1,4 @@
-//! Why a try ends, and what follows from that: [`Standing`], [`Cause`] and [`decide`]. Pure.
+//! Why a try ends, and what follows from that: [`TryState`], [`Cause`] and [`decide`]. Pure.
 
 use rt_control::{EXIT_SAVED, Progress, WorkUnit};
 
@@ -7,10 +7,10 @@ use crate::slurm::record::{Phase, Record};
 
 /// What has become of a try, in the controller's eyes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum TryState {
     Running,
     /// It runs, and will be preempted when its grace is over.
-    Doomed,
+    InGrace,
     /// It is in the queue again.
     Requeued {
         is_preempted: bool,
@@ -21,13 +21,13 @@ pub(super) enum Standing {
     Cancelled,
 }
 
-impl Standing {
+impl TryState {
     /// While a job's processes end, its state is COMPLETING whatever the cause.
     pub(super) fn of(row: &Row, restarts: u32) -> Self {
         let runs = row.is_live() && row.state != "COMPLETING";
         match row.preempted {
             at if row.restarts > restarts => Self::Requeued { is_preempted: at.is_some() },
-            Some(_) if runs => Self::Doomed,
+            Some(_) if runs => Self::InGrace,
             None if runs => Self::Running,
             // One that is cancelled during its grace ends later than it was chosen.
             Some(at) if row.end.is_some_and(|end| end.abs_diff(at) <= 1) => Self::Evicted,
@@ -39,7 +39,7 @@ impl Standing {
     pub(super) fn cause(self) -> Option<Cause> {
         Some(match self {
             Self::Running => return None,
-            Self::Doomed | Self::Evicted | Self::Requeued { is_preempted: true } => {
+            Self::InGrace | Self::Evicted | Self::Requeued { is_preempted: true } => {
                 Cause::Preempted
             }
             Self::Requeued { .. } => Cause::Requeued,
@@ -175,19 +175,19 @@ mod tests {
     /// The rows are those of Slurm 22.05 on each occasion.
     #[test]
     fn each_way_that_slurm_ends_a_job_is_told_from_the_others() {
-        for (row, standing) in [
-            ("RUNNING|0|N/A|869|0:59|n1|None", Standing::Running),
-            ("SUSPENDED|0|N/A|869|0:59|n1|None", Standing::Running),
-            ("RUNNING|0|811|821|364-23:59:58|n1|None", Standing::Doomed),
-            ("COMPLETING|1|826|NONE|UNLIMITED|n1|None", Standing::Requeued { is_preempted: true }),
-            ("COMPLETING|1|N/A|NONE|UNLIMITED|n1|None", Standing::Requeued { is_preempted: false }),
-            ("COMPLETING|0|N/A|897|INVALID|n1|TimeLimit", Standing::TimedOut),
-            ("COMPLETING|0|811|811|364-23:59:59|n1|None", Standing::Evicted),
-            ("COMPLETING|0|811|816|364-23:59:59|n1|None", Standing::Cancelled),
-            ("COMPLETING|0|N/A|858|UNLIMITED|n1|None", Standing::Cancelled),
+        for (row, try_state) in [
+            ("RUNNING|0|N/A|869|0:59|n1|None", TryState::Running),
+            ("SUSPENDED|0|N/A|869|0:59|n1|None", TryState::Running),
+            ("RUNNING|0|811|821|364-23:59:58|n1|None", TryState::InGrace),
+            ("COMPLETING|1|826|NONE|UNLIMITED|n1|None", TryState::Requeued { is_preempted: true }),
+            ("COMPLETING|1|N/A|NONE|UNLIMITED|n1|None", TryState::Requeued { is_preempted: false }),
+            ("COMPLETING|0|N/A|897|INVALID|n1|TimeLimit", TryState::TimedOut),
+            ("COMPLETING|0|811|811|364-23:59:59|n1|None", TryState::Evicted),
+            ("COMPLETING|0|811|816|364-23:59:59|n1|None", TryState::Cancelled),
+            ("COMPLETING|0|N/A|858|UNLIMITED|n1|None", TryState::Cancelled),
         ] {
             let parsed = Row::parse(&format!("1|{row}|(null)|")).unwrap();
-            assert_eq!(Standing::of(&parsed, 0), standing, "{row}");
+            assert_eq!(TryState::of(&parsed, 0), try_state, "{row}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! One try, from its start until its processes have ended: [`Watch`].
+//! One try, from its start until its processes have ended: [`RunningTry`].
 
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -7,13 +7,13 @@ use rt_control::screen::roughly;
 use rt_control::{Event, Interest, Mailbox, Migration, Request, Time};
 
 use super::Attendant;
-use super::conclusion::Books;
-use super::lookout::Lookout;
+use super::conclusion::TryLog;
+use super::decision::{Cause, TryState};
 use super::margin::Cost;
-use super::verdict::{Cause, Standing};
+use super::slurm_watch::SlurmWatch;
 use crate::job::{Parent, supervise};
 use crate::slurm::record::{Phase, Placement};
-use crate::slurm::tools::Call;
+use crate::slurm::tools::Invocation;
 use crate::{Job, Relay, TICK, Update};
 
 /// How often the mailbox is emptied, and a linked program asked how it is doing.
@@ -31,11 +31,11 @@ const LINGER: Duration = Duration::from_secs(30);
 /// Slurm gives a job with no time limit a year.
 const UNLIMITED: Duration = Duration::from_hours(360 * 24);
 
-pub(super) struct Watch<'a> {
+pub(super) struct RunningTry<'a> {
     pub(super) attendant: &'a Attendant,
-    pub(super) books: Books,
+    pub(super) log: TryLog,
     pub(super) job: Job,
-    pub(super) lookout: Lookout,
+    pub(super) slurm: SlurmWatch,
     pub(super) mailbox: Mailbox,
     pub(super) start: Instant,
     next_round: Instant,
@@ -47,27 +47,27 @@ pub(super) struct Watch<'a> {
     pub(super) cause: Option<Cause>,
     /// When the job was told to stop, and the command that tells its steps.
     pub(super) stopped: Option<Instant>,
-    pub(super) steps: Option<Call>,
+    pub(super) steps: Option<Invocation>,
     pub(super) destination: Option<Placement>,
     has_requeued: bool,
     has_missed_the_controller: bool,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> RunningTry<'a> {
     pub(super) fn new(
         attendant: &'a Attendant,
-        books: Books,
+        log: TryLog,
         job: Job,
-        lookout: Lookout,
+        slurm: SlurmWatch,
         mailbox: Mailbox,
     ) -> Self {
-        let cost = Cost::after_a_stop_of(books.record.stop_s.unwrap_or(0.0));
+        let cost = Cost::after_a_stop_of(log.record.stop_s.unwrap_or(0.0));
         let (start, next_round) = (Instant::now(), Instant::now());
         Self {
             attendant,
-            books,
+            log,
             job,
-            lookout,
+            slurm,
             mailbox,
             start,
             next_round,
@@ -89,7 +89,7 @@ impl<'a> Watch<'a> {
         self.note_end();
         match supervise(&mut self, relay) {
             ControlFlow::Continue(()) => self.conclude(relay),
-            ControlFlow::Break(()) => self.books.give_way(),
+            ControlFlow::Break(()) => self.log.give_way(),
         }
     }
 
@@ -98,62 +98,62 @@ impl<'a> Watch<'a> {
         if self.job.is_interrupted() && self.signalled.is_none() {
             self.signalled = Some(Instant::now());
             self.stopped.get_or_insert_with(Instant::now);
-            self.lookout.ask();
+            self.slurm.ask();
         }
     }
 
     pub(super) fn hear_slurm(&mut self) {
-        let standing = match self.lookout.tick() {
+        let try_state = match self.slurm.tick() {
             None => return,
-            Some(Ok(standing)) => standing,
+            Some(Ok(try_state)) => try_state,
             Some(Err(cause)) => {
                 if !std::mem::replace(&mut self.has_missed_the_controller, true) {
-                    self.books.warn(format_args!("{cause}; it is asked again from time to time"));
+                    self.log.warn(format_args!("{cause}; it is asked again from time to time"));
                 }
                 return;
             }
         };
         self.note_end();
-        let is_explained = self.signalled.is_some_and(|it| self.lookout.since(it).is_some());
-        match standing.cause() {
+        let is_explained = self.signalled.is_some_and(|it| self.slurm.since(it).is_some());
+        match try_state.cause() {
             Some(cause) => self.stop(cause),
             // As from `scancel --signal=TERM --batch`.
             None if is_explained => self.stop(Cause::Unwanted("a signal asked for it".to_owned())),
-            None if self.cause.is_none() && self.lookout.take_lost_sentinel() => self.books.warn(
+            None if self.cause.is_none() && self.slurm.take_lost_sentinel() => self.log.warn(
                 "the step that listens for preemption has ended, so the job may save only after its grace",
             ),
             None => {}
         }
         // SIGKILL is on its way, and may come before the save is over.
-        if matches!(standing, Standing::TimedOut | Standing::Evicted)
-            && !self.books.record.is_unwanted
+        if matches!(try_state, TryState::TimedOut | TryState::Evicted)
+            && !self.log.record.is_unwanted
             && self.job.saving().can_save()
             && !std::mem::replace(&mut self.has_requeued, true)
-            && let Err(cause) = self.books.requeue(standing)
+            && let Err(cause) = self.log.requeue(try_state)
         {
-            self.books.warn(cause);
+            self.log.warn(cause);
         }
     }
 
     /// Records the time limit, if that has moved.
     fn note_end(&mut self) {
-        let left = self.lookout.end.map(|(end, _)| end.saturating_duration_since(Instant::now()));
+        let left = self.slurm.end.map(|(end, _)| end.saturating_duration_since(Instant::now()));
         let ends = left
             .filter(|left| *left < UNLIMITED)
             .map(|left| Time::at(Time::now().seconds() + left.as_secs_f64()));
         let seconds = |time: Option<Time>| time.map_or(0.0, Time::seconds);
-        if (seconds(ends) - seconds(self.books.record.ends)).abs() > 30.0 {
-            self.books.record.ends = ends;
-            self.books.store();
+        if (seconds(ends) - seconds(self.log.record.ends)).abs() > 30.0 {
+            self.log.record.ends = ends;
+            self.log.store();
         }
     }
 
     /// The next try needs them, to tell whether this one has gained if it is lost.
     fn record_other_dirs(&mut self) {
         let dirs = self.job.linked().other_dirs().iter().filter(|dir| dir.to_str().is_some());
-        if !dirs.clone().eq(&self.books.record.other_dirs) {
-            self.books.record.other_dirs = dirs.cloned().collect();
-            self.books.store();
+        if !dirs.clone().eq(&self.log.record.other_dirs) {
+            self.log.record.other_dirs = dirs.cloned().collect();
+            self.log.store();
         }
     }
 
@@ -163,15 +163,15 @@ impl<'a> Watch<'a> {
         if self.attendant.margin.unwrap_or(self.cost.need()) > QUICK
             && self.stopped.is_none()
             && !self.job.has_steps()
-            && let Err(cause) = self.lookout.post_sentinel()
+            && let Err(cause) = self.slurm.post_sentinel()
         {
-            self.books
+            self.log
                 .warn(format_args!("the job may save only after a preemption's grace: {cause}"));
         }
     }
 
     fn mind_time_limit(&mut self) {
-        let Some((end, limit)) = self.lookout.end.filter(|_| self.stopped.is_none()) else {
+        let Some((end, limit)) = self.slurm.end.filter(|_| self.stopped.is_none()) else {
             return;
         };
         let margin = self.attendant.margin.unwrap_or(self.cost.margin(limit));
@@ -183,23 +183,23 @@ impl<'a> Watch<'a> {
             return;
         }
         let since = *self.near.get_or_insert_with(Instant::now);
-        if self.lookout.since(since).is_some() || since.elapsed() > LAST_WORD {
+        if self.slurm.since(since).is_some() || since.elapsed() > LAST_WORD {
             if self.cost.need() > margin && self.attendant.margin.is_none() {
                 let (need, left) = (roughly(self.cost.need()), roughly(left));
                 let warning =
                     format!("a stop may take {need}, and {left} is left; ask for more time");
-                self.books.warn(warning);
+                self.log.warn(warning);
             }
             self.stop(Cause::TimeLimit);
-        } else if !self.lookout.is_asking() {
-            self.lookout.ask();
+        } else if !self.slurm.is_asking() {
+            self.slurm.ask();
         }
     }
 
     /// Has the job save and end. The first cause stands, unless the user stops the job after it.
     pub(super) fn stop(&mut self, cause: Cause) {
         let is_unwanted = matches!(cause, Cause::Unwanted(_));
-        if self.cause.is_some() && (!is_unwanted || self.books.record.is_unwanted) {
+        if self.cause.is_some() && (!is_unwanted || self.log.record.is_unwanted) {
             return;
         }
         let why = cause.why().to_owned();
@@ -209,27 +209,30 @@ impl<'a> Watch<'a> {
         self.job.explain_stop(&why);
         self.stopped.get_or_insert_with(Instant::now);
         // Once a job is being ended, Slurm has signalled its steps itself.
-        let runs = [Standing::Running, Standing::Doomed];
-        let is_ours = !matches!(self.lookout.last, Some((_, Ok(it))) if !runs.contains(&it));
+        let runs = [TryState::Running, TryState::InGrace];
+        let is_ours = !matches!(self.slurm.last, Some((_, Ok(it))) if !runs.contains(&it));
         if is_ours && self.steps.is_none() && self.job.had_steps() {
-            self.steps = Some(Call::start("scancel", &["--signal=TERM", &self.books.record.job]));
+            self.steps =
+                Some(Invocation::start("scancel", &["--signal=TERM", &self.log.record.job]));
         }
-        let record = &mut self.books.record;
-        (record.phase, record.message) = (Phase::Stopping, Some(format!("stopped because {why}")));
-        (record.is_unwanted, record.is_excused) = (is_unwanted, cause.excuses());
-        self.books.store();
+        let record = &mut self.log.record;
+        record.phase = Phase::Stopping;
+        record.message = Some(format!("stopped because {why}"));
+        record.is_unwanted = is_unwanted;
+        record.is_excused = cause.excuses();
+        self.log.store();
         self.cause = Some(cause);
     }
 }
 
-impl Parent for Watch<'_> {
+impl Parent for RunningTry<'_> {
     fn job(&mut self) -> &mut Job {
         &mut self.job
     }
 
     fn show(&mut self, update: Update) {
         self.hear_signals();
-        self.books.show(&update);
+        self.log.show(&update);
         for event in &update.events {
             if let Event::Rule { action, reason } = event
                 && action == Migration::NAME
@@ -249,7 +252,7 @@ impl Parent for Watch<'_> {
         self.hear_slurm();
         if Instant::now() >= self.next_round {
             self.next_round = Instant::now() + ROUND;
-            if !self.mailbox.path().exists() && self.books.is_superseded() {
+            if !self.mailbox.path().exists() && self.log.is_superseded() {
                 self.job.kill();
                 return ControlFlow::Break(());
             }
@@ -263,7 +266,7 @@ impl Parent for Watch<'_> {
 
     fn sleep(&self) -> (Vec<Interest<'_>>, Duration) {
         let patience =
-            if self.lookout.is_asking() { TICK } else { self.job.patience().min(TICK * 5) };
-        (self.job.interests().chain([Interest::Read(self.lookout.as_fd())]).collect(), patience)
+            if self.slurm.is_asking() { TICK } else { self.job.patience().min(TICK * 5) };
+        (self.job.interests().chain([Interest::Read(self.slurm.as_fd())]).collect(), patience)
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps track of what Slurm has in store for a try, and asks it as seldom as can be: [`Lookout`].
+//! Keeps track of what Slurm has in store for a try, and asks it as seldom as can be: [`SlurmWatch`].
 //!
 //! The controller is asked at the start, before a stop for the time limit, after a signal, and at the
 //! end. Nothing here waits for it.
@@ -10,9 +10,9 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use super::verdict::Standing;
+use super::decision::TryState;
 use crate::slurm::queue::Row;
-use crate::slurm::tools::{self, Call};
+use crate::slurm::tools::{self, Invocation};
 use crate::{Error, sys};
 
 /// What `--signal` sends.
@@ -22,11 +22,11 @@ pub(super) const WARNING: Signal = Signal::SIGURG;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LAST_RETRY: Duration = Duration::from_mins(2);
 
-pub(super) struct Lookout {
+pub(super) struct SlurmWatch {
     job: String,
     restarts: u32,
     warnings: SignalFd,
-    question: Option<(Call, Instant)>,
+    question: Option<(Invocation, Instant)>,
     due: Option<Instant>,
     retry: Duration,
     /// `Some(None)` once it has ended.
@@ -35,10 +35,10 @@ pub(super) struct Lookout {
     /// When the time limit comes, and how far off it was when that was first known.
     pub(super) end: Option<(Instant, Duration)>,
     /// When the last question was put that is over, and the answer.
-    pub(super) last: Option<(Instant, Result<Standing, String>)>,
+    pub(super) last: Option<(Instant, Result<TryState, String>)>,
 }
 
-impl Lookout {
+impl SlurmWatch {
     /// Call it before this process starts any thread.
     pub(super) fn new(job: &str, restarts: u32) -> Result<Self, Error> {
         let (signals, flags) =
@@ -69,7 +69,8 @@ impl Lookout {
 
     /// Puts the question now, in the place of one whose answer would be too old.
     pub(super) fn ask(&mut self) {
-        (self.question, self.due) = (Some((Row::ask(&self.job), Instant::now())), None);
+        self.question = Some((Row::ask(&self.job), Instant::now()));
+        self.due = None;
     }
 
     pub(super) fn is_asking(&self) -> bool {
@@ -77,12 +78,12 @@ impl Lookout {
     }
 
     /// The answer to a question that was put at `time` or later.
-    pub(super) fn since(&self, time: Instant) -> Option<&Result<Standing, String>> {
+    pub(super) fn since(&self, time: Instant) -> Option<&Result<TryState, String>> {
         self.last.as_ref().filter(|(asked, _)| *asked >= time).map(|(_, answer)| answer)
     }
 
     /// Gives an answer that has just come.
-    pub(super) fn tick(&mut self) -> Option<Result<Standing, String>> {
+    pub(super) fn tick(&mut self) -> Option<Result<TryState, String>> {
         let is_warned = self.warnings.read_signal().is_ok_and(|signal| signal.is_some());
         let has_ended = |child: &mut Child| !matches!(child.try_wait(), Ok(None));
         let is_alerted = self.sentinel.as_mut().is_some_and(|it| it.take_if(has_ended).is_some());
@@ -98,7 +99,7 @@ impl Lookout {
             Err(cause) => Err(cause),
         };
         let answer =
-            answer.map(|row| row.map_or(Standing::Cancelled, |row| self.take_in(&row, asked)));
+            answer.map(|row| row.map_or(TryState::Cancelled, |row| self.take_in(&row, asked)));
         if answer.is_err() {
             self.due = Some(Instant::now() + self.retry);
         }
@@ -106,13 +107,13 @@ impl Lookout {
         Some(self.last.insert((asked, answer)).1.clone())
     }
 
-    fn take_in(&mut self, row: &Row, asked: Instant) -> Standing {
-        let standing = Standing::of(row, self.restarts);
-        if standing == Standing::Running {
+    fn take_in(&mut self, row: &Row, asked: Instant) -> TryState {
+        let try_state = TryState::of(row, self.restarts);
+        if try_state == TryState::Running {
             let limit = self.end.map_or(Duration::ZERO, |(_, limit)| limit);
             self.end = row.left.map(|left| (asked + left, limit.max(left)));
         }
-        standing
+        try_state
     }
 
     /// Slurm tells of the grace before a preemption only to a job's steps, by SIGTERM. So this starts

@@ -1,4 +1,4 @@
-//! A supervisor's view of one attempt: [`Watch`].
+//! A supervisor's view of one attempt: [`LiveAttempt`].
 
 use std::path::Path;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use rt_host::cgroup::Cgroup;
 use rt_policy::share::{Ending, Observation, Sample};
 
 use super::folder::Folder;
-use super::link::{Call, Link, Reading};
+use super::link::{Instruction, Link, Reading};
 use super::record::Record;
 use super::state::Attempt;
 use super::tree;
@@ -28,7 +28,7 @@ pub(super) enum Contact {
     Over(Ending),
 }
 
-pub(super) struct Watch {
+pub(super) struct LiveAttempt {
     pub(super) contact: Contact,
     /// Why it starts, until it has a log to write that to.
     pub(super) why: Option<String>,
@@ -43,7 +43,7 @@ pub(super) struct Watch {
     has_asked_orphans: bool,
 }
 
-impl Watch {
+impl LiveAttempt {
     pub(super) fn new(contact: Contact) -> Self {
         Self {
             contact,
@@ -62,11 +62,11 @@ impl Watch {
         matches!(self.contact, Contact::Pending)
     }
 
-    pub(super) fn call(&mut self, call: &Call) {
+    pub(super) fn send(&mut self, instruction: &Instruction) {
         if let Contact::Kept(link) = &self.contact {
-            // The next call repeats the wish, and a keeper that has closed is found out by reading.
-            link.send(call);
-            self.is_awaited |= call.look;
+            // The next instruction repeats what is desired, and a keeper that has closed is found out by reading.
+            link.send(instruction);
+            self.is_awaited |= instruction.look;
         }
     }
 
@@ -80,7 +80,8 @@ impl Watch {
         while let Contact::Kept(link) = &self.contact {
             match link.receive::<Reading>() {
                 Ok(Some(reading)) => {
-                    (self.status, self.is_new) = (reading.status, !reading.is_stale);
+                    self.status = reading.status;
+                    self.is_new = !reading.is_stale;
                     self.is_awaited = false;
                 }
                 Ok(None) => break,
@@ -105,10 +106,10 @@ impl Watch {
             _ => return false,
         };
         // In this order: once there is no keeper, its record is final.
-        self.contact = match Link::connect(attempt.ticket) {
+        self.contact = match Link::connect(attempt.id) {
             Err(_) => return false,
             Ok(Some(link)) => Contact::Kept(link),
-            Ok(None) => match Record::read(&folder.record(name), attempt.ticket) {
+            Ok(None) => match Record::read(&folder.record(name), attempt.id) {
                 None if self.is_ours => Contact::Over(Ending::Failed(
                     "its keeper could not start; see its stderr".to_owned(),
                 )),
@@ -118,7 +119,7 @@ impl Watch {
                     self.exit_status = Some(outcome.status);
                     Contact::Over(outcome.ending())
                 }
-                Some(_) => match Vec::from_iter(tree::holders(attempt.ticket)) {
+                Some(_) => match Vec::from_iter(tree::holders(attempt.id)) {
                     none if none.is_empty() => {
                         Contact::Over(unrecorded(&folder.job(name), was_orphaned, attempt))
                     }
@@ -129,11 +130,11 @@ impl Watch {
         !was_orphaned && matches!(self.contact, Contact::Orphaned(_))
     }
 
-    fn signal_orphans(&mut self, Attempt { ticket, wish, .. }: &Attempt) {
-        if wish.kill {
-            tree::signal(*ticket, Signal::SIGKILL);
-        } else if wish.stop.is_some() && !std::mem::replace(&mut self.has_asked_orphans, true) {
-            tree::signal(*ticket, Signal::SIGTERM);
+    fn signal_orphans(&mut self, Attempt { id, desired, .. }: &Attempt) {
+        if desired.kill {
+            tree::signal(*id, Signal::SIGKILL);
+        } else if desired.stop.is_some() && !std::mem::replace(&mut self.has_asked_orphans, true) {
+            tree::signal(*id, Signal::SIGTERM);
         }
     }
 
@@ -152,7 +153,7 @@ fn unrecorded(dir: &Path, was_orphaned: bool, attempt: &Attempt) -> Ending {
     match logged.map(|status| status.exit_status) {
         Some(Some(0)) if was_orphaned => Ending::Finished,
         // It may have finished, and to run it again could spoil its results.
-        None if was_orphaned && attempt.wish.stop.is_none() => Ending::Unusable(
+        None if was_orphaned && attempt.desired.stop.is_none() => Ending::Unusable(
             "it has ended without its keeper, so its exit status is unknown".to_owned(),
         ),
         _ => Ending::Lost,
