@@ -71,10 +71,11 @@ impl Job {
     }
 
     /// Like [`Self::finish`], for a job that may be tried again. It also finds out what it has saved.
-    pub(crate) fn finish_try(mut self) -> (Ending, Option<Saves>, Update) {
+    pub(crate) fn finish_try(mut self) -> (Ending, Saves, Update) {
         let (ending, last) = self.finish();
         self.linked.note_folders();
-        (ending, self.linked.saves().or_else(|| self.own_saving.saves()), last)
+        let saves = self.linked.saves().or_else(|| self.own_saving.saves());
+        (ending, saves.unwrap_or_default(), last)
     }
 
     /// Waits for the first process, completes the logs and removes the cgroup. What the job has left

@@ -12,7 +12,7 @@ use rt_policy::share::{Ending, Observation, Sample};
 
 use super::folder::Folder;
 use super::link::{Instruction, Link, Reading};
-use super::record::Record;
+use super::record::{Outcome, Record};
 use super::state::Attempt;
 use super::tree;
 use crate::measure;
@@ -37,7 +37,8 @@ pub(super) struct LiveAttempt {
     /// Whether this supervisor has started the keeper.
     pub(super) is_ours: bool,
     pub(super) status: Status,
-    pub(super) exit_status: Option<u8>,
+    /// How it has ended, if its keeper has recorded that.
+    pub(super) outcome: Option<Outcome>,
     is_awaited: bool,
     is_new: bool,
     has_asked_orphans: bool,
@@ -51,7 +52,7 @@ impl LiveAttempt {
             scope: None,
             is_ours: false,
             status: Status::default(),
-            exit_status: None,
+            outcome: None,
             is_awaited: false,
             is_new: false,
             has_asked_orphans: false,
@@ -116,8 +117,7 @@ impl LiveAttempt {
                 // The last supervisor died between storing the attempt and starting it.
                 None => Contact::Pending,
                 Some(Record { outcome: Some(outcome), .. }) => {
-                    self.exit_status = Some(outcome.status);
-                    Contact::Over(outcome.ending())
+                    Contact::Over(self.outcome.insert(outcome).ending())
                 }
                 Some(_) => match Vec::from_iter(tree::holders(attempt.id)) {
                     none if none.is_empty() => {

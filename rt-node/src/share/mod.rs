@@ -116,6 +116,11 @@ impl Supervisor {
     fn step(&mut self) {
         self.is_urgent = false;
         self.gather();
+        for (name, live) in &self.attempts {
+            if let Some(outcome) = &live.outcome {
+                self.state.arbiter.note_saved(name, outcome.saved);
+            }
+        }
         let seen = self.attempts.iter_mut().map(|(name, live)| (name.as_str(), live.observation()));
         let orders = self.state.arbiter.step(now(), seen);
         self.retire();
@@ -186,7 +191,7 @@ impl Supervisor {
                 job.attempt = None;
             }
             self.journal.forget(&name);
-            self.rows.note_end(name, live.status, live.exit_status);
+            self.rows.note_end(name, live.status, live.outcome.map(|outcome| outcome.status));
             self.store.is_dirty = true;
         }
     }

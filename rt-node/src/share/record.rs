@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rt_policy::share::Ending;
+use rt_policy::share::{Ending, Saved};
 use serde::{Deserialize, Serialize};
 
 use super::link::UniqueId;
@@ -31,6 +31,8 @@ pub(super) struct Outcome {
     pub(super) was_linked: bool,
     /// Whether it was asked to end.
     pub(super) was_asked: bool,
+    #[serde(default)]
+    pub(super) saved: Saved,
     /// What the status does not tell.
     pub(super) message: Option<String>,
 }
@@ -76,7 +78,7 @@ mod tests {
     fn only_work_that_was_not_cut_short_is_finished() {
         let ending = |status, program_status: Option<u8>, was_asked| {
             let was_linked = program_status.is_some();
-            Outcome { status, program_status, was_linked, was_asked, message: None }.ending()
+            Outcome { status, program_status, was_linked, was_asked, ..Outcome::default() }.ending()
         };
         assert_eq!(ending(0, None, false), Ending::Finished);
         assert_eq!(ending(0, Some(0), true), Ending::Finished);

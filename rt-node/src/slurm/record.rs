@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use rt_control::{Mailbox, Note, Time};
+use rt_policy::share::Tries;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -109,6 +110,10 @@ impl Record {
     pub(super) fn write(&mut self, dir: &Path) -> Result<(), Error> {
         self.time = Time::now();
         stored::write(&dir.join(RECORD), self, Durability::Synced)
+    }
+
+    pub(super) fn tries(&self) -> Tries {
+        Tries { best: self.best, fruitless: self.fruitless }
     }
 
     /// Whether a later try of the same job has begun, since this one was presumed dead.

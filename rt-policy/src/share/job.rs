@@ -10,7 +10,7 @@ use super::headroom::Usage;
 use super::learner::Learner;
 use super::market::Trader;
 use super::needs::{ByKind, Kind, UNBOUNDED, cores, hundredths, mib, scaled};
-use super::tries::Tries;
+use super::tries::Retries;
 use super::utility::Tenant;
 use super::{Account, Action, Allocation, JobState, Needs, Notice, Order};
 
@@ -113,7 +113,7 @@ pub(super) struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) account: Account,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) tries: Tries,
+    pub(super) tries: Retries,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) learner: Learner,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -146,7 +146,7 @@ impl Job {
             is_claimant: false,
             reason: String::new(),
             account: Account::default(),
-            tries: Tries::default(),
+            tries: Retries::default(),
             learner: Learner::default(),
             attempt: Attempt::default(),
             usage: Usage::default(),

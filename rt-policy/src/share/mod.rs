@@ -51,4 +51,5 @@ pub use order::{Action, Allocation, Notice, Order, Refusal};
 pub use profile::Profile;
 pub use slowdown::Slowdown;
 pub use standing::{JobState, Standing};
+pub use tries::{Count, Saved, Tries};
 pub use utility::Class;

@@ -148,6 +148,8 @@ impl Saving for Linked {
         if !self.programs.was_seen() && !self.spans_nodes {
             return None;
         }
-        logged::saves(self.other_dirs.iter().chain(&self.dir), self.since)
+        let logged = logged::saves(self.other_dirs.iter().chain(&self.dir), self.since);
+        // On a full disk, a program that has run may have left no logs.
+        logged.or_else(|| self.programs.was_seen().then(Saves::default))
     }
 }

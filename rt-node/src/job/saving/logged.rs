@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rt_control::{Entry, Event, Kind, Outcome, Progress, Time, logs};
+use rt_policy::share::Saved;
 
-use super::Saves;
+use super::{Program, Saves};
 
 /// What the linked programs in `dirs` have saved `since` the start of their try, if any has run. Of several
 /// with folders of their own, one with work left speaks for all.
 pub(crate) fn saves<'a>(dirs: impl Iterator<Item = &'a PathBuf>, since: Time) -> Option<Saves> {
     let all = Vec::from_iter(dirs.filter_map(|dir| of_folder(dir, since)));
-    let has_gained = all.iter().any(|saves| saves.has_gained);
+    let saved = all.iter().map(|(saved, _)| *saved).max()?;
     let has_work_left =
-        |it: &Saves| it.ended.as_ref().is_some_and(|it| it.outcome == Outcome::Stopped);
-    Some(Saves { has_gained, ..all.into_iter().max_by_key(has_work_left)? })
+        |it: &Program| it.ended.as_ref().is_some_and(|it| it.outcome == Outcome::Stopped);
+    let program = all.into_iter().map(|(_, program)| program).max_by_key(has_work_left);
+    Some(Saves { saved, program })
 }
 
-fn of_folder(dir: &Path, since: Time) -> Option<Saves> {
+fn of_folder(dir: &Path, since: Time) -> Option<(Saved, Program)> {
     let mut tally = Tally::default();
     // A folder without logs has saved nothing.
     _ = logs::events(dir, |Entry { time, event }| {
@@ -28,14 +30,14 @@ fn of_folder(dir: &Path, since: Time) -> Option<Saves> {
     });
     let program = tally.program.clone()?;
     let last = rt_control::read_status(dir).unwrap_or_default();
-    Some(Saves { has_gained: tally.has_gained(&last.progress), ..program })
+    Some((tally.saved(&last.progress), program))
 }
 
 /// What the events of one try add up to, in one folder.
 #[derive(Default)]
 struct Tally {
     /// The last linked program, the work that it went on from, and why it has saved since.
-    program: Option<Saves>,
+    program: Option<Program>,
     from: f64,
     reasons: BTreeSet<String>,
     has_finished_a_step: bool,
@@ -45,50 +47,58 @@ struct Tally {
 
 impl Tally {
     fn take(&mut self, event: Event) {
-        match (event, &mut self.program) {
-            (Event::Started(started), _) if started.kind == Kind::Unlinked => {
-                self.is_outside = true
-            }
-            (Event::Started(started), _) => {
+        // The start of a long run may have left the logs, so any of a program's events shows that it ran.
+        match event {
+            Event::Started(started) if started.kind == Kind::Unlinked => self.is_outside = true,
+            Event::Started(started) => {
                 *self = Self {
-                    program: Some(Saves { process: started.process, ..Saves::default() }),
+                    program: Some(Program { process: started.process, ..Program::default() }),
                     has_finished_a_step: self.has_finished_a_step,
                     ..Self::default()
                 };
             }
-            (Event::Ended(ended), _) if ended.is_of_unlinked_job() => self.is_outside = true,
+            Event::Ended(ended) if ended.is_of_unlinked_job() => self.is_outside = true,
             _ if self.is_outside => {}
-            (Event::Resumed { generation, done, .. }, Some(program)) => {
+            Event::Resumed { generation, done, .. } => {
                 self.from = done.unwrap_or(0.0);
-                program.checkpoint = Some(generation);
+                self.program.get_or_insert_default().checkpoint = Some(generation);
             }
-            (Event::Checkpoint(saved), Some(program)) => {
+            Event::Checkpoint(saved) => {
                 self.reasons.insert(saved.reason);
-                program.checkpoint = Some(saved.generation);
+                self.program.get_or_insert_default().checkpoint = Some(saved.generation);
             }
-            (Event::Ended(ended), Some(program)) => {
+            Event::Ended(ended) => {
                 self.has_finished_a_step |= ended.outcome == Outcome::Finished;
-                program.ended = Some(ended);
+                self.program.get_or_insert_default().ended = Some(ended);
             }
             _ => {}
         }
     }
 
-    /// Whether the next try starts further on than this one did. `last` is that of the last sample.
-    fn has_gained(&self, last: &Progress) -> bool {
+    /// `last` is the progress in the last sample.
+    fn saved(&self, last: &Progress) -> Saved {
         let status = self.program.as_ref().and_then(|it| Some(it.ended.as_ref()?.status));
         // A program that starts over its limit makes one step, saves and fails, and would for ever.
         let is_futile = |reason: &String| reason == "limit" && status == Some(1);
-        let has_saved = !self.reasons.iter().all(is_futile);
         // A program may have no meter, and a killed one no sample as late as its checkpoint.
         let is_metered = (self.from > 0.0 || last.total.is_some()) && status.is_some();
-        let is_further = last.done.unwrap_or(0.0) > self.from;
-        self.has_finished_a_step || has_saved && (!is_metered || is_further)
+        if self.has_finished_a_step {
+            Saved::More
+        } else if self.reasons.iter().all(is_futile) {
+            Saved::Nothing
+        } else if !is_metered {
+            Saved::Something
+        } else if last.done.unwrap_or(0.0) > self.from {
+            Saved::More
+        } else {
+            Saved::Nothing
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use rt_policy::share::Tries;
     use serde_json::{Value, json};
 
     use super::*;
@@ -98,7 +108,8 @@ mod tests {
         for event in events {
             tally.take(Entry::parse(event.to_string().as_bytes()).unwrap().event);
         }
-        tally.has_gained(&Progress { done: Some(done), ..Progress::default() })
+        let saved = tally.saved(&Progress { done: Some(done), ..Progress::default() });
+        Tries::default().close(saved, None, false)
     }
 
     #[test]

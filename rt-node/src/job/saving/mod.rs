@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rt_control::Ended;
+use rt_policy::share::Saved;
 
 pub(crate) use self::linked::Linked;
 
@@ -38,14 +39,19 @@ pub(crate) trait Saving {
     fn saves(&self) -> Option<Saves>;
 }
 
-/// What a try has saved, in the words of the program that did so.
+/// What a try has saved.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Saves {
-    /// Whether the next try starts further on than this one did.
-    pub(crate) has_gained: bool,
-    /// The id of the program's process.
+    pub(crate) saved: Saved,
+    /// The linked program that speaks for the try, if the logs tell of one.
+    pub(crate) program: Option<Program>,
+}
+
+/// One run of a linked program, in its own words.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Program {
     pub(crate) process: Option<u32>,
-    /// How the program has ended, unless it was killed.
+    /// How it has ended, unless it was killed.
     pub(crate) ended: Option<Ended>,
     /// The number of its newest checkpoint.
     pub(crate) checkpoint: Option<u64>,
@@ -82,6 +88,7 @@ impl Saving for Unaided {
     }
 
     fn saves(&self) -> Option<Saves> {
-        None
+        let saved = if self.has_pattern { Saved::Unknown } else { Saved::Nothing };
+        Some(Saves { saved, program: None })
     }
 }

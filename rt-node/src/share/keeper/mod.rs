@@ -157,13 +157,14 @@ impl Keeper<'_> {
         clearing::clear(&self.job, assignment.id, self.desired.kill, self.screen);
         let (ending, saves, last) = self.job.finish_try();
         last.events.iter().for_each(|event| self.screen.event(event));
-        let ended = saves.and_then(|saves| saves.ended);
+        let ended = saves.program.and_then(|program| program.ended);
         let message = ending.message.or(ended.as_ref().and_then(|ended| ended.message.clone()));
         Outcome {
             status: ending.status,
             program_status: ended.map(|ended| ended.status),
             was_linked: ending.was_linked,
             was_asked: ending.was_asked,
+            saved: saves.saved,
             message: message.and_then(|message| message.lines().next().map(cut)),
         }
     }

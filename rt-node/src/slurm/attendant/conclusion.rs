@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use rt_control::Screen;
 use rt_control::{EXIT_SAVED, Ended, Event, State, logs};
+use rt_policy::share::Saved;
 
-use super::decision::{Cause, Outcome, TryState, decide, is_further};
+use super::decision::{Cause, Outcome, TryState, decide, seen_by_pattern};
 use super::placement;
 use super::running::RunningTry;
-use crate::job::saving::Saves;
 use crate::slurm::record::{Phase, Record};
 use crate::slurm::tools;
 use crate::{Relay, Update};
@@ -50,12 +50,10 @@ impl TryLog {
         logs::add_afterwards(&self.dir, Event::Slurm { id, restarts: *restarts, reason });
     }
 
-    /// Whether the try has gained, by what its linked programs have `saved`, or else by its pattern.
-    pub(super) fn has_gained(&mut self, saved: Option<&Saves>) -> bool {
-        saved.map(|saves| saves.has_gained).unwrap_or_else(|| {
-            let last = rt_control::read_status(&self.dir).unwrap_or_default();
-            is_further(&last.progress, &mut self.record.best)
-        })
+    /// The work that a pattern has seen done in a try of which it is not known what it has `saved`.
+    pub(super) fn work_seen(&self, saved: Saved) -> Option<f64> {
+        let last = (saved == Saved::Unknown).then(|| rt_control::read_status(&self.dir))?;
+        seen_by_pattern(&last.ok()?.progress)
     }
 
     pub(super) fn is_superseded(&self) -> bool {
@@ -151,19 +149,20 @@ impl RunningTry<'_> {
 
         let (ending, saves, last) = job.finish_try();
         log.show(&last);
-        let has_gained = log.has_gained(saves.as_ref());
-        let (was_linked, saves) = (saves.is_some(), saves.unwrap_or_default());
-        let state = saves.ended.as_ref().map(|ended| ended.outcome.state());
+        let (was_linked, program) = (saves.program.is_some(), saves.program.unwrap_or_default());
+        let state = program.ended.as_ref().map(|ended| ended.outcome.state());
         let has_saved = state == Some(State::Stopped);
         let (said, reason) =
-            saves.ended.map(|ended| (ended.message, ended.cause)).unwrap_or_default();
+            program.ended.map(|ended| (ended.message, ended.cause)).unwrap_or_default();
         let said = said.as_deref().and_then(|it| it.lines().next());
         let outcome = Outcome {
             status: if has_saved { EXIT_SAVED } else { ending.status },
             was_linked,
-            is_vouched_for: state == Some(State::Finished) && saves.process == Some(ending.process),
-            has_gained,
-            saved: saves.checkpoint.filter(|_| has_saved),
+            is_vouched_for: state == Some(State::Finished)
+                && program.process == Some(ending.process),
+            saved: saves.saved,
+            done: log.work_seen(saves.saved),
+            checkpoint: program.checkpoint.filter(|_| has_saved),
             reason,
             failure: said.filter(|_| state == Some(State::Failed)).map(str::to_owned),
         };

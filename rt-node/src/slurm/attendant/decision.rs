@@ -1,6 +1,7 @@
 //! Why a try ends, and what follows from that: [`TryState`], [`Cause`] and [`decide`]. Pure.
 
 use rt_control::{EXIT_SAVED, Progress, WorkUnit};
+use rt_policy::share::{Count, Saved};
 
 use crate::slurm::queue::Row;
 use crate::slurm::record::{Phase, Record};
@@ -85,30 +86,33 @@ pub(super) struct Outcome {
     pub(super) was_linked: bool,
     /// Whether the first process is a linked program, and has said that it finished.
     pub(super) is_vouched_for: bool,
-    pub(super) has_gained: bool,
+    /// As for [`count`].
+    pub(super) saved: Saved,
+    pub(super) done: Option<f64>,
     /// The checkpoint that it has saved as it stopped.
-    pub(super) saved: Option<u64>,
+    pub(super) checkpoint: Option<u64>,
     /// Why its last linked program has stopped, in its own words.
     pub(super) reason: Option<String>,
     /// What that said as it failed.
     pub(super) failure: Option<String>,
 }
 
-/// Whether a pattern has seen more done at `last` than the `best` before, which is brought up to date. A
-/// program that starts from its beginning each time gets about as far, give or take.
-pub(super) fn is_further(last: &Progress, best: &mut f64) -> bool {
-    let done = last.done.unwrap_or(0.0);
-    let is_further = last.unit == Some(WorkUnit::Output) && done > *best * 1.02;
-    *best = if is_further { done } else { *best };
-    is_further
+/// Counts a try that has ended, and gives whether it has gained. `done` is the work that a pattern has
+/// seen, if that is all there is to go by.
+pub(super) fn count(record: &mut Record, saved: Saved, done: Option<f64>) -> bool {
+    // A program that starts from its beginning each time gets about as far, give or take.
+    let count = done.map(|reached| Count { reached, noise: 0.02 * record.best });
+    let mut tries = record.tries();
+    let has_gained = tries.close(saved, count, record.is_excused);
+    record.best = tries.best;
+    record.fruitless = tries.fruitless;
+    record.has_gained |= has_gained;
+    has_gained
 }
 
-/// Counts a try that has ended, and gives whether the job has `tries` left.
-pub(super) fn count(record: &mut Record, has_gained: bool, tries: u32) -> bool {
-    record.has_gained |= has_gained;
-    record.fruitless =
-        if has_gained { 0 } else { record.fruitless + u32::from(!record.is_excused) };
-    record.fruitless < tries
+/// The work that a pattern has seen done, in a job whose last sample has the progress `last`.
+pub(super) fn seen_by_pattern(last: &Progress) -> Option<f64> {
+    last.done.filter(|_| last.unit == Some(WorkUnit::Output))
 }
 
 /// Why a job with no tries left is given up. `last` tells of its last try.
@@ -128,7 +132,7 @@ pub(super) fn decide(
     outcome: &Outcome,
     tries: u32,
 ) -> (Phase, Option<String>) {
-    let Outcome { status, was_linked, has_gained, .. } = *outcome;
+    let Outcome { status, was_linked, .. } = *outcome;
     // Many programs exit with 0 when they are asked to end, and so do scripts whose `srun` was.
     if status == 0 && (cause.is_none() || outcome.is_vouched_for) {
         return (Phase::Finished, None);
@@ -141,13 +145,13 @@ pub(super) fn decide(
         }
         (None, None) => format!("it failed with status {status}"),
     };
-    let saved = match (outcome.saved, &outcome.failure) {
+    let saved = match (outcome.checkpoint, &outcome.failure) {
         (Some(generation), _) => format!("; checkpoint {generation} is saved"),
         (None, Some(failure)) if cause.is_some() => format!("; {failure}"),
         _ => String::new(),
     };
     record.is_excused = cause.is_some_and(Cause::excuses);
-    let has_tries = count(record, has_gained, tries);
+    let has_gained = count(record, outcome.saved, outcome.done);
     let is_hopeless = matches!(status, 126 | 127) || was_linked && status == 2;
     let (phase, message) = match cause {
         Some(Cause::Unwanted(_)) if outcome.failure.is_some() => (Phase::Failed, saved[2..].into()),
@@ -162,7 +166,7 @@ pub(super) fn decide(
              would end the same; ask for more time, or give --progress if it saves itself"
                 .to_owned(),
         ),
-        _ if !has_tries => (Phase::Failed, given_up(record, &(what + &saved))),
+        _ if !record.tries().allow_another(tries) => (Phase::Failed, given_up(record, &(what + &saved))),
         _ => (Phase::Requeued, format!("requeued, since {what}{saved}")),
     };
     (phase, Some(message))
@@ -194,11 +198,11 @@ mod tests {
     #[test]
     fn a_pattern_must_see_more_than_in_any_try_before() {
         use WorkUnit::{CpuSeconds, Output};
-        let mut best = 0.0;
+        let mut record = Record::default();
         let seen = [(CpuSeconds, 900.0), (Output, 100.0), (Output, 101.0), (Output, 200.0)];
         let gains = seen.map(|(unit, done)| {
             let last = Progress { unit: Some(unit), done: Some(done), ..Progress::default() };
-            is_further(&last, &mut best)
+            count(&mut record, Saved::Unknown, seen_by_pattern(&last))
         });
         assert_eq!(gains, [false, true, false, true]);
     }
@@ -207,8 +211,9 @@ mod tests {
     fn life(tries: &[(Option<Cause>, u8, &str)]) -> Vec<Phase> {
         let mut record = Record::default();
         let judge = |(cause, status, marks): &(Option<Cause>, u8, &str)| {
-            let (was_linked, has_gained) = (marks.contains('l'), marks.contains('g'));
-            let outcome = Outcome { status: *status, was_linked, has_gained, ..Outcome::default() };
+            let was_linked = marks.contains('l');
+            let saved = if marks.contains('g') { Saved::More } else { Saved::Nothing };
+            let outcome = Outcome { status: *status, was_linked, saved, ..Outcome::default() };
             decide(&mut record, cause.as_ref(), &outcome, 2).0
         };
         tries.iter().map(judge).collect()

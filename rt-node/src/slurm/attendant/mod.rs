@@ -131,13 +131,15 @@ impl Attendant {
             over = Some((Phase::Stopped, before.message, EXIT_SAVED));
         } else if before.phase != Phase::Requeued {
             let saves = logged::saves(record.other_dirs.iter().chain([&log.dir]), record.started);
-            let gain = log.has_gained(saves.as_ref());
+            let saved = saves.unwrap_or_default().saved;
+            let done = log.work_seen(saved);
             let record = &mut log.record;
+            decision::count(record, saved, done);
             let what = match before.phase {
                 Phase::Stopping => "Slurm killed it before it had saved",
                 _ => "its node was lost, or all its processes were killed",
             };
-            if decision::count(record, gain, self.tries) {
+            if record.tries().allow_another(self.tries) {
                 let text = format!("started again, since {what}");
                 record.before = Some(Note::now(&text));
                 log.tell(&text);

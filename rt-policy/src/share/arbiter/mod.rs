@@ -177,6 +177,13 @@ impl Arbiter {
         Ok(())
     }
 
+    /// Takes note of what a job has saved in the try whose end the next step will hear of.
+    pub fn note_saved(&mut self, name: &str, saved: super::Saved) {
+        if let Ok(index) = self.find_alive(name) {
+            self.jobs[index].tries.saved = saved;
+        }
+    }
+
     /// Changes what a job asks for. If the jobs then do not fit, the cheapest make way.
     ///
     /// # Errors

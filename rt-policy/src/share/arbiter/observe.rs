@@ -218,12 +218,12 @@ impl Job {
                 if was == State::Suspending {
                     self.save_cost = Some(waited.min(Duration::from_hours(1)));
                 }
-                self.tries.close();
+                self.tries.close(true);
                 let reason = format!("suspended, with a checkpoint, after {}", words::time(waited));
                 (State::Suspended, Notice::Suspended, reason)
             }
             Ending::Lost | Ending::Failed(_) if was_asked || self.attempt.outlasts_drain => {
-                self.tries.close();
+                self.tries.close(true);
                 let reason = match self.is_linked {
                     true => "ended without saving; it will go on from its last checkpoint",
                     false => "ended, as it cannot checkpoint; it will be started again",
