@@ -77,6 +77,20 @@ fn a_job_that_keeps_failing_is_given_up_and_one_that_cannot_start_at_once() {
 }
 
 #[test]
+fn a_script_that_exits_with_0_after_its_program_has_stopped_has_not_finished() {
+    let lab = Lab::new();
+    let job = json!({ "name": "a", "command": format!("{SUBJECT}; echo went on") });
+    write_jobs(&lab, "2 cores", [job]);
+    let run = share(&lab);
+    wait_for_row(&lab, "a", "can_save", true);
+    let program = json(&lab, &["status", "d/jobs/a"])["process"].to_string();
+    crate::lab::kill(&program, SIGTERM);
+    lab.wait_for("d/jobs/a/stderr", "resumed from checkpoint 1");
+    lab.write("end", "");
+    assert_eq!(run.finish().status, Some(0));
+}
+
+#[test]
 fn an_interrupt_saves_all_and_a_crash_costs_only_what_was_not_saved() {
     let lab = Lab::new();
     write_jobs(&lab, "2 cores", [linked("a"), waiting("b")]);

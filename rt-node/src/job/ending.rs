@@ -6,8 +6,8 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal, raise};
 use rt_control::{Ended, Event, Outcome};
 
-use super::saving::{Saves, Saving};
-use super::{Job, Update, limits};
+use super::saving::{Program, Saves, Saving};
+use super::{Job, TryEnd, Update, limits};
 use crate::measure;
 
 /// After a stop, processes that the first has left get this long to end within their limits.
@@ -20,8 +20,7 @@ pub struct Ending {
     pub status: u8,
     /// What that status alone would not tell.
     pub(crate) message: Option<String>,
-    /// The id of the first process, and the number of the signal that ended it, if one did.
-    pub(crate) process: u32,
+    /// The number of the signal that ended the first process, if one did.
     signal: Option<i32>,
     /// Whether the job was sent a signal that asked it to end.
     pub(crate) was_asked: bool,
@@ -70,12 +69,27 @@ impl Job {
         }
     }
 
-    /// Like [`Self::finish`], for a job that may be tried again. It also finds out what it has saved.
-    pub(crate) fn finish_try(mut self) -> (Ending, Saves, Update) {
+    /// Like [`Self::finish`], for a job that may be tried again. It also gives what the linked program
+    /// that speaks for the try has said.
+    pub(crate) fn finish_try(mut self) -> (TryEnd, Option<Program>, Update) {
         let (ending, last) = self.finish();
         self.linked.note_folders();
         let saves = self.linked.saves().or_else(|| self.own_saving.saves());
-        (ending, saves.unwrap_or_default(), last)
+        let Saves { saved, program } = saves.unwrap_or_default();
+        let ended = program.as_ref().and_then(|program| program.ended.as_ref());
+        let message = ending.message.as_ref().or(ended.and_then(|ended| ended.message.as_ref()));
+        let end = TryEnd {
+            status: ending.status,
+            program_status: ended.map(|ended| ended.status),
+            was_linked: ending.was_linked || program.is_some(),
+            is_nested: program
+                .as_ref()
+                .is_some_and(|it| it.process != Some(self.processes.first())),
+            was_asked: ending.was_asked,
+            saved,
+            message: message.and_then(|message| message.lines().next()).map(str::to_owned),
+        };
+        (end, program, last)
     }
 
     /// Waits for the first process, completes the logs and removes the cgroup. What the job has left
@@ -116,7 +130,6 @@ impl Job {
         let ending = Ending {
             status,
             message,
-            process: self.processes.first(),
             signal,
             was_asked: self.is_stopping(),
             interruption: self.stop.interruption,

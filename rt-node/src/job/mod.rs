@@ -7,7 +7,7 @@
 //! | `watching`, `steering` | measure it and follow its policy, unless a linked program does so itself |
 //! | `control` | answers requests |
 //! | `saving`, `stopping` | have it save, and ask it to end |
-//! | `ending` | finds out how it has ended |
+//! | `ending`, `try_end` | find out how it has ended, and what that means |
 
 mod control;
 mod ending;
@@ -23,6 +23,7 @@ pub(crate) mod saving;
 mod steering;
 mod stopping;
 mod tap;
+mod try_end;
 mod watching;
 mod work_unit;
 
@@ -42,6 +43,7 @@ use self::processes::Processes;
 use self::saving::{Linked, Saving};
 use self::steering::Steering;
 use self::stopping::Stop;
+pub(crate) use self::try_end::TryEnd;
 use self::watching::Watching;
 use crate::TICK;
 

@@ -12,9 +12,10 @@ use rt_policy::share::{Ending, Observation, Sample};
 
 use super::folder::Folder;
 use super::link::{Instruction, Link, Reading};
-use super::record::{Outcome, Record};
+use super::record::Record;
 use super::state::Attempt;
 use super::tree;
+use crate::job::TryEnd;
 use crate::measure;
 
 pub(super) enum Contact {
@@ -38,7 +39,7 @@ pub(super) struct LiveAttempt {
     pub(super) is_ours: bool,
     pub(super) status: Status,
     /// How it has ended, if its keeper has recorded that.
-    pub(super) outcome: Option<Outcome>,
+    pub(super) outcome: Option<TryEnd>,
     is_awaited: bool,
     is_new: bool,
     has_asked_orphans: bool,

@@ -25,9 +25,9 @@ use serde::{Deserialize, Serialize};
 use self::readings::Readings;
 use super::folder::Folder;
 use super::link::{Desired, Instruction, Link, UniqueId, cut};
-use super::record::{Outcome, Record};
+use super::record::Record;
 use super::tree;
-use crate::job::{Parent, supervise};
+use crate::job::{Parent, TryEnd, supervise};
 use crate::stored;
 use crate::{Error, Job, Launch, Relay, Update};
 
@@ -93,7 +93,7 @@ pub fn keep() -> Result<(), Error> {
             screen.line(&format!("error: {message}"));
             let status =
                 if matches!(error, Error::Busy(_) | Error::System { .. }) { 1 } else { 126 };
-            Outcome { status, message: message.lines().next().map(cut), ..Outcome::default() }
+            TryEnd { status, message: message.lines().next().map(cut), ..TryEnd::default() }
         }
     };
     drop(cgroups);
@@ -151,22 +151,13 @@ struct Keeper<'a> {
 }
 
 impl Keeper<'_> {
-    fn run(mut self, assignment: Assignment, relay: &mut Relay) -> Outcome {
+    fn run(mut self, assignment: Assignment, relay: &mut Relay) -> TryEnd {
         self.job.allot_to_all(assignment.allocation, &self.folder, assignment.why);
         _ = supervise(&mut self, relay);
         clearing::clear(&self.job, assignment.id, self.desired.kill, self.screen);
-        let (ending, saves, last) = self.job.finish_try();
+        let (end, _, last) = self.job.finish_try();
         last.events.iter().for_each(|event| self.screen.event(event));
-        let ended = saves.program.and_then(|program| program.ended);
-        let message = ending.message.or(ended.as_ref().and_then(|ended| ended.message.clone()));
-        Outcome {
-            status: ending.status,
-            program_status: ended.map(|ended| ended.status),
-            was_linked: ending.was_linked,
-            was_asked: ending.was_asked,
-            saved: saves.saved,
-            message: message.and_then(|message| message.lines().next().map(cut)),
-        }
+        TryEnd { message: end.message.as_deref().map(cut), ..end }
     }
 
     fn obey(&mut self, Instruction { desired, why, checkpoint, .. }: Instruction) {

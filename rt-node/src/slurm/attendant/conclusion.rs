@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rt_control::Screen;
-use rt_control::{EXIT_SAVED, Ended, Event, State, logs};
+use rt_control::{EXIT_SAVED, Ended, Event, Outcome, logs};
 use rt_policy::share::Saved;
 
-use super::decision::{Cause, Outcome, TryState, decide, seen_by_pattern};
+use super::decision::{Cause, TryResult, TryState, decide, seen_by_pattern};
 use super::placement;
 use super::running::RunningTry;
 use crate::slurm::record::{Phase, Record};
@@ -147,32 +147,19 @@ impl RunningTry<'_> {
         }
         cause = cause.or(signalled.map(|_| Cause::Unwanted("a signal asked for it".to_owned())));
 
-        let (ending, saves, last) = job.finish_try();
+        let (end, program, last) = job.finish_try();
         log.show(&last);
-        let (was_linked, program) = (saves.program.is_some(), saves.program.unwrap_or_default());
-        let state = program.ended.as_ref().map(|ended| ended.outcome.state());
-        let has_saved = state == Some(State::Stopped);
-        let (said, reason) =
-            program.ended.map(|ended| (ended.message, ended.cause)).unwrap_or_default();
-        let said = said.as_deref().and_then(|it| it.lines().next());
-        let outcome = Outcome {
-            status: if has_saved { EXIT_SAVED } else { ending.status },
-            was_linked,
-            is_vouched_for: state == Some(State::Finished)
-                && program.process == Some(ending.process),
-            saved: saves.saved,
-            done: log.work_seen(saves.saved),
-            checkpoint: program.checkpoint.filter(|_| has_saved),
-            reason,
-            failure: said.filter(|_| state == Some(State::Failed)).map(str::to_owned),
-        };
-        log.record.stop_s = took.filter(|_| has_saved).or(log.record.stop_s);
+        let done = log.work_seen(end.saved);
+        let result = TryResult { end, program: program.unwrap_or_default(), done };
+        if result.ended_as(Outcome::Stopped).is_some() {
+            log.record.stop_s = took.or(log.record.stop_s);
+        }
         log.record.is_moved_by_rule &= destination.is_some();
-        let (phase, message) = decide(&mut log.record, cause.as_ref(), &outcome, attendant.tries);
+        let (phase, message) = decide(&mut log.record, cause.as_ref(), &result, attendant.tries);
         let try_state = try_state.unwrap_or(TryState::Running);
         let is_requeued = matches!(try_state, TryState::Requeued { .. });
         log.record.is_requeued_in_vain = is_requeued && phase.is_final();
-        let status = log.close(phase, message, outcome.status);
+        let status = log.close(phase, message, result.status());
 
         let id = log.record.job.clone();
         match phase {

@@ -1,8 +1,10 @@
 //! Why a try ends, and what follows from that: [`TryState`], [`Cause`] and [`decide`]. Pure.
 
-use rt_control::{EXIT_SAVED, Progress, WorkUnit};
-use rt_policy::share::{Count, Saved};
+use rt_control::{EXIT_SAVED, Ended, Outcome, Progress, WorkUnit};
+use rt_policy::share::{Count, Ending, Saved};
 
+use crate::job::TryEnd;
+use crate::job::saving::Program;
 use crate::slurm::queue::Row;
 use crate::slurm::record::{Phase, Record};
 
@@ -80,21 +82,24 @@ impl Cause {
 
 /// What a try has come to.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Outcome {
-    /// That of the job's first process, or [`EXIT_SAVED`] if its last linked program has said so.
-    pub(super) status: u8,
-    pub(super) was_linked: bool,
-    /// Whether the first process is a linked program, and has said that it finished.
-    pub(super) is_vouched_for: bool,
+pub(super) struct TryResult {
+    pub(super) end: TryEnd,
+    /// The linked program that speaks for it.
+    pub(super) program: Program,
     /// As for [`count`].
-    pub(super) saved: Saved,
     pub(super) done: Option<f64>,
-    /// The checkpoint that it has saved as it stopped.
-    pub(super) checkpoint: Option<u64>,
-    /// Why its last linked program has stopped, in its own words.
-    pub(super) reason: Option<String>,
-    /// What that said as it failed.
-    pub(super) failure: Option<String>,
+}
+
+impl TryResult {
+    /// That of the job's first process, or [`EXIT_SAVED`] if its linked program has said so.
+    pub(super) fn status(&self) -> u8 {
+        self.end.program_status.filter(|status| *status == EXIT_SAVED).unwrap_or(self.end.status)
+    }
+
+    /// The last event of its linked program, if that has come to this `outcome`.
+    pub(super) fn ended_as(&self, outcome: Outcome) -> Option<&Ended> {
+        self.program.ended.as_ref().filter(|ended| ended.outcome == outcome)
+    }
 }
 
 /// Counts a try that has ended, and gives whether it has gained. `done` is the work that a pattern has
@@ -129,38 +134,42 @@ pub(super) fn given_up(record: &Record, last: &str) -> String {
 pub(super) fn decide(
     record: &mut Record,
     cause: Option<&Cause>,
-    outcome: &Outcome,
+    result: &TryResult,
     tries: u32,
 ) -> (Phase, Option<String>) {
-    let Outcome { status, was_linked, .. } = *outcome;
-    // Many programs exit with 0 when they are asked to end, and so do scripts whose `srun` was.
-    if status == 0 && (cause.is_none() || outcome.is_vouched_for) {
+    // Slurm may have ended the job's steps, and told us only when it was asked.
+    let ending = TryEnd { was_asked: cause.is_some(), ..result.end.clone() }.ending();
+    if ending == Ending::Finished {
         return (Phase::Finished, None);
     }
-    let what = match (cause, &outcome.failure) {
-        (Some(cause), _) => cause.why().to_owned(),
-        (None, Some(failure)) => format!("it failed with status {status}: {failure}"),
-        (None, None) if status == EXIT_SAVED => {
-            outcome.reason.clone().unwrap_or(format!("it stopped with status {EXIT_SAVED}"))
-        }
-        (None, None) => format!("it failed with status {status}"),
+    let (status, stop) = (result.status(), result.ended_as(Outcome::Stopped));
+    let failure =
+        result.ended_as(Outcome::Failed).and_then(|it| it.message.as_ref()?.lines().next());
+    let what = match (cause.map(Cause::why), failure, stop.and_then(|it| it.cause.as_deref())) {
+        (Some(why), ..) | (None, None, Some(why)) => why.to_owned(),
+        (None, Some(failure), _) => format!("it failed with status {status}: {failure}"),
+        (None, None, None) if status == EXIT_SAVED => format!("it stopped with status {status}"),
+        (None, None, None) => format!("it failed with status {status}"),
     };
-    let saved = match (outcome.checkpoint, &outcome.failure) {
+    let saved = match (stop.and(result.program.checkpoint), failure) {
         (Some(generation), _) => format!("; checkpoint {generation} is saved"),
         (None, Some(failure)) if cause.is_some() => format!("; {failure}"),
         _ => String::new(),
     };
     record.is_excused = cause.is_some_and(Cause::excuses);
-    let has_gained = count(record, outcome.saved, outcome.done);
-    let is_hopeless = matches!(status, 126 | 127) || was_linked && status == 2;
+    let has_gained = count(record, result.end.saved, result.done);
+    let is_hopeless = match ending {
+        Ending::Unusable(_) => true,
+        // A program that has never worked, and says so itself, will say the same again. Here another try
+        // would cost a wait in the queue.
+        Ending::Failed(_) => status < 128 && !record.has_gained,
+        _ => false,
+    };
     let (phase, message) = match cause {
-        Some(Cause::Unwanted(_)) if outcome.failure.is_some() => (Phase::Failed, saved[2..].into()),
+        Some(Cause::Unwanted(_)) if let Some(failure) = failure => (Phase::Failed, failure.into()),
         Some(Cause::Unwanted(_)) => (Phase::Stopped, format!("stopped because {what}{saved}")),
-        // A program that has never worked, and says so itself, will say the same again.
-        None if is_hopeless || status != EXIT_SAVED && status < 128 && !record.has_gained => {
-            (Phase::Failed, what)
-        }
-        Some(Cause::TimeLimit) if !was_linked && !has_gained && status != EXIT_SAVED => (
+        None if is_hopeless => (Phase::Failed, what),
+        Some(Cause::TimeLimit) if !result.end.was_linked && !has_gained && status != EXIT_SAVED => (
             Phase::Failed,
             "given up at its time limit: it does not link qoe and has shown no gain, so another try \
              would end the same; ask for more time, or give --progress if it saves itself"
@@ -213,8 +222,8 @@ mod tests {
         let judge = |(cause, status, marks): &(Option<Cause>, u8, &str)| {
             let was_linked = marks.contains('l');
             let saved = if marks.contains('g') { Saved::More } else { Saved::Nothing };
-            let outcome = Outcome { status: *status, was_linked, saved, ..Outcome::default() };
-            decide(&mut record, cause.as_ref(), &outcome, 2).0
+            let end = TryEnd { status: *status, was_linked, saved, ..TryEnd::default() };
+            decide(&mut record, cause.as_ref(), &TryResult { end, ..TryResult::default() }, 2).0
         };
         tries.iter().map(judge).collect()
     }
