@@ -14,14 +14,14 @@ pub(crate) struct Resumption<T> {
     name: String,
     label: Label,
     rehearsal: Rehearsal,
-    origin: Option<Origin<T>>,
+    source: Option<Source<T>>,
 }
 
-enum Origin<T> {
+enum Source<T> {
     /// Making the first state may take long, and until that is done there is no saver for a cut to wait for.
     Fresh(Use),
     /// The saver keeps cuts from being made without the part.
-    Saved(Saver<T>, Claim),
+    Saved(Box<Saver<T>>, Claim),
 }
 
 impl Checkpointer {
@@ -33,20 +33,20 @@ impl Checkpointer {
         let (coordinator, which) = (Arc::clone(&self.coordinator), self.coordinator.reserve(name)?);
         let label = Label::new(Kind::State, which.part());
         let is_saved = coordinator.registry.lock().has_saved(&label);
-        let origin = if is_saved {
+        let source = if is_saved {
             let saver = Saver::join(&coordinator, which, name, rehearsal);
             let claim =
                 coordinator.registry.lock().claim(&label).expect("only this caller has the name");
-            Origin::Saved(saver, claim)
+            Source::Saved(Box::new(saver), claim)
         } else {
-            Origin::Fresh(which)
+            Source::Fresh(which)
         };
         Ok(Resumption {
             coordinator,
             name: name.to_owned(),
             label,
             rehearsal,
-            origin: Some(origin),
+            source: Some(source),
         })
     }
 }
@@ -58,26 +58,26 @@ impl<T> Resumption<T> {
 
     /// The saved state, if there is one.
     pub(crate) fn claim(&mut self) -> Option<&mut Claim> {
-        match &mut self.origin {
-            Some(Origin::Saved(_, claim)) => Some(claim),
+        match &mut self.source {
+            Some(Source::Saved(_, claim)) => Some(claim),
             _ => None,
         }
     }
 
     /// The program has its state.
     pub(crate) fn begin(mut self) -> Saver<T> {
-        match self.origin.take().expect("it has not begun") {
-            Origin::Fresh(which) => {
+        match self.source.take().expect("it has not begun") {
+            Source::Fresh(which) => {
                 Saver::join(&self.coordinator, which, &self.name, self.rehearsal).begin()
             }
-            Origin::Saved(saver, _) => saver.begin(),
+            Source::Saved(saver, _) => saver.begin(),
         }
     }
 }
 
 impl<T> Drop for Resumption<T> {
     fn drop(&mut self) {
-        if let Some(Origin::Saved(saver, claim)) = self.origin.take() {
+        if let Some(Source::Saved(saver, claim)) = self.source.take() {
             self.coordinator.registry.lock().give_back(&self.label, Some(claim));
             saver.give_back();
         }

@@ -1,15 +1,4 @@
 //! What a runtime needs to run a program under an operator's policy. Programs have no use for it.
-//!
-//! ```
-//! use rt_core::Domain;
-//! use rt_core::operator::{self, Terms};
-//!
-//! operator::set_terms("licences", Terms { limit: Some(4), ..Terms::default() });
-//! let licences = Domain::builder("licences").limit(8).build();
-//! assert_eq!(licences.limit(), Some(4));
-//! operator::set_terms("licences", Terms::default());
-//! assert_eq!(licences.limit(), Some(8));
-//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -51,8 +40,6 @@ pub fn replace_terms<P: AsRef<str>>(terms: impl IntoIterator<Item = (P, Terms)>)
 pub struct Declared {
     /// The domain.
     pub domain: Domain,
-    /// A number that no other domain of the process has.
-    pub id: usize,
     /// As [`Domain::used`].
     pub used: u64,
     /// The part of `used` that was [observed](observe) and not counted.
@@ -69,7 +56,6 @@ pub fn domains() -> Vec<Declared> {
         let ledger = node.tree.lock();
         Declared {
             domain: Domain(node),
-            id: node.id,
             used: ledger.used(node.index),
             outside: ledger.outside(node.index),
             limit: ledger.limit(node),

@@ -1,4 +1,4 @@
-//! Repeats a user's text in a message, so that a terminal shows it and does not obey it.
+//! Words for messages. A user's text is repeated so that a terminal shows it and does not obey it.
 //!
 //! ```
 //! use rt_core::text::{printable, quoted};
@@ -77,6 +77,11 @@ pub fn without_numbers(line: &[u8]) -> Vec<u8> {
         }
     }
     outline
+}
+
+/// As in `1 job` and `3 jobs`.
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

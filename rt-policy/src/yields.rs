@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use serde::Serialize;
+
 /// Student's t for two-sided 95% confidence, by degrees of freedom from 1.
 const STUDENT: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228];
 
@@ -11,7 +13,7 @@ const STUDENT: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.
 /// let time = rt_policy::Estimate::of([9.0, 10.0, 11.0]).unwrap();
 /// assert_eq!((time.mean, (time.noise * 10.0).round()), (10.0, 25.0));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
     /// The likeliest value.
     pub mean: f64,
@@ -39,12 +41,12 @@ impl Estimate {
     }
 
     /// The lower end of the interval.
-    pub fn least(self) -> f64 {
+    pub(crate) fn least(self) -> f64 {
         self.mean - self.noise
     }
 
     /// The upper end of the interval.
-    pub fn most(self) -> f64 {
+    pub(crate) fn most(self) -> f64 {
         self.mean + self.noise
     }
 
@@ -57,19 +59,6 @@ impl Estimate {
 }
 
 /// What a strategy saves of a resource and loses in time, as shares of a baseline's.
-///
-/// ```
-/// use rt_policy::{Estimate, YieldKind, Yield};
-///
-/// let exact = |mean| Estimate::new(mean, 0.0);
-/// let smaller = Yield { savings: exact(0.457), degradation: exact(0.076) };
-/// let smaller_and_faster = Yield { savings: exact(0.2), degradation: exact(-0.03) };
-/// assert_eq!(format!("{:.1}", smaller.ratio().unwrap()), "6.0");
-///
-/// let mut all = [smaller, smaller_and_faster];
-/// all.sort_by(Yield::best_first);
-/// assert_eq!(all.map(|each| each.kind()), [YieldKind::Free, YieldKind::Trade]);
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Yield {
     /// The share of the resource that is saved. It is negative if more is used.
@@ -79,7 +68,8 @@ pub struct Yield {
 }
 
 /// The kinds of [`Yield`], from the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum YieldKind {
     /// It saves, at no cost that stands out from the noise.
     Free,

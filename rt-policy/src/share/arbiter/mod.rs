@@ -137,9 +137,13 @@ impl Arbiter {
             let cause = format!("{MAX_JOBS} jobs run or wait already");
             return Err(Refusal::new(cause, "wait until some have ended"));
         }
-        namesake.map(|index| self.jobs.remove(index));
+        if let Some(index) = namesake {
+            self.jobs.remove(index);
+        }
         let mut job = Job::new(now, name, needs);
-        profile.into_iter().for_each(|profile| profile.teach(&mut job));
+        if let Some(profile) = profile {
+            profile.teach(&mut job);
+        }
         self.jobs.push(job);
         self.review_queue();
         Ok(())
@@ -256,7 +260,7 @@ impl Arbiter {
             (self.rounds, self.next_pass) = (Rounds::default(), now);
             for job in &mut self.jobs {
                 job.since = job.since.min(now);
-                job.attempt.stirred = job.attempt.stirred.min(now);
+                job.attempt.last_active = job.attempt.last_active.min(now);
                 if let State::BackingOff { until } = &mut job.state {
                     *until = now + until.saturating_since(last);
                 }
