@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
-use rt_control::Event;
-use rt_control::Screen;
+use rt_control::{Event, Screen};
 use rt_host::cgroup::{Cgroups, Control};
 use rt_node::profile::Profiler;
 use rt_node::{Launch, Pattern, Relay};

@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rt_checkpoint::Fence;
 pub(crate) use rt_control::Event;
-use rt_control::event::{Saved, Started};
-use rt_control::handover::Handover;
-use rt_control::logs::LogFile;
-use rt_control::{Ended, Entry, Kind, Outcome, Request, Sample, Screen};
+use rt_control::{
+    Ended, Entry, Kind, Outcome, Request, Sample, Screen,
+    event::{Saved, Started},
+    handover::Handover,
+    logs::LogFile,
+};
 use serde::Serialize;
 
 use crate::environment::Environment;

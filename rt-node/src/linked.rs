@@ -8,8 +8,10 @@ use std::process::Command;
 use std::task::Poll;
 
 use procfs::process::Process;
-use rt_control::handover::{Caller, Listener};
-use rt_control::{Interest, Request};
+use rt_control::{
+    Interest, Request,
+    handover::{Caller, Listener},
+};
 
 use crate::measure;
 

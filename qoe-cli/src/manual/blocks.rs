@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::markdown::{Block, Page};
 use super::shell::{self, Step};
-use super::{Desk, Verdict, assert_none, checkout, ensure, printed};
+use super::{Checked, Desk, assert_none, checkout, ensure, printed};
 
 /// Stands in for the reader's own log, which a scenario names.
 const LOG: &str = "; Version: 2.2\n1 0 0 60 1 -1 -1 1 60 -1 1 1 1 1 1 1 -1 -1\n";
@@ -58,7 +58,7 @@ fn faults(page: &Page) -> Option<Vec<String>> {
     Some(faults.collect())
 }
 
-fn check(desk: &Desk, page: &Page, block: &Block, next: Option<&Block>) -> Verdict {
+fn check(desk: &Desk, page: &Page, block: &Block, next: Option<&Block>) -> Checked {
     match &*block.kind {
         "rust" | "rust,no_run" => check_rust(page, &block.text),
         "yaml" => {
@@ -84,7 +84,7 @@ fn check(desk: &Desk, page: &Page, block: &Block, next: Option<&Block>) -> Verdi
     }
 }
 
-fn check_rust(page: &Page, code: &str) -> Verdict {
+fn check_rust(page: &Page, code: &str) -> Checked {
     let doctests = fs::read_to_string(checkout().join("examples/src/lib.rs")).unwrap();
     let is_listed = doctests.contains(&format!("#[doc = include_str!(\"../../{}\")]", page.path));
     ensure(is_listed, "list the page among the doctests of examples/src/lib.rs")?;
@@ -93,7 +93,7 @@ fn check_rust(page: &Page, code: &str) -> Verdict {
 }
 
 /// Has cargo resolve the dependencies and their features, with ours taken from this checkout.
-fn check_manifest(desk: &Desk, text: &str) -> Verdict {
+fn check_manifest(desk: &Desk, text: &str) -> Checked {
     let localise = |line: &str| {
         let (name, rest) = line.split_once(" = { ")?;
         let source = rest.strip_prefix("path = \"").or(rest.strip_prefix("git = \""))?;
@@ -109,7 +109,7 @@ fn check_manifest(desk: &Desk, text: &str) -> Verdict {
 
 /// Puts the lines into a run's folder, and looks whether they come out of its readers. That a run
 /// writes these fields is tested in `qoe`.
-fn check_record(desk: &Desk, text: &str) -> Verdict {
+fn check_record(desk: &Desk, text: &str) -> Checked {
     let lines = text.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>();
     let lines = lines.map_err(|error| error.to_string())?;
     let first = lines.first().ok_or("it is empty")?;
@@ -133,7 +133,7 @@ fn check_record(desk: &Desk, text: &str) -> Verdict {
 }
 
 /// A planner always gives the same answer, so if the manual has its input, it must print what is shown.
-fn compare_a_plan(desk: &Desk, step: &Step) -> Verdict {
+fn compare_a_plan(desk: &Desk, step: &Step) -> Checked {
     let words = Vec::from_iter(step.typed.split_whitespace());
     let ["qoe", "plan", _, input, ..] = words[..] else { return Ok(()) };
     if step.shown.is_empty() || !desk.path(input).exists() {

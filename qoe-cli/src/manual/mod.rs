@@ -14,13 +14,13 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 /// `Err` says what is wrong with the manual.
-type Verdict<T = ()> = Result<T, String>;
+type Checked<T = ()> = Result<T, String>;
 
 fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-fn ensure(holds: bool, fault: impl Into<String>) -> Verdict {
+fn ensure(holds: bool, fault: impl Into<String>) -> Checked {
     if holds { Ok(()) } else { Err(fault.into()) }
 }
 
@@ -78,17 +78,17 @@ impl Desk {
     }
 
     /// What `qoe` prints.
-    fn qoe(&self, args: &[&str]) -> Verdict<String> {
+    fn qoe(&self, args: &[&str]) -> Checked<String> {
         printed(self.command("qoe").args(args))
     }
 
-    fn json(&self, args: &[&str]) -> Verdict<serde_json::Value> {
+    fn json(&self, args: &[&str]) -> Checked<serde_json::Value> {
         Ok(serde_json::from_str(&self.qoe(args)?).unwrap())
     }
 }
 
 /// The standard output of a command that succeeds, or else its standard error.
-fn printed(command: &mut Command) -> Verdict<String> {
+fn printed(command: &mut Command) -> Checked<String> {
     let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
     ensure(output.status.success(), String::from_utf8_lossy(&output.stderr))?;
     Ok(String::from_utf8(output.stdout).unwrap())

@@ -9,7 +9,7 @@ use clap::{Args, Parser};
 use serde_json::Value;
 
 use super::markdown::Block;
-use super::{Desk, Verdict, checkout, ensure, printed};
+use super::{Checked, Desk, checkout, ensure, printed};
 use crate::{Cli, submit};
 
 /// Programs that are not ours, and those that stand for the reader's own.
@@ -30,7 +30,7 @@ pub(super) struct Step {
     pub(super) shown: Vec<String>,
 }
 
-pub(super) fn steps(block: &Block) -> Verdict<Vec<Step>> {
+pub(super) fn steps(block: &Block) -> Checked<Vec<Step>> {
     let prompt = if block.kind == "console" { "$ " } else { "" };
     let mut steps = Vec::<Step>::new();
     for line in block.text.replace("\\\n", "").lines() {
@@ -43,7 +43,7 @@ pub(super) fn steps(block: &Block) -> Verdict<Vec<Step>> {
 }
 
 /// The commands of a line, each without its redirections.
-pub(super) fn commands(line: &str) -> Verdict<Vec<Vec<String>>> {
+pub(super) fn commands(line: &str) -> Checked<Vec<Vec<String>>> {
     let mut words = shlex::split(line).ok_or("a quotation is not closed")?.into_iter();
     let mut commands = vec![Vec::new()];
     while let Some(word) = words.next() {
@@ -61,7 +61,7 @@ pub(super) fn commands(line: &str) -> Verdict<Vec<Vec<String>>> {
     Ok(commands)
 }
 
-pub(super) fn check(desk: &Desk, steps: &[Step]) -> Verdict {
+pub(super) fn check(desk: &Desk, steps: &[Step]) -> Checked {
     let script = String::from_iter(steps.iter().flat_map(|step| [&step.typed, "\n"]));
     printed(desk.command("bash").args(["-n", "-c", &script]))?;
     for Step { typed, .. } in steps {
@@ -73,7 +73,7 @@ pub(super) fn check(desk: &Desk, steps: &[Step]) -> Verdict {
     Ok(())
 }
 
-fn check_command(desk: &Desk, words: &[&str]) -> Verdict {
+fn check_command(desk: &Desk, words: &[&str]) -> Checked {
     for path in words.iter().filter_map(|word| word.rsplit('=').next()) {
         let is_ours = path.starts_with("examples/") || path.starts_with(".ci/");
         ensure(!is_ours || checkout().join(path).exists(), format!("there is no {path}"))?;
@@ -95,7 +95,7 @@ fn check_command(desk: &Desk, words: &[&str]) -> Verdict {
 }
 
 /// Checks what another program is told to start, if that is ours.
-fn check_launched(desk: &Desk, words: &[&str]) -> Verdict {
+fn check_launched(desk: &Desk, words: &[&str]) -> Checked {
     // As in `sbatch --wrap`, a whole line may be one word.
     let words = match words.last() {
         Some(line) if line.starts_with("target/") => Vec::from_iter(line.split(' ')),
@@ -109,7 +109,7 @@ fn name(program: &str) -> &str {
     program.rsplit('/').next().unwrap()
 }
 
-fn check_qoe(words: &[&str]) -> Verdict {
+fn check_qoe(words: &[&str]) -> Checked {
     let own = submit::Args::augment_args(clap::Command::new("submit"));
     let (words, _) = submit::words::split(words.iter().map(OsString::from), &own)?;
     match Cli::try_parse_from(words) {
@@ -120,7 +120,7 @@ fn check_qoe(words: &[&str]) -> Verdict {
     }
 }
 
-fn check_example(desk: &Desk, example: &str, args: &[&str]) -> Verdict {
+fn check_example(desk: &Desk, example: &str, args: &[&str]) -> Checked {
     if args.is_empty() {
         return Ok(());
     }
@@ -132,7 +132,7 @@ fn check_example(desk: &Desk, example: &str, args: &[&str]) -> Verdict {
     ended.map(drop).or_else(|fault| ensure(fault.contains("absent.yaml"), fault))
 }
 
-fn check_cargo(desk: &Desk, args: &[&str], after_dashes: &[&str]) -> Verdict {
+fn check_cargo(desk: &Desk, args: &[&str], after_dashes: &[&str]) -> Checked {
     let own = args.split(|word| *word == "--").next().unwrap();
     printed(desk.command(env!("CARGO")).args(own).arg("--help"))?;
     for (option, value) in own.iter().copied().zip(own.iter().copied().skip(1)) {

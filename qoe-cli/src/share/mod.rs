@@ -9,8 +9,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use rt_control::Screen;
-use rt_control::Status;
+use rt_control::{Screen, Status};
 use rt_node::jobs_file;
 use rt_node::share::{Options, Supervisor};
 use rt_policy::share::{JobPolicy, JobSpec};

@@ -5,8 +5,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rt_control::screen::{count, rate, roughly};
-use rt_control::{DomainUse, Kind, Note, SlurmJob, State, Status, Time, WorkUnit};
+use rt_control::{
+    DomainUse, Kind, Note, SlurmJob, State, Status, Time, WorkUnit,
+    screen::{count, rate, roughly},
+};
 use rt_core::{Bytes, Fraction};
 
 pub(super) const UNKNOWN: &str = "-";

@@ -4,8 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rt_control::Sample;
-use rt_control::event::HeapResize;
+use rt_control::{Sample, event::HeapResize};
 use rt_core::{Bytes, Moment};
 use rt_heap::{Heap, Usage};
 use rt_policy::{HeapPolicy, HeapReading, Resize, Resizer};

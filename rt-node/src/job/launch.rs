@@ -6,8 +6,10 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rt_control::event::{Problem, Started};
-use rt_control::{Event, Kind, LivePolicy, Mailbox, PolicyFile, Screen};
+use rt_control::{
+    Event, Kind, LivePolicy, Mailbox, PolicyFile, Screen,
+    event::{Problem, Started},
+};
 use rt_host::cgroup::{self, Cgroups, Obstacle};
 use rt_policy::Policy;
 

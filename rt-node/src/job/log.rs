@@ -5,8 +5,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rt_control::logs::{LogFile, WriteError};
-use rt_control::{Entry, Event, Kind, Sample, Status};
+use rt_control::{
+    Entry, Event, Kind, Sample, Status,
+    logs::{LogFile, WriteError},
+};
 
 use crate::Error;
 use crate::run_folder::{self, lock};

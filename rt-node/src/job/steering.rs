@@ -5,8 +5,7 @@
 
 use std::time::Duration;
 
-use rt_control::screen::roughly;
-use rt_control::{Event, WorkUnit};
+use rt_control::{Event, WorkUnit, screen::roughly};
 use rt_core::{Cores, Moment};
 use rt_policy::{Action, Balloon, BalloonTarget, CpuSample};
 use rt_policy::{Decision, Policy, Reading, RuleEngine};

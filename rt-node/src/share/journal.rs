@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use rt_control::logs::{FloodGuard, LogFile};
-use rt_control::{Entry, Event, Note, Sample, Status};
+use rt_control::{
+    Entry, Event, Note, Sample, Status,
+    logs::{FloodGuard, LogFile},
+};
 use serde::Serialize;
 
 /// So many changes of one job's limits are logged as they come, and then one in each `SPACING`.

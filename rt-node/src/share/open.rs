@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Instant;
 
-use rt_control::event::Started;
-use rt_control::{Event, Kind, Server, Status};
+use rt_control::{Event, Kind, Server, Status, event::Started};
 use rt_host::cgroup::{self, Control};
 use rt_policy::share::JobsFile;
 

@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use rt_control::Interest;
+use rt_control::{Interest, wait};
 
 use super::Step;
 use crate::TICK;
-use rt_control::wait;
 
 /// A pipe that gives nothing for so long is taken for one that `ssh` or a script has merely left open.
 const SILENCE: Duration = Duration::from_secs(2);

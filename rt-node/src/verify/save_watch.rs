@@ -9,8 +9,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use nix::sys::signal::Signal;
-use rt_control::logs::Follower;
-use rt_control::{Event, State};
+use rt_control::{Event, State, logs::Follower};
 use rt_policy::{CheckpointMode, Every, Policy};
 
 use crate::measure;

@@ -5,9 +5,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use rt_control::event::{Problem, Started};
 use rt_control::{
-    Entry, Error, Event, JobSample, Kind, Sample, State, Status, Time, WorkUnit, logs,
+    Entry, Error, Event, JobSample, Kind, Sample, State, Status, Time, WorkUnit,
+    event::{Problem, Started},
+    logs,
 };
 use serde::Serialize;
 

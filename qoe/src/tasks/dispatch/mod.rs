@@ -9,8 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rt_control::Event;
-use rt_control::event::TaskDecision;
+use rt_control::{Event, event::TaskDecision};
 use rt_core::Moment;
 use rt_core::text::counted;
 use rt_policy::TasksPolicy;

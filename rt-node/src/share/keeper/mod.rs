@@ -16,8 +16,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use rt_control::Screen;
-use rt_control::{Allocation, Interest};
+use rt_control::{Allocation, Interest, Screen};
 use rt_host::cgroup::{self, Cgroups, Control};
 use rt_policy::share::{JobPolicy, JobSpec};
 use serde::{Deserialize, Serialize};

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rt_control::Screen;
-use rt_control::{EXIT_SAVED, Ended, Event, Outcome, logs};
+use rt_control::{EXIT_SAVED, Ended, Event, Outcome, Screen, logs};
 use rt_policy::share::Saved;
 
 use super::decision::{Cause, TryResult, TryState, decide, seen_by_pattern};

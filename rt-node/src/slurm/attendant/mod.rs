@@ -18,8 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
-use rt_control::Screen;
-use rt_control::{EXIT_SAVED, Mailbox, Note, Time};
+use rt_control::{EXIT_SAVED, Mailbox, Note, Screen, Time};
 use rt_host::cgroup::{Cgroups, Control};
 
 use self::conclusion::TryLog;

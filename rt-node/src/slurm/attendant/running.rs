@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use rt_control::screen::roughly;
-use rt_control::{Event, Interest, Mailbox, Migration, Request, Time};
+use rt_control::{Event, Interest, Mailbox, Migration, Request, Time, screen::roughly};
 
 use super::Attendant;
 use super::conclusion::TryLog;
