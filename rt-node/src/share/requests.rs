@@ -6,7 +6,7 @@ use rt_policy::share::{JobSpec, Reservation};
 use serde::{Deserialize, Serialize};
 
 use super::Supervisor;
-use super::link::Call;
+use super::link::Instruction;
 use crate::jobs_file::now;
 use crate::stored::{self, Durability};
 
@@ -16,7 +16,7 @@ const NAME: &str = "share";
 /// which is its status with the reservations, and with no job but one that was added.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Petition {
+pub enum ShareRequest {
     /// Queue a job.
     Add {
         /// What it is.
@@ -37,12 +37,12 @@ pub enum Petition {
     Release(String),
 }
 
-impl TryFrom<&Petition> for Request {
+impl TryFrom<&ShareRequest> for Request {
     type Error = serde_json::Error;
 
     /// Fails for a path that is not UTF-8.
-    fn try_from(petition: &Petition) -> Result<Self, Self::Error> {
-        Ok(Self::Custom { name: NAME.to_owned(), body: serde_json::to_value(petition)? })
+    fn try_from(request: &ShareRequest) -> Result<Self, Self::Error> {
+        Ok(Self::Custom { name: NAME.to_owned(), body: serde_json::to_value(request)? })
     }
 }
 
@@ -50,17 +50,17 @@ impl Supervisor {
     pub(super) fn answer(&mut self, request: Request) -> Result<Status, String> {
         match request {
             Request::Status => {}
-            Request::Stop { job: None, .. } => self.halt("`qoe stop` asked for it"),
+            Request::Stop { job: None, .. } => self.halt(Request::ASKED_TO_STOP),
             Request::Stop { job: Some(name), .. } => {
                 self.state.arbiter.cancel(&name).map_err(|refusal| refusal.to_string())?;
                 // It stands even if it cannot be stored: it may be the remedy for a full disk.
-                self.is_dirty = true;
+                self.store.is_dirty = true;
                 self.step();
             }
             Request::Checkpoint { job: None } => self.checkpoint_all(),
             Request::Checkpoint { job: Some(name) } | Request::Set { job: Some(name), .. } => {
                 let state = self.state.arbiter.job(&name).map(|job| job.state.to_string());
-                return Err(match self.watches.contains_key(&name) {
+                return Err(match self.attempts.contains_key(&name) {
                     true => "it is just starting or ending\n  help: try again".to_owned(),
                     false => format!(
                         "it is {}, and has no process",
@@ -69,9 +69,9 @@ impl Supervisor {
                 });
             }
             Request::Custom { name, body } if name == NAME => {
-                let petition = Petition::deserialize(body);
+                let request = ShareRequest::deserialize(body);
                 return self.grant(
-                    petition.map_err(|it| format!("the supervisor is of another version: {it}"))?,
+                    request.map_err(|it| format!("the supervisor is of another version: {it}"))?,
                 );
             }
             _ => {
@@ -84,10 +84,10 @@ impl Supervisor {
         Ok(self.status())
     }
 
-    fn grant(&mut self, petition: Petition) -> Result<Status, String> {
+    fn grant(&mut self, request: ShareRequest) -> Result<Status, String> {
         let mut rows = Vec::new();
-        match petition {
-            Petition::Add { mut spec, is_numbered } => {
+        match request {
+            ShareRequest::Add { mut spec, is_numbered } => {
                 if is_numbered {
                     let mut names = (1..).map(|number| format!("{}-{number}", spec.name));
                     spec.name = names.find(|name| self.is_unused(name)).unwrap_or_default();
@@ -97,25 +97,17 @@ impl Supervisor {
                 self.step();
                 rows.extend(self.state.arbiter.job(&spec.name).map(|job| self.row(job)));
             }
-            Petition::Reserve(terms) => {
+            ShareRequest::Reserve(terms) => {
                 let reason = format!("the reservation `{}` is accepted", terms.name);
-                self.change(|us| {
-                    us.state.arbiter.reserve(now(), terms).map(drop).map_err(|it| it.to_string())
-                })?;
+                self.change(|us| us.state.arbiter.reserve(now(), terms))?;
                 self.journal.decide(None, &reason, true);
             }
-            Petition::Drain { from, until } => {
-                self.change(|us| {
-                    us.state
-                        .arbiter
-                        .drain(now(), from, until)
-                        .map(drop)
-                        .map_err(|it| it.to_string())
-                })?;
+            ShareRequest::Drain { from, until } => {
+                self.change(|us| us.state.arbiter.drain(now(), from, until))?;
                 self.journal.decide(None, "a drain is accepted", true);
             }
-            Petition::Release(name) => {
-                self.change(|us| us.state.arbiter.release(&name).map_err(|it| it.to_string()))?;
+            ShareRequest::Release(name) => {
+                self.change(|us| us.state.arbiter.release(&name))?;
                 self.journal.decide(None, &format!("`{name}` is released"), true);
             }
         }
@@ -124,7 +116,7 @@ impl Supervisor {
 
     /// An old job's folder may hold checkpoints, and its output should stand alone.
     fn is_unused(&self, name: &str) -> bool {
-        !self.state.jobs.contains_key(name) && !self.folder.job(name).exists()
+        !self.state.jobs.contains_key(name) && !self.store.folder.job(name).exists()
     }
 
     fn add(&mut self, spec: &JobSpec) -> Result<(), String> {
@@ -139,37 +131,37 @@ impl Supervisor {
             ));
         }
         let added = self.change(|us| {
-            let written = stored::write(&us.folder.spec(name), spec, Durability::Synced);
-            written.and_then(|()| us.submit(spec, None)).map_err(|error| error.to_string())
+            let written = stored::write(&us.store.folder.spec(name), spec, Durability::Synced);
+            written.and_then(|()| us.submit(spec, None))
         });
         added.inspect_err(|_| {
             self.state.jobs.remove(name);
             // It holds the environment of whoever has asked.
-            _ = std::fs::remove_file(self.folder.spec(name));
+            _ = std::fs::remove_file(self.store.folder.spec(name));
         })
     }
 
     /// Makes a change and stores it, or leaves the arbiter as it was.
-    fn change(
+    fn change<T, E: ToString>(
         &mut self,
-        change: impl FnOnce(&mut Self) -> Result<(), String>,
+        change: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(), String> {
         let before = self.state.arbiter.clone();
-        change(self)?;
+        change(self).map_err(|refusal| refusal.to_string())?;
         self.is_urgent = true;
-        self.store().map_err(|error| {
+        self.store.write(&self.state, &mut self.journal).map_err(|error| {
             self.state.arbiter = before;
             error.to_string()
         })
     }
 
     pub(super) fn checkpoint_all(&mut self) {
-        for (name, watch) in &mut self.watches {
+        for (name, live) in &mut self.attempts {
             if let Some(attempt) = &self.state.jobs[name].attempt {
-                watch.call(&Call {
-                    wish: attempt.wish.clone(),
+                live.send(&Instruction {
+                    desired: attempt.desired.clone(),
                     checkpoint: true,
-                    ..Call::default()
+                    ..Instruction::default()
                 });
             }
         }
