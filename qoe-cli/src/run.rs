@@ -40,7 +40,7 @@ pub(crate) struct Args {
     command: Vec<OsString>,
 }
 
-fn positive(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn positive(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
     number.ok_or("write a number above zero")
 }

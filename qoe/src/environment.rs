@@ -19,7 +19,7 @@ pub(crate) const TASK_WORKER: &str = "--qoe-task-worker";
 static HIDDEN_DIR: Mutex<Option<OsString>> = Mutex::new(None);
 
 /// What `QOE_RESUME` asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Resume {
     Auto,
     Never,

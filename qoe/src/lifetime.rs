@@ -96,13 +96,14 @@ fn begin(job: Job, journal: &Arc<Journal>) -> Result<Runtime, Exit> {
     let allotment = journal.take_over_from_parent();
     let ranks = job.ranks.clone();
     ranks.check().map_err(|error| Exit::new(Status::Usage, error))?;
+    let mut env = ranks::agree(&ranks, unaccounted(|| Environment::read(job.program.as_ref())))?;
+    unaccounted(|| ranks::share_settings(&ranks, &mut env));
     let read = || {
-        let env = Environment::read(job.program.as_ref())?;
         let opened = env.policy.as_deref().map(PolicyFile::open).transpose();
         let opened = opened.map_err(|cause| Exit::new(Status::Usage, cause))?;
-        Ok((job.problem(&env, journal)?, env, opened))
+        Ok((job.problem(&env, journal)?, opened))
     };
-    let ((problem, inputs), env, opened) = ranks::agree(&ranks, unaccounted(read))?;
+    let ((problem, inputs), opened) = ranks::agree(&ranks, unaccounted(read))?;
     let (file, policy) = opened.unzip();
     let policy = policy.unwrap_or_default();
     let services = unaccounted(|| {

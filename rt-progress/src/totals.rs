@@ -85,6 +85,15 @@ impl Totals {
         REGISTRY.lock().restore(self);
     }
 
+    /// Work of any scale that is measured from outside: so much is `done`, of which some was `before` this
+    /// run. `ticks` grows with each sign of life.
+    pub fn of_work(done: f64, before: f64, ticks: u64) -> Self {
+        let mut totals = Self::default();
+        let fresh = Amount { count: ticks, work: (done - before).max(0.0) };
+        *totals.entry("work") = Entry { fresh, restored: Amount { count: 0, work: before } };
+        totals
+    }
+
     /// Adds units as if this run had counted them, to feed a [`Tracker`](crate::Tracker) from
     /// another source than this process's meters. A negative or NaN relevance counts as zero.
     #[must_use]

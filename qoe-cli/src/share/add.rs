@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Read its progress from lines of output that match, as for `qoe run`
     #[arg(long, value_name = "REGEX")]
     progress: Option<String>,
+    /// The work that there is in all, if the pattern does not give it
+    #[arg(long, value_name = "N", requires = "progress")]
+    total: Option<String>,
     /// Give it up after so many tries in a row without progress [default: 3]
     #[arg(long, value_name = "N")]
     tries: Option<String>,
@@ -68,6 +71,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         ("deadline", &args.deadline),
         ("policy", &policy),
         ("progress", &args.progress),
+        ("total", &args.total),
         ("tries", &args.tries),
         ("linked", &linked),
     ];

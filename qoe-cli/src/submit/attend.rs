@@ -22,6 +22,8 @@ pub(crate) struct Args {
     #[arg(long)]
     progress: Option<String>,
     #[arg(long)]
+    total: Option<f64>,
+    #[arg(long)]
     tries: u32,
     #[arg(long, value_parser = rt_policy::amount::time)]
     margin: Option<Duration>,
@@ -30,7 +32,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
-    let Args { dir, policy, policy_text, progress, tries, margin, command } = args;
-    let attendant = Attendant { dir, command, policy, policy_text, progress, tries, margin };
+    let Args { dir, policy, policy_text, progress, total, tries, margin, command } = args;
+    let attendant = Attendant { dir, command, policy, policy_text, progress, total, tries, margin };
     Ok(ExitCode::from(attendant.run()?))
 }

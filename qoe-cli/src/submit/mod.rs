@@ -10,24 +10,26 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use rt_node::slurm::{Options, Submission};
+use rt_node::slurm::{Options, Submission, is_script};
 use rt_node::{Launch, Pattern, jobs_file};
 use rt_policy::share::{Budget, Class, JobsFile};
 use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::output::{self, printable};
-use crate::run::or_variable;
+use crate::run::{or_variable, positive};
 
 #[derive(clap::Args)]
 #[command(
     override_usage = "qoe submit [OPTIONS] [SBATCH OPTIONS] -- COMMAND...\n       \
+                      qoe submit [OPTIONS] [SBATCH OPTIONS] SCRIPT [ARGUMENT]...\n       \
                       qoe submit [OPTIONS] [SBATCH OPTIONS] JOBS.yaml",
     after_help = "Any other option is passed on to sbatch, as in --time=4:00:00, -p long, -n 8 or --array=0-9."
 )]
 pub(crate) struct Args {
-    /// A jobs file, as for `qoe share`; each job becomes a Slurm job
-    #[arg(value_name = "JOBS.yaml", conflicts_with_all = ["policy", "progress", "tries"])]
+    /// A batch script with its arguments, whose #SBATCH lines hold; or a jobs file, as for `qoe share`,
+    /// of which each job becomes a Slurm job
+    #[arg(value_name = "FILE")]
     file: Vec<PathBuf>,
     /// The policy file [default: QOE_POLICY, or no limits but the allocation's]
     #[arg(long, value_name = "FILE")]
@@ -39,6 +41,9 @@ pub(crate) struct Args {
     /// Read progress from lines of output that match, as for `qoe run`
     #[arg(long, value_name = "REGEX")]
     progress: Option<String>,
+    /// The work that there is in all, if the pattern does not give it
+    #[arg(long, value_name = "N", requires = "progress", value_parser = positive)]
+    total: Option<f64>,
     /// Give it up after so many tries in a row without progress [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     tries: Option<u32>,
@@ -82,21 +87,35 @@ fn warn(message: &str) {
 
 fn of_command(args: &Args, options: Options) -> Result<Submission, Failure> {
     let dir = or_variable(args.dir.clone(), "QOE_DIR");
-    let mut submission = Submission::of_command(args.command.clone(), dir.as_deref(), options)?;
+    let mut submission = match &args.file[..] {
+        [] => Submission::of_command(args.command.clone(), dir.as_deref(), options),
+        [script, words @ ..] => {
+            let arguments = words.iter().map(OsString::from).chain(args.command.iter().cloned());
+            Submission::of_script(script, &Vec::from_iter(arguments), dir.as_deref(), options)
+        }
+    }?;
     let attendant = &mut submission.attendant;
     // A fault is found now, and not after a day in the queue.
     if let Some(policy) = or_variable(args.policy.clone(), "QOE_POLICY") {
-        Launch::new(Command::new(&args.command[0])).policy(&policy)?;
+        Launch::new(Command::new(&attendant.command[0])).policy(&policy)?;
         attendant.policy = Some(std::path::absolute(policy).map_err(Failure::other)?);
     }
     args.progress.as_deref().map(str::parse::<Pattern>).transpose()?;
     attendant.progress.clone_from(&args.progress);
+    attendant.total = args.total;
     attendant.tries = args.tries.unwrap_or(attendant.tries);
     Ok(submission)
 }
 
 fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Submission>, Failure> {
-    if let Some(option) = ["wait", "chdir"].into_iter().find(|option| options.has(option)) {
+    let of_a_command = [
+        ("wait", options.has("wait")),
+        ("chdir", options.has("chdir")),
+        ("policy", args.policy.is_some()),
+        ("progress", args.progress.is_some()),
+        ("tries", args.tries.is_some()),
+    ];
+    if let Some((option, _)) = of_a_command.into_iter().find(|(_, is_given)| *is_given) {
         return Err(Failure::usage(format!(
             "--{option} is for one command, and not for a jobs file\n  help: leave it out"
         )));
@@ -104,8 +123,7 @@ fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Submission
     let mut file = jobs_file::load(path).map_err(|error| {
         let is_program =
             |it: std::fs::Metadata| it.is_file() && it.permissions().mode() & 0o111 != 0;
-        let is_yaml = path.extension().is_some_and(|it| it == "yaml" || it == "yml");
-        if !is_yaml && path.metadata().map_or(true, is_program) {
+        if !is_yaml(path) && path.metadata().map_or(true, is_program) {
             no_dashes(path)
         } else {
             Failure::usage(error)
@@ -116,6 +134,10 @@ fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Submission
     file.jobs.sort_by_key(|job| job.needs.class != Class::High);
     let dir = args.dir.clone().unwrap_or_else(|| crate::share::default_dir(path));
     file.jobs.iter().map(|job| Ok(Submission::of_job(job, &dir, options.clone())?)).collect()
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "yaml" || it == "yml")
 }
 
 fn idle_settings(file: &JobsFile) -> impl Iterator<Item = &'static str> {
@@ -131,18 +153,24 @@ fn idle_settings(file: &JobsFile) -> impl Iterator<Item = &'static str> {
 
 fn no_dashes(word: &Path) -> Failure {
     Failure::usage(format!(
-        "{word:?} is no jobs file\n  help: put `--` before a program, as in `qoe submit --time=60 -- ./solver`"
+        "{word:?} is no batch script and no jobs file\n  help: put `--` before a program, as in `qoe submit --time=60 -- ./solver`"
     ))
 }
 
 pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
     let is_parsable = options.has("parsable");
+    let has_script = args.file.first().is_some_and(|file| !is_yaml(file) && is_script(file));
+    let is_of_file = !has_script && args.command.is_empty();
     let mut all = match (&args.file[..], &args.command[..]) {
+        _ if has_script && args.fresh => {
+            return Err(Failure::usage("--fresh is for a jobs file\n  help: leave it out"));
+        }
+        _ if has_script => vec![of_command(args, options)?],
         ([], [_, ..]) => vec![of_command(args, options)?],
         ([file], []) => of_file(file, args, &options)?,
         ([], []) => {
             return Err(Failure::usage(
-                "there is nothing to submit\n  help: name a jobs file, or a command after `--`",
+                "there is nothing to submit\n  help: name a batch script, a jobs file, or a command after `--`",
             ));
         }
         (words, _) if words.iter().any(|word| word == Path::new(":")) => {
@@ -165,7 +193,7 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
         submission.attendant.margin = args.margin;
         let name = submission.name();
         submission.warnings().iter().for_each(|warning| warn(&format!("{name}: {warning}")));
-        match submit(submission, args, &qoe) {
+        match submit(submission, args, is_of_file, &qoe) {
             Ok((report, code)) => {
                 if !args.json {
                     describe(&report, is_parsable).as_deref().map_or(Ok(()), output::text)?;
@@ -182,13 +210,18 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
     }
     match &reports[..] {
         _ if !args.json => {}
-        _ if args.command.is_empty() => output::json(&reports)?,
+        _ if is_of_file => output::json(&reports)?,
         reports => reports.iter().try_for_each(output::json)?,
     }
     status.map(ExitCode::from)
 }
 
-fn submit(submission: &Submission, args: &Args, qoe: &Path) -> Result<(Report, u8), Failure> {
+fn submit(
+    submission: &Submission,
+    args: &Args,
+    is_of_file: bool,
+    qoe: &Path,
+) -> Result<(Report, u8), Failure> {
     let (name, dir) = (submission.name(), &submission.attendant.dir);
     let report = |outcome, slurm_id, script| Report {
         name: name.clone(),
@@ -197,7 +230,6 @@ fn submit(submission: &Submission, args: &Args, qoe: &Path) -> Result<(Report, u
         slurm_id,
         script,
     };
-    let is_of_file = args.command.is_empty();
     if args.dry_run {
         return Ok((report("dry_run", None, Some(submission.script(qoe))), 0));
     }

@@ -77,6 +77,19 @@ fn progress_is_read_from_the_output_of_children_and_logged() {
 }
 
 #[test]
+fn a_watched_program_passes_on_each_line_and_its_count_may_be_of_any_scale() {
+    let lab = Lab::new();
+    // Into a pipe, `sed` would keep the line until its input ends.
+    let script = "(echo 'Time = 2e-04s'; until [ -e end ]; do sleep 0.05; done) | sed s/x/y/";
+    let pattern = r"^Time = (\S+)";
+    let run =
+        lab.start(&["run", "--dir=d", "--progress", pattern, "--total=1e-3", "sh", "-c", script]);
+    lab.wait_for("d/samples.jsonl", r#""done":0.0002,"total":0.001"#);
+    lab.write("end", "");
+    assert_eq!(run.finish().status, Some(0));
+}
+
+#[test]
 fn a_stall_is_flagged_and_what_only_a_linked_program_can_follow_is_named() {
     let lab = Lab::new();
     lab.write("p.yaml", "progress: { stall_after: 300ms }\nresources: { threads: { limit: 2 } }");

@@ -9,7 +9,7 @@ use rt_host::SlurmNodes;
 use crate::environment::{TASK_WORKER, is_one_of_several};
 
 /// `srun` reads these as options. They describe the job's own steps, or would change the streams.
-const NOT_FOR_WORKERS: [&str; 20] = [
+const NOT_FOR_WORKERS: [&str; 21] = [
     "QOE_DIR",
     "SLURM_CPUS_PER_TASK",
     "SLURM_CPU_BIND",
@@ -18,6 +18,7 @@ const NOT_FOR_WORKERS: [&str; 20] = [
     "SLURM_DISTRIBUTION",
     "SLURM_EXACT",
     "SLURM_EXCLUSIVE",
+    "SLURM_GPUS",
     "SLURM_LABELIO",
     "SLURM_NPROCS",
     "SLURM_NTASKS",
@@ -95,6 +96,7 @@ pub(super) fn srun(node: &str, program: &Path) -> Command {
     let mut command = Command::new("srun");
     command.args(["--nodes=1", "--ntasks=1", "--overlap", "--cpu-bind=none", "--mpi=none"]);
     command.args(["--export=ALL", "--quiet", "--job-name=qoe-tasks"]);
+    command.args(rt_host::slurm::has_total_of_gpus().then_some("--gres=none"));
     command.arg(format!("--nodelist={node}")).arg(program).arg(TASK_WORKER);
     for name in NOT_FOR_WORKERS {
         command.env_remove(name);

@@ -52,4 +52,24 @@ fn a_map_is_refused_and_leaves_the_ranks_in_step() {
     assert_eq!(lab.events("checkpoint").len(), 1);
 }
 
-cases! { subjects: [mapper], tests: [a_map_is_refused_and_leaves_the_ranks_in_step] }
+fn counter() -> ExitCode {
+    job().run(|rt| {
+        println!("{}", rt.workers(64).count());
+        Ok(())
+    })
+}
+
+fn a_rank_that_was_given_no_policy_follows_that_of_rank_0() {
+    let lab = Lab::with_policy("resources: { threads: { limit: 1 } }");
+    let first = lab.subject(counter).env("RANK", "0").start();
+    let second = lab.subject(counter).env("RANK", "1").env("QOE_POLICY", "").start();
+    assert_eq!([second, first].map(|rank| rank.finish().exited(0).stdout), ["1\n", "1\n"]);
+}
+
+cases! {
+    subjects: [mapper, counter],
+    tests: [
+        a_map_is_refused_and_leaves_the_ranks_in_step,
+        a_rank_that_was_given_no_policy_follows_that_of_rank_0,
+    ]
+}

@@ -22,11 +22,21 @@ pub fn rate(per_second: f64) -> String {
         _ if per_second * 60.0 >= 1.0 => (per_second * 60.0, "min"),
         _ => (per_second * 3600.0, "h"),
     };
-    if amount < 100.0 { format!("{amount:.1}/{unit}") } else { format!("{}/{unit}", count(amount)) }
+    match amount {
+        0.0 | 0.1..100.0 => format!("{amount:.1}/{unit}"),
+        _ => format!("{}/{unit}", count(amount)),
+    }
 }
 
-/// An amount of work, as in "432" or "2.50G".
+/// An amount of work, as in "0.0002", "432" or "2.50G".
 pub fn count(amount: f64) -> String {
+    if amount > 0.0 && !(1e-4..1e15).contains(&amount) {
+        return format!("{amount:.2e}");
+    }
+    if amount < 10.0 {
+        let three_digits: f64 = format!("{amount:.2e}").parse().unwrap_or(amount);
+        return three_digits.to_string();
+    }
     let large = [(1e12, 'T'), (1e9, 'G'), (1e6, 'M')].into_iter().find(|&(unit, _)| amount >= unit);
     large.map_or_else(
         || format!("{:.0}", amount.floor()),
@@ -57,6 +67,11 @@ mod tests {
             [rate(0.0), rate(0.001), rate(0.5), rate(3e7)],
             ["0.0/s", "3.6/h", "30.0/min", "30.00M/s"]
         );
+        assert_eq!(
+            [0.0, 3e-7, 2e-4, 5.123, 7.0, 3e25].map(count),
+            ["0", "3.00e-7", "0.0002", "5.12", "7", "3.00e25"]
+        );
+        assert_eq!(rate(1e-6), "0.0036/h");
         assert_eq!(roughly(Duration::from_secs(200_000)), "2d 7h");
     }
 }

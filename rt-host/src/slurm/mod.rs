@@ -59,6 +59,12 @@ pub fn restarts() -> u32 {
     text("SLURM_RESTART_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
+/// Whether the job has asked for GPUs by their total. A step that names none then asks for all of them, which
+/// one node does not have.
+pub fn has_total_of_gpus() -> bool {
+    text("SLURM_GPUS").is_some()
+}
+
 /// The job's nodes, as in `n[1-2]`.
 pub fn node_list() -> Option<String> {
     text("SLURM_JOB_NODELIST")

@@ -13,6 +13,7 @@ use rt_control::{
 use rt_host::cgroup::{self, Cgroups, Obstacle};
 use rt_policy::Policy;
 
+use super::buffering;
 use super::control::Socket;
 use super::limits::{self, Limits};
 use super::log::JobLog;
@@ -97,8 +98,13 @@ impl Launch {
     }
 
     /// Reads progress from the files that the job's output goes to.
-    pub(crate) fn progress_in(self, pattern: Pattern, files: Vec<PathBuf>) -> Self {
-        Self { pattern: Some((pattern, Sink::Files(files))), ..self }
+    pub(crate) fn progress_in(
+        self,
+        pattern: Pattern,
+        total: Option<f64>,
+        files: Vec<PathBuf>,
+    ) -> Self {
+        Self { pattern: Some((pattern, Sink::Files(files))), total, ..self }
     }
 
     /// Makes it a Slurm job that has this `mailbox`. The ranks on this node then count as the job's, their
@@ -137,6 +143,7 @@ impl Launch {
         let limits = Limits::around(&mut command, &program, cgroups);
         let steering = Steering::new(policy.clone(), total, in_batch);
         let unenforced = limits.enforce(&steering.policy, steering.quota());
+        log.warn(pattern.as_ref().and_then(|_| buffering::by_lines(&mut command)));
         let output = pattern.map(|(pattern, sink)| Output::watch(&mut command, pattern, sink));
         let output =
             output.transpose().map_err(Error::of("prepare to read the program's output"))?;

@@ -9,6 +9,7 @@
 //! | `saving`, `stopping` | have it save, and ask it to end |
 //! | `ending`, `try_end` | find out how it has ended, and what that means |
 
+mod buffering;
 mod control;
 mod ending;
 mod idle;

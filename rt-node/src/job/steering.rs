@@ -16,9 +16,6 @@ use super::work_unit::UnitChooser;
 use crate::measure::Counters;
 use crate::pattern::Tally;
 
-/// The tracker counts whole units, and work may come in fractions.
-const UNITS_PER_WORK: f64 = 1024.0;
-
 /// What the rules and the limit on CPU time ask for.
 #[derive(Default)]
 pub(crate) struct Orders {
@@ -143,18 +140,22 @@ impl Steering {
                 self.balloon.take().and(self.policy.cpu.balloon.as_ref().map(Balloon::new));
             log.extend([Event::ProgressSource { source }]);
         }
-        let done = match (tally, source) {
-            (Some(tally), _) => tally.done(),
-            (None, WorkUnit::IoBytes) => used.io.get() as f64,
-            (None, _) => used.cpu_time.as_secs_f64(),
+        let totals = match (tally, source) {
+            (Some(tally), _) => Totals::of_work(tally.done(), tally.done_before(), tally.changes),
+            (None, WorkUnit::IoBytes) => Totals::of_work(used.io.get() as f64, 0.0, used.io.get()),
+            (None, _) => {
+                Totals::of_work(used.cpu_time.as_secs_f64(), 0.0, used.cpu_time.as_millis() as u64)
+            }
         };
+        if totals.work() < self.report.done {
+            // What was counted has turned out to be an inner loop.
+            self.tracker = Tracker::new();
+        }
         if let Some(total) = self.total.or(tally.and_then(|tally| tally.total())) {
             self.tracker.set_total(total);
         }
         self.tracker.set_window(self.policy.progress.window);
         self.tracker.set_stall_after(self.policy.progress.stall_after.unwrap_or(Duration::MAX));
-        let units = (done * UNITS_PER_WORK) as u64;
-        let totals = Totals::default().with("work", units, UNITS_PER_WORK.recip());
         self.report = self.tracker.sample(used.time, &totals);
         log.extend(self.report.events.iter().map(Event::of_progress));
     }

@@ -10,6 +10,7 @@
 //! Only Slurm's own commands talk to the controller, and nothing needs `slurmdbd`.
 
 mod attendant;
+mod directives;
 mod indices;
 mod options;
 mod queue;
@@ -18,8 +19,10 @@ mod remote;
 mod script;
 mod submission;
 mod tools;
+mod user_script;
 mod view;
 
+pub use self::user_script::is_script;
 pub use attendant::Attendant;
 pub use options::Options;
 pub use remote::{ask, is_attended, stop};

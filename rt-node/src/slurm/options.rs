@@ -88,6 +88,16 @@ impl Options {
         self.0.iter().rfind(|(given, _)| given == name)?.1.as_deref()
     }
 
+    /// Adds those of a `script` that these do not overrule, and gives their names.
+    pub(super) fn fall_back_on(&mut self, mut script: Self) -> Vec<String> {
+        let is_requeue = |name: &str| name == "requeue" || name == "no-requeue";
+        let sets_requeue = self.0.iter().any(|(name, _)| is_requeue(name));
+        script.0.retain(|(name, _)| !(self.has(name) || sets_requeue && is_requeue(name)));
+        let names = script.0.iter().map(|(name, _)| name.clone()).collect();
+        self.0.splice(..0, script.0);
+        names
+    }
+
     pub(super) fn remove(&mut self, name: &str) {
         self.0.retain(|(given, _)| given != name);
     }

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -15,6 +16,7 @@ use rt_core::text::shell_word;
 use super::queue::{self, Queue};
 use super::record::Submitted;
 use super::script::{directive, file_pattern};
+use super::user_script::UserScript;
 use super::{Attendant, Options, indices, tools, view};
 use crate::{Error, run_folder, stored};
 
@@ -39,6 +41,10 @@ pub struct Submission {
     place: PathBuf,
     env: Vec<(String, String)>,
     submitted: Submitted,
+    /// The options that come from the user's script. Variables such as SBATCH_PARTITION win over those.
+    of_script: Vec<String>,
+    /// A script that the job is to have a copy of, and the position of its name in the command.
+    copied: Option<(usize, UserScript)>,
     warnings: Vec<String>,
 }
 
@@ -62,15 +68,60 @@ impl Submission {
     /// A command, to run in the working folder. Without a `dir`, the run's folder is in `.qoe`.
     ///
     /// # Errors
-    /// [`Error::Invalid`], for an option that cannot be passed on.
+    /// [`Error::Invalid`], for an option that cannot be passed on. If the command runs a script, its
+    /// `#SBATCH` lines count as options.
     pub fn of_command(
-        command: Vec<OsString>,
+        mut command: Vec<OsString>,
         dir: Option<&Path>,
         options: Options,
     ) -> Result<Self, Error> {
-        let place = absolute(Path::new(options.value("chdir").unwrap_or(".".as_ref())))?;
-        let default = place.join(".qoe").join(run_folder::name(&as_command(&command)));
-        Self::new(Attendant::new(absolute(dir.unwrap_or(&default))?, command), place, options)
+        let name = run_folder::name(&as_command(&command));
+        let found =
+            UserScript::run_by(&command, Path::new(options.value("chdir").unwrap_or_default()));
+        let of_script =
+            found.as_ref().map(|(_, script)| script.options()).transpose()?.unwrap_or_default();
+        if let Some((at, script)) = found.filter(|_| of_script.0.has("chdir")) {
+            command[at] = absolute(&script.path)?.into();
+        }
+        Self::in_folder(command, &name, dir, options, of_script)
+    }
+
+    /// A batch script with its arguments, as `sbatch` takes them. The job runs a copy, so the script may be
+    /// edited for the next one.
+    ///
+    /// # Errors
+    /// As for [`Self::of_command`], and for a script that `sbatch` would refuse.
+    pub fn of_script(
+        path: &Path,
+        arguments: &[OsString],
+        dir: Option<&Path>,
+        options: Options,
+    ) -> Result<Self, Error> {
+        let script = UserScript::open(path)?;
+        let own = [&[absolute(path)?.into()], arguments].concat();
+        let (interpreter, name) = (script.interpreter(), run_folder::name(&as_command(&own)));
+        let at = interpreter.len();
+        let (mut of_script, warnings) = script.options()?;
+        of_script.suggest("job-name", path.file_name().unwrap_or_default(), &[]);
+        let command = [interpreter, own].concat();
+        let submission = Self::in_folder(command, &name, dir, options, (of_script, warnings))?;
+        Ok(Self { copied: Some((at, script)), ..submission })
+    }
+
+    /// Without a `dir`, the run's folder has this `name`.
+    fn in_folder(
+        command: Vec<OsString>,
+        name: &str,
+        dir: Option<&Path>,
+        options: Options,
+        (of_script, warnings): (Options, Vec<String>),
+    ) -> Result<Self, Error> {
+        let place = options.value("chdir").or(of_script.value("chdir"));
+        let place = absolute(Path::new(place.unwrap_or(".".as_ref())))?;
+        let dir = absolute(dir.unwrap_or(&place.join(".qoe").join(name)))?;
+        let mut submission = Self::new(Attendant::new(dir, command), place, options, of_script)?;
+        submission.warnings.extend(warnings);
+        Ok(submission)
     }
 
     /// A job of a jobs file. It has the same folder and output as under a supervisor in `dir`.
@@ -103,15 +154,20 @@ impl Submission {
             None => {}
         }
         attendant.progress = spec.progress.clone();
+        attendant.total = spec.total;
         attendant.tries = tries;
-        let mut submission = Self::new(attendant, spec.dir.clone(), options)?;
+        let mut submission = Self::new(attendant, spec.dir.clone(), options, Options::default())?;
         submission.env.clone_from(&spec.env);
         submission.submitted.work = stored::digest(&(&spec.command, &spec.dir, &spec.env));
         Ok(submission)
     }
 
-    fn new(attendant: Attendant, place: PathBuf, mut options: Options) -> Result<Self, Error> {
-        options.refusal().map_or(Ok(()), |refusal| Err(Error::Invalid(refusal)))?;
+    fn new(
+        attendant: Attendant,
+        place: PathBuf,
+        mut options: Options,
+        of_script: Options,
+    ) -> Result<Self, Error> {
         if let Some(name) = rt_host::slurm::cluster_variable() {
             return Err(Error::Invalid(format!(
                 "{name} is set, and qoe could not follow a job to another cluster\n  help: unset it, \
@@ -125,6 +181,10 @@ impl Submission {
                 options.0.push((name.to_owned(), value.map(OsString::from)));
             }
         }
+        let mut of_script = options.fall_back_on(of_script);
+        // The comment holds our tag too.
+        of_script.retain(|name| name != "comment");
+        options.refusal().map_or(Ok(()), |refusal| Err(Error::Invalid(refusal)))?;
         let text = |name| options.value(name).map(|value| value.to_string_lossy().into_owned());
         let submitted = Submitted {
             array: text("array"),
@@ -157,7 +217,16 @@ impl Submission {
         options.suggest("job-name", &submitted.program, &[]);
         options.suggest("open-mode", "append", &[]);
         options.suggest("signal", WARNING, &[]);
-        Ok(Self { attendant, options, place, env: Vec::new(), submitted, warnings })
+        Ok(Self {
+            attendant,
+            options,
+            place,
+            env: Vec::new(),
+            submitted,
+            of_script,
+            copied: None,
+            warnings,
+        })
     }
 
     /// What the user has called it, or else the last part of its folder.
@@ -186,17 +255,22 @@ impl Submission {
             directive(&word).unwrap_or_else(|| format!("# Give sbatch also: {}", shell_word(&word)))
         }));
         lines.push(format!("cd {} || exit", shell_word(&self.place)));
+        // `--export=NIL` and containers would leave Slurm's commands off the path.
+        lines.extend(
+            tools::unusual_folder().map(|it| format!("export PATH=\"$PATH\":{}", shell_word(it))),
+        );
         // Not as arguments, which everyone on the node can see.
         lines.extend(self.env.iter().enumerate().map(|(index, (name, value))| {
             format!("export {}{index}={}", Attendant::ENV, shell_word(format!("{name}={value}")))
         }));
-        let Attendant { dir, command, policy, policy_text, progress, tries, margin } =
+        let Attendant { dir, command, policy, policy_text, progress, total, tries, margin } =
             &self.attendant;
         let flags = [
             ("dir", Some(shell_word(dir))),
             ("policy", policy.as_ref().map(shell_word)),
             ("policy-text", policy_text.as_ref().map(shell_word)),
             ("progress", progress.as_ref().map(shell_word)),
+            ("total", total.map(|total| total.to_string())),
             ("tries", Some(tries.to_string())),
             ("margin", margin.as_ref().map(|margin| format!("{}s", Duration::as_secs(margin)))),
         ];
@@ -243,6 +317,27 @@ impl Submission {
             && view::look_offline(&self.attendant.dir).is_some_and(|it| it.state == State::Finished)
     }
 
+    /// The same, with the user's script copied into the folder. Tasks that are still queued keep an older one.
+    fn with_its_own_copy(&self) -> Result<Self, Error> {
+        let mut submission = self.clone();
+        if let Some((at, script)) = self.copied.as_ref().filter(|_| !self.options.has("test-only"))
+        {
+            let copy =
+                self.attendant.dir.join(format!("script-{:016x}", stored::digest(&script.text)));
+            if !fs::read(&copy).is_ok_and(|text| text == script.text) {
+                // The script may hold a secret.
+                let mut options = fs::File::options();
+                let file = options.write(true).create(true).truncate(true).mode(0o700).open(&copy);
+                file.and_then(|mut file| {
+                    file.write_all(&script.text).and_then(|()| file.sync_data())
+                })
+                .map_err(Error::of(format!("write {copy:?}")))?;
+            }
+            submission.attendant.command[*at] = copy.into();
+        }
+        Ok(submission)
+    }
+
     /// Hands the [script](Self::script) to `sbatch`.
     ///
     /// # Errors
@@ -252,17 +347,20 @@ impl Submission {
         if !self.options.has("test-only") {
             fs::create_dir_all(dir).map_err(Error::of(format!("make the folder {dir:?}")))?;
         }
+        let text = self.with_its_own_copy()?.script(qoe);
         let mut command = Command::new("sbatch");
         tools::forget(&mut command, &OF_THIS_RUN);
         if rt_host::slurm::job_id().is_some() {
             tools::forget(&mut command, &rt_host::slurm::OF_THIS_JOB_ONLY);
         }
         // Again, since a variable such as SBATCH_PARTITION would win over the script's line.
-        command.arg("--parsable").args(self.options.words());
+        let mut given = self.options.clone();
+        self.of_script.iter().for_each(|name| given.remove(name));
+        command.arg("--parsable").args(given.words());
         let mut unrecorded = None;
         let mut ask = || -> io::Result<Accepted> {
             let [mut script, mut remarks] = [tools::buffer()?, tools::buffer()?];
-            script.write_all(self.script(qoe).as_bytes()).and_then(|()| script.rewind())?;
+            script.write_all(text.as_bytes()).and_then(|()| script.rewind())?;
             command.stdin(script).stdout(Stdio::piped()).stderr(remarks.try_clone()?);
             let (mut child, mut job) = (command.spawn()?, None);
             // With `--wait` the id comes long before the end. A site's wrapper may print more.

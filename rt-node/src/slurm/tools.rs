@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 /// While the controller is down, its clients try again for over a minute.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How Slurm's commands say that the controller has not answered. They have no status for it.
+const NO_ANSWER: [&str; 4] = ["Unable to contact", "timed out", "Zero Bytes", "Communication"];
 
 /// What a command has printed, or why it has failed.
 pub(super) type Answer = Result<String, String>;
@@ -18,6 +22,7 @@ pub(super) struct Invocation {
     name: &'static str,
     running: io::Result<(Child, [File; 2])>,
     start: Instant,
+    is_unanswered: bool,
 }
 
 /// A file in memory, which neither fills up as a pipe does nor needs a disk.
@@ -32,6 +37,13 @@ pub(super) fn forget(command: &mut Command, prefixes: &[&str]) {
             command.env_remove(name);
         }
     }
+}
+
+/// The folder of Slurm's commands, unless it is one in which they are found without a `PATH`.
+pub(super) fn unusual_folder() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let folder = std::env::split_paths(&path).find(|folder| folder.join("scontrol").is_file())?;
+    Some(folder).filter(|it| it.is_absolute() && it != "/usr/bin" && it != "/bin")
 }
 
 /// Why the command `name` could not be started.
@@ -50,7 +62,17 @@ impl Invocation {
             command.args(arguments).env("SLURM_TIME_FORMAT", "%s").stdin(Stdio::null());
             Ok((command.stdout(out.try_clone()?).stderr(err.try_clone()?).spawn()?, [out, err]))
         };
-        Self { name, running: start(), start: Instant::now() }
+        Self { name, running: start(), start: Instant::now(), is_unanswered: false }
+    }
+
+    /// Whether there is no such command here, so that another try is of no use.
+    pub(super) fn is_missing(&self) -> bool {
+        self.running.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    }
+
+    /// Whether it has failed for want of an answer. The controller may then have obeyed, or may later.
+    pub(super) fn is_unanswered(&self) -> bool {
+        self.is_unanswered
     }
 
     /// `None` while it runs.
@@ -68,18 +90,22 @@ impl Invocation {
         Some(match child.try_wait() {
             Ok(None) if self.start.elapsed() < PATIENCE => return None,
             Ok(None) => {
+                self.is_unanswered = true;
                 Err(format!("Slurm's controller has not answered `{name}` in {PATIENCE:?}"))
             }
             Ok(Some(status)) if status.success() => Ok(text(out)),
             Ok(Some(status)) => Err(match text(err).lines().last() {
-                Some(cause) => format!("`{name}` has failed: {cause}"),
+                Some(cause) => {
+                    self.is_unanswered = NO_ANSWER.iter().any(|words| cause.contains(words));
+                    format!("`{name}` has failed: {cause}")
+                }
                 None => format!("`{name}` has failed, with {status}"),
             }),
             Err(error) => Err(absent(name, &error)),
         })
     }
 
-    pub(super) fn wait(mut self) -> Answer {
+    pub(super) fn wait(&mut self) -> Answer {
         loop {
             if let Some(answer) = self.poll() {
                 return answer;

@@ -98,6 +98,17 @@ pub(crate) fn parse_count(text: &str) -> Parsed<u64> {
     number.times(1).ok_or_else(|| too_large(text))
 }
 
+/// An amount of work, which may be a fraction or have an exponent.
+pub(crate) fn parse_work(text: &str) -> Parsed<f64> {
+    let work = text.trim().replace('_', "").parse().ok();
+    work.filter(|work: &f64| work.is_finite() && *work > 0.0).ok_or_else(|| {
+        Fault::new(
+            format!("{} is no amount of work", quoted(text)),
+            "write a number above zero, such as 12000 or 2.5e-3",
+        )
+    })
+}
+
 /// Reads a count from 1 to `most`.
 pub(crate) fn parse_count_up_to(text: &str, most: u32) -> Parsed<u32> {
     let count = u32::try_from(parse_count(text)?).ok().filter(|count| (1..=most).contains(count));

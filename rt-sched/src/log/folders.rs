@@ -61,10 +61,8 @@ fn jobs(dir: &Path, queued: &mut HashMap<PathBuf, f64>) -> Result<Vec<Row>, rt_c
                     ..Run::default()
                 });
             }
-            (Event::Decision { job, .. }, _) => {
-                if let Some(job) = job {
-                    queued.entry(dir.join("jobs").join(job)).or_insert(now);
-                }
+            (Event::Decision { job: Some(job), .. }, _) => {
+                queued.entry(dir.join("jobs").join(job)).or_insert(now);
             }
             (Event::Ended(_), Some(run)) => {
                 (run.end, run.is_last) = (now, status.state != State::Stopped)

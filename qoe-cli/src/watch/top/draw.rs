@@ -290,8 +290,8 @@ fn detail(frame: &mut Frame<'_>, job: &Status, area: Rect, now: Time) {
             Paragraph::new(text).wrap(Wrap { trim: true }),
             Rect { height, ..right },
         );
-        room.y = room.y + height;
-        room.height = room.height - height;
+        room.y += height;
+        room.height -= height;
     }
 }
 

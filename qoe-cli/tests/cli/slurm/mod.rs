@@ -77,6 +77,33 @@ fn scancel_saves_and_stops_and_a_failure_is_told() {
 }
 
 #[test]
+fn a_script_is_read_as_sbatch_reads_it_and_may_be_edited_once_it_is_submitted() {
+    let Some(site) = Site::start("") else { return };
+    let script = "#!/bin/bash\n\n# A note.\n#SBATCH -J 'a\\'b #c' -c 2 # two\n#SBATCH --output=x\\ %j#y\n \
+                  #SBATCH --mem=1\n#SBATCH --mem=100M --export=NIL\n\
+                  echo \"$SLURM_JOB_NAME|$SLURM_CPUS_PER_TASK|$SLURM_MEM_PER_NODE|$1\"\n#SBATCH -c 1\n";
+    site.write("job.sh", script);
+    site.run(&["sbatch", "job.sh", "one"]);
+    site.qoe(&["submit", "--dir=d", "--hold", "job.sh", "one"]);
+    site.run(&[
+        "env",
+        "SBATCH_MEM_PER_NODE=70",
+        "./qoe",
+        "submit",
+        "--dir=e",
+        "-c1",
+        "job.sh",
+        "two",
+    ]);
+    site.write("job.sh", "#!/bin/sh\nexit 1\n");
+    site.run(&["scontrol", "release", "2"]);
+    for (file, line) in [("x 1", "|2|100|one"), ("x 2", "|2|100|one"), ("x 3", "|1|70|two")] {
+        site.wait_for(file, &format!("a'b #c{line}\n"));
+    }
+    site.wait_for_state("d", "finished");
+}
+
+#[test]
 fn any_text_arrives_unchanged_also_in_arrays_and_jobs_files() {
     let Some(site) = Site::start("") else { return };
     let words = ["a b", "it's \"$HOME\" `id`", "", "\\%j", "x\r\n#PBS -l nodes=9\n#SBATCH -H\n"];

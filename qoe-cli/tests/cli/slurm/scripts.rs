@@ -56,6 +56,55 @@ fn a_mistake_is_refused_before_it_waits_in_a_queue() {
 }
 
 #[test]
+fn the_lines_of_a_script_hold_however_it_is_named_and_the_command_line_wins() {
+    let lab = Lab::new();
+    lab.write(
+        "job.sh",
+        "#!/bin/bash -l\n#SBATCH -t 36:00:00 --mem=48G\n#SBATCH --signal=B:USR1@60\n./solver",
+    );
+    for (form, command) in [
+        ("job.sh 7 -- -x", " -- /bin/bash -l /"),
+        ("-- bash job.sh 7 -x", " -- bash job.sh"),
+        ("-- bash -euo pipefail job.sh 7 -x", " pipefail job.sh"),
+        ("-- ./job.sh 7 -x", " -- ./job.sh"),
+    ] {
+        let outcome = lab.run(&Vec::from_iter(format!("submit --dry-run -t5 {form}").split(' ')));
+        let script = &outcome.stdout;
+        assert!(
+            script.starts_with("#!/bin/bash\n#SBATCH --mem=48G\n"),
+            "{form}: {script}{}",
+            outcome.stderr
+        );
+        assert!(
+            script.contains("--time=5\n") && !script.contains("36:") && !script.contains("USR1")
+        );
+        assert!(script.contains(command) && script.ends_with("job.sh 7 -x\n"), "{script}");
+        assert!(outcome.stderr.contains("--signal in"), "{}", outcome.stderr);
+    }
+    for (text, cause) in [
+        ("#!/bin/sh\r\n#SBATCH -t5\r\n", "dos2unix"),
+        ("\u{feff}#!/bin/sh\n#SBATCH -t5\n", "first line"),
+        ("#!/bin/sh\n#SBATCH time=5\n", "line 2"),
+    ] {
+        lab.write("bad.sh", text);
+        let outcome = lab.run(&["submit", "--dry-run", "bad.sh"]);
+        assert!(outcome.status == Some(2) && outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn the_job_finds_slurms_commands_where_the_login_node_has_them() {
+    let lab = Lab::new();
+    lab.write("scontrol", "");
+    let mut submit = lab.command(&["submit", "--dry-run", "--export=NIL", "--", "/bin/true"]);
+    let script = lab.spawn(submit.env("PATH", lab.path(""))).finish().stdout;
+    assert!(
+        script.contains(&format!("\nexport PATH=\"$PATH\":{}", lab.path("").display())),
+        "{script}"
+    );
+}
+
+#[test]
 fn variables_that_sbatch_takes_for_options_count_as_such() {
     let lab = Lab::new();
     let with = |name, value| {

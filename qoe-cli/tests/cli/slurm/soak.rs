@@ -209,6 +209,47 @@ fn a_try_that_was_presumed_dead_gives_way_to_its_successor() {
 }
 
 #[test]
+#[ignore = "takes three minutes"]
+fn a_job_that_is_still_stopping_at_its_time_limit_is_requeued() {
+    let Some(site) = Site::start("") else { return };
+    let slow =
+        "[ -e n ] && exit; trap 'sleep 1000' TERM; echo 1 >n; echo step 1; sleep 1000 & wait";
+    let job = site.submit("d", &["-t1", "--tries=2", r"--progress=step (\d+)"], slow);
+    site.wait_for("d.out", "DUE TO TIME LIMIT");
+    site.wait_for_slurm(&job, "COMPLETED");
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn a_requeue_that_gets_no_answer_is_asked_for_again_and_a_missing_command_is_not() {
+    let Some(site) = Site::start("") else { return };
+    site.run(&["mkdir", "slow", "none"]);
+    let wrapper =
+        "#!/bin/sh\n[ -e asked ] || { : >asked; exec sleep 20; }\nexec /usr/bin/scontrol \"$@\"\n";
+    site.run(&["sh", "-c", "printf %s \"$0\" >slow/scontrol; chmod +x slow/scontrol", wrapper]);
+    let submit = |dir: &str, line: &str| {
+        let path = format!("--export=PATH={}", site.path(dir).display());
+        let output = format!("--output={dir}.out");
+        site.qoe(&[
+            "submit",
+            &path,
+            &output,
+            &format!("--dir={dir}.d"),
+            "--",
+            "/bin/sh",
+            "-c",
+            line,
+        ])
+    };
+    submit("none", "exit 75");
+    site.run(&["ln", "-s", "/usr/bin/squeue", "/usr/bin/sleep", "slow"]);
+    submit("slow", "[ -e asked ] || exit 75");
+    site.wait_for("none.out", "stopped, and not requeued");
+    site.wait_for("slow.out", "the requeue is asked for again");
+    site.wait_for_state("slow.d", "finished");
+}
+
+#[test]
 #[ignore = "takes two minutes"]
 fn a_job_saves_in_time_and_answers_while_the_controller_does_not() {
     let Some(site) = Site::start("SlurmdTimeout=300") else { return };

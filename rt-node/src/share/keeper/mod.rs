@@ -131,7 +131,7 @@ fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
     }
     Ok(match spec.progress {
         Some(pattern) => {
-            launch.progress_in(pattern.parse()?, folder.output(&assignment.name).into())
+            launch.progress_in(pattern.parse()?, spec.total, folder.output(&assignment.name).into())
         }
         None => launch,
     })

@@ -11,6 +11,8 @@ use rt_policy::share::Saved;
 use super::decision::{Cause, TryResult, TryState, decide, seen_by_pattern};
 use super::placement;
 use super::running::RunningTry;
+use super::slurm_watch::{FIRST_RETRY, LAST_RETRY};
+use crate::slurm::queue::Row;
 use crate::slurm::record::{Phase, Record};
 use crate::slurm::tools;
 use crate::{Relay, Update};
@@ -96,13 +98,34 @@ impl TryLog {
     /// `scontrol requeue` also revives a job that has been cancelled, unless it is told `incomplete`.
     pub(super) fn requeue(&self, try_state: TryState) -> Result<(), String> {
         let job = self.record.job.as_str();
-        match try_state {
-            TryState::Requeued { .. } => Ok(()),
-            TryState::TimedOut | TryState::Evicted => {
-                tools::run("scontrol", &["requeue", job]).map(drop)
+        let arguments: &[&str] = match try_state {
+            TryState::Requeued { .. } => return Ok(()),
+            TryState::TimedOut | TryState::Evicted => &["requeue", job],
+            _ => &["requeue", "incomplete", job],
+        };
+        let (start, mut pause) = (Instant::now(), FIRST_RETRY);
+        loop {
+            let mut order = tools::Invocation::start("scontrol", arguments);
+            match order.wait() {
+                Ok(_) => return Ok(()),
+                Err(cause) if order.is_unanswered() && start.elapsed() < OUTAGE => {
+                    if pause == FIRST_RETRY {
+                        self.warn(format_args!("{cause}; the requeue is asked for again"));
+                    }
+                    std::thread::sleep(pause);
+                    pause = LAST_RETRY.min(pause * 2);
+                }
+                // An order that had no answer may have been carried out.
+                Err(_) if pause > FIRST_RETRY && self.is_requeued() => return Ok(()),
+                Err(cause) => return Err(cause),
             }
-            _ => tools::run("scontrol", &["requeue", "incomplete", job]).map(drop),
         }
+    }
+
+    fn is_requeued(&self) -> bool {
+        let Record { job, restarts, .. } = &self.record;
+        let rows = Row::ask(job).wait().unwrap_or_default();
+        rows.lines().filter_map(Row::parse).any(|row| row.id == *job && row.restarts > *restarts)
     }
 }
 
@@ -117,7 +140,9 @@ impl RunningTry<'_> {
             self.hear_slurm();
             match self.slurm.since(since).filter(|_| !self.slurm.is_asking()) {
                 Some(Ok(try_state)) => return Some(*try_state),
-                Some(Err(_)) if since.elapsed() >= patience => return None,
+                Some(Err(_)) if since.elapsed() >= patience || self.slurm.lacks_commands => {
+                    return None;
+                }
                 Some(Err(_)) => std::thread::sleep(crate::TICK),
                 None => std::thread::sleep(Duration::from_millis(10)),
             }
@@ -141,7 +166,7 @@ impl RunningTry<'_> {
         if log.is_superseded() {
             return log.give_way();
         }
-        if let Some(Err(failure)) = steps.map(tools::Invocation::wait) {
+        if let Some(Err(failure)) = steps.map(|mut order| order.wait()) {
             log.warn(format_args!("the job's steps may not have been told to stop: {failure}"));
         }
         cause = cause.or(signalled.map(|_| Cause::Unwanted("a signal asked for it".to_owned())));

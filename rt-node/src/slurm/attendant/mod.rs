@@ -41,6 +41,8 @@ pub struct Attendant {
     pub policy_text: Option<String>,
     /// The [pattern](crate::Pattern) for the progress of a program that does not link qoe.
     pub progress: Option<String>,
+    /// The work that there is in all, if the pattern does not give it.
+    pub total: Option<f64>,
     /// After how many tries in a row that gain nothing it is given up.
     pub tries: u32,
     /// How long before the time limit it is stopped. `None` follows what a stop is seen to cost.
@@ -53,8 +55,8 @@ impl Attendant {
 
     /// With no policy, and three tries.
     pub fn new(dir: PathBuf, command: Vec<OsString>) -> Self {
-        let (policy, policy_text, progress, margin) = Default::default();
-        Self { dir, command, policy, policy_text, progress, tries: 3, margin }
+        let (policy, policy_text, progress, total, margin) = Default::default();
+        Self { dir, command, policy, policy_text, progress, total, tries: 3, margin }
     }
 
     /// Runs one try, and gives the exit status for the batch script. Call it before this process
@@ -179,7 +181,7 @@ impl Attendant {
             launch = launch.policy(path)?;
         }
         if let Some(pattern) = &self.progress {
-            launch = launch.progress(pattern.parse()?, None, Arc::clone(&log.screen));
+            launch = launch.progress(pattern.parse()?, self.total, Arc::clone(&log.screen));
         }
         // In a Slurm job there are none to be had, and this only learns the reason.
         Ok((launch.start(&Cgroups::open(Control::ALL))?, mailbox))

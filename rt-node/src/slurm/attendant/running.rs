@@ -107,7 +107,11 @@ impl<'a> RunningTry<'a> {
             Some(Ok(try_state)) => try_state,
             Some(Err(cause)) => {
                 if !std::mem::replace(&mut self.has_missed_the_controller, true) {
-                    self.log.warn(format_args!("{cause}; it is asked again from time to time"));
+                    let so = match self.slurm.lacks_commands {
+                        true => "so the job cannot be requeued; put Slurm's commands on its PATH",
+                        false => "it is asked again from time to time",
+                    };
+                    self.log.warn(format_args!("{cause}; {so}"));
                 }
                 return;
             }
@@ -126,7 +130,7 @@ impl<'a> RunningTry<'a> {
         // SIGKILL is on its way, and may come before the save is over.
         if matches!(try_state, TryState::TimedOut | TryState::Evicted)
             && !self.log.record.is_unwanted
-            && self.job.saving().can_save()
+            && self.job.may_resume()
             && !std::mem::replace(&mut self.has_requeued, true)
             && let Err(cause) = self.log.requeue(try_state)
         {

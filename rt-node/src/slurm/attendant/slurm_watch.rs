@@ -19,8 +19,8 @@ use crate::{Error, sys};
 pub(super) const WARNING: Signal = Signal::SIGURG;
 
 /// A question that has failed is put again after this long, and after twice as long each time.
-const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LAST_RETRY: Duration = Duration::from_mins(2);
+pub(super) const FIRST_RETRY: Duration = Duration::from_secs(2);
+pub(super) const LAST_RETRY: Duration = Duration::from_mins(2);
 
 pub(super) struct SlurmWatch {
     job: String,
@@ -32,6 +32,8 @@ pub(super) struct SlurmWatch {
     /// `Some(None)` once it has ended.
     sentinel: Option<Option<Child>>,
     has_lost_sentinel: bool,
+    /// Whether Slurm's commands are not to be found on this node.
+    pub(super) lacks_commands: bool,
     /// When the time limit comes, and how far off it was when that was first known.
     pub(super) end: Option<(Instant, Duration)>,
     /// When the last question was put that is over, and the answer.
@@ -57,6 +59,7 @@ impl SlurmWatch {
             retry: FIRST_RETRY,
             sentinel: None,
             has_lost_sentinel: false,
+            lacks_commands: false,
             end: left.map(|left| (Instant::now() + left, left)),
             last: None,
         })
@@ -92,7 +95,8 @@ impl SlurmWatch {
             self.ask();
         }
         let answer = self.question.as_mut()?.0.poll()?;
-        let asked = self.question.take()?.1;
+        let (question, asked) = self.question.take()?;
+        self.lacks_commands = question.is_missing();
         let answer = match answer {
             Ok(text) => Ok(text.lines().filter_map(Row::parse).find(|row| row.id == self.job)),
             Err(cause) if cause.contains("Invalid job id") => Ok(None),
@@ -100,7 +104,7 @@ impl SlurmWatch {
         };
         let answer =
             answer.map(|row| row.map_or(TryState::Cancelled, |row| self.take_in(&row, asked)));
-        if answer.is_err() {
+        if answer.is_err() && !self.lacks_commands {
             self.due = Some(Instant::now() + self.retry);
         }
         self.retry = if answer.is_err() { LAST_RETRY.min(self.retry * 2) } else { FIRST_RETRY };
@@ -128,7 +132,7 @@ impl SlurmWatch {
             &["SLURM_NTASKS_PER_", "SLURM_GPUS", "SLURM_TRES_", "SLURM_CLUSTERS", "SRUN_"],
         );
         srun.args(["--job-name=qoe-sentinel", "--overlap", "--nodes=1", "--ntasks=1"]);
-        srun.args(["--cpus-per-task=1", "--mpi=none", "--export=PATH", "cat"]);
+        srun.args(["--cpus-per-task=1", "--gres=none", "--mpi=none", "--export=PATH", "cat"]);
         // Its input closes when we end, however that comes.
         srun.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         sys::unblock_in_child(&mut srun, SigSet::all());

@@ -11,7 +11,7 @@ use super::{Reader, Surroundings, TimeZone, When};
 use crate::error::{Fault, Parsed, quoted};
 use crate::file::{Entry, Fields, Key, Node, Printed, Shape, check_quotes, choose, flag, word_for};
 use crate::share::{Budget, Class, Needs, Refusal};
-use crate::units::parse_count_up_to;
+use crate::units::{parse_count_up_to, parse_work};
 use crate::{Policy, PolicyError, policy};
 
 const CLASSES: [(&str, Class); 3] =
@@ -64,6 +64,11 @@ pub(super) const KEYS: &[Key] = &[
         Shape::Text(r"step (\d+) of (\d+)"),
         "A regular expression for the lines of output that tell of progress, if it does not link qoe.",
     ),
+    Key::new(
+        "total",
+        Shape::AnyOf(&[Shape::Number, Shape::Text("1e6")]),
+        "The work that there is in all, if the pattern of `progress` does not give it.",
+    ),
     Key::new("linked", Shape::Flag, "Says in advance that it links qoe, and so can be suspended."),
     Key::new(
         "tries",
@@ -90,6 +95,8 @@ pub struct JobSpec {
     pub policy: Option<JobPolicy>,
     /// The pattern for the lines that tell of its progress.
     pub progress: Option<String>,
+    /// The work that there is in all, if the pattern does not give it.
+    pub total: Option<f64>,
     /// When it should have ended.
     pub deadline: Option<When>,
     /// What it asks for, without the deadline: see [`Self::needs_at`].
@@ -175,6 +182,10 @@ impl JobSpec {
             ..self.clone()
         };
         job.set(&fields, reader)?;
+        if let Some(total) = fields.get("total").filter(|_| job.progress.is_none()) {
+            let cause = "`total` has no effect without `progress`";
+            return Err(total.blame(Fault::new(cause, "add a pattern, or remove it")));
+        }
         Ok(job)
     }
 
@@ -220,6 +231,7 @@ impl JobSpec {
         needs.class = class.unwrap_or(needs.class);
         needs.is_linked = is_linked.unwrap_or(needs.is_linked);
         needs.tries = tries.unwrap_or(needs.tries);
+        self.total = fields.parse("total", parse_work)?.or(self.total);
         self.deadline = fields.parse("deadline", When::parse)?.or(self.deadline);
         Ok(())
     }
@@ -246,6 +258,12 @@ impl JobSpec {
             ("memory", Some(print_bounds(self.needs.memory))),
             ("deadline", self.deadline.map(|when| Printed::Text(when.to_string()))),
             ("progress", self.progress.as_ref().map(Printed::text)),
+            (
+                "total",
+                self.total
+                    .filter(|_| self.progress.is_some())
+                    .map(|it| Printed::text(it.to_string())),
+            ),
             ("linked", self.needs.is_linked.then_some(Printed::Flag(true))),
             ("tries", Some(Printed::Count(self.needs.tries.into()))),
         ])

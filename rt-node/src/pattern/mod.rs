@@ -1,9 +1,14 @@
 //! Reads a job's progress from its output: [`Pattern`]. Pure.
 
+mod amount;
+mod tally;
+
 use std::str::FromStr;
 
-use regex::bytes::{Match, Regex};
+use regex::bytes::Regex;
 
+use self::amount::Amount;
+pub(crate) use self::tally::Tally;
 use crate::Error;
 
 /// Only so much of a line is looked at.
@@ -36,42 +41,16 @@ impl FromStr for Pattern {
     }
 }
 
-/// What the lines have told so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Tally {
-    pub(crate) matches: u64,
-    /// The last count that was printed.
-    count: f64,
-    /// The work of earlier stages, each of which ended when the count fell.
-    earlier: f64,
-    total: Option<f64>,
-}
-
-impl Tally {
-    pub(crate) fn done(&self) -> f64 {
-        self.earlier + self.count
-    }
-
-    pub(crate) fn total(&self) -> Option<f64> {
-        self.total.map(|total| self.earlier + total)
-    }
-
-    fn read(&mut self, Pattern(regex): &Pattern, line: &[u8]) {
-        let Some(groups) = regex.captures(line) else { return };
-        let count = if groups.len() == 1 { Some(self.count + 1.0) } else { number(groups.get(1)) };
-        let Some(count) = count else { return };
-        if count < self.count {
-            self.earlier += self.count;
+impl Pattern {
+    fn read(&self, line: &[u8], tally: &mut Tally) {
+        let Some(groups) = self.0.captures(line) else { return };
+        let amount = |group| Amount::parse(str::from_utf8(groups.get(group)?.as_bytes()).ok()?);
+        if groups.len() == 1 {
+            tally.count_line();
+        } else if let Some(count) = amount(1) {
+            tally.read(count, amount(2));
         }
-        self.matches = self.matches + 1;
-        self.count = count;
-        self.total = number(groups.get(2)).or(self.total);
     }
-}
-
-fn number(group: Option<Match<'_>>) -> Option<f64> {
-    let number = str::from_utf8(group?.as_bytes()).ok()?.trim().parse().ok();
-    number.filter(|number| (0.0..1e18).contains(number))
 }
 
 /// Cuts one stream into lines. A carriage return ends one too, as progress bars use it.
@@ -86,7 +65,7 @@ impl Lines {
             let text = &piece[..piece.len() - usize::from(has_end)];
             self.0.extend(&text[..text.len().min(LONGEST_LINE - self.0.len())]);
             if has_end && !self.0.is_empty() {
-                tally.read(pattern, &self.0);
+                pattern.read(&self.0, tally);
                 self.0.clear();
             }
         }
@@ -115,5 +94,38 @@ mod tests {
     fn a_count_that_falls_begins_a_stage_and_what_is_no_number_is_passed_over() {
         assert_eq!(told(r"(\d+)/(\d+)", &[b"9/9\n2/5\n"]), (11.0, Some(14.0)));
         assert_eq!(told(r"t=(\S+)", &[b"t=0.5\nt=NaN\nt=-1\nt=inf\nt=x\n"]), (0.5, None));
+    }
+
+    /// The counts are given as words.
+    fn of(counts: &str) -> Tally {
+        let (pattern, mut tally) = (r"^([^/]+)(?:/(.+))?".parse().unwrap(), Tally::default());
+        Lines::default().feed((counts.replace(' ', "\n") + "\n").as_bytes(), &pattern, &mut tally);
+        tally
+    }
+
+    #[test]
+    fn steps_back_inner_loops_estimates_and_units_are_told_from_stages() {
+        for (counts, done, total) in [
+            ("1 5 4.9 5.1", 5.1, None),
+            ("1 2 3 4 1 2", 6.0, None),
+            ("0 0 0 1", 1.0, None),
+            ("1/10 1/4 2/4 3/4 4/4 2/10 1/4 4/4 1/2", 2.0, Some(10.0)),
+            ("9/10 32/60000 64/60000 10/10 32/60000", 10.0, Some(10.0)),
+            ("1/4 4/4 1/10 1/4 4/4 2/10 1/4", 2.0, Some(10.0)),
+            ("1/100 2/101 3/105 9/300", 9.0, Some(300.0)),
+            ("1/100 2/100 3/100 1/50", 4.0, Some(53.0)),
+            ("500ms/2s 1.5s/2s", 1500.0, Some(2000.0)),
+            ("999/1.5k 1.2k/1.5k", 1200.0, Some(1500.0)),
+            ("40%", 40.0, Some(100.0)),
+        ] {
+            assert_eq!((of(counts).done(), of(counts).total()), (done, total), "{counts}");
+        }
+    }
+
+    #[test]
+    fn a_first_count_stands_for_one_step_of_this_run() {
+        let before = ["1", "100 200", "0 5", "9000 9001 9002"].map(|it| of(it).done_before());
+        assert_eq!(before, [0.0, 0.0, 0.0, 8999.0]);
+        assert_eq!(of("1/9 1/4 2/4 2/4").changes, 3);
     }
 }
