@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rt_node::jobs_file;
-use rt_node::share::Petition;
+use rt_node::share::ShareRequest;
 
 use super::contact::Contact;
 use crate::failure::Failure;
@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Read its progress from lines of output that match, as for `qoe run`
     #[arg(long, value_name = "REGEX")]
     progress: Option<String>,
+    /// The work that there is in all, if the pattern does not give it
+    #[arg(long, value_name = "N", requires = "progress")]
+    total: Option<String>,
     /// Give it up after so many tries in a row without progress [default: 3]
     #[arg(long, value_name = "N")]
     tries: Option<String>,
@@ -68,6 +71,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         ("deadline", &args.deadline),
         ("policy", &policy),
         ("progress", &args.progress),
+        ("total", &args.total),
         ("tries", &args.tries),
         ("linked", &linked),
     ];
@@ -84,8 +88,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     if let Some(warning) = super::balloon_warning(std::slice::from_ref(&spec)) {
         output::tell(&warning);
     }
-    let petition = Petition::Add { spec: Box::new(spec), is_numbered: args.name.is_none() };
-    let row = supervisor.ask(&petition)?.jobs.pop().unwrap_or_default();
+    let request = ShareRequest::Add { spec: Box::new(spec), is_numbered: args.name.is_none() };
+    let row = supervisor.ask(&request)?.jobs.pop().unwrap_or_default();
     if args.contact.json {
         output::json(&row)?;
     } else {

@@ -113,7 +113,7 @@ impl Target {
     }
 
     pub(super) fn dir(&self) -> Option<PathBuf> {
-        self.status.identity.dir.as_ref().map(PathBuf::from)
+        self.status.dir().map(Path::to_owned)
     }
 
     /// The supervisor that runs the job now, and its name for the job.
@@ -140,7 +140,8 @@ impl Target {
             Some(Err(Error::Silent)) => {}
             _ => {
                 let Self { status, client, .. } = Self::of_folder(&self.dir().ok_or(Error::Gone)?)?;
-                (self.status, self.client) = (status, client);
+                self.status = status;
+                self.client = client;
             }
         }
         Ok(())

@@ -9,15 +9,16 @@ use parking_lot::MutexGuard;
 use rt_core::Bytes;
 use rt_core::operator::unaccounted;
 
-use super::roster::{Phase, SaverId};
-use super::{Collector, Coordinator, Cut, Locked};
-use crate::Event;
+use super::lent::Cut;
+use super::roster::Phase;
+use super::{Coordinator, Locked};
+use crate::CheckpointEvent;
+use crate::copy::Copier;
 use crate::error::Failure;
 use crate::event::listed;
-use crate::part::{Captured, Kind};
-use crate::snapshot::copy::Copier;
+use crate::part::{Captured, Collector, Kind};
 use crate::snapshot::{Order, Pending, surroundings};
-use crate::stage::{Entry, Known, Note};
+use crate::stage::{Entry, Known, Note, SaverId};
 use crate::store::manifest::Part;
 
 impl Coordinator {
@@ -80,7 +81,7 @@ impl Coordinator {
                 unlocked(roster, || self.read_stored(&wanted)).unwrap_or_else(|failure| {
                     let cause = failure.into_cause();
                     let text = format!("a resumed run would do {} again: {cause}", listed(&wanted));
-                    self.report(roster, &Event::Fallback(text));
+                    self.report(roster, &CheckpointEvent::Fallback(text));
                     BTreeMap::new()
                 });
             wanted.iter().for_each(|part| roster.stages.learn(part, found.remove(part)));
@@ -127,7 +128,7 @@ impl Coordinator {
             self.stop(roster, Err(cause));
         } else {
             self.end_cut(roster, Phase::Idle);
-            self.report(roster, &Event::Failed(cause));
+            self.report(roster, &CheckpointEvent::Failed(cause));
         }
     }
 

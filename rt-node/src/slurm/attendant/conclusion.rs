@@ -1,32 +1,33 @@
-//! What is done once a try's processes have ended, and the [`Books`] in which it is all written.
+//! What is done once a try's processes have ended, and the [`TryLog`] in which it is all written.
 
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rt_control::Screen;
-use rt_control::{Ended, State, logs};
+use rt_control::{EXIT_SAVED, Ended, Event, Outcome, Screen, logs};
+use rt_policy::share::Saved;
 
-use super::gain::Gain;
+use super::decision::{Cause, TryResult, TryState, decide, seen_by_pattern};
 use super::placement;
-use super::verdict::{Cause, Outcome, SAVED, Standing, decide};
-use super::watch::Watch;
+use super::running::RunningTry;
+use super::slurm_watch::{FIRST_RETRY, LAST_RETRY};
+use crate::slurm::queue::Row;
 use crate::slurm::record::{Phase, Record};
 use crate::slurm::tools;
-use crate::{Event, Update};
+use crate::{Relay, Update};
 
 /// A job that is to go on waits this long for a controller that is down.
 const OUTAGE: Duration = Duration::from_mins(30);
 
 /// The job's record, its event log and its output.
-pub(super) struct Books {
+pub(super) struct TryLog {
     pub(super) dir: PathBuf,
     pub(super) record: Record,
     pub(super) screen: Arc<Screen>,
 }
 
-impl Books {
+impl TryLog {
     pub(super) fn warn(&self, message: impl Display) {
         self.screen.line(&format!("warning: {message}"));
     }
@@ -39,8 +40,7 @@ impl Books {
                 Event::ProgressSource { .. } | Event::Ended(Ended { stopped: Some(true), .. })
             )
         };
-        let lines = update.events.iter().filter(is_news).filter_map(Event::line);
-        lines.for_each(|line| self.screen.line(&line));
+        update.events.iter().filter(is_news).for_each(|event| self.screen.event(event));
     }
 
     /// Only while no program runs, since NFS can lose a line when two hosts append at once.
@@ -49,6 +49,12 @@ impl Books {
         self.screen.line(&format!("job {job}: {reason}"));
         let (id, reason) = (job.clone(), reason.to_owned());
         logs::add_afterwards(&self.dir, Event::Slurm { id, restarts: *restarts, reason });
+    }
+
+    /// The work that a pattern has seen done in a try of which it is not known what it has `saved`.
+    pub(super) fn work_seen(&self, saved: Saved) -> Option<f64> {
+        let last = (saved == Saved::Unknown).then(|| rt_control::read_status(&self.dir))?;
+        seen_by_pattern(&last.ok()?.progress)
     }
 
     pub(super) fn is_superseded(&self) -> bool {
@@ -73,12 +79,15 @@ impl Books {
     pub(super) fn close(&mut self, phase: Phase, message: Option<String>, status: u8) -> u8 {
         let status = match phase {
             Phase::Finished => 0,
-            Phase::Failed if status == 0 || status == SAVED => 1,
+            Phase::Failed if status == 0 || status == EXIT_SAVED => 1,
             Phase::Failed => status,
-            _ => SAVED,
+            _ => EXIT_SAVED,
         };
-        message.iter().for_each(|message| self.tell(message));
-        (self.record.phase, self.record.message) = (phase, message);
+        if let Some(message) = &message {
+            self.tell(message);
+        }
+        self.record.phase = phase;
+        self.record.message = message;
         self.record.exit_status = Some(status);
         self.store();
         // Slurm may now end us at any time.
@@ -87,38 +96,63 @@ impl Books {
     }
 
     /// `scontrol requeue` also revives a job that has been cancelled, unless it is told `incomplete`.
-    pub(super) fn requeue(&self, standing: Standing) -> Result<(), String> {
+    pub(super) fn requeue(&self, try_state: TryState) -> Result<(), String> {
         let job = self.record.job.as_str();
-        match standing {
-            Standing::Requeued { .. } => Ok(()),
-            Standing::TimedOut | Standing::Evicted => {
-                tools::run("scontrol", &["requeue", job]).map(drop)
+        let arguments: &[&str] = match try_state {
+            TryState::Requeued { .. } => return Ok(()),
+            TryState::TimedOut | TryState::Evicted => &["requeue", job],
+            _ => &["requeue", "incomplete", job],
+        };
+        let (start, mut pause) = (Instant::now(), FIRST_RETRY);
+        loop {
+            let mut order = tools::Invocation::start("scontrol", arguments);
+            match order.wait() {
+                Ok(_) => return Ok(()),
+                Err(cause) if order.is_unanswered() && start.elapsed() < OUTAGE => {
+                    if pause == FIRST_RETRY {
+                        self.warn(format_args!("{cause}; the requeue is asked for again"));
+                    }
+                    std::thread::sleep(pause);
+                    pause = LAST_RETRY.min(pause * 2);
+                }
+                // An order that had no answer may have been carried out.
+                Err(_) if pause > FIRST_RETRY && self.is_requeued() => return Ok(()),
+                Err(cause) => return Err(cause),
             }
-            _ => tools::run("scontrol", &["requeue", "incomplete", job]).map(drop),
         }
+    }
+
+    fn is_requeued(&self) -> bool {
+        let Record { job, restarts, .. } = &self.record;
+        let rows = Row::ask(job).wait().unwrap_or_default();
+        rows.lines().filter_map(Row::parse).any(|row| row.id == *job && row.restarts > *restarts)
     }
 }
 
-impl Watch<'_> {
-    /// The job's standing now. `None` if the controller has not told it within `patience`.
-    fn settle(&mut self, patience: Duration) -> Option<Standing> {
+impl RunningTry<'_> {
+    /// The state of the try now. `None` if the controller has not told it within `patience`.
+    fn settle(&mut self, relay: &mut Relay, patience: Duration) -> Option<TryState> {
         let since = Instant::now();
-        self.lookout.ask();
+        self.slurm.ask();
         loop {
+            relay.pass_on(&mut self.job);
             self.hear_signals();
             self.hear_slurm();
-            match self.lookout.since(since).filter(|_| !self.lookout.is_asking()) {
-                Some(Ok(standing)) => return Some(*standing),
-                Some(Err(_)) if since.elapsed() >= patience => return None,
+            match self.slurm.since(since).filter(|_| !self.slurm.is_asking()) {
+                Some(Ok(try_state)) => return Some(*try_state),
+                Some(Err(_)) if since.elapsed() >= patience || self.slurm.lacks_commands => {
+                    return None;
+                }
                 Some(Err(_)) => std::thread::sleep(crate::TICK),
                 None => std::thread::sleep(Duration::from_millis(10)),
             }
         }
     }
 
-    pub(super) fn conclude(mut self) -> u8 {
-        if self.books.is_superseded() {
-            return self.books.give_way();
+    pub(super) fn conclude(mut self, relay: &mut Relay) -> u8 {
+        self.hear_signals();
+        if self.log.is_superseded() {
+            return self.log.give_way();
         }
         let took = self.stopped.map(|since| since.elapsed().as_secs_f64());
         if self.cause.is_none() && self.signalled.is_none() && self.job.is_stopping() {
@@ -126,70 +160,56 @@ impl Watch<'_> {
         }
         // Slurm may have ended the job's steps without a word to us.
         let has_succeeded = self.cause.is_none() && self.job.has_succeeded();
-        let is_over = has_succeeded && self.signalled.is_none() || self.books.record.is_unwanted;
-        let standing = self.settle(if is_over { Duration::ZERO } else { OUTAGE });
-        let Self { mut books, job, mut cause, destination, steps, attendant, signalled, .. } = self;
-        if books.is_superseded() {
-            return books.give_way();
+        let is_over = has_succeeded && self.signalled.is_none() || self.log.record.is_unwanted;
+        let try_state = self.settle(relay, if is_over { Duration::ZERO } else { OUTAGE });
+        let Self { mut log, job, mut cause, destination, steps, attendant, signalled, .. } = self;
+        if log.is_superseded() {
+            return log.give_way();
         }
-        if let Some(Err(failure)) = steps.map(tools::Call::wait) {
-            books.warn(format_args!("the job's steps may not have been told to stop: {failure}"));
+        if let Some(Err(failure)) = steps.map(|mut order| order.wait()) {
+            log.warn(format_args!("the job's steps may not have been told to stop: {failure}"));
         }
         cause = cause.or(signalled.map(|_| Cause::Unwanted("a signal asked for it".to_owned())));
 
-        let first = job.first_id();
-        let (ending, last) = job.finish();
-        books.show(&last);
-        let (has_gained, program) = Gain::of(&books.dir, &mut books.record);
-        let (was_linked, program) = (program.is_some(), program.unwrap_or_default());
-        let has_saved = program.status.state == State::Stopped;
-        let said = program.status.message.as_deref().and_then(|it| it.lines().next());
-        let outcome = Outcome {
-            status: if has_saved { SAVED } else { ending.status },
-            was_linked,
-            is_vouched_for: program.status.state == State::Finished
-                && program.status.identity.process == Some(first),
-            has_gained,
-            saved: program
-                .status
-                .checkpoints
-                .newest
-                .filter(|_| has_saved)
-                .map(|newest| newest.generation),
-            reason: program.cause.clone(),
-            failure: said.filter(|_| program.status.state == State::Failed).map(str::to_owned),
-        };
-        books.record.stop_s = took.filter(|_| has_saved).or(books.record.stop_s);
-        books.record.is_moved_by_rule &= destination.is_some();
-        let (phase, message) = decide(&mut books.record, cause.as_ref(), &outcome, attendant.tries);
-        let standing = standing.unwrap_or(Standing::Running);
-        let is_requeued = matches!(standing, Standing::Requeued { .. });
-        books.record.is_requeued_in_vain = is_requeued && phase.is_final();
-        let status = books.close(phase, message, outcome.status);
+        let (end, program, last) = job.finish_try();
+        log.show(&last);
+        let done = log.work_seen(end.saved);
+        let result = TryResult { end, program: program.unwrap_or_default(), done };
+        if result.ended_as(Outcome::Stopped).is_some() {
+            log.record.stop_s = took.or(log.record.stop_s);
+        }
+        log.record.is_moved_by_rule &= destination.is_some();
+        let (phase, message) = decide(&mut log.record, cause.as_ref(), &result, attendant.tries);
+        let try_state = try_state.unwrap_or(TryState::Running);
+        let is_requeued = matches!(try_state, TryState::Requeued { .. });
+        log.record.is_requeued_in_vain = is_requeued && phase.is_final();
+        let status = log.close(phase, message, result.status());
 
-        let id = books.record.job.clone();
+        let id = log.record.job.clone();
         match phase {
             // So that Slurm too shows it as cancelled, and not as failed.
             Phase::Stopped | Phase::Failed
-                if books.record.is_unwanted && standing != Standing::Cancelled =>
+                if log.record.is_unwanted && try_state != TryState::Cancelled =>
             {
-                tools::run("scancel", &[&id]).err().into_iter().for_each(|it| books.warn(it));
+                if let Err(failure) = tools::run("scancel", &[&id]) {
+                    log.warn(failure);
+                }
             }
             Phase::Requeued => {
-                if let Err(failure) = books.requeue(standing) {
+                if let Err(failure) = log.requeue(try_state) {
                     let message = format!("stopped, and not requeued: {failure}; submit it again");
-                    return books.close(Phase::Stopped, Some(message), status);
+                    return log.close(Phase::Stopped, Some(message), status);
                 }
                 // A move holds for one start.
-                let original = books.record.placement.clone();
+                let original = log.record.placement.clone();
                 match destination.as_ref().or(original.as_ref()).map(|it| placement::apply(&id, it))
                 {
                     Some(Err(failure)) => {
-                        books.warn(format_args!("its nodes stay as they were: {failure}"))
+                        log.warn(format_args!("its nodes stay as they were: {failure}"))
                     }
                     Some(Ok(())) if destination.is_none() => {
-                        books.record.placement = None;
-                        books.store();
+                        log.record.placement = None;
+                        log.store();
                     }
                     _ => {}
                 }

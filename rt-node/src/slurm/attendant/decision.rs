@@ -1,17 +1,19 @@
-//! Why a try ends, and what follows from that: [`Standing`], [`Cause`] and [`decide`]. Pure.
+//! Why a try ends, and what follows from that: [`TryState`], [`Cause`] and [`decide`]. Pure.
 
+use rt_control::{EXIT_SAVED, Ended, Outcome, Progress, WorkUnit};
+use rt_policy::share::{Count, Ending, Saved};
+
+use crate::job::TryEnd;
+use crate::job::saving::Program;
 use crate::slurm::queue::Row;
 use crate::slurm::record::{Phase, Record};
 
-/// Saved, and worth running again.
-pub(super) const SAVED: u8 = 75;
-
 /// What has become of a try, in the controller's eyes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum TryState {
     Running,
     /// It runs, and will be preempted when its grace is over.
-    Doomed,
+    InGrace,
     /// It is in the queue again.
     Requeued {
         is_preempted: bool,
@@ -22,13 +24,13 @@ pub(super) enum Standing {
     Cancelled,
 }
 
-impl Standing {
+impl TryState {
     /// While a job's processes end, its state is COMPLETING whatever the cause.
     pub(super) fn of(row: &Row, restarts: u32) -> Self {
         let runs = row.is_live() && row.state != "COMPLETING";
         match row.preempted {
             at if row.restarts > restarts => Self::Requeued { is_preempted: at.is_some() },
-            Some(_) if runs => Self::Doomed,
+            Some(_) if runs => Self::InGrace,
             None if runs => Self::Running,
             // One that is cancelled during its grace ends later than it was chosen.
             Some(at) if row.end.is_some_and(|end| end.abs_diff(at) <= 1) => Self::Evicted,
@@ -40,7 +42,7 @@ impl Standing {
     pub(super) fn cause(self) -> Option<Cause> {
         Some(match self {
             Self::Running => return None,
-            Self::Doomed | Self::Evicted | Self::Requeued { is_preempted: true } => {
+            Self::InGrace | Self::Evicted | Self::Requeued { is_preempted: true } => {
                 Cause::Preempted
             }
             Self::Requeued { .. } => Cause::Requeued,
@@ -80,27 +82,42 @@ impl Cause {
 
 /// What a try has come to.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Outcome {
-    /// That of the job's first process, or [`SAVED`] if its last linked program has said so.
-    pub(super) status: u8,
-    pub(super) was_linked: bool,
-    /// Whether the first process is a linked program, and has said that it finished.
-    pub(super) is_vouched_for: bool,
-    pub(super) has_gained: bool,
-    /// The checkpoint that it has saved as it stopped.
-    pub(super) saved: Option<u64>,
-    /// Why its last linked program has stopped, in its own words.
-    pub(super) reason: Option<String>,
-    /// What that said as it failed.
-    pub(super) failure: Option<String>,
+pub(super) struct TryResult {
+    pub(super) end: TryEnd,
+    /// The linked program that speaks for it.
+    pub(super) program: Program,
+    /// As for [`count`].
+    pub(super) done: Option<f64>,
 }
 
-/// Counts a try that has ended, and gives whether the job has `tries` left.
-pub(super) fn count(record: &mut Record, has_gained: bool, tries: u32) -> bool {
+impl TryResult {
+    /// That of the job's first process, or [`EXIT_SAVED`] if its linked program has said so.
+    pub(super) fn status(&self) -> u8 {
+        self.end.program_status.filter(|status| *status == EXIT_SAVED).unwrap_or(self.end.status)
+    }
+
+    /// The last event of its linked program, if that has come to this `outcome`.
+    pub(super) fn ended_as(&self, outcome: Outcome) -> Option<&Ended> {
+        self.program.ended.as_ref().filter(|ended| ended.outcome == outcome)
+    }
+}
+
+/// Counts a try that has ended, and gives whether it has gained. `done` is the work that a pattern has
+/// seen, if that is all there is to go by.
+pub(super) fn count(record: &mut Record, saved: Saved, done: Option<f64>) -> bool {
+    // A program that starts from its beginning each time gets about as far, give or take.
+    let count = done.map(|reached| Count { reached, noise: 0.02 * record.best });
+    let mut tries = record.tries();
+    let has_gained = tries.close(saved, count, record.is_excused);
+    record.best = tries.best;
+    record.fruitless = tries.fruitless;
     record.has_gained |= has_gained;
-    record.fruitless =
-        if has_gained { 0 } else { record.fruitless + u32::from(!record.is_excused) };
-    record.fruitless < tries
+    has_gained
+}
+
+/// The work that a pattern has seen done, in a job whose last sample has the progress `last`.
+pub(super) fn seen_by_pattern(last: &Progress) -> Option<f64> {
+    last.done.filter(|_| last.unit == Some(WorkUnit::Output))
 }
 
 /// Why a job with no tries left is given up. `last` tells of its last try.
@@ -117,44 +134,48 @@ pub(super) fn given_up(record: &Record, last: &str) -> String {
 pub(super) fn decide(
     record: &mut Record,
     cause: Option<&Cause>,
-    outcome: &Outcome,
+    result: &TryResult,
     tries: u32,
 ) -> (Phase, Option<String>) {
-    let Outcome { status, was_linked, has_gained, .. } = *outcome;
-    // Many programs exit with 0 when they are asked to end, and so do scripts whose `srun` was.
-    if status == 0 && (cause.is_none() || outcome.is_vouched_for) {
+    // Slurm may have ended the job's steps, and told us only when it was asked.
+    let ending = TryEnd { was_asked: cause.is_some(), ..result.end.clone() }.ending();
+    if ending == Ending::Finished {
         return (Phase::Finished, None);
     }
-    let what = match (cause, &outcome.failure) {
-        (Some(cause), _) => cause.why().to_owned(),
-        (None, Some(failure)) => format!("it failed with status {status}: {failure}"),
-        (None, None) if status == SAVED => {
-            outcome.reason.clone().unwrap_or(format!("it stopped with status {SAVED}"))
-        }
-        (None, None) => format!("it failed with status {status}"),
+    let (status, stop) = (result.status(), result.ended_as(Outcome::Stopped));
+    let failure =
+        result.ended_as(Outcome::Failed).and_then(|it| it.message.as_ref()?.lines().next());
+    let what = match (cause.map(Cause::why), failure, stop.and_then(|it| it.cause.as_deref())) {
+        (Some(why), ..) | (None, None, Some(why)) => why.to_owned(),
+        (None, Some(failure), _) => format!("it failed with status {status}: {failure}"),
+        (None, None, None) if status == EXIT_SAVED => format!("it stopped with status {status}"),
+        (None, None, None) => format!("it failed with status {status}"),
     };
-    let saved = match (outcome.saved, &outcome.failure) {
+    let saved = match (stop.and(result.program.checkpoint), failure) {
         (Some(generation), _) => format!("; checkpoint {generation} is saved"),
         (None, Some(failure)) if cause.is_some() => format!("; {failure}"),
         _ => String::new(),
     };
     record.is_excused = cause.is_some_and(Cause::excuses);
-    let has_tries = count(record, has_gained, tries);
-    let is_hopeless = matches!(status, 126 | 127) || was_linked && status == 2;
+    let has_gained = count(record, result.end.saved, result.done);
+    let is_hopeless = match ending {
+        Ending::Unusable(_) => true,
+        // A program that has never worked, and says so itself, will say the same again. Here another try
+        // would cost a wait in the queue.
+        Ending::Failed(_) => status < 128 && !record.has_gained,
+        _ => false,
+    };
     let (phase, message) = match cause {
-        Some(Cause::Unwanted(_)) if outcome.failure.is_some() => (Phase::Failed, saved[2..].into()),
+        Some(Cause::Unwanted(_)) if let Some(failure) = failure => (Phase::Failed, failure.into()),
         Some(Cause::Unwanted(_)) => (Phase::Stopped, format!("stopped because {what}{saved}")),
-        // A program that has never worked, and says so itself, will say the same again.
-        None if is_hopeless || status != SAVED && status < 128 && !record.has_gained => {
-            (Phase::Failed, what)
-        }
-        Some(Cause::TimeLimit) if !was_linked && !has_gained && status != SAVED => (
+        None if is_hopeless => (Phase::Failed, what),
+        Some(Cause::TimeLimit) if !result.end.was_linked && !has_gained && status != EXIT_SAVED => (
             Phase::Failed,
             "given up at its time limit: it does not link qoe and has shown no gain, so another try \
              would end the same; ask for more time, or give --progress if it saves itself"
                 .to_owned(),
         ),
-        _ if !has_tries => (Phase::Failed, given_up(record, &(what + &saved))),
+        _ if !record.tries().allow_another(tries) => (Phase::Failed, given_up(record, &(what + &saved))),
         _ => (Phase::Requeued, format!("requeued, since {what}{saved}")),
     };
     (phase, Some(message))
@@ -167,29 +188,42 @@ mod tests {
     /// The rows are those of Slurm 22.05 on each occasion.
     #[test]
     fn each_way_that_slurm_ends_a_job_is_told_from_the_others() {
-        for (row, standing) in [
-            ("RUNNING|0|N/A|869|0:59|n1|None", Standing::Running),
-            ("SUSPENDED|0|N/A|869|0:59|n1|None", Standing::Running),
-            ("RUNNING|0|811|821|364-23:59:58|n1|None", Standing::Doomed),
-            ("COMPLETING|1|826|NONE|UNLIMITED|n1|None", Standing::Requeued { is_preempted: true }),
-            ("COMPLETING|1|N/A|NONE|UNLIMITED|n1|None", Standing::Requeued { is_preempted: false }),
-            ("COMPLETING|0|N/A|897|INVALID|n1|TimeLimit", Standing::TimedOut),
-            ("COMPLETING|0|811|811|364-23:59:59|n1|None", Standing::Evicted),
-            ("COMPLETING|0|811|816|364-23:59:59|n1|None", Standing::Cancelled),
-            ("COMPLETING|0|N/A|858|UNLIMITED|n1|None", Standing::Cancelled),
+        for (row, try_state) in [
+            ("RUNNING|0|N/A|869|0:59|n1|None", TryState::Running),
+            ("SUSPENDED|0|N/A|869|0:59|n1|None", TryState::Running),
+            ("RUNNING|0|811|821|364-23:59:58|n1|None", TryState::InGrace),
+            ("COMPLETING|1|826|NONE|UNLIMITED|n1|None", TryState::Requeued { is_preempted: true }),
+            ("COMPLETING|1|N/A|NONE|UNLIMITED|n1|None", TryState::Requeued { is_preempted: false }),
+            ("COMPLETING|0|N/A|897|INVALID|n1|TimeLimit", TryState::TimedOut),
+            ("COMPLETING|0|811|811|364-23:59:59|n1|None", TryState::Evicted),
+            ("COMPLETING|0|811|816|364-23:59:59|n1|None", TryState::Cancelled),
+            ("COMPLETING|0|N/A|858|UNLIMITED|n1|None", TryState::Cancelled),
         ] {
             let parsed = Row::parse(&format!("1|{row}|(null)|")).unwrap();
-            assert_eq!(Standing::of(&parsed, 0), standing, "{row}");
+            assert_eq!(TryState::of(&parsed, 0), try_state, "{row}");
         }
+    }
+
+    #[test]
+    fn a_pattern_must_see_more_than_in_any_try_before() {
+        use WorkUnit::{CpuSeconds, Output};
+        let mut record = Record::default();
+        let seen = [(CpuSeconds, 900.0), (Output, 100.0), (Output, 101.0), (Output, 200.0)];
+        let gains = seen.map(|(unit, done)| {
+            let last = Progress { unit: Some(unit), done: Some(done), ..Progress::default() };
+            count(&mut record, Saved::Unknown, seen_by_pattern(&last))
+        });
+        assert_eq!(gains, [false, true, false, true]);
     }
 
     /// Each try is its cause, its status, and `l` for linked and `g` for gained.
     fn life(tries: &[(Option<Cause>, u8, &str)]) -> Vec<Phase> {
         let mut record = Record::default();
         let judge = |(cause, status, marks): &(Option<Cause>, u8, &str)| {
-            let (was_linked, has_gained) = (marks.contains('l'), marks.contains('g'));
-            let outcome = Outcome { status: *status, was_linked, has_gained, ..Outcome::default() };
-            decide(&mut record, cause.as_ref(), &outcome, 2).0
+            let was_linked = marks.contains('l');
+            let saved = if marks.contains('g') { Saved::More } else { Saved::Nothing };
+            let end = TryEnd { status: *status, was_linked, saved, ..TryEnd::default() };
+            decide(&mut record, cause.as_ref(), &TryResult { end, ..TryResult::default() }, 2).0
         };
         tries.iter().map(judge).collect()
     }

@@ -1,4 +1,4 @@
-//! A supervisor's view of one attempt: [`Watch`].
+//! A supervisor's view of one attempt: [`LiveAttempt`].
 
 use std::path::Path;
 use std::time::Duration;
@@ -11,10 +11,11 @@ use rt_host::cgroup::Cgroup;
 use rt_policy::share::{Ending, Observation, Sample};
 
 use super::folder::Folder;
-use super::link::{Call, Link, Reading};
+use super::link::{Instruction, Link, Reading};
 use super::record::Record;
 use super::state::Attempt;
 use super::tree;
+use crate::job::TryEnd;
 use crate::measure;
 
 pub(super) enum Contact {
@@ -28,27 +29,31 @@ pub(super) enum Contact {
     Over(Ending),
 }
 
-pub(super) struct Watch {
+pub(super) struct LiveAttempt {
     pub(super) contact: Contact,
+    /// Why it starts, until it has a log to write that to.
+    pub(super) why: Option<String>,
     /// What the keeper is in, on cgroup v2.
     pub(super) scope: Option<Cgroup>,
     /// Whether this supervisor has started the keeper.
     pub(super) is_ours: bool,
     pub(super) status: Status,
-    pub(super) exit_status: Option<u8>,
+    /// How it has ended, if its keeper has recorded that.
+    pub(super) outcome: Option<TryEnd>,
     is_awaited: bool,
     is_new: bool,
     has_asked_orphans: bool,
 }
 
-impl Watch {
+impl LiveAttempt {
     pub(super) fn new(contact: Contact) -> Self {
         Self {
             contact,
+            why: None,
             scope: None,
             is_ours: false,
             status: Status::default(),
-            exit_status: None,
+            outcome: None,
             is_awaited: false,
             is_new: false,
             has_asked_orphans: false,
@@ -59,11 +64,11 @@ impl Watch {
         matches!(self.contact, Contact::Pending)
     }
 
-    pub(super) fn call(&mut self, call: &Call) {
+    pub(super) fn send(&mut self, instruction: &Instruction) {
         if let Contact::Kept(link) = &self.contact {
-            // The next call repeats the wish, and a keeper that has closed is found out by reading.
-            link.send(call);
-            self.is_awaited |= call.look;
+            // The next instruction repeats what is desired, and a keeper that has closed is found out by reading.
+            link.send(instruction);
+            self.is_awaited |= instruction.look;
         }
     }
 
@@ -77,7 +82,8 @@ impl Watch {
         while let Contact::Kept(link) = &self.contact {
             match link.receive::<Reading>() {
                 Ok(Some(reading)) => {
-                    (self.status, self.is_new) = (reading.status, !reading.is_stale);
+                    self.status = reading.status;
+                    self.is_new = !reading.is_stale;
                     self.is_awaited = false;
                 }
                 Ok(None) => break,
@@ -102,20 +108,19 @@ impl Watch {
             _ => return false,
         };
         // In this order: once there is no keeper, its record is final.
-        self.contact = match Link::connect(attempt.ticket) {
+        self.contact = match Link::connect(attempt.id) {
             Err(_) => return false,
             Ok(Some(link)) => Contact::Kept(link),
-            Ok(None) => match Record::read(&folder.record(name), attempt.ticket) {
+            Ok(None) => match Record::read(&folder.record(name), attempt.id) {
                 None if self.is_ours => Contact::Over(Ending::Failed(
                     "its keeper could not start; see its stderr".to_owned(),
                 )),
                 // The last supervisor died between storing the attempt and starting it.
                 None => Contact::Pending,
                 Some(Record { outcome: Some(outcome), .. }) => {
-                    self.exit_status = Some(outcome.status);
-                    Contact::Over(outcome.ending())
+                    Contact::Over(self.outcome.insert(outcome).ending())
                 }
-                Some(_) => match Vec::from_iter(tree::holders(attempt.ticket)) {
+                Some(_) => match Vec::from_iter(tree::holders(attempt.id)) {
                     none if none.is_empty() => {
                         Contact::Over(unrecorded(&folder.job(name), was_orphaned, attempt))
                     }
@@ -126,11 +131,11 @@ impl Watch {
         !was_orphaned && matches!(self.contact, Contact::Orphaned(_))
     }
 
-    fn signal_orphans(&mut self, Attempt { ticket, wish, .. }: &Attempt) {
-        if wish.kill {
-            tree::signal(*ticket, Signal::SIGKILL);
-        } else if wish.stop.is_some() && !std::mem::replace(&mut self.has_asked_orphans, true) {
-            tree::signal(*ticket, Signal::SIGTERM);
+    fn signal_orphans(&mut self, Attempt { id, desired, .. }: &Attempt) {
+        if desired.kill {
+            tree::signal(*id, Signal::SIGKILL);
+        } else if desired.stop.is_some() && !std::mem::replace(&mut self.has_asked_orphans, true) {
+            tree::signal(*id, Signal::SIGTERM);
         }
     }
 
@@ -149,7 +154,7 @@ fn unrecorded(dir: &Path, was_orphaned: bool, attempt: &Attempt) -> Ending {
     match logged.map(|status| status.exit_status) {
         Some(Some(0)) if was_orphaned => Ending::Finished,
         // It may have finished, and to run it again could spoil its results.
-        None if was_orphaned && attempt.wish.stop.is_none() => Ending::Unusable(
+        None if was_orphaned && attempt.desired.stop.is_none() => Ending::Unusable(
             "it has ended without its keeper, so its exit status is unknown".to_owned(),
         ),
         _ => Ending::Lost,
