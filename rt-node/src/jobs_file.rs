@@ -1,18 +1,22 @@
 //! Reads a jobs file, with the folders, policies and patterns that it refers to, and tells the arbiter
 //! the time and the size of this machine.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
 use std::time::SystemTime;
 
+use regex_automata::nfa::thompson::NFA;
 use rt_core::{Bytes, Cores, Moment};
 use rt_policy::share::{Amounts, JobSpec, JobsFile, Refusal, Surroundings, TimeZone};
 use rt_policy::{Policy, PolicyError};
 
 use crate::Pattern;
+
+/// The most that the different patterns of a file may take once compiled, which bounds the time of that.
+const ALL_PATTERNS: Bytes = Bytes::mib(48);
 
 /// Reads the jobs file at `path`. Paths in it are from its folder, and come out absolute.
 ///
@@ -80,11 +84,17 @@ struct Here<'a> {
     base: &'a Path,
     policies: RefCell<HashMap<PathBuf, Policy>>,
     patterns: RefCell<HashSet<String>>,
+    pattern_bytes: Cell<u64>,
 }
 
 impl<'a> Here<'a> {
     fn new(base: &'a Path) -> Self {
-        Self { base, policies: RefCell::default(), patterns: RefCell::default() }
+        Self {
+            base,
+            policies: RefCell::default(),
+            patterns: RefCell::default(),
+            pattern_bytes: Cell::new(0),
+        }
     }
 
     /// Gives the absolute path of what is `written`, and what `open` makes of it.
@@ -133,13 +143,25 @@ impl Surroundings for Here<'_> {
         if !self.patterns.borrow_mut().insert(written.to_owned()) {
             return Ok(());
         }
-        written.parse::<Pattern>().map(drop).map_err(|error| {
+        written.parse::<Pattern>().map_err(|error| {
             // The lines before the last draw the pattern again.
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
             let remedy =
                 r"write a regular expression in single quotes, such as 'step (\d+) of (\d+)'";
             Refusal::new(format!("this is no pattern for progress: {cause}"), remedy)
-        })
+        })?;
+        let syntax = regex_automata::util::syntax::Config::new().utf8(false);
+        let compiled = NFA::compiler().syntax(syntax).build(written);
+        self.pattern_bytes.update(|sum| sum + compiled.map_or(0, |it| it.memory_usage() as u64));
+        if self.pattern_bytes.get() > ALL_PATTERNS.get() {
+            let cause =
+                format!("the patterns up to here take more than {ALL_PATTERNS} once compiled");
+            return Err(Refusal::new(
+                cause,
+                r"let jobs share a pattern, and write `\S+` for the likes of `\w{50}`",
+            ));
+        }
+        Ok(())
     }
 }

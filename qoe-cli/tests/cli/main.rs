@@ -11,6 +11,7 @@ mod linked;
 mod ordeals;
 mod packing;
 mod plan_choices;
+mod plan_limits;
 mod profile;
 mod python;
 mod replay;

@@ -101,6 +101,42 @@ fn demand_comes_from_the_samples_of_runs() {
 }
 
 #[test]
+fn a_price_is_no_resource() {
+    let lab = Lab::new();
+    lab.write("jobs.csv", "cpu,price per hour\n0.5,0.9\n0.5,0.9\n");
+    assert_eq!(answer(&lab, "pack jobs.csv")["machines"], 1);
+}
+
+#[test]
+fn risk_keeps_its_promise_or_recommends_nothing() {
+    let lab = Lab::new();
+    let write_jobs = |percent: fn(usize) -> usize| {
+        std::fs::create_dir_all(lab.path("jobs")).unwrap();
+        let trace = String::from_iter((0..64).map(|at| format!("{}\n", percent(at))));
+        (0..8).for_each(|job| lab.write(&format!("jobs/{job}"), &trace));
+    };
+    let line = "colocate jobs --machine-cores 4 --method risk";
+    write_jobs(|at| if at % 8 == 3 { 70 } else { 30 });
+    let together = answer(&lab, line);
+    let risk = &together["methods"][4];
+    assert_eq!(
+        [&risk["cpu_overload"], &risk["promised_risk"], &together["machines"]],
+        [0.0, 0.01, 2.0]
+    );
+
+    write_jobs(|at| if at < 40 { 30 } else { at + 20 });
+    let (text, json) = (plan(&lab, line), plan(&lab, &format!("{line} --json")));
+    assert_eq!([text.status, json.status], [Some(1); 2]);
+    assert!(
+        text.stdout.contains("cannot be promised") && !text.stdout.contains("needs"),
+        "{}",
+        text.stdout
+    );
+    let rising: Value = serde_json::from_str(&json.stdout).unwrap();
+    assert!(rising["assignment"].is_null() && rising["methods"][4]["promised_risk"].is_null());
+}
+
+#[test]
 fn reserve_finds_the_share_that_earns_most() {
     let lab = Lab::new();
     let rows = "0,2,0.6,600M,no\n0.1,2,0.6,600M,no\n0.2,10,0.5,500M,yes\n0.3,5,0.4,300M,no\n0.4,3,0.3,300M,no\n";

@@ -36,6 +36,60 @@ fn rent_gives_each_methods_set() {
 }
 
 #[test]
+fn rent_reads_price_lists_as_they_are_published() {
+    let lists = [
+        ("name,cores,memory,price ($/month)\ns,4,16GiB,146\n", "`price ($/month)`"),
+        ("name,cores,memory,price per core-hour\ns,4,16GiB,0.05\n", "`price per core-hour`"),
+        (
+            "Name,API Name,Instance Memory,vCPUs,On Demand,Linux Spot Minimum cost\n\
+             Small,s,16.0 GiB,4 vCPUs,$0.2000 hourly,$0.01 hourly\n\
+             Large,l,\"1,952 GiB\",128 vCPUs,$13.3380 hourly,unavailable\n\
+             Metal,m,512.0 GiB,128 vCPUs,unavailable,unavailable\n",
+            "Left out 1 row with no price, from line 4.",
+        ),
+        (
+            "InstanceType,vCPUs,MemoryGiB,Price,Region\ns,4.0,16.0,0.25,b\ns,4.0,16.0,0.2,a\n,,,9,a\n",
+            "several prices for 1 type, and the cheapest is taken",
+        ),
+        (
+            "Version,1\nTermType,Unit,PricePerUnit,Currency,Instance Type,vCPU,Memory\n\
+             Reserved,Quantity,0.1,USD,s,4,16 GiB\nOnDemand,Hrs,0.00,USD,s,4,16 GiB\n\
+             OnDemand,Hrs,0.20,USD,s,4,16 GiB\nOnDemand,GB-Mo,0.08,USD,,,\n",
+            "a price that is not on demand",
+        ),
+    ];
+    for (list, note) in lists {
+        let outcome = plan("rent", list, "--cores 8 --memory 16GiB --json");
+        let best = json_of(&outcome)["methods"][0].take();
+        assert_eq!(
+            [&best["price_per_hour"], &best["instances"][0]["name"]],
+            [&json!(0.4), &json!("s")]
+        );
+        assert!(outcome.stderr.contains(note), "{}", outcome.stderr);
+    }
+    let disks =
+        "name,cores,memory,storage,price\na,1,1GB,EBS only,1\nb,1,1GB,2 x 900 GB NVMe SSD,2\n";
+    assert_eq!(
+        json_of(&plan("rent", disks, "--disk 1800GB --json"))["methods"][0]["price_per_hour"],
+        2.0
+    );
+}
+
+#[test]
+fn rent_names_the_regions_and_keeps_to_one_if_asked() {
+    let list =
+        "name,cores,memory,price,region\ns,4,1GiB,2,north\ns,4,1GiB,3,south\nxs,1,1GiB,1,south\n";
+    let mixed = plan("rent", list, "--cores 5").stdout;
+    assert!(
+        mixed.contains("1 x s in north, 1 x xs in south") && mixed.contains("--region"),
+        "{mixed}"
+    );
+    let south = json_of(&plan("rent", list, "--cores 5 --region South --json"));
+    assert_eq!(south["methods"][0]["price_per_hour"], 4.0);
+    assert_refused(&plan("rent", list, "--cores 5 --region east"), 2, "one of `north`, `south`");
+}
+
+#[test]
 fn rent_says_why_it_has_no_answer() {
     assert_refused(&plan("rent", "name,cores,memory,price\n", "--cores 1"), 2, "is empty");
     assert_refused(&plan("rent", TYPES, "--gpus 1"), 2, "no column `gpus`");

@@ -1,6 +1,6 @@
 //! `qoe plan replay` and `qoe plan size`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::lab::Lab;
 
@@ -43,6 +43,45 @@ fn schedulers_are_compared_in_every_form() {
     for note in ["can never hold 1 of the jobs", "--no-migration has no effect without"] {
         assert!(table.contains(note), "{table}");
     }
+}
+
+#[test]
+fn a_log_gives_the_same_waits_however_it_was_saved() {
+    let job = |id: u8, submission: u32, start: u32, end: u32| {
+        let cpus = json!({ "allocated": [{ "type": "cpu", "count": 8 }] });
+        json!({ "job_id": id, "time": { "submission": submission, "start": start, "end": end }, "tres": cpus })
+    };
+    let logs = [
+        "JobID              Submit  Elapsed NCPUS \n----- ------------------- -------- ----- \n    \
+         1 2026-05-04T12:00:00 01:00:00     8 \n    2 2026-05-04T12:10:00 00:30:00     8 \n",
+        "JobID|JobName|Submit|Elapsed|NCPUS|Constraints\n\
+         1|a|2026-05-04T12:00:00|01:00:00|8|x|y\n2|b|2026-05-04T12:10:00|00:30:00|8|\n",
+        "submit,start,end,cores\n2026-05-04 12:00,2026-05-04 12:00,2026-05-04 13:00,8\n\
+         2026-05-04 12:10,2026-05-04 13:00,2026-05-04 13:30,8\n",
+        "submit,runtime,cores\n24.05.2026 12:00:00,1h,8\n24.05.2026 12:10:00,30min,8\n",
+        &json!({ "jobs": [job(1, 600, 600, 4200), job(2, 1200, 4200, 6000)] }).to_string(),
+    ];
+    let lab = Lab::new();
+    for log in logs {
+        lab.write("log", log);
+        let first = json(&lab, "replay log --cores 8")[0].take();
+        assert_eq!([&first["jobs"], &first["mean_wait_s"]], [&json!(2), &json!(1500.0)], "{log}");
+    }
+}
+
+#[test]
+fn local_times_are_in_the_zone_of_tz() {
+    let lab = Lab::new();
+    let times = "2026-03-29T01:45:00|2026-03-29T01:45:00|2026-03-29T03:05:00";
+    lab.write("log", &format!("JobID|Submit|Start|End|NCPUS\n1|{times}|1\n"));
+    let replay = |zone| {
+        lab.spawn(lab.command(&["plan", "replay", "log", "--cores", "1", "--json"]).env("TZ", zone))
+            .finish()
+    };
+    let length =
+        |zone| serde_json::from_str::<Value>(&replay(zone).stdout).unwrap()[0]["makespan_s"].take();
+    assert_eq!(["CET-1CEST,M3.5.0,M10.5.0/3", "UTC"].map(length), [1200.0, 4800.0]);
+    assert!(replay("Europe/Berlni").stderr.contains("no time zone that this machine knows"));
 }
 
 #[test]

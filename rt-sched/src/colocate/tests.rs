@@ -70,10 +70,11 @@ fn quantiles_of_the_normal_distribution_are_those_of_the_tables() {
 }
 
 #[test]
-fn the_highest_promise_sets_the_risk_and_no_job_counts_above_its_peak() {
+fn among_arrivals_the_highest_promise_sets_the_risk_and_no_job_counts_above_its_peak() {
     let first_machine = |jobs: &[Track], method| {
-        let places = Colocation::new(jobs, machine(1.0, None)).unwrap().place(method);
-        places.iter().filter(|at| **at == 0).count()
+        let mut load = Load::idle(machine(1.0, None));
+        let demands = jobs.iter().map(|job| Demand::of(job, job.all()));
+        demands.take_while(|it| load.admits(it, method).then(|| load.add(it)).is_some()).count()
     };
     // 0.02 n + 0.02 z sqrt(n) is at most 1 up to 39 at 5% and 36 at 1%; their peaks up to 25.
     let mut jobs = vec![swinging([0.02, 0.0], [0.02, 0.0]); 50];
@@ -86,12 +87,43 @@ fn the_highest_promise_sets_the_risk_and_no_job_counts_above_its_peak() {
 }
 
 #[test]
-fn independent_jobs_are_overloaded_about_as_often_as_promised() {
+fn independent_jobs_share_machines_and_are_short_no_more_than_promised() {
     let mut rng = Rng::with_seed(1);
     let job = |_| Track::new("job", HOUR, (0..600).map(|_| rng.f64()).collect(), Vec::new());
     let jobs: Vec<Track> = (0..420).map(job).collect();
     let check = Colocation::new(&jobs, machine(16.0, None)).unwrap().check(risk(0.05));
-    assert!((0.025..=0.055).contains(&check.cpu_overload), "{check:?}");
+    // Their means need 14 machines, and their peaks 27.
+    assert!(check.machines <= 17 && check.promise_kept == Some(true), "{check:?}");
+}
+
+#[test]
+fn jobs_that_peak_in_turn_share_a_machine_unless_one_is_promised_more() {
+    let job = |phase: usize| {
+        let cpu = (0..80).map(|at| if at % 20 == phase { 0.7 } else { 0.1 });
+        Track::new("job", HOUR, cpu.collect(), Vec::new())
+    };
+    let places = |phases: [usize; 2], promise: f64, method| {
+        let mut jobs = phases.map(job);
+        jobs[0].promise = Fraction::clamped(promise);
+        Colocation::new(&jobs, machine(1.0, None)).unwrap().place(method)
+    };
+    assert_eq!(places([0, 1], 0.0, risk(0.01)), [0, 0]);
+    assert_eq!(places([0, 1], 1.0, risk(0.01)), [0, 1]);
+    assert_eq!(places([0, 0], 0.0, risk(0.01)), [0, 1]);
+    assert_eq!(places([0, 0], 0.0, risk(0.05)), [0, 0]);
+    assert_eq!(places([0, 0], 0.99, risk(0.05)), [0, 1]);
+}
+
+#[test]
+fn on_real_traces_a_risk_of_one_percent_is_kept() {
+    for (name, most) in [("google2011-GCD_VMs.tar.gz", 130), ("planetlab-20110303.tar.xz", 55)] {
+        let Some(path) = real_input(name) else { return };
+        let tracks = Tracks::read(&path, Cores::new(1.0).unwrap(), Bytes::new(1000)).unwrap().jobs;
+        let colocation = Colocation::new(&tracks, machine(4.0, Some(Bytes::new(4000)))).unwrap();
+        let check = colocation.check(risk(0.01));
+        assert!(check.cpu_overload.max(check.memory_overload) <= 0.01, "{check:?}");
+        assert!(check.machines <= most, "{check:?}");
+    }
 }
 
 #[test]
@@ -130,6 +162,9 @@ fn rent_is_by_the_begun_hour_and_an_overloaded_machine_slows_its_jobs() {
     // With its slack, each counts as (0.5 + 2 * 0.3) / 1.1 cores, which is just one.
     assert_eq!(bill(&pair, Method::Balance(2.0)), (4.0, 2, 0.0));
     assert_eq!(bill(&pair, Method::Balance(3.0)), (12.0, 2, 0.0));
+    let kept = |jobs: &[Track]| market.rent(jobs, risk(0.01)).unwrap().promise_kept;
+    let growing = vec![Track::new("job", HOUR, vec![0.1, 0.1, 0.1, 0.9], Vec::new()); 2];
+    assert_eq!([kept(&pair), kept(&growing)], [Some(true), Some(false)]);
     let hungry = vec![swinging([0.1, 0.5], [0.0, 0.1]); 2];
     assert_eq!(bill(&hungry, Method::Means), (2.0, 1, 1.0));
     assert_eq!(market.rent(&[swinging([3.0, 0.1], [0.0; 2])], Method::Means).unwrap().refused, 1);

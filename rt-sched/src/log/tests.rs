@@ -1,4 +1,4 @@
-//! The samples are what Slurm 22.05 wrote of one set of jobs.
+//! The samples are what Slurm 22.05 wrote of two sets of jobs. Its JSON is without the fields that do not count.
 
 use std::fs;
 
@@ -8,6 +8,8 @@ use crate::model::Start;
 use crate::replay::{Scheduler, Setup};
 
 const SACCT: &str = include_str!("samples/sacct.txt");
+const TABLE: &str = include_str!("samples/sacct-table.txt");
+const JSON: &str = include_str!("samples/sacct.json");
 const SWF_ROW: &str = "1 50 5 60 2 57.25 -1 4 600 1024 1 1 1 -1 -1 -1 -1 -1\n";
 
 fn parse(text: impl AsRef<[u8]>) -> Result<Log, Error> {
@@ -61,6 +63,123 @@ fn slurms_logs_all_give_the_same_jobs() {
     let twice = parse(SACCT.repeat(2)).unwrap();
     assert_eq!(facts(&twice), jobs);
     assert!(skipped(&twice).contains(&("the same as an earlier row", 8, 22)));
+}
+
+#[test]
+fn sacct_gives_the_same_jobs_in_each_of_its_forms() {
+    let task = [1, 2, 2, 1, 1, 200];
+    let jobs = [[0, 2, 600, 2, 4, 2048], [0, 3, 86_400, 1, 2, 100], task, task];
+    let bars = include_str!("samples/sacct-broken-lines.txt");
+    let delimited = [",", ";", "\t", ":", " ", "-", "@@", "<sep>"].map(|it| bars.replace('|', it));
+    let stripped = String::from_iter(TABLE.lines().map(|line| format!("{}\n", line.trim_end())));
+    let others = [bars, TABLE, &stripped, JSON, &JSON.repeat(2), &JSON.replace('\n', "")];
+    for text in delimited.iter().map(String::as_str).chain(others) {
+        let log = parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+        assert_eq!((&facts(&log)[..], log.mean_wait), (&jobs[..], Some(Span::secs(2))), "{text}");
+    }
+}
+
+#[test]
+fn free_text_may_hold_anything_wherever_it_stands() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let titles = ["JobID", "Submit", "Elapsed", "State", "AllocCPUS", "JobName", "Constraints"];
+    for _ in 0..300 {
+        let mut order = Vec::from_iter(0..titles.len());
+        rng.shuffle(&mut order);
+        let mut text = Vec::from_iter(order.iter().map(|at| titles[*at])).join("|") + "\n";
+        for id in ["1", "2", "3"] {
+            let mut free = || {
+                String::from_iter(
+                    (0..rng.usize(..4)).map(|_| ["a", "|b", "\nc", ", d"][rng.usize(..4)]),
+                )
+            };
+            let cells = [id, "2026-03-02T09:00:00", "00:01:00", "FAILED", "8", &free(), &free()];
+            text += &(Vec::from_iter(order.iter().map(|at| cells[*at])).join("|") + "\n");
+        }
+        let log = parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+        assert_eq!(facts(&log), [[0, 60, 60, 8, 8, 0]; 3], "{text}");
+    }
+}
+
+#[test]
+fn sacct_s_table_may_overflow_and_cut_what_does_not_count() {
+    let text = b"JobID JobName              Submit    Elapsed  Timelimit NCPUS\n\
+        ----- ------- ------------------- ---------- ---------- -----\n\
+        1     matri\xc3+ 2026-03-02T09:00:00 10-00:00:00 14-00:00:+     2\n";
+    assert_eq!(facts(&parse(text).unwrap()), [[0, 864_000, 1_209_600, 2, 2, 0]]);
+}
+
+#[test]
+fn later_releases_of_slurm_write_numbers_as_objects_and_states_as_lists() {
+    let job = |id: u8, state: &str, start: u32, limit: &str| {
+        format!(
+            r#"{{"job_id": {id}, "state": {{"current": [{state}]}}, "required": {{"CPUs": 2}},
+            "time": {{"submission": 100, "start": {start}, "end": 900, "elapsed": 60, "limit": {limit}}}}}"#
+        )
+    };
+    let jobs = [
+        job(1, r#""TIMEOUT""#, 100, r#"{"set": true, "infinite": false, "number": 5}"#),
+        job(2, r#""PENDING", "REQUEUED""#, 100, r#"{"set": false, "infinite": true, "number": 9}"#),
+        job(3, r#""CANCELLED""#, 0, "null"),
+    ];
+    let log = parse(format!("[{}]", jobs.join(","))).unwrap();
+    assert_eq!(facts(&log), [[0, 60, 60, 2, 2, 0], [0, 60, 300, 2, 2, 0]]);
+    assert_eq!((log.interrupted, skipped(&log)), (2, vec![("never started", 1, 0)]));
+}
+
+#[test]
+fn local_times_across_a_change_of_the_clocks_give_the_right_lengths() {
+    let in_europe = |text: String| {
+        parse_in(|| Ok(TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()), text)
+    };
+    let wait_and_run = |day: &str, times: [&str; 3], elapsed: &str| {
+        let times = times.map(|time| format!("2026-{day}T{time}:00")).join("|");
+        let log =
+            in_europe(format!("JobID|Submit|Start|End|Elapsed|NCPUS\n1|{times}|{elapsed}|1"))?;
+        let minutes = [log.mean_wait.unwrap(), log.jobs[0].work].map(|it| it.as_millis() / 60_000);
+        Ok::<_, Error>((minutes, log.omissions().concat().contains("may be off")))
+    };
+    assert_eq!(wait_and_run("03-29", ["01:50", "01:50", "03:10"], ""), Ok(([0, 20], false)));
+    assert_eq!(wait_and_run("10-25", ["01:00", "01:50", "03:10"], ""), Ok(([50, 140], false)));
+    assert_eq!(wait_and_run("10-25", ["01:00", "02:50", "02:10"], ""), Ok(([110, 20], false)));
+    assert_eq!(wait_and_run("10-25", ["01:00", "02:50", "03:10"], "20:00"), Ok(([170, 20], false)));
+    assert_eq!(wait_and_run("10-25", ["01:00", "01:50", "02:10"], ""), Ok(([50, 20], true)));
+    let skipped = wait_and_run("03-29", ["02:30", "03:30", "04:00"], "").unwrap_err();
+    assert!(skipped.remedy().contains("TZ="), "{skipped}");
+    let table = "submit,runtime,cores\n25.10.2026 02:50,1s,1\n25.10.2026 02:10,1s,1\n";
+    assert_eq!(in_europe(table.to_owned()).unwrap().span().as_secs(), 1200);
+}
+
+#[test]
+fn dates_are_read_in_the_usual_spellings() {
+    let spellings = [
+        ["02.03.2026 09:00:00", "25.03.2026 14:30:00"],
+        ["2.3.26 9:00", "25.3.26, 14:30"],
+        ["02/03/2026 09:00", "25/03/2026 14:30"],
+        ["3/2/2026 9:00 AM", "3/25/2026 2:30:00 PM"],
+        ["2 Mar 2026 09:00", "25-MAR-2026 14:30"],
+        ["March 2, 2026 09:00", "Wed Mar 25 14:30:00 2026"],
+        ["2026-03-02 09:00:00 UTC", "2026-03-25 15:30:00 +0100"],
+    ];
+    for [first, last] in spellings {
+        let table = format!("submit;runtime;cores\n{first};1h;1\n{last};1h;1");
+        let sacct = format!("JobID,Submit,Elapsed,NCPUS\n1,\"{first}\",60,1\n2,\"{last}\",60,1");
+        for text in [table, sacct] {
+            let span = parse(&text).map(|log| log.span().as_secs());
+            assert_eq!(span, Ok(23 * 86_400 + 19_800), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_jobs_price_may_be_for_each_core_and_hour() {
+    let pays = |title: &str| {
+        let log =
+            parse(format!("submit,start,end,cores,nodes,{title}\n0h,1h,4h,8,2,0.5\n0h,,,1,1,"));
+        log.unwrap().jobs[0].terms().price
+    };
+    let titles = ["price", "price ($/h)", "price per core-hour", "price per node-day"];
+    assert_eq!(titles.map(pays), [0.5, 1.5, 12.0, 0.125]);
 }
 
 #[test]
@@ -168,10 +287,29 @@ fn a_bad_log_is_refused_with_its_line_and_cause() {
         (SACCT.replace("00:01:04", "a while"), Some(13), "`a while` is no value of Elapsed"),
         (SACCT.replace("Submit|", "Group|"), Some(1), "no field Submit"),
         (SACCT.split_once('\n').unwrap().1.to_owned(), Some(1), "names the fields"),
-        ("JobID    JobName  AllocCPUS\n".to_owned(), Some(1), "table for people"),
+        ("JobID    JobName  AllocCPUS\n".to_owned(), Some(1), "without the dashes"),
+        ("JobID State\n----- -----\n".to_owned(), Some(1), "no field Submit"),
+        (TABLE.replace("3            g", "12345678_10+ g"), Some(6), "cut JobID short"),
+        (
+            "JobID Submit Elapsed NCPUS\n-- ---------- -------- -\n1  2026-03-02 00:00:02 1"
+                .to_owned(),
+            Some(3),
+            "cut Submit short",
+        ),
+        (SACCT.replace("|00:00:04|365-00:00:00|1|2|1500M", ""), Some(11), "has 7 fields"),
+        (
+            "JobID|Submit|Elapsed|JobName|NCPUS|Comment\n1|1772442000|00:00:09|a|2|4|b".to_owned(),
+            Some(2),
+            "unclear which is NCPUS",
+        ),
+        (JSON[..JSON.len() - 9].to_owned(), Some(6), "cut short"),
+        ("{\"jobs\": [{\"job_id\": 1}]}".to_owned(), Some(1), "not that of `sacct --json`"),
+        ("%YAML 1.1\n--- !!map".to_owned(), None, "YAML"),
+        ("03/02/2026 10:00:00;E;7.head;user=a".to_owned(), None, "PBS"),
+        ("submit,start,end,cores\n0s,2h,1h,1".to_owned(), Some(2), "ends before it starts"),
         ("JobId=1 Name=cut".to_owned(), Some(1), "no SubmitTime"),
-        (table("02/03/2026,1h,1"), Some(3), "no date"),
-        (table("2 Mar 2026,1h,1"), Some(3), "`2 Mar 2026` is no date"),
+        (table("02/03/2026,1h,1"), Some(3), "the day or the month first"),
+        (table("31.02.2026,1h,1"), Some(3), "`31.02.2026` is no date"),
         (
             "submit,runtime,cores,price\n0s,1h,1,$2\n0s,1h,1,2 €".to_owned(),
             Some(3),
