@@ -70,7 +70,7 @@ fn an_endless_log_without_jobs_is_refused() {
     let replay = "$0 plan replay /dev/stdin --cores 1";
     assert_refused(&lab, &format!("yes '    ' | cat first - | {replay}"), "blank lines");
     let zeros = "0 ".repeat(18);
-    assert_refused(&lab, &format!("yes '{zeros}' | {replay}"), "rows on end are no jobs");
+    assert_refused(&lab, &format!("yes '{zeros}' | {replay}"), "no job in the 5000000 rows");
 }
 
 #[test]

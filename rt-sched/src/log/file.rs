@@ -165,6 +165,11 @@ fn recognise(text: &str) -> Result<(usize, Format), Error> {
     }
     if let Some(lack) = lack {
         Err(lack)
+    } else if text.contains("\"jobs\":") {
+        Err(Error::new(
+            "other text stands above this JSON",
+            "remove all that is before its first `{`",
+        ))
     } else if let Some((_, what)) = OTHER_SYSTEMS.iter().find(|it| text.contains(it.0)) {
         refuse(&format!("this is {what}, which qoe does not read"))
     } else if let Some(first) = is_swf.then_some(1).or(suspect) {

@@ -121,9 +121,8 @@ impl Tally {
         let (jobs, rows) = self.barren;
         self.barren = (self.jobs(), if jobs == self.jobs() { rows + 1 } else { 1 });
         if self.barren.1 > MOST_SKIPPED {
-            let cause = format!(
-                "{MOST_SKIPPED} rows on end are no jobs, and the last is skipped for: {reason}"
-            );
+            let cause =
+                format!("there is no job in the {MOST_SKIPPED} rows up to this one ({reason})");
             let error = Error::new(cause, "check the order of the fields, or remove those rows");
             return Err(line.into_iter().fold(error, Error::at_line));
         }

@@ -102,6 +102,13 @@ fn free_text_may_hold_anything_wherever_it_stands() {
 }
 
 #[test]
+fn other_fields_show_which_free_text_holds_the_delimiter() {
+    let text = "JobID|Submit|Elapsed|NCPUS|SubmitLine|SystemCPU|Timelimit|TimelimitRaw|TotalCPU|WorkDir\n\
+        1|1772442000|00:01:00|1|a|b|00:00:00|UNLIMITED|UNLIMITED|00:00.015|/tmp";
+    assert_eq!(facts(&parse(text).unwrap()), [[0, 60, 60, 1, 1, 0]]);
+}
+
+#[test]
 fn sacct_s_table_may_overflow_and_cut_what_does_not_count() {
     let text = b"JobID JobName              Submit    Elapsed  Timelimit NCPUS\n\
         ----- ------- ------------------- ---------- ---------- -----\n\

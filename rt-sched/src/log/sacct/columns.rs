@@ -15,6 +15,8 @@ pub(super) enum Kind {
     State,
     Time,
     Length,
+    /// Time that was used, which may have decimals.
+    Used,
     Number,
     /// As in `cpu=4,mem=2G,node=1`.
     List,
@@ -63,6 +65,7 @@ impl Kind {
             "state" => Self::State,
             "submit" | "eligible" | "start" | "end" => Self::Time,
             "elapsed" | "timelimit" => Self::Length,
+            "cputime" | "totalcpu" | "usercpu" | "systemcpu" | "suspended" => Self::Used,
             "alloctres" | "reqtres" => Self::List,
             _ if NAMES.concat().iter().any(|it| it.eq_ignore_ascii_case(key)) => Self::Number,
             _ if FREE.split(' ').any(|it| it == key) => Self::Free,
@@ -82,6 +85,7 @@ impl Kind {
             Self::Free | Self::Other => true,
             Self::Blank => text.is_empty(),
             Self::Id => is_numeral("_+.[]-,%") && (!is_split || text.ends_with(']')),
+            Self::Used => text.is_empty() || text == "INVALID" || clock(text).is_some(),
             _ if is_unknown(text) => true,
             Self::State => {
                 let (state, user) = text.split_once(" by ").unwrap_or((text, "0"));

@@ -24,7 +24,7 @@ const FLAGS: [&str; 3] = ["REQUEUED", "RESIZING", "REVOKED"];
 
 #[derive(Deserialize)]
 struct Job {
-    job_id: u64,
+    job_id: Value,
     time: Times,
     #[serde(default)]
     state: State,
@@ -83,7 +83,7 @@ impl Job {
                 amounts.iter().flatten().map(|it| format!("{}={},", it.resource, it.count.0));
             String::from_iter(pairs)
         });
-        let (id, time) = (self.job_id.to_string(), &self.time);
+        let (id, time) = (&self.job_id.0, &self.time);
         let mut texts = Texts::default();
         for (field, text) in [
             (Field::Id, id.as_str()),
@@ -102,7 +102,7 @@ impl Job {
             texts[field as usize] = text;
         }
         slurm::row(texts, seen).map_err(|it| {
-            Error::new(format!("in job {id}, {}", it.cause()), "mend or remove the job")
+            Error::new(format!("in job {}, {}", quoted(id), it.cause()), "mend or remove the job")
         })
     }
 }
@@ -149,6 +149,10 @@ impl<'de> Visitor<'de> for Value {
 
     fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
         Ok(Self::unknown())
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Self, E> {
+        Ok(Self(number.to_string()))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {

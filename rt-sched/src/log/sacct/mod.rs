@@ -155,9 +155,12 @@ impl Sacct {
         if self.open.is_empty() {
             if self.layout.is_decoration(line) {
                 return Ok(());
-            } else if let Some(texts) = self.layout.plain(line) {
-                return tally
-                    .add(Some(number), texts.and_then(|it| slurm::row(it, &mut self.seen)));
+            }
+            match self.layout.plain(line).map(|it| it.map(|it| slurm::row(it, &mut self.seen))) {
+                Some(Ok(row @ Ok(_))) => return tally.add(Some(number), row),
+                Some(Err(cut)) => return tally.add(Some(number), Err(cut)),
+                // A part of a row may have a cell for each column by chance.
+                Some(Ok(Err(_))) | None => {}
             }
         }
         let could_begin_row = self.layout.could_begin_row(line);
