@@ -47,13 +47,17 @@ fn heading(script: &[u8]) -> impl Iterator<Item = &[u8]> {
     script.split(|&byte| byte == b'\n').take_while(is_no_command)
 }
 
-/// Unlike a shell, `sbatch` ends a line at a `#` within a word, and heeds a backslash within any quotes.
+/// Unlike a shell, `sbatch` ends a line at a `#` within a word, and heeds a backslash within any quotes,
+/// but not before a space.
 fn split(line: &[u8]) -> Option<Vec<OsString>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
-    let mut bytes = line.iter().copied();
+    let mut bytes = line.iter().copied().peekable();
     while let Some(byte) = bytes.next() {
         match (byte, quote) {
-            (b'\\', _) => word.get_or_insert_default().extend(bytes.next()),
+            (b'\\', _) => {
+                let escaped = bytes.next_if(|next| quote.is_some() || !next.is_ascii_whitespace());
+                word.get_or_insert_default().extend(escaped);
+            }
             (_, Some(open)) if byte == open => quote = None,
             (b'"' | b'\'', None) => {
                 quote = Some(byte);
@@ -80,7 +84,7 @@ mod tests {
     #[test]
     fn only_the_lines_before_the_first_command_count() {
         let script = "#!/bin/bash\n\n  # why\n#SBATCH -t 5 --mem=1G # hours\n##SBATCH -H\n #SBATCH -H\n\
-                      #SBATCH\t-J \"a #b\" -o x\\ y#z\nmodule load gcc\n#SBATCH -H\n";
+                      #SBATCH\t-J \"a #b\" -o x' 'y#z\nmodule load gcc\n#SBATCH -H\n";
         assert_eq!(read(script).unwrap(), "--time=5|--mem=1G|--job-name=a #b|--output=x y");
     }
 

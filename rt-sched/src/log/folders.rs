@@ -64,6 +64,7 @@ fn jobs(dir: &Path, queued: &mut HashMap<PathBuf, f64>) -> Result<Vec<Row>, rt_c
             (Event::Decision { job: Some(job), .. }, _) => {
                 queued.entry(dir.join("jobs").join(job)).or_insert(now);
             }
+            (Event::Decision { job: None, .. }, _) => {}
             (Event::Ended(_), Some(run)) => {
                 (run.end, run.is_last) = (now, status.state != State::Stopped)
             }

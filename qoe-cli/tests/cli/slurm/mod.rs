@@ -79,7 +79,7 @@ fn scancel_saves_and_stops_and_a_failure_is_told() {
 #[test]
 fn a_script_is_read_as_sbatch_reads_it_and_may_be_edited_once_it_is_submitted() {
     let Some(site) = Site::start("") else { return };
-    let script = "#!/bin/bash\n\n# A note.\n#SBATCH -J 'a\\'b #c' -c 2 # two\n#SBATCH --output=x\\ %j#y\n \
+    let script = "#!/bin/bash\n\n# A note.\n#SBATCH -J 'a\\'b #c' -c 2 # two\n#SBATCH --output=x' '%j#y\n \
                   #SBATCH --mem=1\n#SBATCH --mem=100M --export=NIL\n\
                   echo \"$SLURM_JOB_NAME|$SLURM_CPUS_PER_TASK|$SLURM_MEM_PER_NODE|$1\"\n#SBATCH -c 1\n";
     site.write("job.sh", script);
