@@ -113,7 +113,7 @@ impl Ending {
         let stop = self.services.stop();
         let generation = stop.as_ref().and_then(|stop| stop.saved.as_ref().ok().copied());
         signals.conclude(stop.is_some());
-        context.journal.note_stop(stop.as_ref().map(|stop| stop.cause.clone()));
+        context.journal.note_stop(stop.as_ref());
         let is_common = stop.is_some() && checkpointer.is_in_step();
         let mut exit = match (context.refusal.exit(), returned) {
             (Some(refusal), _) => refusal,

@@ -80,6 +80,8 @@ pub(crate) struct Stop {
     pub(crate) saved: Result<u64, Error>,
     /// Whether a limit stopped the last run too, and no safe point was passed in between.
     pub(crate) futile: bool,
+    /// Whether what asked for it is a limit of memory.
+    pub(crate) out_of_memory: bool,
 }
 
 impl Exit {
@@ -115,7 +117,7 @@ impl Exit {
         }
     }
 
-    pub(crate) fn of_stop(Stop { cause, saved, futile }: Stop) -> Self {
+    pub(crate) fn of_stop(Stop { cause, saved, futile, .. }: Stop) -> Self {
         match saved {
             Err(error @ (Error::Superseded { .. } | Error::OfRank { .. })) => error.into(),
             Err(Error::Refused { cause }) => Self::new(Status::Refused, cause),

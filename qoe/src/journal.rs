@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry as MapEntry;
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -19,7 +20,7 @@ use rt_control::{
 use serde::Serialize;
 
 use crate::environment::Environment;
-use crate::exit::{Exit, Status};
+use crate::exit::{Exit, Status, Stop};
 use crate::problem::Problem;
 
 /// Warnings that differ only in their numbers are shown this rarely. The log has them all.
@@ -40,6 +41,7 @@ pub(crate) struct Journal {
     handover: Mutex<Option<Handover>>,
     /// What has asked for the stop that ends the run.
     stop_cause: Mutex<Option<String>>,
+    is_out_of_memory: AtomicBool,
 }
 
 impl Journal {
@@ -55,6 +57,7 @@ impl Journal {
             status: Mutex::default(),
             handover: Mutex::default(),
             stop_cause: Mutex::default(),
+            is_out_of_memory: AtomicBool::new(false),
         }
     }
 
@@ -156,8 +159,9 @@ impl Journal {
     }
 
     /// Keeps what has asked for a stop, for the run's last event.
-    pub(crate) fn note_stop(&self, cause: Option<String>) {
-        *self.stop_cause.lock() = cause;
+    pub(crate) fn note_stop(&self, stop: Option<&Stop>) {
+        *self.stop_cause.lock() = stop.map(|stop| stop.cause.clone());
+        self.is_out_of_memory.store(stop.is_some_and(|stop| stop.out_of_memory), Ordering::Relaxed);
     }
 
     /// Tells how the run ends, and gives its status.
@@ -169,6 +173,7 @@ impl Journal {
         }
         let mut ended = Ended::new(status, exit.message.clone());
         ended.cause = self.stop_cause.lock().take();
+        ended.out_of_memory = self.is_out_of_memory.load(Ordering::Relaxed);
         if exit.status == Status::FinishedBefore {
             ended.outcome = Outcome::FinishedBefore;
         }

@@ -75,6 +75,10 @@ impl Crossing {
         alarm.stop(Reason::Limit);
     }
 
+    pub(crate) fn is_of_memory(&self) -> bool {
+        self.0.get().is_some_and(|overrun| is_memory(overrun.domain.name()))
+    }
+
     /// As in "memory is at 2.1 GiB, over its limit of 2 GiB".
     pub(crate) fn describe(&self) -> Option<String> {
         let Overrun { domain, limit, used } = *self.0.get()?;

@@ -100,12 +100,12 @@ impl Services {
     /// The stop that safe points have passed on to the program, if they have.
     pub(crate) fn stop(&self) -> Option<Stop> {
         let alarm = self.checkpointer.alarm();
+        let is_at_a_limit = alarm.stop_reason() == Some(Reason::Limit);
         Some(Stop {
             saved: self.checkpointer.stopped()?,
             cause: self.stop_cause()?,
-            futile: self.after_a_limit
-                && alarm.stop_reason() == Some(Reason::Limit)
-                && !alarm.has_passed_a_safepoint(),
+            futile: self.after_a_limit && is_at_a_limit && !alarm.has_passed_a_safepoint(),
+            out_of_memory: is_at_a_limit && self.crossing.is_of_memory(),
         })
     }
 }

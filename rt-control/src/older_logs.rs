@@ -12,6 +12,7 @@ pub(crate) fn complete(event: &mut Event) {
         Event::Ended(ended) if ended.outcome == Outcome::Unknown => {
             ended.outcome = outcome(ended);
             ended.cause = ended.message.as_deref().and_then(cause);
+            ended.out_of_memory = ended.message.as_deref().is_some_and(is_out_of_memory);
         }
         _ => {}
     }
@@ -24,6 +25,11 @@ fn outcome(ended: &Ended) -> Outcome {
         (None, 0, Some(_)) => Outcome::FinishedBefore,
         (_, status, _) => Outcome::of_status(status),
     }
+}
+
+fn is_out_of_memory(message: &str) -> bool {
+    let signs = ["memory is at", "memory reached", "for want of memory"];
+    signs.iter().any(|sign| message.contains(sign))
 }
 
 fn cause(message: &str) -> Option<String> {

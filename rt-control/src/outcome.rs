@@ -62,12 +62,16 @@ pub struct Ended {
     /// What has asked for a stop, as in "SIGTERM arrived".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// Whether it has ended at a limit of memory, by its own stop or by the kernel's kill.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_memory: bool,
 }
 
 impl Ended {
     /// An end of which the exit status tells the outcome.
     pub fn new(status: u8, message: Option<String>) -> Self {
-        Self { status, message, stopped: None, outcome: Outcome::of_status(status), cause: None }
+        let outcome = Outcome::of_status(status);
+        Self { status, message, stopped: None, outcome, cause: None, out_of_memory: false }
     }
 
     /// Whether it is the end of an unlinked job, such as the script around a linked program.

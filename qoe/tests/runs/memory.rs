@@ -52,6 +52,7 @@ fn a_counted_allocation_stops_the_job_at_the_very_next_safe_point() {
     // The kernel does not see pages that were never written to.
     let step: u64 = run.ask("untouched 64").parse().unwrap();
     run.wait().exited(75).said("memory is at 64").said(CROSSED);
+    assert_eq!(lab.events("ended")[0]["out_of_memory"], true);
     assert_eq!(launch(&lab, true).finish().exited(0).first_step(), step + 1);
 }
 

@@ -117,7 +117,8 @@ impl Job {
             self.log.warn([format!("{others} of the job's processes go on, outside its policy")]);
         }
         let asked = self.stop.why.as_ref().map(|why| format!("stopped because {why}"));
-        let message = self.mishap(signal).or(asked);
+        let oom_kills = self.limits.cgroup().and_then(|it| it.counters().oom_kills).unwrap_or(0);
+        let message = self.mishap(oom_kills, signal).or(asked);
         self.log.warn(self.limits.remove().err());
         let is_stopped = self.is_stopping() || self.stop.why.is_some();
         self.log.record(Event::Ended(Ended {
@@ -126,6 +127,7 @@ impl Job {
             stopped: Some(is_stopped),
             outcome: if is_stopped { Outcome::Stopped } else { Outcome::of_status(status) },
             cause: self.stop.why.clone(),
+            out_of_memory: oom_kills > 0,
         }));
         let ending = Ending {
             status,
@@ -141,13 +143,12 @@ impl Job {
     }
 
     /// What has gone wrong, if the kernel has killed a process or a `signal` has ended the first unasked.
-    fn mishap(&self, signal: Option<i32>) -> Option<String> {
-        let kills = self.limits.cgroup().and_then(|cgroup| cgroup.counters().oom_kills);
-        if let Some(kills @ 1..) = kills {
+    fn mishap(&self, oom_kills: u64, signal: Option<i32>) -> Option<String> {
+        if oom_kills > 0 {
             let limit = limits::memory_limit(&self.steering.policy)
                 .map(|limit| format!("; `resources.memory.limit` is {limit}"));
             return Some(format!(
-                "the kernel killed {kills} of the job's processes for want of memory{}",
+                "the kernel killed {oom_kills} of the job's processes for want of memory{}",
                 limit.unwrap_or_default()
             ));
         }

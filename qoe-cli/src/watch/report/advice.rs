@@ -119,12 +119,8 @@ impl Advice {
         let mut why =
             format!("Its peak was {}; this is at least a quarter more.", bytes(most as u64));
         let mut wanted = (most * MARGIN).max(most + LEAST_HEADROOM);
-        // The runtime and `qoe run` say it in these words.
-        let signs = ["memory is at", "memory reached", "for want of memory"];
-        let ran_out =
-            last.message.as_ref().is_some_and(|it| signs.iter().any(|sign| it.contains(sign)));
         let earlier = peak(&points[..points.len() * 3 / 4], |it| it.memory).unwrap_or(most);
-        if ran_out {
+        if last.out_of_memory {
             wanted = wanted.max(2.0 * points.last()?.memory_limit.unwrap_or(most).max(most));
             why = "It ran out of memory, so its need is not known; this is at least twice what it had."
                 .to_owned();

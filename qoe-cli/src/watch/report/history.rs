@@ -28,6 +28,8 @@ pub(super) struct Run {
     pub(super) state: State,
     pub(super) exit_status: Option<u8>,
     pub(super) message: Option<String>,
+    #[serde(skip)]
+    pub(super) out_of_memory: bool,
     /// The time after its last checkpoint, if it ended without one.
     pub(super) lost_s: f64,
     #[serde(skip)]
@@ -172,6 +174,7 @@ impl History {
                 run.state = ended.outcome.state();
                 run.exit_status = Some(ended.status);
                 run.message = ended.message;
+                run.out_of_memory = ended.out_of_memory;
             }
             Event::Checkpoint(saved) => self.saves.push(Save {
                 run,
