@@ -20,6 +20,9 @@ use crate::mapping::prepare_to_fill;
 /// Shorter collections are left to their visitors.
 const SHORTEST: u64 = 1 << 14;
 
+/// So many entries of a map are decoded before they are inserted.
+const BATCH: usize = 256;
+
 /// The length of the container, if it is worth presizing. One that the body cannot hold is damage.
 #[inline(always)]
 pub(super) fn length_for<Visitor>(reader: &Reader<'_>, cursor: &Cursor) -> Option<usize> {
@@ -93,12 +96,25 @@ impl<'de, A: MapAccess<'de, Error = Fault>, Whole> Presized<'_, A, Whole> {
     ) -> Result<(), Fault> {
         let mut map = HashMap::<K, V>::new();
         _ = map.try_reserve(self.len);
-        while let Some((key, value)) = self.items.next_entry()? {
-            map.insert(key, value);
+        let mut batch = Vec::with_capacity(BATCH);
+        while let Some(entry) = self.items.next_entry()? {
+            batch.push(entry);
+            if batch.len() == BATCH {
+                insert_all(&mut map, &mut batch);
+            }
         }
+        insert_all(&mut map, &mut batch);
         // SAFETY: the keys borrow nothing, and serde's visitor would have put these very values into its `Whole`.
         *self.whole = Some(unsafe { rename(map) });
         Ok(())
+    }
+}
+
+/// Each insertion misses the cache. With nothing between them, the processor waits for several at once.
+#[inline(never)]
+fn insert_all<K: Eq + Hash, V>(map: &mut HashMap<K, V>, entries: &mut Vec<(K, V)>) {
+    for (key, value) in entries.drain(..) {
+        map.insert(key, value);
     }
 }
 
