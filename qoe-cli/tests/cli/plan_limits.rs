@@ -58,9 +58,11 @@ fn every_question_refuses_what_is_too_large_or_endless() {
 #[test]
 fn a_log_with_too_many_jobs_is_refused_before_they_take_the_memory() {
     let lab = Lab::new();
-    write_packed(&lab, "log.gz", "", &ROW.repeat(100_000), 600);
+    // The rest is only counted, so empty lines stand for its jobs, and keep the test quick.
+    write_packed(&lab, "log.gz", &ROW.repeat(300_000), &"\n".repeat(1 << 20), 8000);
     assert_refused(&lab, "$0 plan replay log.gz --cores 1", "more than 50000000 lines");
-    assert_refused(&lab, "cat log.gz | $0 plan replay /dev/stdin --cores 1", "needs more memory");
+    let endless = format!("yes '{}' | $0 plan replay /dev/stdin --cores 1", ROW.trim_end());
+    assert_refused(&lab, &endless, "needs more memory");
 }
 
 #[test]

@@ -133,10 +133,16 @@ impl Delimited {
         self.cells(line).all().any(is_date)
     }
 
-    /// The fields of a line with a cell for each column.
+    /// The fields of a line with a cell for each column, unless its id or its state is out of place.
     pub(super) fn plain<'a>(&self, line: &'a str) -> Option<Texts<'a>> {
         let cells = self.cells(line);
-        (cells.places.len() == self.columns.len()).then(|| self.texts(&cells))
+        let is_in_place = |(at, column): (usize, &Column)| {
+            !matches!(column.kind, Kind::Id | Kind::State)
+                || column.kind.fits(cells.joined(at, at), false)
+        };
+        (cells.places.len() == self.columns.len()
+            && self.columns.iter().enumerate().all(is_in_place))
+        .then(|| self.texts(&cells))
     }
 
     /// The fields of a line that fits no better. A spreadsheet may add or drop empty cells at its end.
