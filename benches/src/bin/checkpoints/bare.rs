@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 /// Far more than the default, which would cost the peer a system call for every 8 KiB.
 const BUFFER: usize = 1 << 20;
 
-/// One read at a time leaves the disk idle while pages are cleared.
+/// One read at a time leaves the disk idle between them.
 const READERS: usize = 4;
 
 pub(crate) fn save_by_hand(state: &impl Serialize, path: &Path) {
@@ -58,22 +58,23 @@ pub(crate) fn evict(path: &Path) {
     unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
 }
 
-/// Reads the whole mebibytes of a file into huge pages: what the disk alone takes.
-pub(crate) fn read_direct(path: &Path) -> Array<u8> {
+/// Reads the whole pieces of a file, and keeps none: what the disk alone takes.
+pub(crate) fn read_direct(path: &Path) {
+    const PIECE: u64 = 4 << 20;
     let file =
         File::options().read(true).custom_flags(libc::O_DIRECT).open(path).expect("it opens");
-    let mut bytes =
-        Array::zeroed((file.metadata().expect("it has a length").len() >> 20 << 20) as usize);
-    let piece = 8 << 20;
-    let pieces = std::sync::Mutex::new(bytes.chunks_mut(piece).enumerate());
-    let next = || pieces.lock().expect("not poisoned").next();
-    let read = || {
-        while let Some((index, target)) = next() {
-            file.read_exact_at(target, (index * piece) as u64).expect("the file is read");
+    let pieces = file.metadata().expect("it has a length").len() / PIECE;
+    let read = |first: u64| {
+        let mut buffer = Array::<u8>::zeroed(PIECE as usize);
+        for piece in (first..pieces).step_by(READERS) {
+            file.read_exact_at(&mut buffer, piece * PIECE).expect("the file is read");
         }
     };
-    std::thread::scope(|scope| (0..READERS).for_each(|_| _ = scope.spawn(read)));
-    bytes
+    std::thread::scope(|scope| {
+        for first in 0..READERS as u64 {
+            scope.spawn(move || read(first));
+        }
+    });
 }
 
 /// A new file for direct I/O. Dropping it removes it, which is never timed.
