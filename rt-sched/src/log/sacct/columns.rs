@@ -1,11 +1,13 @@
 //! What the titles of `sacct` say of its columns: which field each holds, and what its values look like.
 
 use crate::input::{clock, key};
-use crate::log::slurm::{self, NAMES, is_unknown};
+use crate::log::slurm::{self, Field, NAMES, is_unknown};
 
 /// The fields whose text users choose, and which so may hold anything.
 const FREE: &str = "jobname comment admincomment systemcomment extra submitline constraints \
     workdir container stdin stdout stderr";
+const STATES: &str = "COMPLETED FAILED CANCELLED TIMEOUT RUNNING PENDING OUT_OF_MEMORY NODE_FAIL \
+    PREEMPTED REQUEUED RESIZING REVOKED SUSPENDED BOOT_FAIL DEADLINE COMPLETING";
 /// The fields that hold a name or a number.
 const WORDS: &str = "user group account partition qos cluster uid gid priority ntasks";
 
@@ -57,6 +59,16 @@ pub(super) fn lack(columns: &[Column]) -> Option<&'static str> {
     slurm::lack(std::array::from_fn(|field| columns.iter().any(|it| it.field == Some(field))))
 }
 
+impl Column {
+    /// As [`Kind::fits`]. Of the fields that count, sacct leaves only those of a request empty.
+    pub(super) fn fits(&self, text: &str, is_split: bool) -> bool {
+        let requests =
+            [Field::Limit, Field::Given, Field::Asked, Field::Memory].map(|it| it as usize);
+        let may_be_empty = self.field.is_none_or(|field| requests.contains(&field));
+        (may_be_empty || !text.is_empty()) && self.kind.fits(text, is_split)
+    }
+}
+
 impl Kind {
     fn of(key: &str) -> Self {
         match key {
@@ -89,8 +101,8 @@ impl Kind {
             _ if is_unknown(text) => true,
             Self::State => {
                 let (state, user) = text.split_once(" by ").unwrap_or((text, "0"));
-                state.chars().all(|c| c.is_ascii_alphabetic() || "_+".contains(c))
-                    && is_digits(user)
+                let state = state.trim_end_matches('+');
+                STATES.split(' ').any(|it| it.eq_ignore_ascii_case(state)) && is_digits(user)
             }
             Self::Time if is_split => text.len() == "2026-03-02T09:00:00".len() && is_date(text),
             Self::Time => is_date(text) || (text.len() >= 9 && is_digits(text)),

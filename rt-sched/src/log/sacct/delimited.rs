@@ -163,9 +163,11 @@ impl Delimited {
         // A state is the number of extra cells that the columns so far have taken.
         let value = |at: usize, from: usize, to: usize| cells.joined(at + from, at + to);
         let steps = |at: usize, from: usize| {
-            let (kind, most) = (self.columns[at].kind, self.most_extra(at));
+            let (column, most) = (&self.columns[at], self.most_extra(at));
             let ends = from..=extra.min(from + most);
-            ends.filter(move |&to| most == MOST_EXTRA || kind.fits(value(at, from, to), to > from))
+            ends.filter(move |&to| {
+                most == MOST_EXTRA || column.fits(value(at, from, to), to > from)
+            })
         };
         let mut reached = vec![vec![0]];
         for at in 0..self.columns.len() {
