@@ -133,16 +133,18 @@ impl Delimited {
         self.cells(line).all().any(is_date)
     }
 
-    /// The fields of a line with a cell for each column, unless its id or its state is out of place.
+    /// The fields of a line with a cell for each column, unless free text has put a value out of place.
     pub(super) fn plain<'a>(&self, line: &'a str) -> Option<Texts<'a>> {
         let cells = self.cells(line);
         let is_in_place = |(at, column): (usize, &Column)| {
-            !matches!(column.kind, Kind::Id | Kind::State)
-                || column.kind.fits(cells.joined(at, at), false)
+            column.field.is_none()
+                || column.kind == Kind::List
+                || column.fits(cells.joined(at, at), false)
         };
-        (cells.places.len() == self.columns.len()
-            && self.columns.iter().enumerate().all(is_in_place))
-        .then(|| self.texts(&cells))
+        let has_free_text = self.columns.iter().any(|it| it.kind == Kind::Free);
+        let is_whole = cells.places.len() == self.columns.len()
+            && (!has_free_text || self.columns.iter().enumerate().all(is_in_place));
+        is_whole.then(|| self.texts(&cells))
     }
 
     /// The fields of a line that fits no better. A spreadsheet may add or drop empty cells at its end.
