@@ -147,7 +147,8 @@ fn timings_are_left_out_and_named() {
 
 #[test]
 fn rows_that_a_kill_doubles_are_found_unless_other_outputs_are_named() {
-    verify(&[], "appends", 1, &["After kills, rows.txt differs", "too long", "is appended to"]);
+    // A stop that comes just after the saver has gone acts as a kill, so either may show it first.
+    verify(&[], "appends", 1, &["s, rows.txt differs", "too long", "is appended to"]);
     verify(&["--output", "./*.csv"], "appends", 0, &["table.csv"]);
     verify(&["--output", "*.vtk"], "", 2, &["no file that matches \"*.vtk\""]);
 }
