@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use rt_core::Bytes;
 
+use crate::Curve;
+
 /// Memory that can be given up, at a cost in time.
 ///
 /// The methods are called from any thread, several times a second, and should not block for long.
@@ -40,6 +42,12 @@ pub trait Heap: Send + Sync {
     /// can, but keeps what the program cannot do without.
     fn resize(&self, limit: Bytes);
 
+    /// The time that it would have lost so far at other sizes, if it can tell. With this, `auto` and a
+    /// supervisor can choose its size without trying any.
+    fn curve(&self) -> Option<Curve> {
+        None
+    }
+
     /// Asks for a call of `listener` after each collection, with none of the heap's locks held, so
     /// that a new limit is in time for the next. A heap that ignores this is only polled.
     fn on_collection(&self, listener: Listener) {
@@ -70,4 +78,7 @@ pub struct Usage {
     pub unavoidable: Duration,
     /// A limit at which it would have lost no time so far, if it can tell.
     pub ample: Option<Bytes>,
+    /// The time that it took to make those bytes for the first time. What it gives up costs as much
+    /// again for each byte, if that is needed later.
+    pub filling: Duration,
 }

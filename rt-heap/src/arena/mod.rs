@@ -1,5 +1,6 @@
 //! A garbage-collected heap with a limit in bytes: [`Arena`].
 
+mod forecast;
 mod object;
 
 use std::fmt;
@@ -13,10 +14,11 @@ use gc_arena::{Collect, Mutation, Rootable};
 use parking_lot::Mutex;
 use rt_core::Bytes;
 
+use self::forecast::Forecast;
 use self::object::weighing;
 pub use self::object::{Object, Weigh};
 use crate::system::is_worth_releasing;
-use crate::{Heap, Listener, Usage, release_free_memory};
+use crate::{Curve, Heap, Listener, Usage, release_free_memory};
 
 /// Two words of gc-arena's header, and two for the allocator's own header and its rounding.
 const OVERHEAD: u64 = 4 * size_of::<usize>() as u64;
@@ -67,6 +69,9 @@ struct Shared {
     held: AtomicU64,
     /// As of the last collection.
     usage: Mutex<Usage>,
+    /// All that steps have allocated, up to now.
+    allocated: AtomicU64,
+    forecast: Mutex<Forecast>,
     listener: OnceLock<Listener>,
 }
 
@@ -101,6 +106,7 @@ where
         self.payload = self.payload + made;
         let in_use = self.in_use();
         self.step = in_use.saturating_sub(before);
+        self.shared.0.allocated.store((self.shared.0.allocated() + self.step).get(), Relaxed);
         self.shared.0.held.store(self.shared.0.held().max(in_use).get(), Relaxed);
         let room = self.room();
         let is_full = in_use + self.step > room && in_use > self.live;
@@ -147,6 +153,7 @@ where
             usage.collecting += marking + sweeping;
             usage.unavoidable += sweeping.saturating_sub(passing_over);
         }
+        shared.forecast.lock().collected(shared.allocated(), live, marking + passing_over);
         self.live = live;
         // An object may have grown since it was weighed.
         shared.held.fetch_max(live.get(), Relaxed);
@@ -191,6 +198,10 @@ impl Shared {
         Bytes::new(self.held.load(Relaxed))
     }
 
+    fn allocated(&self) -> Bytes {
+        Bytes::new(self.allocated.load(Relaxed))
+    }
+
     fn notify(&self) {
         if let Some(listener) = self.listener.get() {
             listener();
@@ -205,6 +216,10 @@ impl Heap for Shared {
 
     fn resize(&self, limit: Bytes) {
         self.limit.store(limit.get(), Relaxed);
+    }
+
+    fn curve(&self) -> Option<Curve> {
+        self.forecast.lock().curve(self.allocated())
     }
 
     fn on_collection(&self, listener: Listener) {

@@ -1,33 +1,34 @@
 //! A cache of values that can be computed again: [`Cache`].
 
-mod costs;
+mod contents;
+mod cycles;
+mod index;
 
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::hash::{BuildHasher, Hash};
 use std::ops::Deref;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use crossbeam_utils::CachePadded;
+use foldhash::fast::RandomState;
 use parking_lot::Mutex;
-use quick_cache::sync::DefaultLifecycle;
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use rt_core::Bytes;
 
-use self::costs::{Costs, Miss};
+use self::contents::{Contents, Evicted};
+use self::cycles::Cycles;
+use self::index::{Entry, Index, Lookup};
+use crate::queues::MAX_USES;
 use crate::system::is_worth_releasing;
-use crate::{Heap, Listener, Usage, release_free_memory};
+use crate::{Computed, Curve, Heap, Listener, Predictor, Usage, release_free_memory};
 
-/// About what an entry takes besides its key and value: its counts, its slots in quick_cache's
-/// tables, and the memory of computed keys.
+/// About what an entry takes besides its key and value: its counts, its places in the index and in a
+/// queue, and a ghost.
 const OVERHEAD: usize = 160;
-
-/// The share of the limit for values that have been used again. With quick_cache's 97%, a working set
-/// that moves is computed twice at any limit, because new values are evicted before their second use.
-const PROVEN: f64 = 0.75;
 
 /// Keeps values that are costly to compute, within a limit in bytes. Threads can share it.
 ///
@@ -49,28 +50,21 @@ pub struct Cache<K: Eq + Hash, V>(Arc<Shared<K, V>>);
 /// A value from a [`Cache`]. It stays valid after the cache has evicted it.
 pub struct Cached<V>(Arc<Entry<V>>);
 
-struct Entry<V> {
-    value: V,
-    size: Bytes,
-    /// The last cycle that found it.
-    used_in: AtomicU64,
-}
-
-#[derive(Clone)]
-struct BySize;
-
 type Weigher<K, V> = Box<dyn Fn(&K, &V) -> Bytes + Send + Sync>;
 
 struct Shared<K, V> {
-    entries: quick_cache::sync::Cache<K, Cached<V>, BySize>,
+    index: Index<K, V>,
     weigh: Weigher<K, V>,
-    hasher: DefaultHashBuilder,
+    hasher: RandomState,
+    predictor: Predictor,
     cycle: AtomicU64,
     /// The bytes of the entries that this cycle has found.
-    used: AtomicU64,
+    used: CachePadded<AtomicU64>,
     /// The most that was held before a resize, since free memory was last given back.
     held: AtomicU64,
-    costs: Mutex<Costs>,
+    /// A hit takes neither lock, so that one order of eviction and one limit can serve all threads.
+    contents: CachePadded<Mutex<Contents<V>>>,
+    cycles: CachePadded<Mutex<Cycles>>,
     listener: OnceLock<Listener>,
 }
 
@@ -81,31 +75,23 @@ where
 {
     /// An empty cache. `weigh` gives the bytes that a key and its value own outside themselves.
     pub fn new(limit: Bytes, weigh: impl Fn(&K, &V) -> Bytes + Send + Sync + 'static) -> Self {
-        // With more shards, a value would have to fit in one shard's part of the limit.
-        let mut options = OptionsBuilder::new();
-        options.shards(1).hot_allocation(PROVEN).weight_capacity(capacity(limit));
-        let options = options.build().expect("the capacity is set");
-        let hasher = DefaultHashBuilder::default();
-        let lifecycle = DefaultLifecycle::default();
         Self(Arc::new(Shared {
-            entries: quick_cache::sync::Cache::with_options(
-                options,
-                BySize,
-                hasher.clone(),
-                lifecycle,
-            ),
+            index: Index::new(),
             weigh: Box::new(weigh),
-            hasher,
+            hasher: RandomState::default(),
+            predictor: Predictor::default(),
             cycle: AtomicU64::new(1),
-            used: AtomicU64::new(0),
+            used: CachePadded::default(),
             held: AtomicU64::new(0),
-            costs: Mutex::new(Costs::new(Instant::now())),
+            contents: Mutex::new(Contents::new(limit)).into(),
+            cycles: Mutex::new(Cycles::new(Instant::now())).into(),
             listener: OnceLock::new(),
         }))
     }
 
     /// The value for `key`, from `compute` unless it is kept. Threads that want the same key wait
     /// for one of them to compute it. `compute` may look up other keys, but not its own.
+    #[inline]
     pub fn get(&self, key: &K, compute: impl FnOnce() -> V) -> Cached<V> {
         let Ok(value) = self.try_get(key, || Ok::<V, Infallible>(compute()));
         value
@@ -115,43 +101,46 @@ where
     ///
     /// # Errors
     /// Those of `compute`, which are not kept.
+    #[inline]
     pub fn try_get<E>(
         &self,
         key: &K,
         compute: impl FnOnce() -> Result<V, E>,
     ) -> Result<Cached<V>, E> {
+        let hash = self.0.hasher.hash_one(key);
+        match self.0.index.find(hash, key) {
+            Some(entry) => Ok(self.0.hit(entry)),
+            None => self.compute(hash, key, compute),
+        }
+    }
+
+    #[cold]
+    fn compute<E>(
+        &self,
+        hash: u64,
+        key: &K,
+        compute: impl FnOnce() -> Result<V, E>,
+    ) -> Result<Cached<V>, E> {
         let shared = &*self.0;
-        let mut spent = None;
-        let cached = shared.entries.get_or_insert_with(key, || {
+        let entry = || {
             let (value, time) = own_time(compute);
             let value = value?;
-            spent = Some(time);
-            let inline = size_of::<(K, V)>() + OVERHEAD;
-            let size = (shared.weigh)(key, &value) + Bytes::from(inline);
-            Ok(Cached(Arc::new(Entry { value, size, used_in: AtomicU64::new(0) })))
-        })?;
-        let (entry, cycle) = (&cached.0, shared.cycle.load(Relaxed));
-        if let Some(time) = spent {
-            let (hash, thread) = (shared.hasher.hash_one(key), thread::current().id());
-            shared.record(&Miss { hash, size: entry.size, time, thread });
-        } else if entry.used_in.load(Relaxed) < cycle
-            && entry.used_in.fetch_max(cycle, Relaxed) < cycle
-        {
-            shared.used.fetch_add(entry.size.get(), Relaxed);
-        }
-        Ok(cached)
+            let size = (shared.weigh)(key, &value) + Bytes::from(size_of::<(K, V)>() + OVERHEAD);
+            let cost = shared.cycles.lock().record(size, time, thread::current().id());
+            let computed = Computed::new(hash, size, cost);
+            shared.predictor.miss(&computed);
+            Ok(Entry { value, hash, computed, uses: AtomicU8::new(0), used_in: AtomicU64::new(0) })
+        };
+        Ok(match shared.index.find_or_compute(hash, key, entry)? {
+            Lookup::Found(entry) => shared.hit(entry),
+            Lookup::Computed(entry) => shared.admit(entry),
+        })
     }
 
     /// The handle through which this cache is read and resized.
     pub fn heap(&self) -> Arc<dyn Heap> {
         Arc::clone(&self.0) as _
     }
-}
-
-/// quick_cache derives [`PROVEN`] anew at each resize, from the last capacity and its rounded share.
-/// It survives that if the share is whole, and not zero.
-fn capacity(limit: Bytes) -> u64 {
-    (limit.get() / 4).max(1) * 4
 }
 
 /// Times `work`, without the computations within it, which are timed themselves.
@@ -163,29 +152,50 @@ fn own_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     (result, whole.saturating_sub(NESTED.replace(outer + whole)))
 }
 
-impl<K: Eq + Hash, V> Shared<K, V> {
+impl<K, V> Shared<K, V> {
     fn size(&self) -> Bytes {
-        Bytes::new(self.entries.weight())
+        self.contents.lock().size()
     }
 
-    fn limit(&self) -> Bytes {
-        Bytes::new(self.entries.capacity())
+    #[inline]
+    fn hit(&self, entry: Arc<Entry<V>>) -> Cached<V> {
+        let (uses, cycle) = (entry.uses.load(Relaxed), self.cycle.load(Relaxed));
+        if uses < MAX_USES {
+            entry.uses.store(uses + 1, Relaxed);
+        }
+        if entry.used_in.load(Relaxed) < cycle && entry.used_in.fetch_max(cycle, Relaxed) < cycle {
+            self.used.fetch_add(entry.computed.size().get(), Relaxed);
+        }
+        self.predictor.hit(&entry.computed);
+        Cached(entry)
     }
 
-    fn record(&self, miss: &Miss) {
-        let mut costs = self.costs.lock();
-        costs.record(miss, self.entries.len());
-        if costs.has_turned_over(self.limit()) {
-            self.end_cycle(&mut costs);
-            drop(costs);
+    fn admit(&self, entry: Arc<Entry<V>>) -> Cached<V> {
+        let (evicted, limit) = {
+            let mut contents = self.contents.lock();
+            (contents.admit(Arc::clone(&entry)), contents.limit())
+        };
+        self.remove(evicted);
+        if self.end_cycle_if(|cycles| cycles.has_turned_over(limit)) {
             self.notify();
         }
+        Cached(entry)
     }
 
-    fn end_cycle(&self, costs: &mut Costs) {
+    fn remove(&self, evicted: Evicted<V>) {
+        evicted.iter().for_each(|entry| self.index.remove(entry));
+    }
+
+    fn end_cycle_if(&self, is_over: impl FnOnce(&Cycles) -> bool) -> bool {
+        let mut cycles = self.cycles.lock();
+        if !is_over(&cycles) {
+            return false;
+        }
         self.cycle.fetch_add(1, Relaxed);
-        let live = Bytes::new(self.used.swap(0, Relaxed)).min(self.size());
-        costs.end_cycle(Instant::now(), live, self.limit());
+        let contents = self.contents.lock();
+        let live = Bytes::new(self.used.swap(0, Relaxed)).min(contents.size());
+        cycles.end_cycle(Instant::now(), live, contents.limit());
+        true
     }
 
     fn notify(&self) {
@@ -194,29 +204,35 @@ impl<K: Eq + Hash, V> Shared<K, V> {
         }
     }
 
-    /// Runs `evict`, and gives back the memory that this and earlier calls have freed.
-    fn shrink(&self, evict: impl FnOnce()) {
+    /// Evicts what is over `limit`, and gives back the memory that this and earlier calls have freed.
+    fn set_limit(&self, limit: Bytes) {
         let before = self.size().get();
         let held = Bytes::new(self.held.fetch_max(before, Relaxed).max(before));
-        evict();
+        let evicted = self.contents.lock().resize(limit);
+        self.remove(evicted);
         if is_worth_releasing(held, self.size()) {
             self.held.store(0, Relaxed);
+            self.index.shrink();
             release_free_memory();
         }
     }
 }
 
-impl<K: Eq + Hash + Send + Sync, V: Send + Sync> Heap for Shared<K, V> {
+impl<K: Send + Sync, V: Send + Sync> Heap for Shared<K, V> {
     fn usage(&self) -> Usage {
-        let (mut costs, size) = (self.costs.lock(), self.size());
-        if costs.has_lasted(Instant::now(), size) {
-            self.end_cycle(&mut costs);
-        }
-        Usage { size, ..costs.usage }
+        let size = self.size();
+        self.end_cycle_if(|cycles| cycles.has_lasted(Instant::now(), size));
+        let mut usage = Usage { size, ..self.cycles.lock().usage };
+        self.predictor.describe(&mut usage);
+        usage
     }
 
     fn resize(&self, limit: Bytes) {
-        self.shrink(|| self.entries.set_capacity(capacity(limit)));
+        self.set_limit(limit);
+    }
+
+    fn curve(&self) -> Option<Curve> {
+        Some(self.predictor.curve())
     }
 
     fn on_collection(&self, listener: Listener) {
@@ -229,13 +245,7 @@ impl<K: Eq + Hash, V> Drop for Cache<K, V> {
     fn drop(&mut self) {
         // The listener may not have seen the largest size yet.
         self.0.notify();
-        self.0.shrink(|| self.0.entries.clear());
-    }
-}
-
-impl<K, V> Weighter<K, Cached<V>> for BySize {
-    fn weight(&self, _: &K, cached: &Cached<V>) -> u64 {
-        cached.0.size.get()
+        self.0.set_limit(Bytes::ZERO);
     }
 }
 

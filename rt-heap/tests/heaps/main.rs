@@ -2,6 +2,7 @@
 
 mod arena;
 mod cache;
+mod curves;
 
 use parking_lot::{Mutex, MutexGuard};
 use rt_heap::Bytes;
