@@ -23,7 +23,10 @@ fn main() {
 }
 
 fn mpicc(args: &[&str]) -> String {
-    let program = env::var("MPICC").unwrap_or("mpicc".to_owned());
+    // On Debian, a package that brings in Open MPI makes `mpicc` its own, even without its headers.
+    let has_mpich = Command::new("mpicc.mpich").arg("-show").output().is_ok();
+    let usual = if has_mpich { "mpicc.mpich" } else { "mpicc" };
+    let program = env::var("MPICC").unwrap_or(usual.to_owned());
     let output = Command::new(&program).args(args).output().unwrap_or_else(|error| {
         panic!("cannot run {program}: {error}; install MPI, or name its compiler in MPICC")
     });

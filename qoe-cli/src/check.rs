@@ -1,10 +1,11 @@
-//! `qoe check`: validates a policy, a jobs file or a scenario, and prints what it comes to.
+//! `qoe check`: validates a policy, a jobs file, a recipe or a scenario, and prints what it comes to.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use rt_policy::recipe::Recipe;
 use rt_policy::share::JobsFile;
 use rt_policy::{HeapRule, Policy};
 use rt_sched::scenario::Scenario;
@@ -17,7 +18,7 @@ const MOST_BYTES: u64 = 2 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The policy, the jobs file or the scenario
+    /// The policy, the jobs file, the recipe or the scenario
     #[arg(required_unless_present = "schema")]
     file: Option<PathBuf>,
     /// Print JSON instead of YAML
@@ -33,6 +34,7 @@ pub(crate) struct Args {
 enum Kind {
     Policy,
     Jobs,
+    Recipe,
     Scenario,
 }
 
@@ -40,6 +42,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     match (&args.file, args.schema) {
         (Some(path), _) => check(path, args.json)?,
         (None, Some(Kind::Jobs)) => output::text(&JobsFile::json_schema())?,
+        (None, Some(Kind::Recipe)) => output::text(&Recipe::json_schema())?,
         (None, Some(Kind::Scenario)) => output::text(&Scenario::json_schema())?,
         (None, _) => output::text(&Policy::json_schema())?,
     }
@@ -61,6 +64,10 @@ fn check(path: &Path, as_json: bool) -> Result<(), Failure> {
     if JobsFile::is_meant(&bytes) {
         let jobs = rt_node::jobs_file::read(path, &bytes[..]).map_err(Failure::usage)?;
         return if as_json { output::json(&jobs) } else { output::text(&jobs.to_string()) };
+    }
+    if Recipe::is_meant(&bytes) {
+        let recipe = Recipe::read(&path.to_string_lossy(), &bytes[..]).map_err(Failure::usage)?;
+        return if as_json { output::json(&recipe) } else { output::text(&recipe.to_string()) };
     }
     let policy = Policy::read(&path.to_string_lossy(), &bytes[..]).map_err(Failure::usage)?;
     if !as_json {

@@ -34,7 +34,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Validate a policy, a jobs file or a scenario, and print what it comes to
+    /// Validate a policy, a jobs file, a recipe or a scenario, and print what it comes to
     Check(check::Args),
     /// Run any program under a policy, and pass on its exit status
     Run(run::Args),

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use rt_control::{Event, Screen};
 use rt_host::cgroup::{Cgroups, Control};
 use rt_node::profile::Profiler;
+use rt_node::recipe::Choice;
+use rt_node::stdin::{self, Queued};
 use rt_node::{Launch, Pattern, Relay};
 
 use crate::failure::Failure;
-use crate::scope;
+use crate::{output, scope};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,6 +34,12 @@ pub(crate) struct Args {
     /// The work that there is in all, if the pattern does not give it
     #[arg(long, value_name = "N", requires = "progress", value_parser = positive)]
     total: Option<f64>,
+    /// How it saves itself: the name of a recipe, a file, or none [default: that of a known program]
+    #[arg(long, value_name = "RECIPE")]
+    recipe: Option<String>,
+    /// Make no cgroup, as for `qoe verify`, which kills this command
+    #[arg(long, hide = true)]
+    no_cgroup: bool,
     /// Do not show the progress of a program that does not link qoe; it is still logged
     #[arg(long, short)]
     quiet: bool,
@@ -43,6 +51,27 @@ pub(crate) struct Args {
 pub(crate) fn positive(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
     number.ok_or("write a number above zero")
+}
+
+/// The recipe that `--recipe` names.
+pub(crate) fn recipe(flag: Option<&str>) -> Result<Choice, Failure> {
+    let choose = |written| rt_node::recipe::choose(written, "".as_ref());
+    flag.map_or(Ok(Choice::Auto), choose)
+        .map_err(|it| rt_node::Error::Invalid(it.to_string()).into())
+}
+
+/// The file that a job which is queued now is to read as its standard input.
+pub(crate) fn queued_input() -> Result<Option<PathBuf>, Failure> {
+    Ok(match stdin::for_queued_job()? {
+        Queued::File(path) => Some(path),
+        Queued::Silent => {
+            output::tell(
+                "warning: standard input is a pipe that gives nothing, so the job gets none",
+            );
+            None
+        }
+        Queued::Nothing => None,
+    })
 }
 
 /// The path that a flag gives, or else the variable `name`.
@@ -75,8 +104,9 @@ fn policy(args: &Args, screen: &Screen) -> Result<Option<PathBuf>, Failure> {
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
-    let mut launch = Launch::new(command);
     let screen = Arc::new(Screen::default());
+    let mut launch =
+        Launch::new(command).recipe(recipe(args.recipe.as_deref())?, Arc::clone(&screen));
     if let Some(policy) = policy(&args, &screen)? {
         launch = launch.policy(&policy)?;
     }
@@ -86,13 +116,13 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     if let Some(pattern) = args.progress {
         launch = launch.progress(pattern, args.total, Arc::clone(&screen));
     }
-    if launch.obstacle_worth_a_scope().is_some() {
+    if !args.no_cgroup && launch.obstacle_worth_a_scope().is_some() {
         let why = scope::enter(&screen);
         screen.line(&format!("warning: no cgroup is delegated: {why}; see `qoe doctor`"));
     }
     let mut relay = Relay::install()?;
     // With all controls, since an edit or `qoe set` may need any.
-    let cgroups = Cgroups::open(Control::ALL);
+    let cgroups = Cgroups::open(if args.no_cgroup { &[] } else { Control::ALL });
     let job = launch.start(&cgroups)?;
     // The unit matters once there are figures to read, which a short run never shows.
     let mut unit = None;

@@ -18,7 +18,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use crate::check::read_policy;
 use crate::failure::Failure;
 use crate::output;
-use crate::run::or_variable;
+use crate::run::{or_variable, recipe};
 
 #[derive(clap::Args)]
 #[command(
@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// Also copy this file or folder, however large it is and wherever it lies; may be repeated
     #[arg(long, value_name = "PATH")]
     input: Vec<PathBuf>,
+    /// How it saves itself, as for `qoe run`
+    #[arg(long, value_name = "RECIPE")]
+    recipe: Option<String>,
     /// End after this time, such as 5min [default: when done, after about seven times one run]
     #[arg(long, value_name = "TIME", value_parser = amount::time)]
     time: Option<Duration>,
@@ -62,6 +65,7 @@ fn verify(args: &Args) -> Result<ExitCode, Failure> {
     let mut verifier = Verifier::new(&args.command[0], &args.command[1..]);
     verifier.outputs = args.output.clone();
     verifier.inputs = args.input.clone();
+    verifier.recipe = recipe(args.recipe.as_deref())?;
     verifier.time = args.time;
     verifier.passes_input = true;
     verifier.seed = args.seed.unwrap_or(verifier.seed);
@@ -86,7 +90,7 @@ fn verify(args: &Args) -> Result<ExitCode, Failure> {
 
     let report = &report?;
     if args.json {
-        let likely_causes = words::likely_causes(&report.verdict);
+        let likely_causes = words::likely_causes(report);
         output::json(&Json { report, message: words::headline(report), likely_causes })?;
     } else {
         output::text(&words::report(report))?;

@@ -12,7 +12,8 @@ use rt_core::{Bytes, Cores, Moment};
 use rt_policy::share::{Amounts, JobSpec, JobsFile, Refusal, Surroundings, TimeZone};
 use rt_policy::{Policy, PolicyError};
 
-use crate::Pattern;
+use crate::recipe::{self, Choice};
+use crate::{Pattern, run_folder, stored};
 
 /// Reads the jobs file at `path`. Paths in it are from its folder, and come out absolute.
 ///
@@ -42,6 +43,21 @@ pub fn read(path: &Path, source: impl Read) -> Result<JobsFile, PolicyError> {
 /// As for the same in a file.
 pub fn job_from_flags(flags: &[(&str, &str)], command: &[String]) -> Result<JobSpec, PolicyError> {
     JobSpec::parse_flags(flags, command, &Here::new(Path::new("")))
+}
+
+/// Digests of what a job computes: with its paths as they are, and as seen from the `folder` that holds its
+/// logs. The second stays the same when a project is moved with that folder.
+pub(crate) fn work_digests(spec: &JobSpec, folder: &Path) -> [u64; 2] {
+    let digest = |dir: PathBuf, stdin: Option<PathBuf>| match stdin {
+        // As a release without `stdin` has stored it.
+        None => stored::digest(&(&spec.command, dir, &spec.env)),
+        Some(stdin) => stored::digest(&(&spec.command, dir, &spec.env, stdin)),
+    };
+    let moved = |path: &PathBuf| run_folder::relative(path, folder);
+    [
+        digest(spec.dir.clone(), spec.stdin.clone()),
+        digest(moved(&spec.dir), spec.stdin.as_ref().map(moved)),
+    ]
 }
 
 /// The wall time, as the arbiter counts it.
@@ -80,11 +96,17 @@ struct Here<'a> {
     base: &'a Path,
     policies: RefCell<HashMap<PathBuf, Policy>>,
     patterns: RefCell<HashSet<String>>,
+    recipes: RefCell<HashMap<String, Choice>>,
 }
 
 impl<'a> Here<'a> {
     fn new(base: &'a Path) -> Self {
-        Self { base, policies: RefCell::default(), patterns: RefCell::default() }
+        Self {
+            base,
+            policies: RefCell::default(),
+            patterns: RefCell::default(),
+            recipes: RefCell::default(),
+        }
     }
 
     /// Gives the absolute path of what is `written`, and what `open` makes of it.
@@ -127,6 +149,22 @@ impl Surroundings for Here<'_> {
         })?;
         self.policies.borrow_mut().insert(path.clone(), policy.clone());
         Ok((path, policy))
+    }
+
+    fn recipe(&self, written: &str) -> Result<Choice, Refusal> {
+        let mut known = self.recipes.borrow_mut();
+        if !known.contains_key(written) {
+            known.insert(written.to_owned(), recipe::choose(written, self.base)?);
+        }
+        Ok(known[written].clone())
+    }
+
+    fn input(&self, written: &str) -> Result<PathBuf, Refusal> {
+        let check = |path: &Path| match path.metadata()?.is_file() {
+            true => Ok(()),
+            false => Err(io::Error::other("it is no regular file, which each try could read")),
+        };
+        Ok(self.find("standard input", written, check)?.0)
     }
 
     fn pattern(&self, written: &str) -> Result<(), Refusal> {

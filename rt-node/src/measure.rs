@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use procfs::FromRead;
-use procfs::process::{Process, Status};
+use procfs::process::{FDPermissions, FDTarget, Process, Status};
 use rt_core::Bytes;
 use rt_host::cgroup::{Cgroup, Meter};
 
@@ -98,10 +99,26 @@ pub(crate) fn is_alive(process: &Process) -> bool {
     process.stat().is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1)
 }
 
+/// Whether the process has a handler for `signal`, or blocks it as one does that waits for it.
+pub(crate) fn heeds(id: u32, signal: Signal) -> bool {
+    let status = open(id).as_ref().and_then(status);
+    status.is_some_and(|status| (status.sigcgt | status.sigblk) >> (signal as i32 - 1) & 1 == 1)
+}
+
 /// Whether the process has a handler for `signal`.
 pub(crate) fn catches(id: u32, signal: Signal) -> bool {
     let status = open(id).as_ref().and_then(status);
     status.is_some_and(|status| status.sigcgt >> (signal as i32 - 1) & 1 == 1)
+}
+
+/// The regular files that a process has open for writing.
+pub(crate) fn written_files(id: u32) -> impl Iterator<Item = PathBuf> {
+    let open = open(id).and_then(|process| process.fd().ok()).into_iter().flatten();
+    let written = open.flatten().filter(|it| it.mode().contains(FDPermissions::WRITE));
+    written.filter_map(|descriptor| match descriptor.target {
+        FDTarget::Path(path) if path.is_file() => Some(path),
+        _ => None,
+    })
 }
 
 /// The first process, and those in the cgroup or, without one, its descendants.

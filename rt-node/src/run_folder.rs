@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use procfs::process::{FDPermissions, FDTarget};
@@ -26,6 +26,22 @@ pub(crate) fn program(command: &Command) -> String {
 pub(crate) fn name(command: &Command) -> String {
     let arguments = Vec::from_iter(command.get_args().map(OsStr::as_encoded_bytes));
     format!("{}-{:016x}", program(command), xxh3_64(&arguments.join(&0)))
+}
+
+/// The way from the folder `base` to `path`, which stays the same when both are moved. An empty `base` is the
+/// working folder.
+pub(crate) fn relative(path: &Path, base: &Path) -> PathBuf {
+    let resolved = |path: &Path| {
+        let path = std::env::current_dir().unwrap_or_default().join(path);
+        let real =
+            |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+        PathBuf::from_iter(path.ancestors().find_map(real).unwrap_or_default().components())
+    };
+    let (path, base) = (resolved(path), resolved(base));
+    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
+    let up = base.components().skip(shared).map(|_| std::path::Component::ParentDir);
+    let way = PathBuf::from_iter(up.chain(path.components().skip(shared)));
+    if way.as_os_str().is_empty() { ".".into() } else { way }
 }
 
 /// It is not the file `lock`, which is a linked program's to take.

@@ -13,6 +13,13 @@ pub(crate) fn unblock_in_child(command: &mut Command, signals: SigSet) {
     unsafe { command.pre_exec(move || Ok(signals.thread_unblock()?)) };
 }
 
+/// Starts the child in a session of its own, where no signal from the terminal reaches it. Unlike a process
+/// group in the background, it can still read the terminal.
+pub(crate) fn leave_terminal(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and neither it nor its error allocates.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+}
+
 /// Has the kernel kill the child if the thread that starts it ends first, as by SIGKILL.
 pub(crate) fn end_with_this_thread(command: &mut Command) {
     // SAFETY: the closure makes one system call, and neither it nor its error allocates.

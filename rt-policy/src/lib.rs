@@ -23,6 +23,7 @@
 //! | combine a file with limits that are set later | [`Layers`] |
 //! | read amounts, or other files, as a policy's are read | [`amount`], [`file`](mod@file) |
 //! | share a machine between jobs | `share`, with the feature of that name |
+//! | resume a program that saves itself | `recipe`, with the same feature |
 
 mod checkpoint;
 mod cpu;
@@ -33,6 +34,8 @@ mod heap;
 mod layers;
 mod policy;
 mod progress;
+#[cfg(feature = "share")]
+pub mod recipe;
 mod resource;
 mod rules;
 #[cfg(feature = "share")]

@@ -21,7 +21,7 @@ const SRUN: &[&str] = &["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2"];
 /// This can also kill a rank that is about to exit with 75, and so change the status.
 const SRUN_KILLING: &[&str] =
     &["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2", "--kill-on-bad-exit"];
-const MPIEXEC: &[&str] = &["mpiexec", "-launcher", "fork", "-n", "2"];
+const MPIEXEC: &[&str] = &["mpiexec.hydra", "-launcher", "fork", "-n", "2"];
 
 struct Lab {
     cluster: Cluster,
@@ -186,7 +186,8 @@ fn a_rank_is_killed_in_a_save_and_another_is_stopped_and_the_checksum_is_that_of
         assert!(stderr.contains(&told), "no {told:?} in: {stderr}");
     }
 
-    let (status, _, stderr) = lab.start(&["mpiexec", "-launcher", "fork", "-n", "3"], "").wait();
+    let (status, _, stderr) =
+        lab.start(&["mpiexec.hydra", "-launcher", "fork", "-n", "3"], "").wait();
     // The launcher may lose a message in an abort, so only the log is sure to have it.
     let (told, ended) = ("2 rank(s), and this one has 3", lab.events(0, "ended").pop().unwrap());
     assert!(ended["message"].as_str().unwrap().contains(told), "{ended}");

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rt_node::jobs_file;
+use rt_node::recipe::Place;
 use rt_node::share::ShareRequest;
 
 use super::contact::Contact;
 use crate::failure::Failure;
 use crate::output::{self, printable};
-use crate::run::or_variable;
+use crate::run::{or_variable, queued_input};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -43,7 +44,10 @@ pub(crate) struct Args {
     /// The work that there is in all, if the pattern does not give it
     #[arg(long, value_name = "N", requires = "progress")]
     total: Option<String>,
-    /// Give it up after so many tries in a row without progress [default: 3]
+    /// How it saves itself, as for `qoe run`
+    #[arg(long, value_name = "RECIPE")]
+    recipe: Option<String>,
+    /// Give it up after so many tries in a row without progress [default: 3 if it can resume, else 1]
     #[arg(long, value_name = "N")]
     tries: Option<String>,
     /// It links qoe, and so can make way for a reservation
@@ -72,6 +76,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         ("policy", &policy),
         ("progress", &args.progress),
         ("total", &args.total),
+        ("recipe", &args.recipe),
         ("tries", &args.tries),
         ("linked", &linked),
     ];
@@ -84,7 +89,12 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     spec.env =
         variables.filter(|(name, _)| !name.starts_with("QOE_") || name == "QOE_RESUME").collect();
 
+    spec.stdin = queued_input()?;
+
     let mut supervisor = args.contact.find()?;
+    let words = args.command.iter().map(Into::into).collect();
+    let place = Place { words, stdin: spec.stdin.clone(), ..Place::default() };
+    place.preview(&spec.recipe)?.iter().flat_map(|it| it.lines()).for_each(output::tell);
     if let Some(warning) = super::balloon_warning(std::slice::from_ref(&spec)) {
         output::tell(&warning);
     }

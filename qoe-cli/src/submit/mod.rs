@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use rt_node::slurm::{Options, Submission, is_script};
 use rt_node::{Launch, Pattern, jobs_file};
-use rt_policy::share::{Budget, Class, JobsFile};
+use rt_policy::share::{Budget, Class, JobsFile, NO_WAY_TO_RESUME};
 use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::output::{self, printable};
-use crate::run::{or_variable, positive};
+use crate::run::{or_variable, positive, queued_input, recipe};
 
 #[derive(clap::Args)]
 #[command(
@@ -44,7 +44,10 @@ pub(crate) struct Args {
     /// The work that there is in all, if the pattern does not give it
     #[arg(long, value_name = "N", requires = "progress", value_parser = positive)]
     total: Option<f64>,
-    /// Give it up after so many tries in a row without progress [default: 3]
+    /// How it saves itself, as for `qoe run`
+    #[arg(long, value_name = "RECIPE")]
+    recipe: Option<String>,
+    /// Give it up after so many tries in a row without progress [default: 3 if it can resume, else 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     tries: Option<u32>,
     /// Stop it this long before its time limit, such as 5min [default: from what a save is seen to take]
@@ -68,7 +71,7 @@ pub(crate) struct Args {
 struct Report {
     name: String,
     dir: String,
-    /// `submitted`, `in_queue`, `finished` or `dry_run`.
+    /// `submitted`, `in_queue`, `finished`, `not_repeated` or `dry_run`.
     outcome: &'static str,
     slurm_id: Option<String>,
     script: Option<String>,
@@ -104,6 +107,9 @@ fn of_command(args: &Args, options: Options) -> Result<Submission, Failure> {
     attendant.progress.clone_from(&args.progress);
     attendant.total = args.total;
     attendant.tries = args.tries.unwrap_or(attendant.tries);
+    attendant.may_start_over = args.tries.is_some();
+    attendant.recipe = recipe(args.recipe.as_deref())?;
+    queued_input()?.map_or(Ok(()), |path| submission.read_from(path))?;
     Ok(submission)
 }
 
@@ -113,6 +119,7 @@ fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Submission
         ("chdir", options.has("chdir")),
         ("policy", args.policy.is_some()),
         ("progress", args.progress.is_some()),
+        ("recipe", args.recipe.is_some()),
         ("tries", args.tries.is_some()),
     ];
     if let Some((option, _)) = of_a_command.into_iter().find(|(_, is_given)| *is_given) {
@@ -199,7 +206,7 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
                     describe(&report, is_parsable).as_deref().map_or(Ok(()), output::text)?;
                 }
                 reports.push(report);
-                status = Ok(code);
+                status = status.map(|before| code.max(before));
             }
             // The same command submits the rest.
             Err(failure) => {
@@ -230,6 +237,8 @@ fn submit(
         slurm_id,
         script,
     };
+    let preview = submission.preview()?.map(|it| format!("{name}: {it}"));
+    preview.iter().flat_map(|it| it.lines()).for_each(output::tell);
     if args.dry_run {
         return Ok((report("dry_run", None, Some(submission.script(qoe))), 0));
     }
@@ -243,6 +252,9 @@ fn submit(
         }
         None if is_of_file && !args.fresh && submission.has_finished() => {
             return Ok((report("finished", None, None), 0));
+        }
+        None if is_of_file && !args.fresh && submission.would_start_over() => {
+            return Ok((report("not_repeated", None, None), 1));
         }
         None => {}
     }
@@ -263,6 +275,7 @@ fn describe(
         _ if is_parsable => return job.clone(),
         ("submitted", Some(job)) => format!("submitted as job {job}, with the folder {dir}"),
         (_, Some(job)) => format!("is in the queue already, as job {job}"),
+        ("not_repeated", _) => format!("is not submitted again, since {NO_WAY_TO_RESUME}"),
         (_, None) => "has finished before; --fresh runs it again".to_owned(),
     };
     Some(printable(format!("{name}: {line}")))

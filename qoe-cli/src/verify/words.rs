@@ -30,6 +30,9 @@ const BUFFERED: &str = "rows were still in a buffer of the program's own at a ch
 const COLLECTED: &str = "rows are collected outside the state, and written at the end";
 const THREADS: &str = "threads write the rows, and happened to keep one order when undisturbed";
 const ENCODER: &str = "an encoder of the program's own was not finished at a checkpoint";
+const INEXACT: &str = "the program does not save all its state, such as that of a random generator";
+const REPEATED: &str = "it adds rows to a file again, or empties it; see `appends` for a recipe";
+const UNLISTED: &str = "the recipe's `saves` or `resume` lacks something that the program needs";
 
 pub(super) fn step(step: Step) -> String {
     match step {
@@ -49,6 +52,7 @@ pub(super) fn step(step: Step) -> String {
         Step::Trial { number, of, by: Interruption::Stop, .. } => {
             format!("trial {number} of {of}: stops")
         }
+        Step::Trial { of: 2, .. } => "trial 2 of 2: kills".into(),
         Step::Trial { number, of, mode, .. } => {
             format!("trial {number} of {of}: kills, in the mode {mode:?}").to_lowercase()
         }
@@ -77,7 +81,10 @@ pub(super) fn report(report: &Report) -> String {
         _ => {}
     }
     if let Verdict::CannotTell(doubt) = verdict {
-        lines.push(format!("  help: {}", remedy(doubt)));
+        let is_too_short = record.recipe.is_some() && matches!(doubt, Doubt::NeverResumed { .. });
+        let longer =
+            "it must run long enough to save several times, and its recipe must have `saves`";
+        lines.push(format!("  help: {}", if is_too_short { longer } else { remedy(doubt) }));
     }
     let mut section = |title: &str, mut items: Vec<String>| {
         if items.len() > MOST_LISTED {
@@ -87,7 +94,7 @@ pub(super) fn report(report: &Report) -> String {
         lines.extend((!items.is_empty()).then(|| format!("{title}:")));
         lines.extend(items.iter().map(|item| format!("  {item}")));
     };
-    section("Likely causes", likely_causes(verdict).iter().map(|it| format!("- {it}")).collect());
+    section("Likely causes", likely_causes(report).iter().map(|it| format!("- {it}")).collect());
     let trials = record.trials.iter().map(trial);
     let rest = record.out_of_time.then(|| "the time ran out before the other trials".to_owned());
     let rest = rest.filter(|_| !record.trials.is_empty());
@@ -158,8 +165,11 @@ fn values(Difference { undisturbed, resumed, .. }: &Difference) -> Vec<String> {
 }
 
 /// The likeliest comes first.
-pub(super) fn likely_causes(verdict: &Verdict) -> &'static [&'static str] {
-    let Verdict::Differ(fault) = verdict else { return &[] };
+pub(super) fn likely_causes(report: &Report) -> &'static [&'static str] {
+    let Verdict::Differ(fault) = &report.verdict else { return &[] };
+    if report.record.recipe.is_some() {
+        return &[INEXACT, REPEATED, UNLISTED];
+    }
     let Fault::Result(difference) = fault else { return &[SKIPPED, OUTSIDE, SETUP, MID_STEP] };
     match difference.symptom {
         Symptom::Value => &[SKIPPED, OUTSIDE, MID_STEP, SETUP, HASH_MAP],
@@ -185,7 +195,9 @@ fn cause(doubt: &Doubt, record: &Record) -> String {
         Doubt::FailsUndisturbed(Failed { status, .. }) => {
             format!("the program fails with status {status} though nothing interrupts it")
         }
-        Doubt::Unlinked => "the command does not link qoe, so it is never resumed".into(),
+        Doubt::Unlinked => {
+            "the command does not link qoe and has no recipe, so it is never resumed".into()
+        }
         Doubt::OwnPolicy => "the command sets or clears QOE_POLICY itself".into(),
         Doubt::WritesToOriginal { file } => {
             format!("the program was ended, as it writes to your own {file:?} and not to the copy")
@@ -221,7 +233,7 @@ fn remedy(doubt: &Doubt) -> &'static str {
             "it runs in a copy of this folder; if it lacks a file there, name that with --input"
         }
         Doubt::Unlinked => {
-            "name a program that calls `qoe::run`, with no `qoe run` or `qoe submit` before it"
+            "name a program that links qoe or give --recipe, with no `qoe run` or `qoe submit` before it"
         }
         Doubt::OwnPolicy => "set it before `qoe verify`, which then adds its own checkpoints to it",
         Doubt::WritesToOriginal { .. } => {

@@ -150,7 +150,8 @@ fn savers(supervisor: &Status) -> impl Iterator<Item = Status> {
 }
 
 fn checkpoint_all(args: &Args, mut target: Target) -> Result<ExitCode, Failure> {
-    let (mut awaited, asked) = (Vec::from_iter(savers(&target.status)), Time::now());
+    let (mut awaited, asked) =
+        (Vec::from_iter(savers(&target.status).filter(|it| it.kind == Kind::Linked)), Time::now());
     send(&mut target, |job| Request::Checkpoint { job }).map_err(|it| explain(&target, it))?;
     let (mut saved, mut failures) = (0, Vec::new());
     wait(args, "each job's next safe point, and its save", || {

@@ -83,7 +83,7 @@ mod tests {
         assert_eq!(ledger.missing(7), [0..1, 3..4, 5..7]);
         ledger.add(3, vec!['d']);
         ledger.add(0, vec!['a']);
-        assert_eq!(ledger.missing(5), []);
+        assert!(ledger.missing(5).is_empty());
         assert_eq!(String::from_iter(ledger.into_results()), "abcde");
     }
 }

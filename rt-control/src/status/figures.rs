@@ -105,7 +105,7 @@ impl DomainUse {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Checkpoints {
-    /// Whether it could make one now: it links qoe, and has a live saver.
+    /// Whether it would save at a stop: it links qoe and has a live saver, or has a recipe.
     pub can_save: bool,
     /// The newest.
     #[serde(rename = "checkpoint")]

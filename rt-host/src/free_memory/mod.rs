@@ -45,6 +45,26 @@ pub fn is_killed_as_a_group() -> bool {
     is_grouped(Path::new("/"))
 }
 
+/// How many processes of this one's Slurm job the kernel has killed on this node for want of memory. It is
+/// `None` unless Slurm has given the job a memory cgroup.
+pub fn memory_kills() -> Option<u64> {
+    kills(Path::new("/"))
+}
+
+fn kills(root: &Path) -> Option<u64> {
+    let cgroup = Cgroup::find(root, "memory").ok()??;
+    let is_job =
+        |dir: &&Path| dir.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"job_"));
+    let job = cgroup.lineage().find(is_job)?;
+    // Only v2 counts the kills in the cgroups beneath.
+    let file = match cgroup.version {
+        Version::V1 => cgroup.dir.join("memory.oom_control"),
+        Version::V2 => job.join("memory.events"),
+    };
+    let text = fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
 fn is_grouped(root: &Path) -> bool {
     let is_set = |dir: &Path| {
         fs::read_to_string(dir.join("memory.oom.group")).is_ok_and(|it| it.trim() == "1")

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal, raise};
 use rt_control::{Ended, Event, Outcome};
+use rt_policy::recipe::Verdict;
 
-use super::saving::{Program, Saves, Saving};
-use super::{Job, TryEnd, Update, limits};
+use super::saving::{Exit, Program, Saves, Saving};
+use super::{Job, Shortfall, TryEnd, Update, limits};
 use crate::measure;
 
 /// After a stop, processes that the first has left get this long to end within their limits.
@@ -16,7 +17,8 @@ const LINGER: Duration = Duration::from_secs(1);
 /// What a job leaves that has ended.
 #[derive(Clone, Debug)]
 pub struct Ending {
-    /// The exit status of the first process, or 128 and the number of the signal that ended it.
+    /// The exit status of the first process, or 128 and the number of the signal that ended it. It is 0 only
+    /// if the work is whole, and 75 if a recipe can resume it.
     pub status: u8,
     /// What that status alone would not tell.
     pub(crate) message: Option<String>,
@@ -39,7 +41,9 @@ impl Ending {
     /// shell leave the loop or the script that it is in.
     pub fn share_interruption(&self) {
         let interrupt = Signal::SIGINT;
-        if self.interruption == Some(interrupt) && self.signal == Some(interrupt as i32) {
+        let is_its_doing =
+            self.signal == Some(interrupt as i32) && self.status != rt_control::EXIT_SAVED;
+        if self.interruption == Some(interrupt) && is_its_doing {
             _ = SigSet::from(interrupt).thread_unblock().and_then(|()| raise(interrupt));
         }
     }
@@ -72,29 +76,13 @@ impl Job {
     /// Like [`Self::finish`], for a job that may be tried again. It also gives what the linked program
     /// that speaks for the try has said.
     pub(crate) fn finish_try(mut self) -> (TryEnd, Option<Program>, Update) {
-        let (ending, last) = self.finish();
-        self.linked.note_folders();
-        let saves = self.linked.saves().or_else(|| self.own_saving.saves());
-        let Saves { saved, program } = saves.unwrap_or_default();
-        let ended = program.as_ref().and_then(|program| program.ended.as_ref());
-        let message = ending.message.as_ref().or(ended.and_then(|ended| ended.message.as_ref()));
-        let end = TryEnd {
-            status: ending.status,
-            program_status: ended.map(|ended| ended.status),
-            was_linked: ending.was_linked || program.is_some(),
-            is_nested: program
-                .as_ref()
-                .is_some_and(|it| it.process != Some(self.processes.first())),
-            was_asked: ending.was_asked,
-            saved,
-            message: message.and_then(|message| message.lines().next()).map(str::to_owned),
-        };
+        let (_, end, program, last) = self.finish();
         (end, program, last)
     }
 
     /// Waits for the first process, completes the logs and removes the cgroup. What the job has left
     /// running goes on, without limits.
-    pub(super) fn finish(&mut self) -> (Ending, Update) {
+    pub(super) fn finish(&mut self) -> (Ending, TryEnd, Option<Program>, Update) {
         self.thaw();
         let age = self.processes.age();
         let elapsed = *self.processes.end.get_or_insert(age);
@@ -103,32 +91,31 @@ impl Job {
         let exit = self.processes.wait_for_first();
         let (status, signal) = (measure::shell_status(exit), exit.and_then(|exit| exit.signal()));
 
-        if let Some(output) = &mut self.output {
-            output.drain();
-        }
+        self.output.drain();
         let was_linked = self.linked.programs.was_seen();
         if !was_linked {
             self.track(true);
-            if self.output.as_mut().is_some_and(|output| output.tally().matches == 0) {
-                self.log.warn(["no line of the output has matched the pattern of progress"]);
-            }
+        }
+        let (mut end, program, message) = self.judge(status, signal);
+        if !was_linked && !end.was_asked && self.output.tally().is_some_and(|it| it.matches == 0) {
+            self.log.warn(["no line of the output has matched the pattern of progress"]);
         }
         if others > 0 && self.has_cgroup() {
             self.log.warn([format!("{others} of the job's processes go on, outside its policy")]);
         }
-        let asked = self.stop.why.as_ref().map(|why| format!("stopped because {why}"));
-        let message = self.mishap(signal).or(asked);
         self.log.warn(self.limits.remove().err());
-        let is_stopped = self.is_stopping() || self.stop.why.is_some();
+        let is_stopped = end.was_asked && end.status != 0;
         self.log.record(Event::Ended(Ended {
-            status,
+            status: end.status,
             message: message.clone(),
             stopped: Some(is_stopped),
-            outcome: if is_stopped { Outcome::Stopped } else { Outcome::of_status(status) },
+            outcome: if is_stopped { Outcome::Stopped } else { Outcome::of_status(end.status) },
             cause: self.stop.why.clone(),
         }));
+        let said = program.as_ref().and_then(|it| it.ended.as_ref()?.message.as_ref());
+        end.message = message.as_ref().or(said).and_then(|it| it.lines().next()).map(str::to_owned);
         let ending = Ending {
-            status,
+            status: end.status,
             message,
             signal,
             was_asked: self.is_stopping(),
@@ -137,13 +124,70 @@ impl Job {
             cpu_time: self.watching.counters.cpu_time,
             was_linked,
         };
-        (ending, Update { elapsed, events: self.log.take_unshown(), progress: None })
+        (ending, end, program, Update { elapsed, events: self.log.take_unshown(), progress: None })
+    }
+
+    /// What it means that the first process has ended with `status`, perhaps by a `signal`. It also gives the
+    /// linked program that speaks for the try, and what the user is to be told.
+    fn judge(
+        &mut self,
+        status: u8,
+        signal: Option<i32>,
+    ) -> (TryEnd, Option<Program>, Option<String>) {
+        let was_asked = self.is_stopping() || self.stop.why.is_some();
+        let has_lost_a_process = self.limits.kills() > 0;
+        // A script dies of the signal at once, while the program in it saves.
+        let was_passed_on = self.processes.is_heeded
+            && self.processes.stop_signal().is_some_and(|it| status == 128 + it as u8);
+        let is_orderly = (status < 128 || was_passed_on) && !self.stop.was_killed;
+        let output = &self.output.recent();
+        let exit = Exit { status, was_asked, is_orderly, has_lost_a_process, output };
+        let (verdict, events) = self.own_saving.conclude(&exit);
+        self.log.extend(events);
+
+        self.linked.note_folders();
+        let saves = self.linked.saves().or_else(|| self.own_saving.saves());
+        let Saves { saved, program } = saves.unwrap_or_default();
+        let was_linked = self.linked.programs.was_seen() || program.is_some();
+        let mut end = TryEnd {
+            status,
+            program_status: program.as_ref().and_then(|it| Some(it.ended.as_ref()?.status)),
+            was_linked,
+            is_nested: program
+                .as_ref()
+                .is_some_and(|it| it.process != Some(self.processes.first())),
+            was_asked,
+            is_vouched_for: verdict == Some(Verdict::Finished),
+            would_start_over: !was_linked && !self.own_saving.may_resume(),
+            saved,
+            ..TryEnd::default()
+        };
+        let asked_by = self.stop.asked.map_or(Signal::SIGTERM, |(_, signal)| signal);
+        end.status = end.true_status(verdict, has_lost_a_process, asked_by as u8);
+        if end.status == 0 && !was_linked {
+            let counted = self.output.tally().filter(|tally| tally.matches > 0);
+            end.shortfall =
+                counted.and_then(|it| Shortfall::of(it.done(), self.steering.report.total?));
+        }
+        let because = self.stop.why.as_ref().map(|why| format!("stopped because {why}"));
+        let message = match (verdict, self.mishap(signal)) {
+            (Some(Verdict::Stopped), _) => {
+                let because = because.as_deref().unwrap_or("stopped with work left");
+                Some(format!("{because}; the same command goes on"))
+            }
+            (_, Some(mishap)) if end.status != 0 || has_lost_a_process => Some(mishap),
+            (Some(Verdict::Failed), _) if status == 0 => Some(
+                "it has exited 0, but its recipe's test of `finished` does not hold".to_owned(),
+            ),
+            _ if end.status == 0 => end.shortfall.map(|it| it.to_string()),
+            _ => because,
+        };
+        (end, program, message)
     }
 
     /// What has gone wrong, if the kernel has killed a process or a `signal` has ended the first unasked.
     fn mishap(&self, signal: Option<i32>) -> Option<String> {
-        let kills = self.limits.cgroup().and_then(|cgroup| cgroup.counters().oom_kills);
-        if let Some(kills @ 1..) = kills {
+        if let kills @ 1.. = self.limits.kills() {
             let limit = limits::memory_limit(&self.steering.policy)
                 .map(|limit| format!("; `resources.memory.limit` is {limit}"));
             return Some(format!(

@@ -29,7 +29,7 @@ pub(crate) fn settings(policy: &Policy, can_migrate: bool) -> Vec<String> {
         idle(format!("`domains.{path}`"), "a program declares its domains in its code");
     }
     if policy.checkpoint != CheckpointPolicy::default() {
-        idle("`checkpoint`".to_owned(), "it has no state that qoe could save");
+        idle("`checkpoint`".to_owned(), "qoe does not write its saves");
     }
     if policy.heap.is_some() {
         idle("`heap`".to_owned(), "it has no heap that qoe could resize");

@@ -1,13 +1,15 @@
 //! A job before it starts: [`Launch`].
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
 use rt_control::{
-    Event, Kind, LivePolicy, Mailbox, PolicyFile, Screen,
+    Kind, LivePolicy, Mailbox, PolicyFile, Screen,
     event::{Problem, Started},
 };
 use rt_host::cgroup::{self, Cgroups, Obstacle};
@@ -15,16 +17,19 @@ use rt_policy::Policy;
 
 use super::buffering;
 use super::control::Socket;
+use super::launchers;
 use super::limits::{self, Limits};
 use super::log::JobLog;
 use super::output::{Output, Sink};
 use super::processes::Processes;
-use super::saving::{Linked, Unaided};
+use super::recipe_try::RecipeTry;
+use super::saving::{Linked, Saving, Unaided};
 use super::steering::Steering;
 use super::stopping::Stop;
 use super::watching::Watching;
 use crate::linked::LinkedPrograms;
-use crate::{Error, Job, Pattern, relay, run_folder, sys};
+use crate::recipe::Choice;
+use crate::{Error, Job, Pattern, relay, run_folder, stdin, sys};
 
 /// How long a linked program has to answer. One under a CPU limit stands still for a few of its periods
 /// at a time.
@@ -36,8 +41,13 @@ pub struct Launch {
     policy: Policy,
     file: Option<PolicyFile>,
     dir: Option<PathBuf>,
-    pattern: Option<(Pattern, Sink)>,
+    pattern: Option<Pattern>,
     total: Option<f64>,
+    recipe: Choice,
+    sink: Option<Sink>,
+    /// Whether it is apart from this process's input and group, and the file that it then reads.
+    is_apart: bool,
+    stdin: Option<PathBuf>,
     mailbox: Option<Mailbox>,
     patience: Duration,
 }
@@ -52,6 +62,10 @@ impl Launch {
             dir: None,
             pattern: None,
             total: None,
+            recipe: Choice::None,
+            sink: None,
+            is_apart: false,
+            stdin: None,
             mailbox: None,
             patience: PATIENCE,
         }
@@ -94,7 +108,7 @@ impl Launch {
     /// `screen` gives way to that output.
     #[must_use]
     pub fn progress(self, pattern: Pattern, total: Option<f64>, screen: Arc<Screen>) -> Self {
-        Self { pattern: Some((pattern, Sink::Ours(screen))), total, ..self }
+        Self { pattern: Some(pattern), sink: Some(Sink::Ours(screen)), total, ..self }
     }
 
     /// Reads progress from the files that the job's output goes to.
@@ -104,11 +118,27 @@ impl Launch {
         total: Option<f64>,
         files: Vec<PathBuf>,
     ) -> Self {
-        Self { pattern: Some((pattern, Sink::Files(files))), total, ..self }
+        Self { pattern: Some(pattern), sink: Some(Sink::Files(files)), total, ..self }
     }
 
-    /// Makes it a Slurm job that has this `mailbox`. The ranks on this node then count as the job's, their
-    /// launchers are spared its signals, and its rules can ask for a move.
+    /// Has it save and resume by a recipe, which may read its output as [`Self::progress`] does.
+    #[must_use]
+    pub fn recipe(self, recipe: Choice, screen: Arc<Screen>) -> Self {
+        Self { recipe, sink: Some(Sink::Ours(screen)), ..self }
+    }
+
+    /// The same for a job whose output goes to these files.
+    pub(crate) fn recipe_in(self, recipe: Choice, files: Vec<PathBuf>) -> Self {
+        Self { recipe, sink: Some(Sink::Files(files)), ..self }
+    }
+
+    /// Starts it in a process group of its own, with the file `stdin` or nothing as its standard input.
+    pub(crate) fn apart(self, stdin: Option<PathBuf>) -> Self {
+        Self { is_apart: true, stdin, ..self }
+    }
+
+    /// Makes it a Slurm job that has this `mailbox`. The ranks on this node then count as the job's, `srun`
+    /// is spared its signals, and its rules can ask for a move.
     pub(crate) fn in_batch(mut self, mailbox: &Mailbox) -> Self {
         self.command.env(Mailbox::VARIABLE, mailbox.path());
         Self { mailbox: Some(mailbox.clone()), ..self }
@@ -131,50 +161,112 @@ impl Launch {
     /// Starts the job, in a cgroup of its own if one can be had.
     ///
     /// # Errors
-    /// If the program cannot be started, or the folder that was named cannot be used.
-    pub fn start(self, cgroups: &Cgroups) -> Result<Job, Error> {
-        let Self { mut command, policy, file, dir, pattern, total, mailbox, patience } = self;
-        let (program, in_batch) = (run_folder::program(&command), mailbox.is_some());
-        let mut log = JobLog::new(dir.as_deref(), &command)?;
+    /// If the program cannot be started, the folder that was named cannot be used, or its recipe refuses.
+    pub fn start(mut self, cgroups: &Cgroups) -> Result<Job, Error> {
+        let (program, in_batch) = (run_folder::program(&self.command), self.mailbox.is_some());
+        let arguments = self.command.get_args().map(|it| it.to_string_lossy().into()).collect();
+        let mut log = JobLog::new(self.dir.as_deref(), &self.command)?;
+        let input = if self.is_apart { self.stdin.clone() } else { stdin::unread_file() };
+        let recipe =
+            RecipeTry::prepare(&self.recipe, (&self.command, input), &self.policy, &mut log)?;
+        if let Some(recipe) = &recipe {
+            self.command = recipe.command(&self.command, in_batch);
+        }
+        self.place_process(recipe.as_ref(), &program)?;
+        let output = self.watch_output(recipe.as_ref(), &mut log)?;
+
+        let Self { mut command, policy, file, dir, total, mailbox, patience, .. } = self;
         let programs =
             LinkedPrograms::listen_for(&mut command).map_err(Error::of("open a socket"))?;
         let mut linked = Linked::new(programs, dir.as_deref(), patience);
         linked.spans_nodes = in_batch;
-        let limits = Limits::around(&mut command, &program, cgroups);
+        let mut limits = Limits::around(&mut command, &program, cgroups);
+        limits.earlier_kills = in_batch.then(rt_host::memory_kills).flatten();
         let steering = Steering::new(policy.clone(), total, in_batch);
         let unenforced = limits.enforce(&steering.policy, steering.quota());
-        log.warn(pattern.as_ref().and_then(|_| buffering::by_lines(&mut command)));
-        let output = pattern.map(|(pattern, sink)| Output::watch(&mut command, pattern, sink));
-        let output =
-            output.transpose().map_err(Error::of("prepare to read the program's output"))?;
-        let arguments = command.get_args().map(|it| it.to_string_lossy().into_owned()).collect();
+        let mut watching = Watching::new(&program, in_batch, recipe.is_some(), unenforced);
+        watching.takes_interval = recipe.as_ref().is_some_and(RecipeTry::takes_interval);
+        let by_recipe = recipe.map(|recipe| recipe.into_saving(&program));
         let processes = spawn(command, mailbox.as_ref())?;
 
-        log.record(Event::Started(Started {
+        log.begin(Started {
             process: Some(processes.first()),
             problem: Some(Problem { arguments, ..Problem::default() }),
             policy: file.as_ref().map(|file| file.name().to_owned()),
-            ..Started::here(Kind::Unlinked, program.clone())
-        }));
+            ..Started::here(Kind::Unlinked, program)
+        });
+        let own_saving: Box<dyn Saving> = match by_recipe {
+            Some(mut saving) => {
+                saving.note_process(processes.first());
+                Box::new(saving)
+            }
+            None => Box::new(Unaided { has_pattern: output.has_pattern }),
+        };
         Ok(Job {
             processes,
             limits,
-            own_saving: Box::new(Unaided { has_pattern: output.is_some() }),
+            own_saving,
             output,
             live: LivePolicy::new(policy, file),
             steering,
-            watching: Watching::new(&program, in_batch, unenforced),
+            watching,
             linked,
             stop: Stop::default(),
             socket: Socket::Closed,
             log,
         })
     }
+
+    /// Gives the first process its standard input, and its place among the process groups.
+    fn place_process(&mut self, recipe: Option<&RecipeTry>, program: &str) -> Result<(), Error> {
+        if let Some(path) = recipe.and_then(RecipeTry::stdin).or(self.stdin.as_deref()) {
+            let file = File::open(path).map_err(|error| {
+                Error::Invalid(format!("cannot read its standard input {path:?}: {error}"))
+            });
+            self.command.stdin(file?);
+        } else if self.is_apart {
+            self.command.stdin(Stdio::null());
+        }
+        // Ctrl-C would end such a program unsaved, and have `mpirun` kill its ranks.
+        let needs_shelter = recipe.is_some() || launchers::is_one(program) && program != "srun";
+        if self.is_apart {
+            self.command.process_group(0);
+        } else if needs_shelter && self.mailbox.is_none() {
+            sys::leave_terminal(&mut self.command);
+        }
+        Ok(())
+    }
+
+    /// The user's pattern and total take the place of the recipe's.
+    fn watch_output(
+        &mut self,
+        recipe: Option<&RecipeTry>,
+        log: &mut JobLog,
+    ) -> Result<Output, Error> {
+        let (mut pattern, mut printed_total) = (self.pattern.take(), None);
+        if let Some(recipe) = recipe.filter(|_| pattern.is_none()) {
+            (pattern, (self.total, printed_total)) = (recipe.pattern()?, recipe.total());
+        }
+        let is_read = pattern.is_some() || recipe.is_some_and(RecipeTry::reads_output);
+        log.warn(is_read.then(|| buffering::by_lines(&mut self.command)).flatten());
+        let watch = || -> std::io::Result<Output> {
+            let files = recipe.map(RecipeTry::make_logs).transpose()?.unwrap_or_default();
+            let mut output = match self.sink.take().filter(|_| is_read) {
+                Some(sink) => Output::watch(&mut self.command, pattern, sink, files)?,
+                None => Output::default(),
+            };
+            output.total = printed_total;
+            recipe.map_or(Ok(()), |recipe| recipe.redirect(&mut self.command))?;
+            Ok(output)
+        };
+        watch().map_err(Error::of("prepare to read the program's output"))
+    }
 }
 
 /// It takes the command, which holds the inlets of the pipes to its output until it is dropped.
 fn spawn(mut command: Command, mailbox: Option<&Mailbox>) -> Result<Processes, Error> {
-    sys::unblock_in_child(&mut command, relay::watched());
+    // An attendant blocks Slurm's warning too.
+    sys::unblock_in_child(&mut command, relay::watched() | Signal::SIGURG);
     let start = Instant::now();
     match command.spawn() {
         Ok(first) => Ok(Processes::new(first, start, mailbox)),

@@ -31,6 +31,8 @@ pub(crate) fn memory_limit(policy: &Policy) -> Option<Bytes> {
 pub(crate) struct Limits {
     cgroup: Result<Cgroup, Obstacle>,
     pub(crate) meter: Meter,
+    /// In a Slurm job, how many of its processes the kernel had killed for memory before.
+    pub(crate) earlier_kills: Option<u64>,
     /// While the job is frozen: when it is to be thawed, from its start.
     pub(crate) thaw_at: Option<Duration>,
 }
@@ -44,11 +46,17 @@ impl Limits {
             Ok(cgroup)
         });
         let meter = cgroup.as_ref().map(Cgroup::meter).unwrap_or_default();
-        Self { cgroup: cgroup.map_err(Obstacle::from), meter, thaw_at: None }
+        Self { cgroup: cgroup.map_err(Obstacle::from), meter, earlier_kills: None, thaw_at: None }
     }
 
     pub(crate) fn cgroup(&self) -> Option<&Cgroup> {
         self.cgroup.as_ref().ok()
+    }
+
+    /// How many of the job's processes the kernel has killed for want of memory.
+    pub(crate) fn kills(&self) -> u64 {
+        let of_slurm = || Some(rt_host::memory_kills()?.saturating_sub(self.earlier_kills?));
+        self.cgroup().map_or_else(of_slurm, |cgroup| cgroup.counters().oom_kills).unwrap_or(0)
     }
 
     pub(crate) fn obstacle(&self, control: Control) -> Option<Obstacle> {

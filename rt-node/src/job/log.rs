@@ -7,6 +7,7 @@ use std::process::Command;
 
 use rt_control::{
     Entry, Event, Kind, Sample, Status,
+    event::Started,
     logs::{LogFile, WriteError},
 };
 
@@ -83,6 +84,19 @@ impl JobLog {
         }
     }
 
+    /// The folder that it has, or will try first.
+    pub(super) fn path(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Takes that very folder, as one that holds saves.
+    pub(super) fn take_folder(&mut self) -> Result<(), Error> {
+        if self.lock.is_none() {
+            self.lock = Some(lock(&self.dir)?);
+        }
+        Ok(())
+    }
+
     /// The folder, once it is this job's.
     pub(super) fn dir(&self) -> Option<&Path> {
         self.lock.as_ref().map(|_| self.dir.as_path())
@@ -94,6 +108,13 @@ impl JobLog {
 
     pub(super) fn take_unshown(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.unshown)
+    }
+
+    /// Records the start, before the warnings that have come while it was prepared.
+    pub(super) fn begin(&mut self, started: Started) {
+        let warnings = self.take_unshown();
+        self.stage = Stage::Undecided(Vec::new());
+        self.extend([Event::Started(started)].into_iter().chain(warnings));
     }
 
     pub(super) fn record(&mut self, event: Event) {

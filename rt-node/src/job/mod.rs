@@ -2,7 +2,7 @@
 //!
 //! | module | its part |
 //! |---|---|
-//! | `launch` | describes the job, and starts it |
+//! | `launch`, `recipe_try` | describe the job, and start it |
 //! | `parent` | the loop that ticks it, whether under `qoe run`, a keeper or an attendant |
 //! | `watching`, `steering` | measure it and follow its policy, unless a linked program does so itself |
 //! | `control` | answers requests |
@@ -20,6 +20,7 @@ mod log;
 mod output;
 mod parent;
 mod processes;
+mod recipe_try;
 pub(crate) mod saving;
 mod steering;
 mod stopping;
@@ -44,7 +45,7 @@ use self::processes::Processes;
 use self::saving::{Linked, Saving};
 use self::steering::Steering;
 use self::stopping::Stop;
-pub(crate) use self::try_end::TryEnd;
+pub(crate) use self::try_end::{Shortfall, TryEnd};
 use self::watching::Watching;
 use crate::TICK;
 
@@ -69,7 +70,7 @@ pub struct Job {
     processes: Processes,
     // Before `output`, so that a frozen job is thawed before its output is waited for.
     limits: Limits,
-    output: Option<Output>,
+    output: Output,
     live: LivePolicy,
     steering: Steering,
     watching: Watching,
@@ -86,6 +87,7 @@ impl Job {
     fn tick(&mut self) -> Update {
         let now = self.processes.age();
         self.meet_linked_programs();
+        self.mind_saves(now);
         self.mind_deadlines(now);
         self.follow_edits();
         self.notice_end(now);
@@ -115,6 +117,11 @@ impl Job {
     /// Whether another try might go on from where this one ends, in any way that it has saved.
     pub(crate) fn may_resume(&self) -> bool {
         self.linked.may_resume() || self.own_saving.may_resume()
+    }
+
+    fn mind_saves(&mut self, now: Duration) {
+        let processes = || self.processes.all(self.limits.cgroup());
+        self.log.extend(self.own_saving.tick(now, &processes));
     }
 
     /// The programs in it that link qoe.

@@ -75,7 +75,7 @@ impl Job {
         relay.watch_the_group();
         _ = supervise(&mut parent, relay);
         relay.forget_the_group();
-        let (ending, last) = parent.job.finish();
+        let (ending, .., last) = parent.job.finish();
         parent.show(last);
         ending
     }

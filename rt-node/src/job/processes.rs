@@ -23,10 +23,12 @@ pub(super) struct Processes {
     pub(super) end: Option<Duration>,
     /// In a Slurm job of ours, the path of its mailbox, which each of its processes has in its environment.
     mailbox: Option<OsString>,
-    /// In such a job, the launchers as they were just before each signal that asked it to end.
+    /// The launchers as they were just before each signal that asked it to end.
     pub(super) launchers: Launchers,
     /// The last signal that asked the job to end, and the processes that have it or are to be spared it.
     asked: Option<(Signal, BTreeSet<u32>)>,
+    /// Whether any had a handler for it, and so may be saving.
+    pub(super) is_heeded: bool,
     /// The processes that the job had then. Without a cgroup, nothing else knows an orphan.
     followers: Vec<Process>,
 }
@@ -40,6 +42,7 @@ impl Processes {
             mailbox: mailbox.map(|mailbox| mailbox.path().into()),
             launchers: Launchers::default(),
             asked: None,
+            is_heeded: false,
             followers: Vec::new(),
         }
     }
@@ -99,13 +102,12 @@ impl Processes {
             let known = &all | &self.others(cgroup);
             self.followers = known.into_iter().filter_map(measure::open).collect();
         }
-        if self.mailbox.is_some() {
-            // Once a script has ended, its launchers are no longer found beneath it.
-            let found = launchers::survey(self.first(), &savers);
-            self.launchers.spared.extend(found.spared);
-            self.launchers.has_steps |= found.has_steps;
-        }
-        let mut addressed = savers;
+        self.is_heeded |= (&all | &savers).into_iter().any(|id| measure::heeds(id, signal));
+        // Once a script has ended, its launchers are no longer found beneath it.
+        let found = launchers::survey(self.first(), &savers, self.mailbox.is_some());
+        self.launchers.spared.extend(found.spared);
+        self.launchers.has_steps |= found.has_steps;
+        let mut addressed = &savers | &found.ranks;
         addressed.insert(self.first());
         let unspared = &addressed - &self.launchers.spared;
         send(signal, unspared.into_iter().filter(|&id| !has_signal(id)));

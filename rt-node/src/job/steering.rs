@@ -28,8 +28,8 @@ pub(crate) struct Steering {
     pub(crate) policy: Policy,
     /// Whether someone acts on the event of the action `migrate`.
     pub(crate) can_migrate: bool,
-    /// The total that the user has given.
-    total: Option<f64>,
+    /// The total that the user or a recipe has given.
+    pub(crate) total: Option<f64>,
     rules: RuleEngine,
     balloon: Option<Balloon>,
     chooser: UnitChooser,

@@ -1,5 +1,6 @@
 //! Passes a job's output on unchanged, and looks for a pattern in it: [`Taps`].
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,6 +18,7 @@ use rt_control::Screen;
 
 use crate::Pattern;
 use crate::pattern::{Lines, Tally};
+use crate::tail::RECENT;
 
 /// More than a pipe holds. What comes beyond it after the job's end is from a process that it left.
 const LEFT_IN_A_PIPE: usize = 1 << 20;
@@ -30,8 +32,10 @@ pub(crate) struct Taps {
 }
 
 struct Shared {
-    pattern: Pattern,
+    pattern: Option<Pattern>,
     tally: Mutex<Tally>,
+    /// The end of each stream.
+    recent: [Mutex<VecDeque<u8>>; 2],
     screen: Arc<Screen>,
     end: PipeReader,
 }
@@ -40,11 +44,12 @@ impl Taps {
     /// Comes between `command` and this process's standard output and error.
     pub(crate) fn insert(
         command: &mut Command,
-        pattern: Pattern,
+        pattern: Option<Pattern>,
         screen: Arc<Screen>,
     ) -> io::Result<Self> {
         let (end, running) = io::pipe()?;
-        let shared = Shared { pattern, tally: Mutex::default(), screen, end };
+        let shared =
+            Shared { pattern, tally: Mutex::default(), recent: Default::default(), screen, end };
         let mut taps =
             Self { shared: Arc::new(shared), threads: Vec::new(), running: Some(running) };
         let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -62,6 +67,10 @@ impl Taps {
         *self.shared.tally.lock()
     }
 
+    pub(crate) fn recent(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.shared.recent.iter().map(|bytes| bytes.lock().make_contiguous().to_vec())
+    }
+
     /// Waits until what the job has written is passed on and counted.
     pub(crate) fn drain(&mut self) {
         self.running = None;
@@ -71,9 +80,9 @@ impl Taps {
     fn add(&mut self, sink: File) -> io::Result<OwnedFd> {
         let (source, inlet) = channel_like(&sink)?;
         let mut standby = start_standby(&source, &sink)?;
-        let shared = Arc::clone(&self.shared);
+        let (shared, stream) = (Arc::clone(&self.shared), self.threads.len());
         self.threads.push(thread::Builder::new().name("qoe-tap".to_owned()).spawn(move || {
-            if shared.pass_on(&source, &sink) == Writers::Irrelevant {
+            if shared.pass_on(&source, &sink, stream) == Writers::Irrelevant {
                 _ = standby.kill();
                 _ = standby.wait();
             }
@@ -97,7 +106,7 @@ enum Writers {
 }
 
 impl Shared {
-    fn pass_on(&self, mut source: &File, sink: &File) -> Writers {
+    fn pass_on(&self, mut source: &File, sink: &File, stream: usize) -> Writers {
         let (mut lines, mut buffer, mut after_the_end) = (Lines::default(), vec![0; 1 << 16], 0);
         let screen = sink.is_terminal().then_some(&self.screen);
         let writers = loop {
@@ -124,14 +133,24 @@ impl Shared {
                 // An unfinished line is a prompt, or the program's own bar.
                 screen.lend(buffer[count - 1] != b'\n');
             }
-            lines.feed(&buffer[..count], &self.pattern, &mut self.tally.lock());
+            self.read(&buffer[..count], &mut lines, stream);
             after_the_end += if has_ended { count } else { 0 };
             if after_the_end > LEFT_IN_A_PIPE {
                 break Writers::Remain;
             }
         };
-        lines.feed(b"\n", &self.pattern, &mut self.tally.lock());
+        self.read(b"\n", &mut lines, stream);
         writers
+    }
+
+    fn read(&self, bytes: &[u8], lines: &mut Lines, stream: usize) {
+        if let Some(pattern) = &self.pattern {
+            lines.feed(bytes, pattern, &mut self.tally.lock());
+        }
+        let mut recent = self.recent[stream].lock();
+        recent.extend(bytes);
+        let excess = recent.len().saturating_sub(RECENT);
+        recent.drain(..excess);
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use nix::time::ClockId;
 use rt_control::{Controlled, CpuGauge, Sample};
+use rt_policy::{CheckpointPolicy, Every};
 use rt_progress::Report;
 
-use super::output::Output;
 use super::{Job, idle, launchers};
 use crate::TICK;
 use crate::measure::Counters;
@@ -31,19 +31,33 @@ pub(super) struct Watching {
     pub(super) is_settled: bool,
     /// Limits that could not be set, which matter only once the job is settled.
     unenforced: Vec<String>,
+    /// The longest time between two counts of its pattern, and the last count with its time.
+    pub(super) longest_step: Duration,
+    last_step: Option<(u64, Duration)>,
+    /// Whether its recipe passes `checkpoint.every` on.
+    pub(super) takes_interval: bool,
     next_look: Duration,
     next_sample: Duration,
 }
 
 impl Watching {
-    /// For a job that runs `program`, perhaps `in_batch`.
-    pub(super) fn new(program: &str, in_batch: bool, unenforced: Vec<String>) -> Self {
+    /// For a job that runs `program`, perhaps `in_batch`. One that `has_recipe` is not expected to link qoe.
+    pub(super) fn new(
+        program: &str,
+        in_batch: bool,
+        has_recipe: bool,
+        unenforced: Vec<String>,
+    ) -> Self {
+        let settling = if in_batch && launchers::is_one(program) { LAUNCHING } else { SETTLING };
         Self {
             counters: Counters::default(),
             gauge: CpuGauge::default(),
-            settling: if in_batch && launchers::is_one(program) { LAUNCHING } else { SETTLING },
+            settling: if has_recipe { Duration::ZERO } else { settling },
             is_settled: false,
             unenforced,
+            longest_step: Duration::ZERO,
+            last_step: None,
+            takes_interval: false,
             next_look: TICK / 2,
             next_sample: Duration::ZERO,
         }
@@ -62,7 +76,7 @@ impl Job {
             return None;
         }
         let before = own_cpu_time();
-        self.count(now, self.output.is_none() && self.steering.may_count_io());
+        self.count(now, !self.output.has_pattern && self.steering.may_count_io());
         let spent = own_cpu_time().saturating_sub(before);
         self.watching.next_look = now + (spent * READING_SHARE).max(TICK / 2);
 
@@ -77,7 +91,7 @@ impl Job {
         }
 
         let is_unlinked = now >= self.watching.settling;
-        if self.linked.programs.was_seen() || !is_unlinked && self.output.is_none() {
+        if self.linked.programs.was_seen() || !is_unlinked && !self.output.has_pattern {
             return None;
         }
         self.track(is_unlinked);
@@ -93,7 +107,17 @@ impl Job {
 
     /// Counts and samples the work of a job that `is_unlinked`, or may yet prove linked.
     pub(super) fn track(&mut self, is_unlinked: bool) {
-        let tally = self.output.as_mut().map(Output::tally);
+        let (tally, now) = (self.output.tally(), self.watching.counters.time);
+        if let Some(changes @ 1..) = tally.map(|tally| tally.changes)
+            && self.watching.last_step.is_none_or(|(last, _)| last != changes)
+            && let Some((_, then)) = self.watching.last_step.replace((changes, now))
+        {
+            self.watching.longest_step = self.watching.longest_step.max(now - then);
+        }
+        let is_sampled = now >= self.watching.next_sample || self.processes.end.is_some();
+        if is_sampled || self.steering.total.is_none() && now < SHORTEST_GAP * 10 {
+            self.steering.total = self.output.printed_total().or(self.steering.total);
+        }
         self.steering.track(&self.watching.counters, tally, &mut self.log);
         if !is_unlinked {
             return;
@@ -103,8 +127,7 @@ impl Job {
             self.log.open();
             self.warn_of_idle_settings();
         }
-        let now = self.watching.counters.time;
-        if now >= self.watching.next_sample || self.processes.end.is_some() {
+        if is_sampled {
             self.watching.next_sample = Sample::next_due(now, SHORTEST_GAP);
             let mut sample = Sample::of(&self.measure());
             sample.used.extend(sample.resident_bytes.map(|bytes| (idle::MEMORY.to_owned(), bytes)));
@@ -140,7 +163,11 @@ impl Job {
 
     fn warn_of_idle_settings(&mut self) {
         self.log.warn(std::mem::take(&mut self.watching.unenforced));
-        self.log.warn(idle::settings(&self.steering.policy, self.steering.can_migrate));
-        self.log.warn(self.steering.idle_settings(self.output.is_some()));
+        let mut policy = self.steering.policy.clone();
+        if self.watching.takes_interval && matches!(policy.checkpoint.every, Every::Time(_)) {
+            policy.checkpoint.every = CheckpointPolicy::default().every;
+        }
+        self.log.warn(idle::settings(&policy, self.steering.can_migrate));
+        self.log.warn(self.steering.idle_settings(self.output.has_pattern));
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::process::Command;
 
-use rt_policy::share::{JobSpec, JobState, JobsFile, Profile};
+use rt_policy::recipe::{Choice, CommandLine};
+use rt_policy::share::{JobSpec, JobState, JobsFile, NO_WAY_TO_RESUME, Needs, Profile, TimeZone};
 
 use super::Supervisor;
 use super::link::UniqueId;
 use super::state::{Digests, StoredJob};
-use crate::jobs_file::{now, zone};
+use crate::jobs_file::{now, work_digests, zone};
 use crate::stored::{self, Durability, digest};
 use crate::{Error, profile, run_folder};
 
@@ -16,6 +17,17 @@ use crate::{Error, profile, run_folder};
 fn command_name(spec: &JobSpec) -> String {
     let mut command = Command::new(spec.command.first().map_or("", String::as_str));
     run_folder::name(command.args(spec.command.iter().skip(1)))
+}
+
+/// Whether the job has a recipe, or is of a program that has one.
+fn has_recipe(spec: &JobSpec) -> bool {
+    !spec.recipe.candidates(&CommandLine::new(spec.command.clone(), None)).is_empty()
+}
+
+/// A job with a recipe is known in advance to save itself.
+fn needs_of(spec: &JobSpec, zone: &TimeZone) -> Needs {
+    let needs = spec.needs_at(now(), zone);
+    Needs { is_linked: needs.is_linked || has_recipe(spec), ..needs }
 }
 
 impl Supervisor {
@@ -34,29 +46,46 @@ impl Supervisor {
                 _ = self.state.arbiter.cancel(name);
             }
         }
-        let (zone, mut finished) = (zone(), 0);
+        let (zone, mut finished, mut unsafe_to_repeat) = (zone(), 0, Vec::new());
         for spec in file.jobs {
-            let work = digest(&(&spec.command, &spec.dir, &spec.env));
-            let entry = Digests { work, needs: digest(&(&spec.needs, spec.deadline)) };
+            let [work, moved_work] = work_digests(&spec, &self.store.folder.0);
+            let needs = digest(&(&spec.needs, spec.deadline));
+            let entry = Digests { work, moved_work: Some(moved_work), needs };
+            let may_repeat =
+                spec.needs.may_start_over || !matches!(spec.recipe, Choice::Auto | Choice::None);
             let is_concluded = self.state.is_concluded;
             match self.state.jobs.get_mut(&spec.name) {
                 Some(job) if job.end.is_none() => {
                     let before = job.entry.replace(entry);
                     if before.is_none_or(|before| before.needs != entry.needs) {
-                        let amend = |needs: &mut _| *needs = spec.needs_at(now(), &zone);
+                        let amend = |needs: &mut _| *needs = needs_of(&spec, &zone);
                         self.state.arbiter.amend(&spec.name, amend).map_err(Error::invalid)?;
                     }
                     // What runs is the old command, so its end must not count for the new one.
                     if let Some(before) =
-                        before.filter(|it| it.work != work && job.attempt.is_some())
+                        before.filter(|it| !it.is_same_work(&entry) && job.attempt.is_some())
                     {
-                        job.entry = Some(Digests { work: before.work, ..entry });
+                        job.entry = Some(Digests { needs, ..before });
                         self.journal.warn(format!("{} runs on with its old command", spec.name));
                     }
                 }
+                Some(StoredJob {
+                    entry: Some(before),
+                    end: Some(_),
+                    would_start_over: true,
+                    ..
+                }) if before.is_same_work(&entry) => {
+                    if may_repeat {
+                        self.submit(&spec, Some(entry))?;
+                    } else {
+                        unsafe_to_repeat.push(spec.name.clone());
+                    }
+                }
                 Some(StoredJob { entry: Some(before), end: Some(end), .. })
-                    if before.work == work && (*end == JobState::Finished || !is_concluded) =>
+                    if before.is_same_work(&entry)
+                        && (*end == JobState::Finished || !is_concluded) =>
                 {
+                    (before.work, before.moved_work) = (work, entry.moved_work);
                     finished += usize::from(*end == JobState::Finished);
                 }
                 _ => self.submit(&spec, Some(entry))?,
@@ -66,6 +95,15 @@ impl Supervisor {
         if finished > 0 {
             let line = format!("jobs that finished earlier: {finished}; --fresh runs them again");
             self.journal.lines.push(line);
+        }
+        if let [first, others @ ..] = &unsafe_to_repeat[..] {
+            let more = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", others.len())
+            };
+            self.journal
+                .warn(format!("not started again: {first}{more}, since {NO_WAY_TO_RESUME}"));
         }
         Ok(())
     }
@@ -89,9 +127,15 @@ impl Supervisor {
     }
 
     pub(super) fn submit(&mut self, spec: &JobSpec, entry: Option<Digests>) -> Result<(), Error> {
-        let (needs, profile) = (spec.needs_at(now(), &zone()), self.kept_profile(spec));
+        let (needs, profile) = (needs_of(spec, &zone()), self.kept_profile(spec));
         self.state.arbiter.submit(now(), &spec.name, needs, profile).map_err(Error::invalid)?;
-        let job = StoredJob { submission: UniqueId::new(), entry, attempt: None, end: None };
+        let job = StoredJob {
+            submission: UniqueId::new(),
+            entry,
+            attempt: None,
+            end: None,
+            would_start_over: false,
+        };
         self.state.jobs.insert(spec.name.clone(), job);
         self.rows.forget(&spec.name);
         Ok(())

@@ -75,6 +75,9 @@ pub(super) struct Reading {
     pub(super) status: Status,
     /// Whether its progress is older than its times.
     pub(super) is_stale: bool,
+    /// How long a stop is likely to take, if the status does not tell, and how long it may.
+    pub(super) stop_s: Option<f64>,
+    pub(super) grace_s: Option<f64>,
 }
 
 pub(super) fn cut(text: &str) -> String {
@@ -163,7 +166,7 @@ mod tests {
         assert!(desired.frozen && desired.kill && checkpoint && look);
         assert_eq!((desired.stop.unwrap(), why.unwrap()), ("drained".into(), "a drain".into()));
         assert_eq!(desired.allocation.cpu_cores, Some(0.5));
-        let Reading { status, is_stale } = stored::decode(reading.as_bytes()).unwrap();
+        let Reading { status, is_stale, .. } = stored::decode(reading.as_bytes()).unwrap();
         assert_eq!((status.progress.done, is_stale), (Some(432.0), true));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use procfs::process::Process;
-use rt_control::Status;
+use rt_control::{Status, Time};
 use rt_core::Bytes;
 use rt_host::cgroup::Cgroup;
 use rt_policy::share::{Ending, Observation, Sample};
@@ -16,7 +16,9 @@ use super::record::Record;
 use super::state::Attempt;
 use super::tree;
 use crate::job::TryEnd;
+use crate::job::saving::logged;
 use crate::measure;
+use crate::recipe::generations::Store;
 
 pub(super) enum Contact {
     /// The attempt is not stored yet, or its keeper is not started.
@@ -40,6 +42,11 @@ pub(super) struct LiveAttempt {
     pub(super) status: Status,
     /// How it has ended, if its keeper has recorded that.
     pub(super) outcome: Option<TryEnd>,
+    /// Whether it has ended, and has shown no way to resume.
+    pub(super) would_start_over: bool,
+    /// How long a stop is likely to take, and how long it may.
+    stop_time: Option<Duration>,
+    grace: Option<Duration>,
     is_awaited: bool,
     is_new: bool,
     has_asked_orphans: bool,
@@ -54,6 +61,9 @@ impl LiveAttempt {
             is_ours: false,
             status: Status::default(),
             outcome: None,
+            would_start_over: false,
+            stop_time: None,
+            grace: None,
             is_awaited: false,
             is_new: false,
             has_asked_orphans: false,
@@ -82,6 +92,7 @@ impl LiveAttempt {
         while let Contact::Kept(link) = &self.contact {
             match link.receive::<Reading>() {
                 Ok(Some(reading)) => {
+                    (self.stop_time, self.grace) = (time(reading.stop_s), time(reading.grace_s));
                     self.status = reading.status;
                     self.is_new = !reading.is_stale;
                     self.is_awaited = false;
@@ -118,10 +129,12 @@ impl LiveAttempt {
                 // The last supervisor died between storing the attempt and starting it.
                 None => Contact::Pending,
                 Some(Record { outcome: Some(outcome), .. }) => {
+                    self.would_start_over = outcome.would_start_over;
                     Contact::Over(self.outcome.insert(outcome).ending())
                 }
                 Some(_) => match Vec::from_iter(tree::holders(attempt.id)) {
                     none if none.is_empty() => {
+                        self.would_start_over = !has_way_to_resume(&folder.job(name));
                         Contact::Over(unrecorded(&folder.job(name), was_orphaned, attempt))
                     }
                     orphans => Contact::Orphaned(orphans),
@@ -142,10 +155,19 @@ impl LiveAttempt {
     pub(super) fn observation(&mut self) -> Observation {
         match &self.contact {
             Contact::Over(ending) => Observation::Ended(ending.clone()),
-            _ if std::mem::take(&mut self.is_new) => Observation::Running(sample(&self.status)),
+            _ if std::mem::take(&mut self.is_new) => {
+                let sample = sample(&self.status);
+                let save_cost = self.stop_time.or(sample.save_cost);
+                Observation::Running(Sample { save_cost, grace: self.grace, ..sample })
+            }
             _ => Observation::Silent,
         }
     }
+}
+
+/// Whether the folder of a job shows that it has had a recipe, or has run a linked program.
+fn has_way_to_resume(dir: &Path) -> bool {
+    Store::of(dir).exists() || logged::saves([dir.to_owned()].iter(), Time::default()).is_some()
 }
 
 /// How a job has ended whose keeper did not live to see it. Only a linked program tells that itself.
@@ -161,8 +183,11 @@ fn unrecorded(dir: &Path, was_orphaned: bool, attempt: &Attempt) -> Ending {
     }
 }
 
+fn time(seconds: Option<f64>) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds?).ok()
+}
+
 fn sample(status: &Status) -> Sample {
-    let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
     Sample {
         elapsed: time(status.elapsed_s).unwrap_or_default(),
         cpu_time: time(status.usage.cpu_s).unwrap_or_default(),
@@ -172,5 +197,6 @@ fn sample(status: &Status) -> Sample {
         heap: status.usage.heap_bytes.map(Bytes::new),
         is_linked: status.checkpoints.can_save,
         save_cost: status.checkpoints.newest.and_then(|newest| time(newest.durable_after_s)),
+        grace: None,
     }
 }

@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rt_control::{EXIT_SAVED, Ended, Event, Outcome, Server, Status, wait};
-use rt_policy::share::JobSpec;
+use rt_policy::share::{JobSpec, JobState};
 
 use self::journal::Journal;
 pub use self::keeper::keep;
@@ -81,7 +81,10 @@ impl Supervisor {
             self.journal.lines.drain(..).for_each(|line| tell(&line));
             if self.state.arbiter.is_done() && (!self.stays || self.halted_by.is_some()) {
                 self.state.is_concluded = true;
-                break match self.state.given_up {
+                // Those of earlier supervisors have not been tried again.
+                let ends =
+                    self.state.jobs.values().filter(|job| job.end == Some(JobState::GivenUp));
+                break match self.state.given_up.max(ends.count() as u64) {
                     0 => (0, None),
                     failed => (1, Some(format!("jobs given up: {failed}"))),
                 };
@@ -119,6 +122,9 @@ impl Supervisor {
         for (name, live) in &self.attempts {
             if let Some(outcome) = &live.outcome {
                 self.state.arbiter.note_saved(name, outcome.saved);
+            }
+            if live.would_start_over {
+                self.state.arbiter.note_no_way_to_resume(name);
             }
         }
         let seen = self.attempts.iter_mut().map(|(name, live)| (name.as_str(), live.observation()));
@@ -191,7 +197,10 @@ impl Supervisor {
                 job.attempt = None;
             }
             self.journal.forget(&name);
-            self.rows.note_end(name, live.status, live.outcome.map(|outcome| outcome.status));
+            if let Some(shortfall) = live.outcome.as_ref().and_then(|outcome| outcome.shortfall) {
+                self.journal.warn(format!("{name} has {shortfall}"));
+            }
+            self.rows.note_end(name, live.status, live.outcome);
             self.store.is_dirty = true;
         }
     }

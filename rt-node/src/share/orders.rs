@@ -87,8 +87,8 @@ impl Supervisor {
         logs::add_afterwards(&self.store.folder.job(name), Event::decided(None, reason));
         let end = match action {
             Action::Note(Notice::Finished) => JobState::Finished,
-            Action::Note(Notice::GivenUp) => JobState::GivenUp,
-            Action::Note(Notice::Cancelled) => JobState::Cancelled,
+            Action::Note(Notice::GivenUp | Notice::GivenUpUnsaved) => JobState::GivenUp,
+            Action::Note(Notice::Cancelled | Notice::CancelledUnsaved) => JobState::Cancelled,
             _ => return,
         };
         self.store.is_dirty = true;
@@ -97,7 +97,13 @@ impl Supervisor {
             self.keep_profile(name);
         }
         match self.state.jobs.get_mut(name) {
-            Some(job) if job.entry.is_some() => job.end = Some(end),
+            Some(job) if job.entry.is_some() => {
+                job.end = Some(end);
+                job.would_start_over = matches!(
+                    action,
+                    Action::Note(Notice::GivenUpUnsaved | Notice::CancelledUnsaved)
+                );
+            }
             _ => {
                 self.state.jobs.remove(name);
                 self.store.departed.push(name.to_owned());

@@ -9,6 +9,7 @@ use rt_policy::share::{self, JobState, Standing};
 use super::live_attempt::Contact;
 use super::orders::ceilings;
 use super::{Supervisor, state};
+use crate::job::{Shortfall, TryEnd};
 
 /// What a status needs, beyond the state and the jobs that run.
 pub(super) struct Rows {
@@ -30,8 +31,13 @@ impl Rows {
     }
 
     /// Keeps what stays true of a job's `last` status once its process has ended.
-    pub(super) fn note_end(&mut self, job: String, mut last: Status, exit_status: Option<u8>) {
-        last.exit_status = exit_status;
+    pub(super) fn note_end(&mut self, job: String, mut last: Status, end: Option<TryEnd>) {
+        last.exit_status = end.as_ref().map(|end| end.status);
+        let shortfall = end.and_then(|end| end.shortfall);
+        last.message = shortfall.map(|it| it.to_string());
+        if let Some(Shortfall { done, total }) = shortfall {
+            (last.progress.done, last.progress.total) = (Some(done), Some(total));
+        }
         last.identity.process = None;
         last.checkpoints.can_save = false;
         last.usage.cpu_limit_cores = None;
@@ -110,7 +116,8 @@ impl Supervisor {
             (JobState::Cancelled, _) => State::Stopped,
             (JobState::Queued | JobState::BackingOff, _) => State::Queued,
         };
-        if job.state == JobState::Finished {
+        let shortfall = row.message.take().filter(|_| job.state == JobState::Finished);
+        if job.state == JobState::Finished && shortfall.is_none() {
             row.progress.done = row.progress.total.or(row.progress.done);
         }
         let own = &self.rows.own.identity;
@@ -129,7 +136,7 @@ impl Supervisor {
             allocation: job.allocation.map(ceilings),
             account: Some(Account { class, attempts: job.attempts, core_hours, gib_hours, cost }),
             decision: decided.map(|(&time, reason)| Note::new(time, reason)),
-            message: reason.filter(|_| job.state != JobState::Running),
+            message: shortfall.or(reason.filter(|_| job.state != JobState::Running)),
             ..row
         }
     }

@@ -32,6 +32,9 @@ pub(super) struct StoredJob {
     /// It is stored before the keeper is started, and removed once the arbiter has heard of its end.
     pub(super) attempt: Option<Attempt>,
     pub(super) end: Option<JobState>,
+    /// Whether it has ended unfinished, with no way to resume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) would_start_over: bool,
 }
 
 /// Digests of a job as the jobs file has it.
@@ -39,8 +42,16 @@ pub(super) struct StoredJob {
 pub(super) struct Digests {
     /// Its command, folder and environment.
     pub(super) work: u64,
+    /// The same, with its folder as seen from the supervisor's, which holds when both have moved.
+    pub(super) moved_work: Option<u64>,
     /// What it asks for.
     pub(super) needs: u64,
+}
+
+impl Digests {
+    pub(super) fn is_same_work(&self, now: &Self) -> bool {
+        self.work == now.work || self.moved_work == now.moved_work
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -28,6 +28,8 @@ pub(super) struct Submitted {
     pub(super) group: Option<String>,
     /// A digest of the command, its folder and its variables.
     pub(super) work: u64,
+    /// The same, which holds when the project has moved.
+    pub(super) moved_work: Option<u64>,
 }
 
 /// How far the last try has come.
@@ -81,6 +83,10 @@ pub(super) struct Record {
     /// Tries in a row that have gained nothing, and whether any has gained.
     pub(super) fruitless: u32,
     pub(super) has_gained: bool,
+    /// Whether a try has ended by saying that it can go on.
+    pub(super) has_saved: bool,
+    /// Whether it has ended unfinished, with no way to resume.
+    pub(super) would_start_over: bool,
     /// The most work that the pattern of an unlinked program has seen done.
     pub(super) best: f64,
     /// The folders of this try's linked programs that do not use the job's own.

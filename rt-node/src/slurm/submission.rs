@@ -14,11 +14,12 @@ use rt_policy::share::{Class, JobPolicy, JobSpec, Needs};
 use rt_core::text::shell_word;
 
 use super::queue::{self, Queue};
-use super::record::Submitted;
+use super::record::{Record, Submitted};
 use super::script::{directive, file_pattern};
 use super::user_script::UserScript;
 use super::{Attendant, Options, indices, tools, view};
-use crate::{Error, run_folder, stored};
+use crate::recipe::{Choice, Place};
+use crate::{Error, jobs_file, run_folder, stored};
 
 /// The controller refuses a longer comment.
 const LONGEST_COMMENT: usize = 1024;
@@ -40,6 +41,7 @@ pub struct Submission {
     /// Where it runs, and what is added to its environment.
     place: PathBuf,
     env: Vec<(String, String)>,
+    stdin: Option<PathBuf>,
     submitted: Submitted,
     /// The options that come from the user's script. Variables such as SBATCH_PARTITION win over those.
     of_script: Vec<String>,
@@ -129,7 +131,9 @@ impl Submission {
     /// # Errors
     /// As for [`Self::of_command`].
     pub fn of_job(spec: &JobSpec, dir: &Path, mut options: Options) -> Result<Self, Error> {
+        let [work, moved_work] = jobs_file::work_digests(spec, dir);
         let dir = absolute(dir)?.join("jobs").join(&spec.name);
+        spec.stdin.iter().for_each(|path| options.suggest("input", file_pattern(path), &[]));
         let Needs { cpu, memory, class, tries, .. } = spec.needs;
         options.suggest("job-name", &spec.name, &[]);
         let cpus = cpu.max.unwrap_or(cpu.min).get().ceil();
@@ -155,10 +159,13 @@ impl Submission {
         }
         attendant.progress = spec.progress.clone();
         attendant.total = spec.total;
+        attendant.recipe = spec.recipe.clone();
+        attendant.may_start_over = spec.needs.may_start_over;
         attendant.tries = tries;
         let mut submission = Self::new(attendant, spec.dir.clone(), options, Options::default())?;
         submission.env.clone_from(&spec.env);
-        submission.submitted.work = stored::digest(&(&spec.command, &spec.dir, &spec.env));
+        (submission.submitted.work, submission.submitted.moved_work) = (work, Some(moved_work));
+        submission.stdin.clone_from(&spec.stdin);
         Ok(submission)
     }
 
@@ -222,11 +229,39 @@ impl Submission {
             options,
             place,
             env: Vec::new(),
+            stdin: None,
             submitted,
             of_script,
             copied: None,
             warnings,
         })
+    }
+
+    /// Has each try read the file at `path` as its standard input.
+    ///
+    /// # Errors
+    /// If `--input` names one too.
+    pub fn read_from(&mut self, path: PathBuf) -> Result<(), Error> {
+        if self.options.has("input") {
+            return Err(Error::invalid(
+                "both --input and `<` give it standard input\n  help: leave one out",
+            ));
+        }
+        self.options.suggest("input", file_pattern(&path), &[]);
+        self.stdin = Some(path);
+        Ok(())
+    }
+
+    /// A line for the user on how it will save, as from [`Place::preview`].
+    ///
+    /// # Errors
+    /// If its recipe would refuse it at its start.
+    pub fn preview(&self) -> Result<Option<String>, Error> {
+        let Attendant { command, dir, recipe, .. } = &self.attendant;
+        let stdin =
+            self.stdin.clone().or(self.options.value("input").map(|it| self.place.join(it)));
+        let (words, folder, dir) = (command.clone(), self.place.clone(), dir.clone());
+        Place { words, folder, dir, stdin, env: self.env.clone() }.preview(recipe)
     }
 
     /// What the user has called it, or else the last part of its folder.
@@ -263,14 +298,33 @@ impl Submission {
         lines.extend(self.env.iter().enumerate().map(|(index, (name, value))| {
             format!("export {}{index}={}", Attendant::ENV, shell_word(format!("{name}={value}")))
         }));
-        let Attendant { dir, command, policy, policy_text, progress, total, tries, margin } =
-            &self.attendant;
+        let Attendant {
+            dir,
+            command,
+            policy,
+            policy_text,
+            progress,
+            total,
+            recipe,
+            may_start_over,
+            tries,
+            margin,
+        } = &self.attendant;
+        let (recipe, recipe_text) = match recipe {
+            Choice::Auto => (None, None),
+            Choice::None => (Some("none".to_owned()), None),
+            Choice::Shipped(name) => (Some(name.clone()), None),
+            Choice::Own(recipe) => (None, Some(shell_word(recipe.to_string()))),
+        };
         let flags = [
             ("dir", Some(shell_word(dir))),
             ("policy", policy.as_ref().map(shell_word)),
             ("policy-text", policy_text.as_ref().map(shell_word)),
             ("progress", progress.as_ref().map(shell_word)),
             ("total", total.map(|total| total.to_string())),
+            ("recipe", recipe),
+            ("recipe-text", recipe_text),
+            ("may-start-over", may_start_over.then(|| "true".to_owned())),
             ("tries", Some(tries.to_string())),
             ("margin", margin.as_ref().map(|margin| format!("{}s", Duration::as_secs(margin)))),
         ];
@@ -309,12 +363,26 @@ impl Submission {
         Ok(rival.map(|row| row.id.clone()).min())
     }
 
+    fn is_same_work_as_before(&self) -> bool {
+        let (before, now) = (Submitted::read(&self.attendant.dir).ok().flatten(), &self.submitted);
+        before.is_some_and(|it| {
+            it.array == now.array && (it.work == now.work || it.moved_work == now.moved_work)
+        })
+    }
+
     /// Whether an earlier submission of the same work has finished.
     pub fn has_finished(&self) -> bool {
-        let before = Submitted::read(&self.attendant.dir).ok().flatten();
-        before
-            .is_some_and(|it| (it.work, &it.array) == (self.submitted.work, &self.submitted.array))
+        self.is_same_work_as_before()
             && view::look_offline(&self.attendant.dir).is_some_and(|it| it.state == State::Finished)
+    }
+
+    /// Whether it has ended unfinished before, with no way to resume, and nothing says now that it may run again.
+    pub fn would_start_over(&self) -> bool {
+        let Attendant { dir, recipe, may_start_over, .. } = &self.attendant;
+        !may_start_over
+            && matches!(recipe, Choice::Auto | Choice::None)
+            && self.is_same_work_as_before()
+            && Record::read(dir).ok().flatten().is_some_and(|record| record.would_start_over)
     }
 
     /// The same, with the user's script copied into the folder. Tasks that are still queued keep an older one.

@@ -63,6 +63,10 @@ impl Input {
         Err(io::ErrorKind::Interrupted.into())
     }
 
+    pub(super) fn path(&self) -> Option<&Path> {
+        if let Self::File(path, _) = self { Some(path) } else { None }
+    }
+
     pub(super) fn open(&self) -> io::Result<Stdio> {
         let Self::File(path, offset) = self else { return Ok(Stdio::null()) };
         let mut file = File::open(path)?;

@@ -39,6 +39,8 @@ pub(super) struct Inquiry<'a> {
     pub(super) scratch: &'a Path,
     pub(super) folder: &'a Path,
     pub(super) outputs: &'a [Pattern],
+    /// The files that are no results unless `outputs` names them.
+    pub(super) not_results: &'a [Pattern],
     pub(super) tell: &'a dyn Fn(Step),
     pub(super) record: Record,
     pub(super) knowledge: Knowledge,
@@ -109,8 +111,10 @@ impl Inquiry<'_> {
             return Err(doubt.into());
         }
         let mut random = Rng::with_seed(self.record.seed);
-        for (index, (by, mode)) in TRIALS.into_iter().enumerate() {
-            (self.tell)(Step::Trial { number: index + 1, of: TRIALS.len(), by, mode });
+        // The modes are a linked program's.
+        let of = if self.record.recipe.is_some() { 2 } else { TRIALS.len() };
+        for (index, (by, mode)) in TRIALS.into_iter().take(of).enumerate() {
+            (self.tell)(Step::Trial { number: index + 1, of, by, mode });
             if let Some(fault) = self.try_one(by, mode, &mut random.fork())? {
                 return Ok(Some(fault));
             }
@@ -135,8 +139,8 @@ impl Inquiry<'_> {
         let patience = 10 * slowest + Duration::from_secs(20);
         let most_interruptions =
             if self.knowledge.has_missed { INTERRUPTIONS.1 } else { INTERRUPTIONS.0 };
-        let mut schedule =
-            Schedule { by, mode, length: self.length(), most_interruptions, patience };
+        let (length, has_recipe) = (self.length(), self.record.recipe.is_some());
+        let mut schedule = Schedule { by, mode, length, most_interruptions, patience, has_recipe };
         let mut attempts = 0;
         let (mut trial, end, files) = loop {
             let (trial, end) = schedule.follow(&mut self.runner, random)?;
@@ -247,8 +251,9 @@ impl Inquiry<'_> {
         let written = fs::create_dir(&kept).and_then(|()| self.mirror.collect(&kept));
         let written = written.map_err(Error::of("take the results out of the copy"))?;
         let named = written.into_iter().map(|(path, kept)| (self.name(&path), kept));
-        let is_result = |name: &Path| {
-            self.outputs.is_empty() || self.outputs.iter().any(|it| self.matches(it, name))
+        let is_result = |name: &Path| match self.outputs {
+            [] => !self.not_results.iter().any(|it| self.matches(it, name)),
+            outputs => outputs.iter().any(|it| self.matches(it, name)),
         };
         Ok(named.filter(|(name, _)| is_result(name)).collect())
     }

@@ -3,6 +3,7 @@
 //! It runs the program undisturbed, and then through stops and kills at random moments, all in a copy of
 //! its folder. What differs between undisturbed runs, such as a timing, is left out of the comparison.
 
+mod by_recipe;
 mod compare;
 mod input;
 mod inquiry;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 use glob::Pattern;
 use rt_policy::{CheckpointMode, Policy};
 
+use self::by_recipe::UnderRecipe;
 use self::input::Input;
 use self::inquiry::Inquiry;
 use self::mirror::Mirror;
@@ -33,6 +35,7 @@ pub use self::report::{
 };
 use self::runner::Runner;
 use crate::Error;
+use crate::recipe::Choice;
 
 /// A command, and how it is to be verified.
 #[derive(Clone, Debug)]
@@ -46,6 +49,8 @@ pub struct Verifier {
     pub inputs: Vec<PathBuf>,
     /// What every run is under, but for when and how it saves.
     pub policy: Policy,
+    /// How it saves itself, if it does not link qoe. With a recipe, this program must be the command `qoe`.
+    pub recipe: Choice,
     /// Whether each run gets this process's standard input, and not an empty one.
     pub passes_input: bool,
     /// The time after which no run goes on.
@@ -118,6 +123,7 @@ impl Verifier {
             outputs: Vec::new(),
             inputs: Vec::new(),
             policy: Policy::default(),
+            recipe: Choice::None,
             passes_input: false,
             time: None,
             seed: fastrand::u64(..1_000_000),
@@ -154,7 +160,7 @@ impl Verifier {
 
     fn inquire(
         &self,
-        record: Record,
+        mut record: Record,
         halt: &dyn Fn() -> Option<Doubt>,
         tell: &dyn Fn(Step),
     ) -> Result<(Verdict, Record), Error> {
@@ -185,11 +191,28 @@ impl Verifier {
             self.inputs.iter().try_for_each(|input| mirror.bring(&folder.join(input), true))?;
             let command =
                 redirect::command(&self.words, folder, &scratch.join("build"), &mut mirror)?;
-            Ok((Runner::new(command, input, self, [scratch, folder], halt, tell)?, mirror))
+            Ok((command, mirror))
         };
-        let (runner, mirror) = prepare().map_err(Error::of(&attempt))?;
+        let (mut command, mirror) = prepare().map_err(Error::of(&attempt))?;
+        let recipe = UnderRecipe::wrap(&mut command, &self.recipe, input.path(), scratch)?;
+        record.recipe = recipe.as_ref().map(|it| it.title.clone());
+        let runner = Runner::new(command, input, self, [scratch, folder], halt, tell);
+        let mut runner = runner.map_err(Error::of(&attempt))?;
+        let (dir, not_results) = recipe.map(|it| (it.dir, it.not_results)).unzip();
+        runner.saves.folder_of_recipe = dir;
+        let not_results = &not_results.unwrap_or_default();
         let (root, knowledge) = (mirror.root().to_owned(), Default::default());
-        let inquiry = Inquiry { runner, mirror, scratch, folder, outputs, tell, record, knowledge };
+        let inquiry = Inquiry {
+            runner,
+            mirror,
+            scratch,
+            folder,
+            outputs,
+            not_results,
+            tell,
+            record,
+            knowledge,
+        };
         let (mut verdict, record) = inquiry.conclude()?;
         verdict.edit_quotes(|text| text.replace(&*root.to_string_lossy(), ""));
         Ok((verdict, record))

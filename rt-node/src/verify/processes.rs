@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::WaitStatus;
 use nix::unistd::{Pid, getpgid};
-use procfs::process::{FDPermissions, FDTarget};
+use procfs::process::Process;
 
 use crate::linked::LinkedPrograms;
 use crate::measure;
@@ -23,12 +23,14 @@ const LAST_WAIT: Duration = Duration::from_secs(10);
 pub(super) struct Processes<'a> {
     first: Child,
     linked: &'a mut LinkedPrograms,
+    /// Those outside the group that have been signalled. A kill of their parent would hide them.
+    strays: Vec<Process>,
     status: Option<i32>,
 }
 
 impl<'a> Processes<'a> {
     pub(super) fn start(command: &mut Command, linked: &'a mut LinkedPrograms) -> io::Result<Self> {
-        Ok(Self { first: command.spawn()?, linked, status: None })
+        Ok(Self { first: command.spawn()?, linked, strays: Vec::new(), status: None })
     }
 
     fn group(&self) -> Pid {
@@ -62,17 +64,23 @@ impl<'a> Processes<'a> {
     }
 
     /// Signals all of them once, as a batch system does.
-    pub(super) fn signal(&self, signal: Signal) {
+    pub(super) fn signal(&mut self, signal: Signal) {
         let mut others = measure::processes(self.first.id(), None);
         others.extend(self.linked.ids());
         others.retain(|&id| !Self::is_in_group(self.group(), id));
+        self.strays.extend(others.iter().copied().filter_map(measure::open));
         _ = killpg(self.group(), signal);
         measure::send(signal, others);
     }
 
-    /// The files that the linked programs have open for writing.
-    pub(super) fn written_files(&self) -> BTreeSet<PathBuf> {
-        self.linked.ids().flat_map(written_files).collect()
+    pub(super) fn signal_first(&self, signal: Signal) {
+        measure::send(signal, [self.first.id()]);
+    }
+
+    /// The files that the linked programs, or `all`, have open for writing.
+    pub(super) fn written_files(&self, all: bool) -> BTreeSet<PathBuf> {
+        let others = all.then(|| measure::processes(self.first.id(), None)).unwrap_or_default();
+        self.linked.ids().chain(others).flat_map(measure::written_files).collect()
     }
 
     /// Kills what is left, and gives the status of the first process as a shell would.
@@ -85,7 +93,7 @@ impl<'a> Processes<'a> {
             Vec::from_iter(all.into_iter().chain(self.linked.ids()).filter_map(measure::open));
         self.signal(Signal::SIGKILL);
         let start = Instant::now();
-        while all.iter().any(measure::is_alive) && start.elapsed() < LAST_WAIT {
+        while all.iter().chain(&self.strays).any(measure::is_alive) && start.elapsed() < LAST_WAIT {
             std::thread::sleep(Duration::from_millis(1));
         }
         *self.status.insert(measure::shell_status(self.first.wait().ok()).into())
@@ -96,14 +104,4 @@ impl Drop for Processes<'_> {
     fn drop(&mut self) {
         self.end();
     }
-}
-
-/// The regular files that a process has open for writing.
-pub(super) fn written_files(id: u32) -> impl Iterator<Item = PathBuf> {
-    let open = measure::open(id).and_then(|process| process.fd().ok()).into_iter().flatten();
-    let written = open.flatten().filter(|it| it.mode().contains(FDPermissions::WRITE));
-    written.filter_map(|descriptor| match descriptor.target {
-        FDTarget::Path(path) if path.is_file() => Some(path),
-        _ => None,
-    })
 }

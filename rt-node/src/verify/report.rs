@@ -21,6 +21,8 @@ pub struct Report {
 pub struct Record {
     /// The seed of the moments of the interruptions.
     pub seed: u64,
+    /// The recipe by which the program was resumed, if it has one.
+    pub recipe: Option<String>,
     /// How many undisturbed runs have finished.
     pub undisturbed_runs: usize,
     /// The trials that came to an outcome, in order.
@@ -87,7 +89,7 @@ pub enum Fault {
 pub enum Doubt {
     /// The program fails although nothing has interrupted it.
     FailsUndisturbed(Failed),
-    /// No process of the command links qoe.
+    /// No process of the command links qoe, and it has no recipe.
     Unlinked,
     /// The command sets `QOE_POLICY` itself, so its checkpoints cannot be steered.
     OwnPolicy,

@@ -12,10 +12,11 @@ use nix::sys::signal::Signal;
 use rt_policy::CheckpointMode;
 
 use super::input::Input;
-use super::processes::{Processes, written_files};
+use super::processes::Processes;
 use super::save_watch::{self, SaveWatch, Seen};
 use super::{Doubt, Failed, Halt, Step, Verifier};
 use crate::linked::LinkedPrograms;
+use crate::measure::written_files;
 use crate::{Error, sys, tail};
 
 /// What is done to a run.
@@ -135,11 +136,11 @@ impl<'a> Runner<'a> {
                 return Err(Doubt::OwnPolicy.into());
             } else if self.saves.seen.is_linked {
                 let since = *linked_since.get_or_insert_with(Instant::now);
-                disturber.act(since.elapsed(), &processes, &self.saves);
+                disturber.act(since.elapsed(), &mut processes, &self.saves);
             }
             if elapsed >= next_look {
                 next_look = elapsed + 5 * tick;
-                let mut files = processes.written_files();
+                let mut files = processes.written_files(self.saves.folder_of_recipe.is_some());
                 files.retain(|it| !it.starts_with(self.scratch) && !inherited.contains(it));
                 if let Some(file) = files.iter().find(|file| file.starts_with(self.folder)) {
                     return Err(Doubt::WritesToOriginal { file: file.clone() }.into());
@@ -185,7 +186,7 @@ impl Disturber {
         Self { disturbance, has_interrupted: false, known_files: None, turns: (0, Duration::ZERO) }
     }
 
-    fn act(&mut self, elapsed: Duration, processes: &Processes, saves: &SaveWatch) {
+    fn act(&mut self, elapsed: Duration, processes: &mut Processes, saves: &SaveWatch) {
         let seen = &saves.seen;
         if let Disturbance::Pauses { pause, after } = self.disturbance {
             let (turns, last) = self.turns;
@@ -199,8 +200,16 @@ impl Disturber {
         if self.has_interrupted || seen.has_finished {
             return;
         }
-        let is_due = |after| elapsed >= after && seen.checkpoints > 0;
+        let has_recipe = saves.folder_of_recipe.is_some();
+        let has_saved = seen.checkpoints > 0 || has_recipe && seen.has_resumed;
+        let is_due = |after| elapsed >= after && has_saved;
         let signal = match self.disturbance {
+            // It is for `qoe run` to ask the program in its own way.
+            Disturbance::Stop(after) if has_recipe && elapsed >= after => {
+                processes.signal_first(save_watch::STOP);
+                self.has_interrupted = true;
+                return;
+            }
             Disturbance::Stop(after) if is_due(after) => save_watch::STOP,
             Disturbance::Kill(after) if is_due(after) => Signal::SIGKILL,
             Disturbance::KillEarly(after) if elapsed >= after => Signal::SIGKILL,

@@ -1,5 +1,6 @@
 //! All that a verification knows of how a job saves: how it is made to save often, how it is stopped,
-//! and how it is seen to have saved, resumed or refused. This is the way of a program that links qoe.
+//! and how it is seen to have saved, resumed or refused. A program that links qoe logs all that, and so does
+//! `qoe run` for one with a recipe.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -20,6 +21,7 @@ pub(super) const STOP: Signal = Signal::SIGTERM;
 /// What one run has logged.
 #[derive(Debug, Default)]
 pub(super) struct Seen {
+    /// Whether a program has started that links qoe or has a recipe.
     pub(super) is_linked: bool,
     pub(super) has_own_policy: bool,
     pub(super) has_resumed: bool,
@@ -49,13 +51,21 @@ pub(super) struct SaveWatch {
     base: Policy,
     policy_file: PathBuf,
     folders: BTreeMap<PathBuf, Folder>,
+    /// The folder of the `qoe run` that runs a program with a recipe.
+    pub(super) folder_of_recipe: Option<PathBuf>,
     pub(super) seen: Seen,
 }
 
 impl SaveWatch {
     pub(super) fn new(base: Policy, policy_file: PathBuf, command: &mut Command) -> Self {
         command.env("QOE_POLICY", &policy_file);
-        Self { base, policy_file, folders: BTreeMap::new(), seen: Seen::default() }
+        Self {
+            base,
+            policy_file,
+            folders: BTreeMap::new(),
+            folder_of_recipe: None,
+            seen: Seen::default(),
+        }
     }
 
     /// Forgets the folders of the last job.
@@ -88,7 +98,7 @@ impl SaveWatch {
 
     /// Reads the events that are new, also in the folders that programs have just `stated`.
     pub(super) fn look(&mut self, stated: Vec<PathBuf>) {
-        for dir in stated {
+        for dir in stated.into_iter().chain(self.folder_of_recipe.clone()) {
             self.folders.entry(dir).or_insert_with_key(|dir| Folder::new(dir));
         }
         let mut entries = Vec::new();
@@ -153,7 +163,7 @@ impl Folder {
 impl Seen {
     fn absorb(&mut self, event: Event) {
         match event {
-            Event::Started(_) => self.has_finished = false,
+            Event::Started(_) => (self.is_linked, self.has_finished) = (true, false),
             Event::Resumed { .. } => self.has_resumed = true,
             Event::Checkpoint(saved) => {
                 self.checkpoints += 1;

@@ -25,6 +25,8 @@ pub(super) struct Schedule {
     pub(super) most_interruptions: usize,
     /// How long a run may take before it counts as hung.
     pub(super) patience: Duration,
+    /// Whether the program has a recipe, and so may save only when it is stopped.
+    pub(super) has_recipe: bool,
 }
 
 /// How an interrupted job has ended.
@@ -68,7 +70,10 @@ impl Schedule {
                 };
             }
             (Interruption::Stop, _) => Disturbance::Stop(after),
-            (Interruption::Kill, 1 | 4) => Disturbance::KillInSave(after),
+            (Interruption::Kill, _) if self.has_recipe && earlier_runs == 0 => {
+                Disturbance::Stop(after)
+            }
+            (Interruption::Kill, 1 | 4) if !self.has_recipe => Disturbance::KillInSave(after),
             (Interruption::Kill, 3) => Disturbance::KillEarly(every.mul_f64(random.f64())),
             (Interruption::Kill, _) => Disturbance::Kill(after),
         };
@@ -93,8 +98,11 @@ impl Schedule {
             let mut run = runner.run(&self.plan(trial.interruptions, random))?;
             let is_first = trial.interruptions == 0;
             trial.resumes += usize::from(run.seen.has_resumed);
-            trial.modes.append(&mut run.seen.modes);
+            if !self.has_recipe {
+                trial.modes.append(&mut run.seen.modes);
+            }
             let has_finished = run.status == 0 && !run.seen.has_stopped;
+            let is_unkilled = self.has_recipe && self.by == Interruption::Kill && !was_abrupt;
             if run.seen.refusal.is_some() && self.by == Interruption::Stop && was_abrupt {
                 // A stop that finds no saver acts as a kill, so this says nothing of stops.
                 break End::Missed { warning: run.seen.refusal };
@@ -102,7 +110,7 @@ impl Schedule {
                 break End::Refused(message);
             } else if run.has_hung {
                 break End::Fault(Fault::Hung { waited_s: self.patience.as_secs_f64() });
-            } else if run.seen.is_afresh || has_finished && trial.resumes == 0 {
+            } else if run.seen.is_afresh || has_finished && (trial.resumes == 0 || is_unkilled) {
                 break End::Missed { warning: run.seen.warning };
             } else if has_finished {
                 break End::Finished { printed: run.printed, printed_earlier, was_abrupt };

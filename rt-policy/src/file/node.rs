@@ -86,6 +86,21 @@ impl Node {
         }
     }
 
+    /// The same, if a program could be given it. Messages call it `owner`.
+    #[cfg(feature = "share")]
+    pub(crate) fn spelt(&self, source: &str, owner: &str) -> Parsed<String> {
+        let remedy = "write one value, in quotes if it has a colon or a bracket";
+        let text = self.verbatim(source).ok_or_else(|| self.mismatch(owner, "text", remedy))?;
+        let (problem, remedy) = if text.contains('\0') {
+            ("has a NUL character, which no program can be given", "remove it")
+        } else if text.contains(char::REPLACEMENT_CHARACTER) {
+            ("is not valid UTF-8", "save the file as UTF-8")
+        } else {
+            return Ok(text.to_owned());
+        };
+        Err(self.blame(Fault::new(format!("{} {problem}", quoted(text)), remedy)))
+    }
+
     /// The entries of a mapping. A key with nothing under it has none.
     pub fn entries(&self) -> Option<&[Entry]> {
         match &self.value {

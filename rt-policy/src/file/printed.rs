@@ -2,12 +2,19 @@
 
 use serde::ser::{Serialize, Serializer};
 
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Printed {
     Text(String),
     Count(u64),
     Flag(bool),
     List(Vec<Printed>),
     Map(Vec<(String, Printed)>),
+}
+
+impl Default for Printed {
+    fn default() -> Self {
+        Self::Map(Vec::new())
+    }
 }
 
 impl Printed {

@@ -76,6 +76,12 @@ pub(super) struct Attempt {
     pub(super) last_active: Moment,
     /// The longest that it has lately gone without progress, which bounds the wait for a safe point.
     pub(super) step: Duration,
+    /// See [`Sample::grace`](super::Sample::grace).
+    #[serde(skip)]
+    pub(super) grace: Option<Duration>,
+    /// Whether it has been said, just before its end, that it has no way to resume.
+    #[serde(skip)]
+    pub(super) would_start_over: bool,
     /// The CPU that its deadline takes.
     pub(super) urgent: u64,
     pub(super) is_stalled: bool,
@@ -111,6 +117,9 @@ pub(super) struct Job {
     /// Whether others are making room for it.
     pub(super) is_claimant: bool,
     pub(super) reason: String,
+    /// Whether it has ever ended by saying that it can go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) has_saved: bool,
     // Most jobs of a long queue have none of the rest.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) account: Account,
@@ -147,6 +156,7 @@ impl Job {
             made_way_for: None,
             is_claimant: false,
             reason: String::new(),
+            has_saved: false,
             account: Account::default(),
             tries: Retries::default(),
             learner: Learner::default(),

@@ -51,5 +51,5 @@ pub use order::{Action, Allocation, Notice, Order, Refusal};
 pub use profile::Profile;
 pub use slowdown::Slowdown;
 pub use standing::{JobState, Standing};
-pub use tries::{Count, Saved, Tries};
+pub use tries::{Count, NO_WAY_TO_RESUME, Saved, Tries};
 pub use utility::Class;

@@ -68,6 +68,9 @@ pub struct Needs {
     pub is_linked: bool,
     /// After how many tries in a row without progress it is given up.
     pub tries: u32,
+    /// Whether the user has said that it is safe to start it again, even if it cannot resume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_start_over: bool,
     /// How long without progress counts as a stall. `None` is never.
     pub stall_after: Option<Duration>,
 }
@@ -81,6 +84,7 @@ impl Default for Needs {
             deadline: None,
             is_linked: false,
             tries: 3,
+            may_start_over: false,
             stall_after: ProgressPolicy::default().stall_after,
         }
     }

@@ -34,6 +34,8 @@ pub struct Sample {
     pub is_linked: bool,
     /// How long its last checkpoint took until it was durable.
     pub save_cost: Option<Duration>,
+    /// How long it has to obey an order to stop, if its keeper knows.
+    pub grace: Option<Duration>,
 }
 
 impl Sample {

@@ -63,6 +63,10 @@ pub enum Notice {
     Retrying,
     /// It will not be tried again.
     GivenUp,
+    /// It is given up with no way to resume, so a later supervisor must not start it unasked either.
+    GivenUpUnsaved,
+    /// The same, for one that its owner has stopped.
+    CancelledUnsaved,
     /// It was stopped for good.
     Cancelled,
     /// It makes no progress.

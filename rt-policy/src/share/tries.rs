@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// Why a job is not tried again, and what would change that.
+pub const NO_WAY_TO_RESUME: &str = "a second start would overwrite its results; if it resumes by \
+    itself give it a recipe, and if it may start over give it `tries`";
+
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// The longest pause, and the length of a try after which the pauses start short again.
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);

@@ -368,6 +368,7 @@ impl Simulated {
             memory: bytes(program.rigid + process.heap),
             heap: program.phases.iter().any(|it| it.data > 0.0).then(|| bytes(process.heap)),
             is_linked: program.saves_in.is_some(),
+            grace: None,
             save_cost: program.saves_in.filter(|it| *it < 1e3).map(Duration::from_secs_f64),
         }))
     }

@@ -143,7 +143,7 @@ fn a_stop_reaches_every_rank_and_waits_for_it() {
     for (dir, line) in [
         ("srun", "exec srun /bin/sh rank"),
         ("script", "srun /bin/sh rank; echo went on"),
-        ("mpiexec", "exec mpiexec /bin/sh rank"),
+        ("mpiexec", "exec mpiexec.hydra /bin/sh rank"),
     ] {
         let output = format!("{dir}.out");
         site.submit(dir, &["-N2", "-n2", "--export=PATH"], line);
@@ -176,7 +176,7 @@ fn two_mpi_ranks_outlive_a_time_limit_under_either_launcher() {
     site.write("p.yaml", "resources: { cpu: { limit: 2% } }");
     let (sor, options) = ("./sor-mpi --size 100 --sweeps 20000", ["-N2", "-t1", "--margin=50s"]);
     let options = [&options[..], &["--policy=p.yaml"]].concat();
-    let launchers = [("srun", "srun --mpi=pmi2 --kill-on-bad-exit"), ("mpiexec", "mpiexec")];
+    let launchers = [("srun", "srun --mpi=pmi2 --kill-on-bad-exit"), ("mpiexec", "mpiexec.hydra")];
     for (dir, launcher) in launchers {
         site.submit(dir, &options, &format!("exec {launcher} {sor}"));
     }

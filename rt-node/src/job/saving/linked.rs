@@ -139,11 +139,6 @@ impl Saving for Linked {
         self.ask(&Request::Stop { job: None, why: Some(why.to_owned()) });
     }
 
-    /// It ends itself if it cannot save, and its save may take any time.
-    fn grace(&self) -> Option<Duration> {
-        None
-    }
-
     fn saves(&self) -> Option<Saves> {
         if !self.programs.was_seen() && !self.spans_nodes {
             return None;

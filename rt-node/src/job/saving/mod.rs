@@ -1,20 +1,25 @@
 //! The ways in which a job saves its work: [`Saving`].
 
+mod by_recipe;
+mod copier;
 mod linked;
 pub(crate) mod logged;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use rt_control::Ended;
+use nix::sys::signal::Signal;
+use rt_control::{Ended, Event};
+use rt_policy::recipe::Verdict;
 use rt_policy::share::Saved;
 
+pub(crate) use self::by_recipe::ByRecipe;
 pub(crate) use self::linked::Linked;
 
 /// How a job is made to save and stop, and how it is seen to have saved.
 ///
 /// A job saves in the way of a [`Linked`] program while one runs in it, which may be only one step of a
-/// script. At any other time it saves in a way of its own, which is [`Unaided`].
+/// script. At any other time it saves in a way of its own, which is [`ByRecipe`] or [`Unaided`].
 pub(crate) trait Saving {
     /// Whether it would save its work if it were stopped now.
     fn can_save(&self) -> bool;
@@ -32,11 +37,51 @@ pub(crate) trait Saving {
     /// Prepares it for the signal that asks the job to end. `why` completes "stopped because".
     fn request_stop(&mut self, why: &str);
 
-    /// How long after that signal the job is killed. `None` waits for as long as it takes.
-    fn grace(&self) -> Option<Duration>;
+    /// The signal that it is to be sent now, once it has been asked to stop by `usual`.
+    fn stop_signal(&self, usual: Signal) -> Option<Signal> {
+        Some(usual)
+    }
+
+    /// What a stop waits for, if qoe sees to the stop. It completes "waiting for".
+    fn awaited(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// How long a stop is likely to take, if its status does not tell.
+    fn stop_time(&self) -> Option<Duration> {
+        None
+    }
+
+    /// How long a stop may take, if the user has said so.
+    fn grace(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Looks after its saves, at the job's age `now`. Gives what has happened.
+    fn tick(&mut self, _now: Duration, _processes: &dyn Fn() -> BTreeSet<u32>) -> Vec<Event> {
+        Vec::new()
+    }
+
+    /// What the try has come to, if the exit status does not say, and what has happened last.
+    fn conclude(&mut self, _: &Exit) -> (Option<Verdict>, Vec<Event>) {
+        (None, Vec::new())
+    }
 
     /// What a try that has ended has saved, if it is known to have saved in this way.
     fn saves(&self) -> Option<Saves>;
+}
+
+/// How a try's processes have ended.
+pub(crate) struct Exit<'a> {
+    /// That of the first, as a shell gives it.
+    pub(crate) status: u8,
+    pub(crate) was_asked: bool,
+    /// Whether they have ended by themselves, and so not in the middle of a save.
+    pub(crate) is_orderly: bool,
+    /// Whether the kernel has killed one for want of memory.
+    pub(crate) has_lost_a_process: bool,
+    /// The end of each stream of their output.
+    pub(crate) output: &'a [Vec<u8>],
 }
 
 /// What a try has saved.
@@ -68,7 +113,7 @@ impl Saving for Unaided {
     }
 
     fn may_resume(&self) -> bool {
-        self.has_pattern
+        false
     }
 
     fn savers(&self) -> BTreeSet<u32> {
@@ -81,11 +126,6 @@ impl Saving for Unaided {
     }
 
     fn request_stop(&mut self, _: &str) {}
-
-    /// Slurm gives the same.
-    fn grace(&self) -> Option<Duration> {
-        Some(Duration::from_secs(30))
-    }
 
     fn saves(&self) -> Option<Saves> {
         let saved = if self.has_pattern { Saved::Unknown } else { Saved::Nothing };

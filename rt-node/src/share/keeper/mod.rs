@@ -10,9 +10,8 @@ mod readings;
 use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -111,8 +110,7 @@ fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
     let spec = spec.ok_or(Error::Invalid("the job's description has been removed".to_owned()))?;
     std::env::set_current_dir(&spec.dir).map_err(Error::of(format!("enter {:?}", spec.dir)))?;
     let mut command = Command::new(&spec.command[0]);
-    // In a group of its own, so that `kill 0` in a script spares the keeper.
-    command.args(&spec.command[1..]).stdin(Stdio::null()).process_group(0);
+    command.args(&spec.command[1..]);
     for ours in [VARIABLE, "QOE_POLICY", cgroup::VARIABLE] {
         command.env_remove(ours);
     }
@@ -121,7 +119,10 @@ fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
     command.env("QOE_JOB_ID", assignment.submission.to_string());
     command.env("QOE_RESTART_COUNT", assignment.attempt.to_string());
 
-    let mut launch = Launch::new(command).patience(PATIENCE).dir(&folder.job(&assignment.name))?;
+    // In a group of its own, so that `kill 0` in a script spares the keeper.
+    let launch = Launch::new(command).apart(spec.stdin).patience(PATIENCE);
+    let launch = launch.recipe_in(spec.recipe, folder.output(&assignment.name).into());
+    let mut launch = launch.dir(&folder.job(&assignment.name))?;
     match &spec.policy {
         Some(JobPolicy::File(path)) => launch = launch.policy(path)?,
         Some(JobPolicy::Inline(policy)) => {
@@ -163,7 +164,7 @@ impl Keeper<'_> {
         if desired.allocation != self.desired.allocation || why.is_some() {
             self.job.allot_to_all(desired.allocation, &self.folder, why);
         }
-        if checkpoint && self.job.saving().can_save() {
+        if checkpoint && self.job.linked().is_running() {
             self.job.take_signal(Signal::SIGUSR1, false);
         }
         if let Some(why) = desired.stop.as_ref().filter(|_| self.desired.stop.is_none()) {

@@ -23,8 +23,11 @@ pub(super) struct Readings(Option<Answer>);
 impl Readings {
     /// The program of a job that `is_frozen` is not asked.
     pub(super) fn take(&mut self, job: &mut Job, is_frozen: bool) -> Reading {
+        let stop_s = job.stop_time().as_ref().map(Duration::as_secs_f64);
+        let grace_s = Some(job.grace().as_secs_f64());
         let Some(process) = job.linked().programs.first() else {
-            return Reading { status: essentials(&job.status_from_outside()), is_stale: false };
+            let status = essentials(&job.status_from_outside());
+            return Reading { status, is_stale: false, stop_s, grace_s };
         };
         self.0.take_if(|last| last.process != process);
         let unheard = || Answer { process, status: Status::default(), time: Instant::now() };
@@ -42,7 +45,7 @@ impl Readings {
             is_stale = false;
         }
         job.count_all_processes(&mut status);
-        Reading { status, is_stale }
+        Reading { status, is_stale, stop_s, grace_s }
     }
 }
 

@@ -179,7 +179,13 @@ impl RunningTry<'_> {
             log.record.stop_s = took.or(log.record.stop_s);
         }
         log.record.is_moved_by_rule &= destination.is_some();
-        let (phase, message) = decide(&mut log.record, cause.as_ref(), &result, attendant.tries);
+        let (phase, message) = decide(
+            &mut log.record,
+            cause.as_ref(),
+            &result,
+            attendant.tries,
+            attendant.may_start_over,
+        );
         let try_state = try_state.unwrap_or(TryState::Running);
         let is_requeued = matches!(try_state, TryState::Requeued { .. });
         log.record.is_requeued_in_vain = is_requeued && phase.is_final();

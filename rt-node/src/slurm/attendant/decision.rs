@@ -1,7 +1,7 @@
 //! Why a try ends, and what follows from that: [`TryState`], [`Cause`] and [`decide`]. Pure.
 
 use rt_control::{EXIT_SAVED, Ended, Outcome, Progress, WorkUnit};
-use rt_policy::share::{Count, Ending, Saved};
+use rt_policy::share::{Count, Ending, NO_WAY_TO_RESUME, Saved};
 
 use crate::job::TryEnd;
 use crate::job::saving::Program;
@@ -130,17 +130,26 @@ pub(super) fn given_up(record: &Record, last: &str) -> String {
     }
 }
 
-/// The job's next phase, and why.
+/// Why a job that has no way to resume is given up. `last` tells of its try.
+pub(super) fn not_started_over(record: &mut Record, last: &str) -> String {
+    record.would_start_over = true;
+    format!("given up: {last}, and {NO_WAY_TO_RESUME}")
+}
+
+/// The job's next phase, and why. It gets so many fruitless `tries`, and any at all without a way to resume
+/// only if it `may_start_over`.
 pub(super) fn decide(
     record: &mut Record,
     cause: Option<&Cause>,
     result: &TryResult,
     tries: u32,
+    may_start_over: bool,
 ) -> (Phase, Option<String>) {
     // Slurm may have ended the job's steps, and told us only when it was asked.
     let ending = TryEnd { was_asked: cause.is_some(), ..result.end.clone() }.ending();
     if ending == Ending::Finished {
-        return (Phase::Finished, None);
+        record.would_start_over = false;
+        return (Phase::Finished, result.end.shortfall.map(|it| it.to_string()));
     }
     let (status, stop) = (result.status(), result.ended_as(Outcome::Stopped));
     let failure =
@@ -149,6 +158,9 @@ pub(super) fn decide(
         (Some(why), ..) | (None, None, Some(why)) => why.to_owned(),
         (None, Some(failure), _) => format!("it failed with status {status}: {failure}"),
         (None, None, None) if status == EXIT_SAVED => format!("it stopped with status {status}"),
+        (None, None, None) if let Some(why) = &result.end.message => {
+            format!("it failed with status {status}: {why}")
+        }
         (None, None, None) => format!("it failed with status {status}"),
     };
     let saved = match (stop.and(result.program.checkpoint), failure) {
@@ -158,6 +170,9 @@ pub(super) fn decide(
     };
     record.is_excused = cause.is_some_and(Cause::excuses);
     let has_gained = count(record, result.end.saved, result.done);
+    record.has_saved |= ending == Ending::Saved;
+    let has_begun = !matches!(ending, Ending::Unusable(_));
+    record.would_start_over = has_begun && result.end.would_start_over && !record.has_saved;
     let is_hopeless = match ending {
         Ending::Unusable(_) => true,
         // A program that has never worked, and says so itself, will say the same again. Here another try
@@ -169,12 +184,13 @@ pub(super) fn decide(
         Some(Cause::Unwanted(_)) if let Some(failure) = failure => (Phase::Failed, failure.into()),
         Some(Cause::Unwanted(_)) => (Phase::Stopped, format!("stopped because {what}{saved}")),
         None if is_hopeless => (Phase::Failed, what),
-        Some(Cause::TimeLimit) if !result.end.was_linked && !has_gained && status != EXIT_SAVED => (
+        Some(Cause::TimeLimit) if record.would_start_over && !(may_start_over && has_gained) => (
             Phase::Failed,
-            "given up at its time limit: it does not link qoe and has shown no gain, so another try \
-             would end the same; ask for more time, or give --progress if it saves itself"
+            "given up at its time limit: it has shown no way to resume, so another try would end the \
+             same; ask for more time, or give --recipe if it saves itself"
                 .to_owned(),
         ),
+        _ if record.would_start_over && !may_start_over => (Phase::Failed, not_started_over(record, &what)),
         _ if !record.tries().allow_another(tries) => (Phase::Failed, given_up(record, &(what + &saved))),
         _ => (Phase::Requeued, format!("requeued, since {what}{saved}")),
     };
@@ -216,14 +232,22 @@ mod tests {
         assert_eq!(gains, [false, true, false, true]);
     }
 
-    /// Each try is its cause, its status, and `l` for linked and `g` for gained.
+    /// Each try is its cause, its status, and `l` for linked, `g` for gained and `u` for no `tries` given.
     fn life(tries: &[(Option<Cause>, u8, &str)]) -> Vec<Phase> {
         let mut record = Record::default();
         let judge = |(cause, status, marks): &(Option<Cause>, u8, &str)| {
             let was_linked = marks.contains('l');
             let saved = if marks.contains('g') { Saved::More } else { Saved::Nothing };
-            let end = TryEnd { status: *status, was_linked, saved, ..TryEnd::default() };
-            decide(&mut record, cause.as_ref(), &TryResult { end, ..TryResult::default() }, 2).0
+            let would_start_over = !was_linked;
+            let end = TryEnd {
+                status: *status,
+                was_linked,
+                would_start_over,
+                saved,
+                ..TryEnd::default()
+            };
+            let result = TryResult { end, ..TryResult::default() };
+            decide(&mut record, cause.as_ref(), &result, 2, !marks.contains('u')).0
         };
         tries.iter().map(judge).collect()
     }
@@ -244,6 +268,9 @@ mod tests {
         assert_eq!(life(&[(None, 3, "")]), [Failed]);
         assert_eq!(life(&[(None, 75, "lg"), (None, 2, "l")]), [Requeued, Failed]);
         assert_eq!(life(&[(Some(Cause::Unwanted(String::new())), 0, "")]), [Stopped]);
+        assert_eq!(life(&[(None, 137, "u")]), [Failed]);
+        assert_eq!(life(&[(preempted(), 143, "u")]), [Failed]);
+        assert_eq!(life(&[(preempted(), 75, "u"), (None, 137, "u")]), [Requeued, Requeued]);
         // Preemption is neither the end of the work nor the job's fault.
         assert_eq!(life(&vec![(preempted(), 0, ""); 5]), [Requeued; 5]);
     }

@@ -35,6 +35,11 @@ impl Cost {
         Self { last_stop: seconds(stop_s), ..Self::default() }
     }
 
+    /// Takes in what a stop is likely to take, by a recipe.
+    pub(super) fn expect(&mut self, stop: Duration) {
+        self.last_stop = stop;
+    }
+
     /// Takes in the `status` of a program that is one of so many `ranks`.
     pub(super) fn observe(&mut self, now: Duration, status: &Status, ranks: u32) {
         let save = status.checkpoints.newest.and_then(|newest| newest.durable_after_s).map(seconds);

@@ -20,13 +20,15 @@ use std::{env, fs};
 
 use rt_control::{EXIT_SAVED, Mailbox, Note, Screen, Time};
 use rt_host::cgroup::{Cgroups, Control};
+use rt_policy::share::Saved;
 
 use self::conclusion::TryLog;
 use self::running::RunningTry;
 use self::slurm_watch::SlurmWatch;
 use super::record::{self, Phase, Record};
 use crate::job::saving::logged;
-use crate::{Error, Job, Launch, Relay, run_folder, sys};
+use crate::recipe::{Choice, generations::Store};
+use crate::{Error, Job, Launch, Relay, run_folder};
 
 /// How a job is run in each of its tries.
 #[derive(Clone, Debug)]
@@ -43,6 +45,10 @@ pub struct Attendant {
     pub progress: Option<String>,
     /// The work that there is in all, if the pattern does not give it.
     pub total: Option<f64>,
+    /// How it saves itself, if it does not link qoe.
+    pub recipe: Choice,
+    /// Whether the user has said that it is safe to start it again, even if it cannot resume.
+    pub may_start_over: bool,
     /// After how many tries in a row that gain nothing it is given up.
     pub tries: u32,
     /// How long before the time limit it is stopped. `None` follows what a stop is seen to cost.
@@ -55,8 +61,19 @@ impl Attendant {
 
     /// With no policy, and three tries.
     pub fn new(dir: PathBuf, command: Vec<OsString>) -> Self {
-        let (policy, policy_text, progress, total, margin) = Default::default();
-        Self { dir, command, policy, policy_text, progress, total, tries: 3, margin }
+        let (policy, policy_text, progress, total, recipe, margin) = Default::default();
+        Self {
+            dir,
+            command,
+            policy,
+            policy_text,
+            progress,
+            total,
+            recipe,
+            may_start_over: false,
+            tries: 3,
+            margin,
+        }
     }
 
     /// Runs one try, and gives the exit status for the batch script. Call it before this process
@@ -132,7 +149,12 @@ impl Attendant {
             over = Some((Phase::Stopped, before.message, EXIT_SAVED));
         } else if before.phase != Phase::Requeued {
             let saves = logged::saves(record.other_dirs.iter().chain([&log.dir]), record.started);
-            let saved = saves.unwrap_or_default().saved;
+            let store = Store::of(&log.dir);
+            let may_resume = saves.is_some() || store.exists() || record.has_saved;
+            let saved = match store.generations().next() {
+                Some(newest) if newest.time >= record.started => Saved::More,
+                _ => saves.unwrap_or_default().saved,
+            };
             let done = log.work_seen(saved);
             let record = &mut log.record;
             decision::count(record, saved, done);
@@ -140,7 +162,9 @@ impl Attendant {
                 Phase::Stopping => "Slurm killed it before it had saved",
                 _ => "its node was lost, or all its processes were killed",
             };
-            if record.tries().allow_another(self.tries) {
+            if !may_resume && !self.may_start_over {
+                over = Some((Phase::Failed, Some(decision::not_started_over(record, what)), 1));
+            } else if record.tries().allow_another(self.tries) {
                 let text = format!("started again, since {what}");
                 record.before = Some(Note::now(&text));
                 log.tell(&text);
@@ -172,9 +196,9 @@ impl Attendant {
                 command.env_remove(name).envs(setting.to_str().and_then(|it| it.split_once('=')));
             }
         }
-        sys::unblock_in_child(&mut command, slurm_watch::WARNING.into());
 
         let mut launch = Launch::new(command).in_batch(&mailbox).dir(&self.dir)?;
+        launch = launch.recipe(self.recipe.clone(), Arc::clone(&log.screen));
         if let Some(text) = &self.policy_text {
             launch = launch.policy_text(text, &self.dir.join("policy.yaml"))?;
         } else if let Some(path) = &self.policy {

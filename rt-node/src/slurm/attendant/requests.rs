@@ -34,9 +34,9 @@ impl RunningTry<'_> {
             Err("the job is stopping already".to_owned())
         } else if rule.is_some() && record.is_moved_by_rule && self.start.elapsed() < SETTLING {
             Err("a rule has moved it less than 10 minutes ago".to_owned())
-        } else if rule.is_none() && !self.job.may_resume() {
-            Err("the program does not link qoe, so it would start from its beginning\n  help: \
-                 `scontrol requeue` does that"
+        } else if !self.may_go_on() {
+            Err("the program has no way to resume, so it would start from its beginning\n  help: submit \
+                 it with --recipe, or with --tries if it may start over"
                 .to_owned())
         } else {
             placement::plan(&record.job, to, record.placement.as_ref())

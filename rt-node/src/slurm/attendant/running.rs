@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use rt_control::{Event, Interest, Mailbox, Migration, Request, Time, screen::roughly};
+use rt_control::{Controlled, Event, Interest, Mailbox, Migration, Request, Time, screen::roughly};
 
 use super::Attendant;
 use super::conclusion::TryLog;
@@ -23,9 +23,6 @@ const LAST_WORD: Duration = Duration::from_secs(2);
 
 /// A stop that takes less fits between SIGTERM and SIGKILL on any cluster, so it needs no grace.
 const QUICK: Duration = Duration::from_secs(5);
-
-/// What a stopped job's first process has left gets at least this long to end.
-const LINGER: Duration = Duration::from_secs(30);
 
 /// Slurm gives a job with no time limit a year.
 const UNLIMITED: Duration = Duration::from_hours(360 * 24);
@@ -130,12 +127,17 @@ impl<'a> RunningTry<'a> {
         // SIGKILL is on its way, and may come before the save is over.
         if matches!(try_state, TryState::TimedOut | TryState::Evicted)
             && !self.log.record.is_unwanted
-            && self.job.may_resume()
+            && self.may_go_on()
             && !std::mem::replace(&mut self.has_requeued, true)
             && let Err(cause) = self.log.requeue(try_state)
         {
             self.log.warn(cause);
         }
+    }
+
+    /// Whether there may be another try, if this one is cut short.
+    pub(super) fn may_go_on(&self) -> bool {
+        self.job.may_resume() || self.attendant.may_start_over || self.log.record.has_saved
     }
 
     /// Records the time limit, if that has moved.
@@ -161,11 +163,18 @@ impl<'a> RunningTry<'a> {
     }
 
     fn measure(&mut self) {
-        let Some(Ok(status)) = self.job.linked().ask(&Request::Status) else { return };
+        let by_recipe = self.job.saving().awaited().is_some();
+        let status = match self.job.linked().ask(&Request::Status) {
+            Some(Ok(status)) => status,
+            _ if by_recipe => self.job.status(),
+            _ => return,
+        };
+        self.job.stop_time().into_iter().for_each(|time| self.cost.expect(time));
         self.cost.observe(self.start.elapsed(), &status, status.identity.ranks.unwrap_or(1));
-        if self.attendant.margin.unwrap_or(self.cost.need()) > QUICK
+        // Not every recipe has the program outlast the SIGTERM at the end of a grace.
+        if (by_recipe || self.attendant.margin.unwrap_or(self.cost.need()) > QUICK)
             && self.stopped.is_none()
-            && !self.job.has_steps()
+            && !self.job.hears_for_us()
             && let Err(cause) = self.slurm.post_sentinel()
         {
             self.log
@@ -211,13 +220,7 @@ impl<'a> RunningTry<'a> {
         }
         self.job.explain_stop(&why);
         self.stopped.get_or_insert_with(Instant::now);
-        // Once a job is being ended, Slurm has signalled its steps itself.
-        let runs = [TryState::Running, TryState::InGrace];
-        let is_ours = !matches!(self.slurm.last, Some((_, Ok(it))) if !runs.contains(&it));
-        if is_ours && self.steps.is_none() && self.job.had_steps() {
-            self.steps =
-                Some(Invocation::start("scancel", &["--signal=TERM", &self.log.record.job]));
-        }
+        self.signal_steps();
         let record = &mut self.log.record;
         record.phase = Phase::Stopping;
         record.message = Some(format!("stopped because {why}"));
@@ -225,6 +228,24 @@ impl<'a> RunningTry<'a> {
         record.is_excused = cause.excuses();
         self.log.store();
         self.cause = Some(cause);
+    }
+
+    /// Has Slurm pass on the signal that the job's other processes have been sent.
+    fn signal_steps(&mut self) {
+        let Some(signal) = self.job.signal_for_steps().filter(|_| self.steps.is_none()) else {
+            return;
+        };
+        // Once a job is being ended, Slurm has signalled its steps itself.
+        let runs = [TryState::Running, TryState::InGrace];
+        let is_ours = !matches!(self.slurm.last, Some((_, Ok(it))) if !runs.contains(&it));
+        let (job, by_recipe) = (&self.log.record.job, self.job.saving().awaited().is_some());
+        let name = if by_recipe { &signal.as_str()["SIG".len()..] } else { "TERM" };
+        if name == "KILL" {
+            // With this signal, `scancel` would end the whole job. Slurm ends a step whose `srun` is gone.
+            self.job.kill();
+        } else if is_ours {
+            self.steps = Some(Invocation::start("scancel", &[&format!("--signal={name}"), job]));
+        }
     }
 }
 
@@ -246,7 +267,7 @@ impl Parent for RunningTry<'_> {
     }
 
     fn awaits_leftovers(&self) -> bool {
-        let patience = self.attendant.margin.unwrap_or(self.cost.need()).max(LINGER);
+        let patience = self.attendant.margin.unwrap_or(self.cost.need()).max(self.job.grace());
         self.stopped.is_some_and(|since| since.elapsed() < patience)
     }
 
@@ -262,6 +283,9 @@ impl Parent for RunningTry<'_> {
             self.serve();
             self.record_other_dirs();
             self.measure();
+        }
+        if self.cause.is_some() {
+            self.signal_steps();
         }
         self.mind_time_limit();
         ControlFlow::Continue(())

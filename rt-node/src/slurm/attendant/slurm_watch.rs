@@ -16,7 +16,7 @@ use crate::slurm::tools::{self, Invocation};
 use crate::{Error, sys};
 
 /// What `--signal` sends.
-pub(super) const WARNING: Signal = Signal::SIGURG;
+const WARNING: Signal = Signal::SIGURG;
 
 /// A question that has failed is put again after this long, and after twice as long each time.
 pub(super) const FIRST_RETRY: Duration = Duration::from_secs(2);

@@ -188,6 +188,14 @@ impl Arbiter {
         }
     }
 
+    /// Takes note that the job whose end the next step will hear of has shown no way to resume. To start it
+    /// again would overwrite its results, so that is done only if its owner has allowed it.
+    pub fn note_no_way_to_resume(&mut self, name: &str) {
+        if let Ok(index) = self.find_alive(name) {
+            self.jobs[index].attempt.would_start_over = true;
+        }
+    }
+
     /// Changes what a job asks for. If the jobs then do not fit, the cheapest make way.
     ///
     /// # Errors

@@ -8,7 +8,7 @@ use rt_core::Moment;
 use super::Arbiter;
 use crate::share::job::{Job, State};
 use crate::share::needs::{Kind, scaled};
-use crate::share::{Action, Ending, Notice, Observation, Order, Sample, words};
+use crate::share::{Action, Ending, NO_WAY_TO_RESUME, Notice, Observation, Order, Sample, words};
 
 /// The least time that a job has to obey an order to stop.
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -72,6 +72,7 @@ impl Job {
         }
         self.save_cost = sample.save_cost.or(self.save_cost);
         let attempt = &mut self.attempt;
+        attempt.grace = sample.grace;
         if sample.done.is_none() || sample.done != attempt.done {
             if attempt.done.is_some() && !attempt.is_stalled {
                 let gap = now.saturating_since(attempt.last_active).min(Duration::from_hours(1));
@@ -196,7 +197,9 @@ impl Job {
                     ),
                 )
             }
-            State::Cancelling if is_overdue() => {
+            State::Cancelling
+                if is_overdue() && self.attempt.grace.is_none_or(|it| waited > it) =>
+            {
                 self.since = now;
                 let reason = format!("killed: it has not stopped in {}", words::time(waited));
                 Some(self.order(Action::Kill, reason))
@@ -210,12 +213,25 @@ impl Job {
         let lasted = now.saturating_since(self.attempt.began);
         let was_asked = was == State::Suspending || self.attempt.ignores_stop;
         self.learner.interrupt();
+        self.has_saved |= ending == Ending::Saved;
+        let is_last =
+            self.attempt.would_start_over && !self.has_saved && !self.needs.may_start_over;
         let (state, notice, reason) = match ending {
             Ending::Finished => (State::Finished, Notice::Finished, "finished".to_owned()),
             _ if was == State::Cancelling || ending == Ending::Stopped && !was_asked => {
-                (State::Cancelled, Notice::Cancelled, "stopped by its owner".to_owned())
+                let notice = if is_last { Notice::CancelledUnsaved } else { Notice::Cancelled };
+                (State::Cancelled, notice, "stopped by its owner".to_owned())
             }
             Ending::Unusable(why) => (State::GivenUp, Notice::GivenUp, format!("given up: {why}")),
+            Ending::Lost | Ending::Failed(_) if is_last => {
+                let how = match ending {
+                    Ending::Failed(how) => format!("failed ({how})"),
+                    _ if was_asked => "was stopped".to_owned(),
+                    _ => "disappeared".to_owned(),
+                };
+                let reason = format!("given up: it {how}, and {NO_WAY_TO_RESUME}");
+                (State::GivenUp, Notice::GivenUpUnsaved, reason)
+            }
             Ending::Saved | Ending::Stopped if was_asked => {
                 if was == State::Suspending {
                     self.save_cost = Some(waited.min(Duration::from_hours(1)));

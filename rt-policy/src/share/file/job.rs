@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use rt_core::Moment;
 use serde::{Deserialize, Serialize};
 
-use super::values::{print_bounds, read_bounds, read_name, read_text};
+use super::values::{print_bounds, read_bounds, read_name};
 use super::{Reader, Surroundings, TimeZone, When};
 use crate::error::{Fault, Parsed, quoted};
 use crate::file::{Entry, Fields, Key, Node, Printed, Shape, check_quotes, choose, flag, word_for};
+use crate::recipe::{self, Choice, Recipe};
 use crate::share::{Budget, Class, Needs, Refusal};
 use crate::units::{parse_count_up_to, parse_work};
 use crate::{Policy, PolicyError, policy};
@@ -37,6 +38,11 @@ pub(super) const KEYS: &[Key] = &[
     )
     .required(),
     Key::new("dir", Shape::Text("work"), "Where it runs. The default is this file's folder."),
+    Key::new(
+        "stdin",
+        Shape::Text("input.txt"),
+        "The file that is its standard input, at each try.",
+    ),
     Key::new("env", Shape::Values(&SCALAR), "Variables to add to its environment."),
     Key::new(
         "policy",
@@ -69,11 +75,16 @@ pub(super) const KEYS: &[Key] = &[
         Shape::AnyOf(&[Shape::Number, Shape::Text("1e6")]),
         "The work that there is in all, if the pattern of `progress` does not give it.",
     ),
+    Key::new(
+        "recipe",
+        Shape::AnyOf(&[Shape::Text("gromacs"), Shape::Map(recipe::KEYS)]),
+        "How it saves itself: a recipe, the name or the file of one, or none. A known program needs none.",
+    ),
     Key::new("linked", Shape::Flag, "Says in advance that it links qoe, and so can be suspended."),
     Key::new(
         "tries",
         Shape::Count(1),
-        "After how many tries in a row without progress it is given up. The default is 3.",
+        "After how many tries in a row without progress it is given up. The default is 3 if it can resume, and otherwise 1.",
     ),
 ];
 
@@ -97,6 +108,11 @@ pub struct JobSpec {
     pub progress: Option<String>,
     /// The work that there is in all, if the pattern does not give it.
     pub total: Option<f64>,
+    /// How it saves itself, if it does not link qoe.
+    #[serde(default)]
+    pub recipe: Choice,
+    /// The file that is its standard input.
+    pub stdin: Option<PathBuf>,
     /// When it should have ended.
     pub deadline: Option<When>,
     /// What it asks for, without the deadline: see [`Self::needs_at`].
@@ -191,7 +207,7 @@ impl JobSpec {
 
     fn set(&mut self, fields: &Fields<'_>, reader: &Reader<'_>) -> Parsed<()> {
         let (Reader { source, surroundings, budget }, needs) = (reader, &mut self.needs);
-        let text = |entry: &Entry| read_text(&entry.node, source, &quoted(&entry.key));
+        let text = |entry: &Entry| entry.node.spelt(source, &quoted(&entry.key));
         let refused = |entry: &Entry, refusal| entry.node.blame(fault(refusal));
         if let Some(entry) = fields.get("dir") {
             self.dir = surroundings.folder(&text(entry)?).map_err(|it| refused(entry, it))?;
@@ -213,6 +229,15 @@ impl JobSpec {
             };
             (self.policy, needs.stall_after) = (Some(policy), stall_after);
         }
+        if let Some(entry) = fields.get("recipe") {
+            self.recipe = match entry.node.text() {
+                Some(_) => surroundings.recipe(&text(entry)?).map_err(|it| refused(entry, it))?,
+                None => Choice::Own(Box::new(Recipe::resolve(&entry.node, source)?)),
+            };
+        }
+        if let Some(entry) = fields.get("stdin") {
+            self.stdin = Some(surroundings.input(&text(entry)?).map_err(|it| refused(entry, it))?);
+        }
         if let Some(entry) = fields.get("env") {
             let own = read_env(&entry.node, source)?;
             let names: HashSet<&String> = own.iter().map(|(name, _)| name).collect();
@@ -230,6 +255,7 @@ impl JobSpec {
         let tries = fields.parse("tries", |text| parse_count_up_to(text, 1000))?;
         needs.class = class.unwrap_or(needs.class);
         needs.is_linked = is_linked.unwrap_or(needs.is_linked);
+        needs.may_start_over |= tries.is_some();
         needs.tries = tries.unwrap_or(needs.tries);
         self.total = fields.parse("total", parse_work)?.or(self.total);
         self.deadline = fields.parse("deadline", When::parse)?.or(self.deadline);
@@ -251,6 +277,7 @@ impl JobSpec {
             ("name", Some(Printed::text(&self.name))),
             ("command", Some(command)),
             ("dir", Some(path(&self.dir))),
+            ("stdin", self.stdin.as_ref().map(path)),
             ("env", Printed::Map(env.collect()).unless_empty()),
             ("policy", policy),
             ("class", Some(Printed::text(word_for(&self.needs.class, &CLASSES)))),
@@ -264,14 +291,15 @@ impl JobSpec {
                     .filter(|_| self.progress.is_some())
                     .map(|it| Printed::text(it.to_string())),
             ),
+            ("recipe", self.recipe.print()),
             ("linked", self.needs.is_linked.then_some(Printed::Flag(true))),
-            ("tries", Some(Printed::Count(self.needs.tries.into()))),
+            ("tries", self.needs.may_start_over.then(|| Printed::Count(self.needs.tries.into()))),
         ])
     }
 }
 
 fn read_command(entry: &Entry, source: &str) -> Parsed<Vec<String>> {
-    let word = |node| read_text(node, source, "`command`");
+    let word = |node: &Node| node.spelt(source, "`command`");
     let (command, program) = match entry.node.items() {
         Some(items) => (items.iter().map(word).collect::<Parsed<Vec<String>>>()?, 0),
         None => (vec!["/bin/sh".to_owned(), "-c".to_owned(), word(&entry.node)?], 2),
@@ -297,7 +325,7 @@ fn read_env(node: &Node, source: &str) -> Parsed<Vec<(String, String)>> {
             name if name.is_empty() || !name.chars().all(|c| c.is_ascii_graphic() && c != '=') => {
                 ("cannot name a variable", "write it as in `OMP_NUM_THREADS: 4`")
             }
-            name => return Ok((name.to_owned(), read_text(&entry.node, source, &quoted(name))?)),
+            name => return Ok((name.to_owned(), entry.node.spelt(source, &quoted(name))?)),
         };
         Err(entry.blame(Fault::new(format!("{} {problem}", quoted(&entry.key)), remedy)))
     };

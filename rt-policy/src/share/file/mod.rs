@@ -21,6 +21,7 @@ use super::arbiter::{MAX_JOBS, MAX_RESERVATIONS};
 use super::{Budget, Refusal};
 use crate::error::{Fault, Parsed, quoted};
 use crate::file::{self, Fields, Key, Node, Printed, Shape};
+use crate::recipe::Choice;
 use crate::units::{parse_fraction, parse_period, print_percent, print_time};
 use crate::{Policy, PolicyError};
 pub use jiff::tz::TimeZone;
@@ -69,6 +70,18 @@ pub trait Surroundings {
     /// If it cannot be read, or is no policy.
     fn policy(&self, written: &str) -> Result<(PathBuf, Policy), Refusal>;
 
+    /// The recipe whose name or file is `written`.
+    ///
+    /// # Errors
+    /// If there is none, or it is not valid.
+    fn recipe(&self, written: &str) -> Result<Choice, Refusal>;
+
+    /// The file that is `written`, for a job to read.
+    ///
+    /// # Errors
+    /// If it cannot be read at each try.
+    fn input(&self, written: &str) -> Result<PathBuf, Refusal>;
+
     /// Checks a pattern for progress.
     ///
     /// # Errors
@@ -83,6 +96,14 @@ impl Surroundings for () {
 
     fn policy(&self, written: &str) -> Result<(PathBuf, Policy), Refusal> {
         Ok((written.into(), Policy::default()))
+    }
+
+    fn recipe(&self, written: &str) -> Result<Choice, Refusal> {
+        Ok(Choice::of_word(written).unwrap_or_default())
+    }
+
+    fn input(&self, written: &str) -> Result<PathBuf, Refusal> {
+        Ok(written.into())
     }
 
     fn pattern(&self, _: &str) -> Result<(), Refusal> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rt_core::{Bytes, Cores, Unit};
 
 use crate::error::{Fault, Parsed, quoted};
-use crate::file::{Entry, Fields, Key, Node, Printed};
+use crate::file::{Entry, Fields, Key, Printed};
 use crate::share::Bounds;
 use crate::share::needs::{cores, hundredths};
 use crate::units::{Written, parse_cores};
@@ -94,27 +94,13 @@ pub(super) fn print_bounds<T: Amount>(bounds: Bounds<T>) -> Printed {
     Printed::map([("min", Some(bounds.min.print())), ("max", bounds.max.map(T::print))])
 }
 
-/// The text of a scalar as it is spelt in `source`. Messages call it `owner`.
-pub(super) fn read_text(node: &Node, source: &str, owner: &str) -> Parsed<String> {
-    let remedy = "write one value, in quotes if it has a colon or a bracket";
-    let text = node.verbatim(source).ok_or_else(|| node.mismatch(owner, "text", remedy))?;
-    let (problem, remedy) = if text.contains('\0') {
-        ("has a NUL character, which no program can be given", "remove it")
-    } else if text.contains(char::REPLACEMENT_CHARACTER) {
-        ("is not valid UTF-8", "save the file as UTF-8")
-    } else {
-        return Ok(text.to_owned());
-    };
-    Err(node.blame(Fault::new(format!("{} {problem}", quoted(text)), remedy)))
-}
-
 /// Reads a name that is safe for a folder, a command line and a label, and that is not `taken`.
 pub(super) fn read_name(
     entry: &Entry,
     source: &str,
     taken: &mut HashSet<String>,
 ) -> Parsed<String> {
-    let name = read_text(&entry.node, source, "`name`")?;
+    let name = entry.node.spelt(source, "`name`")?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let (problem, remedy) = if name.len() > MAX_NAME {
         ("is too long", &*format!("use at most {MAX_NAME} characters"))
