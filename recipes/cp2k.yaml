@@ -14,7 +14,8 @@ values:
     - { match: '(?i)^[ \t]*(?:FORMAT[ \t]+(?:DCD|PDB)\w*|(?:PROJECT(?:_NAME)?|STEPS)[ \t].*\$.*)' }
     - { match: '(?i)^[ \t]*&(?:RESTART|TRAJECTORY|ENERGY)\b[^&]*?^[ \t]*(FILENAME.*)' }
   step: { in: '{project}-1.restart', match: '^[ \t]*STEP_START_VAL[ \t]+(\d+)' }
-  last_step: ['{steps}', '3']
+  left: { of: '{steps}', minus: '{step}' }
+  if_md: { of: '{loop}', match: MD, gives: '' }
 needs: [loop]
 cannot:
   - when: [other_line]
@@ -31,9 +32,8 @@ whole: { ends: { '{project}-1.restart': '\n &END FORCE_EVAL\n' } }
 resume:
   input: '{project}-1.restart'
   edit:
-    # STEPS counts from where a run begins, and MAX_STEPS from the first step of all.
-    - { match: '^[ \t]*MAX_STEPS.*\n', to: '' }
-    - { match: '^[ \t]*&MD[ \t]*$', to: "{0}\n     MAX_STEPS {last_step}" }
+    # STEPS counts from where a run begins.
+    - { match: '^([ \t]*&MD\b(?s:.*?)^[ \t]*STEPS[ \t]+)\d+', to: '{1}{left}' }
 appends:
   - { files: '{project}-1.ener', record: '^ +(\d+) ', step: '{step}' }
   - { files: '{project}-1.cell', record: '^ +(\d+) ', step: '{step}' }
@@ -45,4 +45,4 @@ stopped: { output: 'run terminated (?:by external request|- exceeded requested e
 finished: { status: [0] }
 log: '{output}'
 progress: '(?:MD\| Step number|OPT\| Step number|Informations at step =)\s+(\d+)'
-total: '{steps}'
+total: '{steps}{if_md}'

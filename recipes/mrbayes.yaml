@@ -36,7 +36,7 @@ stop: { after_save: KILL }   # On SIGTERM it asks a question, and runs on.
 saves: ['{name}.ckp']
 companions: ['{name}.ckp~']
 scratch: ['{name}.*~']
-whole: { ends: { '{name}.ckp': '(?i)begin mrbayes;(?s:.*)end;\s*|\t;\nend;\s*' } }
+whole: { ends: { '{name}.ckp': '\t;\nend;\s*' } }
 start:
   edit:
     - { match: '(?i)((?:^|[;\]])[ \t]*)mcmc\b([^;]*);', to: '{1}mcmc{2} filename={name};' }

@@ -103,6 +103,7 @@ impl Job {
         if others > 0 && self.has_cgroup() {
             self.log.warn([format!("{others} of the job's processes go on, outside its policy")]);
         }
+        let out_of_memory = self.limits.kills() > 0;
         self.log.warn(self.limits.remove().err());
         let is_stopped = end.was_asked && end.status != 0;
         self.log.record(Event::Ended(Ended {
@@ -111,6 +112,7 @@ impl Job {
             stopped: Some(is_stopped),
             outcome: if is_stopped { Outcome::Stopped } else { Outcome::of_status(end.status) },
             cause: self.stop.why.clone(),
+            out_of_memory,
         }));
         let said = program.as_ref().and_then(|it| it.ended.as_ref()?.message.as_ref());
         end.message = message.as_ref().or(said).and_then(|it| it.lines().next()).map(str::to_owned);

@@ -47,6 +47,7 @@ const SOURCE: &[Key] = &[
     Key::new("match", TEXT, "A pattern, of whose first match the first group is taken."),
     Key::new("except", TEXT, "Passes over the matches that match this pattern too."),
     Key::new("gives", TEXT, "What is taken instead, with {1} for the first group."),
+    Key::new("minus", TEXT, "A whole number that is taken from it, but not below zero."),
     Key::new("all", Shape::Flag, "Takes every match, one on each line."),
 ];
 
@@ -483,6 +484,7 @@ impl<'a> Reader<'a> {
             pattern: optional(&fields, "match", |node| self.any_pattern(node))?,
             except: optional(&fields, "except", |node| self.any_pattern(node))?,
             gives: optional(&fields, "gives", |node| self.text(node))?,
+            minus: optional(&fields, "minus", |node| self.template(node))?,
             takes_all: fields.parse("all", flag)?.unwrap_or(false),
         })
     }

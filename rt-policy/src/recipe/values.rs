@@ -29,6 +29,7 @@ pub(super) struct Source {
     pub(super) pattern: Option<String>,
     pub(super) except: Option<String>,
     pub(super) gives: Option<String>,
+    pub(super) minus: Option<String>,
     pub(super) takes_all: bool,
 }
 
@@ -42,7 +43,7 @@ pub(super) enum Origin {
 
 impl Source {
     pub(super) fn of(origin: Origin) -> Self {
-        Self { origin, pattern: None, except: None, gives: None, takes_all: false }
+        Self { origin, pattern: None, except: None, gives: None, minus: None, takes_all: false }
     }
 }
 
@@ -126,6 +127,17 @@ impl Values {
 
     /// What `source` gives, for a command whose program is its word number `at`.
     pub(super) fn find(
+        &self,
+        source: &Source,
+        command: (&CommandLine, usize),
+        context: &dyn Context,
+    ) -> Option<String> {
+        let found = self.look_up(source, command, context)?;
+        let Some(minus) = &source.minus else { return Some(found) };
+        Some(found.parse::<u64>().ok()?.saturating_sub(self.fill(minus)?.parse().ok()?).to_string())
+    }
+
+    fn look_up(
         &self,
         source: &Source,
         (command, at): (&CommandLine, usize),

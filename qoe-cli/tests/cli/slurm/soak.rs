@@ -9,7 +9,7 @@ use crate::lab::{is_alive, kill};
 use crate::linked::SUBJECT;
 
 /// Fills the cluster with a job of the higher partition, for a moment.
-fn preempt(site: &Site) {
+pub(super) fn preempt(site: &Site) {
     site.run(&["sbatch", "-p", "high", "-N2", "--exclusive", "-o", "/dev/null", "--wrap", "true"]);
 }
 
@@ -89,7 +89,7 @@ fn every_kind_of_preemption_is_outlived() {
 fn a_script_that_exits_with_0_when_preempted_has_not_finished() {
     let Some(site) = Site::start("") else { return };
     let line = "srun sh -c 'echo began; until test -e end; do sleep 1; done; echo done'; exit 0";
-    let job = site.submit("d", &[], line);
+    let job = site.submit("d", &["--tries=3"], line);
     site.wait_for("d.out", "began");
     preempt(&site);
     site.wait_until("a second try", || {
