@@ -63,7 +63,7 @@ cannot:
   - when: [other_line]
     say: |
       it cannot vouch for `{other_line}` after a restart
-        help: have the input resume by itself, and qoe will use that:
+        help: have the input append to its outputs and resume by these lines, which qoe will then use:
           if "$(is_file(state.restart))" then "read_restart state.restart" else "include setup.in"
           variable stop equal is_file(STOP)
           fix halt all halt 100 v_stop > 0 error continue

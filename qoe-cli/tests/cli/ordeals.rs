@@ -93,7 +93,7 @@ fn a_stranger_with_the_id_of_a_dead_job_or_keeper_is_left_alone() {
     write_jobs(
         &lab,
         "2 cores",
-        [json!({ "name": "a", "command": "echo $PPID $$ > ids; exec sleep 60" })],
+        [json!({ "name": "a", "command": "echo $PPID $$ > ids; exec sleep 60", "tries": 3 })],
     );
     let script = r#"
         start() { rm -f ids; "$0" share jobs.yaml & until [ -s ids ]; do sleep 0.02; done; }

@@ -67,8 +67,8 @@ fn qoe_share_restarts_scripts_that_save_and_that_do_not() {
     let Some(lab) = lab() else { return };
     let saving = [&COUNT[..], &SAVING].concat();
     let jobs = [
-        json!({ "name": "saves", "command": saving, "progress": PATTERN }),
-        json!({ "name": "forgets", "command": COUNT, "progress": PATTERN }),
+        json!({ "name": "saves", "command": saving, "progress": PATTERN, "recipe": {} }),
+        json!({ "name": "forgets", "command": COUNT, "progress": PATTERN, "tries": 3 }),
     ];
     write_jobs(&lab, "2 cores", jobs);
     let printed =

@@ -93,7 +93,9 @@ fn a_script_that_exits_with_0_after_its_program_has_stopped_has_not_finished() {
 #[test]
 fn an_interrupt_saves_all_and_a_crash_costs_only_what_was_not_saved() {
     let lab = Lab::new();
-    write_jobs(&lab, "2 cores", [linked("a"), waiting("b")]);
+    let mut repeatable = waiting("b");
+    repeatable["tries"] = json!(3);
+    write_jobs(&lab, "2 cores", [linked("a"), repeatable]);
     let run = share(&lab);
     wait_for_row(&lab, "a", "can_save", true);
     lab.wait_for("d/jobs/a/events.jsonl", "started with");

@@ -108,13 +108,13 @@ pub(super) fn set_aside(listing: &Listing, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The folder `saves` of a run.
+/// The folder `recipe-saves` of a run.
 #[derive(Clone, Debug)]
 pub(crate) struct Store(PathBuf);
 
 impl Store {
     pub(crate) fn of(run: &Path) -> Self {
-        Self(run.join("saves"))
+        Self(run.join("recipe-saves"))
     }
 
     /// Whether a try in this folder has had a recipe.

@@ -121,7 +121,7 @@ impl Place {
         };
         let text = |path: &Path| run_folder::relative(path, &self.folder).to_string_lossy().into();
         let command = CommandLine::new(words, self.stdin.as_deref().map(text));
-        let setting = Setting { dir: format!("{}/recipe", text(&self.dir)), every };
+        let setting = Setting { dir: format!("{}/recipe-files", text(&self.dir)), every };
         let files = self.files();
         match choice.fit(&command, &setting, &files) {
             Fit::Refused(why) => Err(Error::Invalid(why)),

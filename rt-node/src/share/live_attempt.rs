@@ -129,7 +129,9 @@ impl LiveAttempt {
                 // The last supervisor died between storing the attempt and starting it.
                 None => Contact::Pending,
                 Some(Record { outcome: Some(outcome), .. }) => {
-                    self.would_start_over = outcome.would_start_over;
+                    // A linked program may have been ended before it could say that it is one.
+                    self.would_start_over =
+                        outcome.would_start_over && !has_way_to_resume(&folder.job(name));
                     Contact::Over(self.outcome.insert(outcome).ending())
                 }
                 Some(_) => match Vec::from_iter(tree::holders(attempt.id)) {

@@ -123,7 +123,8 @@ impl Supervisor {
             if let Some(outcome) = &live.outcome {
                 self.state.arbiter.note_saved(name, outcome.saved);
             }
-            if live.would_start_over {
+            let is_said_to_link = self.specs.get(name).is_some_and(|spec| spec.needs.is_linked);
+            if live.would_start_over && !is_said_to_link {
                 self.state.arbiter.note_no_way_to_resume(name);
             }
         }

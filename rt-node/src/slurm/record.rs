@@ -83,7 +83,7 @@ pub(super) struct Record {
     /// Tries in a row that have gained nothing, and whether any has gained.
     pub(super) fruitless: u32,
     pub(super) has_gained: bool,
-    /// Whether a try has ended by saying that it can go on.
+    /// Whether a try has run a linked program, or has ended by saying that it can go on.
     pub(super) has_saved: bool,
     /// Whether it has ended unfinished, with no way to resume.
     pub(super) would_start_over: bool,

@@ -77,11 +77,11 @@ fn a_torn_save_gives_way_to_the_newest_intact_generation() {
         let (older, newer) = (stop(&lab, "seldom"), stop(&lab, "seldom"));
         assert!(newer > older);
         lab.write("state", "9");
-        lab.write("d/saves/2/0", "99 end\n");
+        lab.write("d/recipe-saves/2/0", "99 end\n");
         let outcome = finish(&lab, "seldom");
         assert_eq!(outcome.stdout, format!("from {older}\n"));
         assert!(outcome.stderr.contains("so generation 1 takes its place"), "{}", outcome.stderr);
-        assert_eq!(lab.read("d/saves/torn/state"), "9");
+        assert_eq!(lab.read("d/recipe-saves/torn/state"), "9");
     }
 }
 

@@ -70,7 +70,7 @@ pub(crate) const GROMACS: Package = Package {
 pub(crate) const LAMMPS: Package = Package {
     name: "lammps",
     line: "lmp -in in.melt",
-    mark: ("000    ", 7),
+    mark: ("000 ", 8),
     delay_s: 0.0,
     result: |folder, _| files(folder, &["melt.data", "melt.dump"]),
 };

@@ -46,6 +46,13 @@ fn lammps_goes_on_from_its_own_regular_saves() {
 }
 
 #[test]
+#[ignore = "needs LAMMPS"]
+fn an_input_of_lammps_that_resumes_by_itself_is_left_to_do_so() {
+    let result = |folder: &Path, _: &str| fs::read(folder.join("melt.data")).unwrap();
+    disturb(Package { line: "lmp -in in.own", result, ..packages::LAMMPS }, "", &[Signal::SIGINT]);
+}
+
+#[test]
 #[ignore = "needs GROMACS and LAMMPS"]
 fn ranks_under_open_mpi_save_at_ctrl_c() {
     if !is_installed("mpirun.openmpi") {

@@ -140,7 +140,7 @@ pub(super) fn write_jobs_file(site: &Site, problems: Vec<Problem>) -> Vec<Job> {
         Job { is_elder: true, ..Job::new(site, name, problem, "copy") }
     };
     let elders = Vec::from_iter(problems.into_iter().map(elder));
-    let entry = |job: &Job| json!({ "name": job.name, "command": job.command(site), "policy": job.policy_file(), "class": "high", "cpu": "10%" });
+    let entry = |job: &Job| json!({ "name": job.name, "command": job.command(site), "policy": job.policy_file(), "class": "high", "cpu": "10%", "tries": 3 });
     let budget = json!({ "cpu": "46%", "memory": "1GiB", "window": "1s" });
     let file = json!({ "budget": budget, "jobs": Vec::from_iter(elders.iter().map(entry)) });
     site.lab.write("jobs.yaml", &file.to_string());

@@ -37,6 +37,8 @@ pub(crate) struct ByRecipe {
     asked: Option<Instant>,
     has_saved_since_asked: bool,
     stop_command: Option<Child>,
+    /// The user may make that file too, and so may another job in the same folder.
+    has_seen_stop_file: bool,
     has_gained: bool,
     has_failed_to_copy: bool,
     events: Vec<Event>,
@@ -60,6 +62,7 @@ impl ByRecipe {
             asked: None,
             has_saved_since_asked: false,
             stop_command: None,
+            has_seen_stop_file: false,
             has_gained: false,
             has_failed_to_copy: false,
             fitted,
@@ -113,7 +116,10 @@ impl ByRecipe {
         }
     }
 
-    fn mind_stop_command(&mut self) {
+    fn mind_requests(&mut self) {
+        if let Stop::File(name) = &self.fitted.recipe.stop {
+            self.has_seen_stop_file |= self.fitted.text(name).and_then(Stamp::of).is_some();
+        }
         if let Some(Ok(Some(status))) = self.stop_command.as_mut().map(Child::try_wait) {
             self.stop_command = None;
             let warning = format!("the recipe's command to stop has failed: {status}");
@@ -128,14 +134,11 @@ impl ByRecipe {
         let tests = evidence
             .meets(&recipe.stopped, None)
             .and_then(|has_stopped| Ok((has_stopped, evidence.meets(&recipe.finished, Some(0))?)));
-        // The user may have made the file.
-        let has_stop_file = matches!(&recipe.stop, Stop::File(name)
-            if fitted.text(name).and_then(Stamp::of).is_some());
         match tests {
             _ if exit.has_lost_a_process => Verdict::Failed,
             Ok((has_stopped, has_finished)) => End {
                 status: exit.status,
-                was_asked: exit.was_asked || has_stop_file,
+                was_asked: exit.was_asked || self.has_seen_stop_file,
                 has_stopped,
                 has_finished: (!recipe.finished.is_empty()).then_some(has_finished),
             }
@@ -235,7 +238,7 @@ impl Saving for ByRecipe {
     }
 
     fn tick(&mut self, now: Duration, processes: &dyn Fn() -> BTreeSet<u32>) -> Vec<Event> {
-        self.mind_stop_command();
+        self.mind_requests();
         let is_awaited =
             self.asked.is_some() && self.is_after_save() && !self.has_saved_since_asked;
         // A stop's own save is dealt with at the end.
@@ -249,7 +252,7 @@ impl Saving for ByRecipe {
     }
 
     fn conclude(&mut self, exit: &Exit) -> (Option<Verdict>, Vec<Event>) {
-        self.mind_stop_command();
+        self.mind_requests();
         if let Some(save) = self.copier.finish() {
             self.take_in(save, None);
         }

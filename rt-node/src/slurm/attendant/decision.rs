@@ -170,9 +170,8 @@ pub(super) fn decide(
     };
     record.is_excused = cause.is_some_and(Cause::excuses);
     let has_gained = count(record, result.end.saved, result.done);
-    record.has_saved |= ending == Ending::Saved;
-    let has_begun = !matches!(ending, Ending::Unusable(_));
-    record.would_start_over = has_begun && result.end.would_start_over && !record.has_saved;
+    record.has_saved |= ending == Ending::Saved || result.end.was_linked;
+    record.would_start_over = result.end.would_start_over && !record.has_saved;
     let is_hopeless = match ending {
         Ending::Unusable(_) => true,
         // A program that has never worked, and says so itself, will say the same again. Here another try

@@ -222,7 +222,10 @@ impl Job {
                 let notice = if is_last { Notice::CancelledUnsaved } else { Notice::Cancelled };
                 (State::Cancelled, notice, "stopped by its owner".to_owned())
             }
-            Ending::Unusable(why) => (State::GivenUp, Notice::GivenUp, format!("given up: {why}")),
+            Ending::Unusable(why) => {
+                let notice = if is_last { Notice::GivenUpUnsaved } else { Notice::GivenUp };
+                (State::GivenUp, notice, format!("given up: {why}"))
+            }
             Ending::Lost | Ending::Failed(_) if is_last => {
                 let how = match ending {
                     Ending::Failed(how) => format!("failed ({how})"),
