@@ -27,6 +27,12 @@ pub(crate) fn tell(line: &str) {
     _ = writeln!(io::stderr(), "qoe: {}", printable(line));
 }
 
+/// The same for a message that may have several lines.
+pub(crate) fn tell_lines(message: &str) {
+    let lines = Vec::from_iter(message.lines().map(printable));
+    _ = writeln!(io::stderr(), "qoe: {}", lines.join("\n"));
+}
+
 /// Prints `report` as JSON.
 pub(crate) fn json(report: &impl Serialize) -> Result<(), Failure> {
     text(&escaped(&serde_json::to_string_pretty(report).map_err(Failure::other)?))

@@ -94,7 +94,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let mut supervisor = args.contact.find()?;
     let words = args.command.iter().map(Into::into).collect();
     let place = Place { words, stdin: spec.stdin.clone(), ..Place::default() };
-    place.preview(&spec.recipe)?.iter().flat_map(|it| it.lines()).for_each(output::tell);
+    place.preview(&spec.recipe)?.inspect(|it| output::tell_lines(it));
     if let Some(warning) = super::balloon_warning(std::slice::from_ref(&spec)) {
         output::tell(&warning);
     }

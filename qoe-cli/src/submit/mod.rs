@@ -237,8 +237,7 @@ fn submit(
         slurm_id,
         script,
     };
-    let preview = submission.preview()?.map(|it| format!("{name}: {it}"));
-    preview.iter().flat_map(|it| it.lines()).for_each(output::tell);
+    submission.preview()?.inspect(|it| output::tell_lines(&format!("{name}: {it}")));
     if args.dry_run {
         return Ok((report("dry_run", None, Some(submission.script(qoe))), 0));
     }

@@ -22,11 +22,19 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Lab {
     dir: TempDir,
     scope: Option<(Cgroup, Vec<PathBuf>)>,
+    patience: Duration,
 }
 
 impl Lab {
     pub(crate) fn new() -> Self {
-        Self { dir: tempfile::tempdir().unwrap(), scope: None }
+        Self { dir: tempfile::tempdir().unwrap(), scope: None, patience: PATIENCE }
+    }
+
+    /// For real programs, which share the machine with the rest of the soak.
+    pub(crate) fn patient() -> Self {
+        let mut lab = Self::new();
+        lab.patience *= 15;
+        lab
     }
 
     /// `None` if this machine has no cgroups to give. In CI, that is a failure.
@@ -40,7 +48,11 @@ impl Lab {
         let scope = Cgroups::open(Control::ALL).create("lab").unwrap();
         let dirs = capabilities.into_iter().map(|it| it.cgroup.unwrap().1.join(scope.name()));
         let dirs = dirs.collect();
-        Some(Self { dir: tempfile::tempdir().unwrap(), scope: Some((scope, dirs)) })
+        Some(Self {
+            dir: tempfile::tempdir().unwrap(),
+            scope: Some((scope, dirs)),
+            patience: PATIENCE,
+        })
     }
 
     /// The cgroup in which `qoe` starts.
@@ -100,7 +112,7 @@ impl Lab {
     pub(crate) fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
         let start = Instant::now();
         while !holds() {
-            assert!(start.elapsed() < PATIENCE, "never: {what}\n{}", self.read("err"));
+            assert!(start.elapsed() < self.patience, "never: {what}\n{}", self.read("err"));
             std::thread::sleep(Duration::from_millis(10));
         }
     }

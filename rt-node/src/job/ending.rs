@@ -173,10 +173,10 @@ impl Job {
         }
         let because = self.stop.why.as_ref().map(|why| format!("stopped because {why}"));
         let message = match (verdict, self.mishap(signal)) {
-            (Some(Verdict::Stopped), _) => {
-                let because = because.as_deref().unwrap_or("stopped with work left");
-                Some(format!("{because}; the same command goes on"))
-            }
+            (Some(Verdict::Stopped), _) => Some(match because {
+                Some(because) => format!("{because}; it can go on"),
+                None => "stopped with work left; the same command goes on".to_owned(),
+            }),
             (_, Some(mishap)) if end.status != 0 || has_lost_a_process => Some(mishap),
             (Some(Verdict::Failed), _) if status == 0 => Some(
                 "it has exited 0, but its recipe's test of `finished` does not hold".to_owned(),

@@ -53,7 +53,8 @@ impl RecipeTry {
         let Prepared { fitted, command: line, .. } = &self.0;
         let mut words = line.words.clone();
         let is_same_program = words.get(fitted.program) == fitted.command.words.get(fitted.program);
-        if in_batch && matches!(fitted.recipe.stop, Stop::File(_) | Stop::Command(_)) {
+        if in_batch && !matches!(fitted.recipe.stop, Stop::Signal("TERM") | Stop::AfterSave("TERM"))
+        {
             let at = if is_same_program { fitted.program } else { 0 };
             words.splice(at..at, OUTLASTING_SIGTERM.map(str::to_owned));
         }

@@ -19,7 +19,7 @@ pub(crate) mod start;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -34,6 +34,7 @@ use crate::{Error, run_folder};
 
 /// No larger input is searched or derived from.
 const LARGEST_INPUT: u64 = 256 << 20;
+const LARGEST_SCRIPT: u64 = 64 << 10;
 
 /// The recipe that a user means by `written`: one that ships, `none`, or a file from the folder `base`.
 ///
@@ -104,7 +105,33 @@ impl Place {
         Ok(match self.fit(choice, None)? {
             Fit::Some(fitted) => Some(format!("it saves and resumes by {}", fitted.title())),
             Fit::Cannot(why) => Some(format!("warning: {why}")),
-            _ => None,
+            _ if *choice != Choice::Auto => None,
+            _ => self.known_program_in_script().map(|title| {
+                format!(
+                    "warning: {title} cannot reach a program within a script, so the job cannot be resumed\n  \
+                     help: give qoe that program's command itself, or give the script a --recipe of its own"
+                )
+            }),
+        })
+    }
+
+    /// The title of the recipe that a part of the command's script, or of its line for the shell, would have.
+    fn known_program_in_script(&self) -> Option<String> {
+        let script = |word: &OsString| match self.folder.join(word).metadata() {
+            Ok(facts) if facts.is_file() && facts.len() <= LARGEST_SCRIPT => {
+                fs::read_to_string(self.folder.join(word)).ok()
+            }
+            _ => word.to_str().map(str::to_owned),
+        };
+        let (files, setting) = (self.files(), Setting::default());
+        self.words.iter().take(3).filter_map(script).find_map(|text| {
+            text.split(['\n', ';', '&', '|']).find_map(|part| {
+                let words = part.split_whitespace().map(str::to_owned).collect();
+                match Choice::Auto.fit(&CommandLine::new(words, None), &setting, &files) {
+                    Fit::Some(fitted) => Some(fitted.title()),
+                    _ => None,
+                }
+            })
         })
     }
 

@@ -193,11 +193,17 @@ impl Supervisor {
     /// Lets go of the attempts whose end the arbiter has been told of.
     fn retire(&mut self) {
         let is_over = |_: &String, live: &mut LiveAttempt| matches!(live.contact, Contact::Over(_));
-        for (name, live) in self.attempts.extract_if(.., is_over) {
+        for (name, mut live) in self.attempts.extract_if(.., is_over) {
             if let Some(job) = self.state.jobs.get_mut(&name) {
                 job.attempt = None;
             }
             self.journal.forget(&name);
+            // Its last save came after its last reading.
+            if live.status.checkpoints.can_save
+                && let Ok(logged) = rt_control::read_status(&self.store.folder.job(&name))
+            {
+                live.status.checkpoints.newest = logged.checkpoints.newest;
+            }
             if let Some(shortfall) = live.outcome.as_ref().and_then(|outcome| outcome.shortfall) {
                 self.journal.warn(format!("{name} has {shortfall}"));
             }

@@ -137,6 +137,21 @@ fn a_save_of_another_input_is_refused_and_can_be_set_aside() {
 }
 
 #[test]
+fn what_cannot_be_resumed_is_said_before_the_job_is_queued() {
+    let lab = Lab::new();
+    lab.write(
+        "job.sh",
+        "#!/bin/sh\nmodule load gromacs\ngmx grompp && srun gmx_mpi mdrun -deffnm $1\n",
+    );
+    let submit =
+        |line: &str| lab.run(&Vec::from_iter(format!("submit --dry-run {line}").split(' ')));
+    assert!(submit("job.sh").stderr.contains("cannot reach a program within a script"));
+    assert!(!submit("--recipe=none job.sh").stderr.contains("cannot"));
+    assert!(submit("-- gmx mdrun -nsteps 9").stderr.contains("gmx convert-tpr -nsteps 9"));
+    assert_eq!(submit("-- gmx mdrun -cpi -nsteps 9").status, Some(2));
+}
+
+#[test]
 fn verify_finds_what_a_program_does_not_save() {
     let lab = Lab::new();
     lab.write("r.yaml", "saves: [state]\nscratch: [new]");

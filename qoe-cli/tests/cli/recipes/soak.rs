@@ -15,7 +15,7 @@ fn start<'a>(lab: &'a Lab, folder: &Path, words: &[&str], line: &str) -> Running
 
 /// Sends each of `signals` in a try of its own: SIGKILL to the program, and any other as a terminal does.
 fn disturb(package: Package, policy: &str, signals: &[Signal]) {
-    let lab = Lab::new();
+    let lab = Lab::patient();
     let Some(folder) = package.set_up(&lab.path("")) else { return };
     lab.write("p.yaml", policy);
     let run = || start(&lab, &folder, &["run", "--dir=../d", "--policy=../p.yaml"], package.line);
@@ -58,13 +58,18 @@ fn ranks_under_open_mpi_save_at_ctrl_c() {
     if !is_installed("mpirun.openmpi") {
         return;
     }
-    let line = "mpirun.openmpi --oversubscribe -n 2 gmx_mpi mdrun -deffnm md -ntomp 1 -dlb no";
+    let line =
+        "mpirun.openmpi --oversubscribe -n 2 gmx_mpi mdrun -deffnm md -s short -ntomp 1 -dlb no";
     let frames = |folder: &Path, _: &str| {
         assert!(folder.join("md.gro").exists());
         fs::metadata(folder.join("md.edr")).unwrap().len().to_string().into()
     };
-    disturb(Package { line, result: frames, ..packages::GROMACS }, "", &[Signal::SIGINT]);
-    let line = "mpirun.openmpi --oversubscribe -n 2 lmp -in in.melt -var steps 9000";
+    disturb(
+        Package { line, mark: ("step ", 10), result: frames, ..packages::GROMACS },
+        "",
+        &[Signal::SIGINT],
+    );
+    let line = "mpirun.openmpi --oversubscribe -n 2 lmp -in in.melt -var steps 2000";
     let steps = |folder: &Path, _: &str| {
         let dump = fs::read_to_string(folder.join("melt.dump")).unwrap();
         dump.split("TIMESTEP\n").flat_map(|frame| frame.lines().next().unwrap().bytes()).collect()
@@ -75,9 +80,9 @@ fn ranks_under_open_mpi_save_at_ctrl_c() {
 #[test]
 #[ignore = "needs GROMACS"]
 fn gromacs_has_not_finished_at_its_own_time_limit_and_can_be_verified() {
-    let lab = Lab::new();
+    let lab = Lab::patient();
     let Some(folder) = packages::GROMACS.set_up(&lab.path("")) else { return };
-    let line = packages::GROMACS.line;
+    let line = &format!("{} -s short", packages::GROMACS.line);
     let verified = start(&lab, &folder, &["verify"], line).finish();
     assert_eq!(verified.status, Some(0), "{}{}", verified.stdout, verified.stderr);
     let status =

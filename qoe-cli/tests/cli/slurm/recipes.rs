@@ -31,6 +31,28 @@ fn only_a_job_with_a_recipe_is_started_again_and_each_try_reads_its_input() {
     assert_eq!(site.read("plain.out").matches("began").count(), 1);
 }
 
+/// Slurm sends the step SIGTERM at the start of the grace.
+#[test]
+#[ignore = "takes a minute"]
+fn soak_of_a_preempted_step_that_saves_on_another_signal() {
+    let Some(site) = Site::start("") else { return };
+    site.write("count", COUNTER);
+    site.write(
+        "r.yaml",
+        "{ programs: [sh], stop: { signal: USR2 }, saves: [state], resume: { add: [--restart] } }",
+    );
+    site.qoe(&["submit", "--dir=d", "-o", "d.out", "--recipe=r.yaml", "--", "srun", "sh", "count"]);
+    site.wait_until("the sentinel", || {
+        site.run(&["squeue", "--steps", "--format=%j"]).contains("qoe-sentinel")
+    });
+    site.wait_for("d.out", "step 2");
+    preempt(&site);
+    site.wait_until("its second try", || site.read("d.out").matches("\nfrom ").count() == 2);
+    site.write("end", "");
+    site.wait_for_slurm("1", "COMPLETED");
+    assert_eq!(site.read("d.out").matches("step 2\n").count(), 1);
+}
+
 /// Takes a program through two time limits, a preemption and a SIGKILL. It is held after some work in each
 /// try until its blow has come, so that it lasts however fast the machine is.
 fn outlive_all(package: Package) {

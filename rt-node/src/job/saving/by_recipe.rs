@@ -230,7 +230,7 @@ impl Saving for ByRecipe {
         let recipe = &self.fitted.recipe;
         let last = self.state.stop_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let wait = self.is_after_save().then(|| self.longest_wait.max(self.last_save.elapsed()));
-        last.max(wait).or(recipe.grace).max(recipe.delay)
+        last.max(wait).max(recipe.delay)
     }
 
     fn grace(&self) -> Option<Duration> {

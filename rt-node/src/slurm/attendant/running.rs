@@ -169,7 +169,9 @@ impl<'a> RunningTry<'a> {
             _ if by_recipe => self.job.status(),
             _ => return,
         };
-        self.job.stop_time().into_iter().for_each(|time| self.cost.expect(time));
+        if let Some(time) = self.job.stop_time().or(self.job.saving().grace()) {
+            self.cost.expect(time);
+        }
         self.cost.observe(self.start.elapsed(), &status, status.identity.ranks.unwrap_or(1));
         // Not every recipe has the program outlast the SIGTERM at the end of a grace.
         if (by_recipe || self.attendant.margin.unwrap_or(self.cost.need()) > QUICK)
@@ -235,7 +237,7 @@ impl<'a> RunningTry<'a> {
         let Some(signal) = self.job.signal_for_steps().filter(|_| self.steps.is_none()) else {
             return;
         };
-        // Once a job is being ended, Slurm has signalled its steps itself.
+        // Once a job is being ended, Slurm has sent its steps SIGTERM itself.
         let runs = [TryState::Running, TryState::InGrace];
         let is_ours = !matches!(self.slurm.last, Some((_, Ok(it))) if !runs.contains(&it));
         let (job, by_recipe) = (&self.log.record.job, self.job.saving().awaited().is_some());
@@ -243,7 +245,7 @@ impl<'a> RunningTry<'a> {
         if name == "KILL" {
             // With this signal, `scancel` would end the whole job. Slurm ends a step whose `srun` is gone.
             self.job.kill();
-        } else if is_ours {
+        } else if is_ours || name != "TERM" {
             self.steps = Some(Invocation::start("scancel", &[&format!("--signal={name}"), job]));
         }
     }
