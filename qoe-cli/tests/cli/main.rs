@@ -12,6 +12,7 @@ mod ordeals;
 mod outcomes;
 mod packing;
 mod plan_choices;
+mod plan_limits;
 mod profile;
 mod python;
 mod recipes;

@@ -13,6 +13,9 @@ use super::CommandLine;
 pub(super) const BUILT_IN: [&str; 6] =
     ["arguments", "stdin", "dir", "copy", "every_s", "every_min"];
 
+/// The most that a pattern may take once it is compiled, in bytes.
+const LARGEST_PATTERN: usize = 256 << 10;
+
 /// What is around a command. A relative path is from the folder in which that runs.
 pub trait Context {
     /// What the file holds, if it can be read.
@@ -49,7 +52,9 @@ impl Source {
 
 /// Patterns match bytes, since inputs come in any encoding. `^` and `$` match at each line.
 pub(super) fn compile(pattern: &str) -> Result<Regex, String> {
-    let built = RegexBuilder::new(pattern).unicode(false).multi_line(true).crlf(true).build();
+    let mut builder = RegexBuilder::new(pattern);
+    let built =
+        builder.unicode(false).multi_line(true).crlf(true).size_limit(LARGEST_PATTERN).build();
     // The lines before the last draw the pattern again.
     built.map_err(|it| it.to_string().lines().last().unwrap_or_default().replace("error: ", ""))
 }

@@ -70,7 +70,8 @@ pub(crate) const GROMACS: Package = Package {
 pub(crate) const LAMMPS: Package = Package {
     name: "lammps",
     line: "lmp -in in.melt",
-    mark: ("000 ", 8),
+    // The column E_mol, every 500 steps.
+    mark: ("            0 ", 15),
     delay_s: 0.0,
     result: |folder, _| files(folder, &["melt.data", "melt.dump"]),
 };
