@@ -27,7 +27,7 @@ stop: { file: '{project}.EXIT_{loop}' }
 delay: 20s
 saves: ['{project}-1.restart']
 companions: ['{project}-1.restart.bak-1', '{project}-BFGS.Hessian']
-scratch: ['{project}-*.bak-*', '{project}-1_*.restart', '{project}-RESTART.wfn']
+scratch: [/dev/stdout, '{project}-*.bak-*', '{project}-1_*.restart', '{project}-RESTART.wfn']
 whole: { ends: { '{project}-1.restart': '\n &END FORCE_EVAL\n' } }
 resume:
   input: '{project}-1.restart'

@@ -17,7 +17,7 @@ cannot:
 stop: after_save
 saves: ['{prefix}.ckp.gz']
 companions: ['{prefix}.ckp.gz.tmp']   # The old save is removed before this is renamed.
-scratch: ['{prefix}.log', '{prefix}.model.gz']
+scratch: [/dev/stdout, '{prefix}.log', '{prefix}.model.gz']
 whole: { command: [gzip, -t, --, '{prefix}.ckp.gz'] }
 start: { add: [-cptime, '{every_s}'] }
 finished:

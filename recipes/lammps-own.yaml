@@ -10,6 +10,7 @@ needs: [stop, save, quit]
 
 stop: { file: '{stop}' }
 saves: ['{save}']
+scratch: [/dev/stdout, log.lammps]
 stopped: { status: [75] }
 finished: { status: [0] }
 progress: '^\s*(\d+)(?:\s+-?[\d.]+(?:e[-+]\d+)?){2,}\s*$'

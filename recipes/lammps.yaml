@@ -78,7 +78,7 @@ cannot:
 stop: { file: '{dir}/stop' }
 delay: 10s
 saves: ['{dir}/lammps.restart', '{dir}/lammps.at']
-scratch: ['{log}']
+scratch: [/dev/stdout, '{log}']
 whole: { ends: { '{dir}/lammps.at': 'step \d+\n', '{dir}/lammps.restart': 'LammpS RestartT\x00' } }
 start:
   add: [-in, '{copy}']   # `jump` needs a file.

@@ -35,7 +35,7 @@ cannot:
 stop: { after_save: KILL }   # On SIGTERM it asks a question, and runs on.
 saves: ['{name}.ckp']
 companions: ['{name}.ckp~']
-scratch: ['{name}.*~']
+scratch: [/dev/stdout, '{name}.*~']
 whole: { ends: { '{name}.ckp': '\t;\nend;\s*' } }
 start:
   edit:

@@ -27,6 +27,7 @@ companions:
   - '{outdir}/{prefix}.bfgs'
   - '{outdir}/{prefix}.md'
   - '{outdir}/{prefix}.update'
+scratch: [/dev/stdout]
 whole: at_stop
 resume:
   edit:

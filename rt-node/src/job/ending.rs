@@ -97,7 +97,8 @@ impl Job {
             self.track(true);
         }
         let (mut end, program, message) = self.judge(status, signal);
-        if !was_linked && !end.was_asked && self.output.tally().is_some_and(|it| it.matches == 0) {
+        let expects_matches = !was_linked && !end.was_asked && !self.output.is_pattern_ours;
+        if expects_matches && self.output.tally().is_some_and(|it| it.matches == 0) {
             self.log.warn(["no line of the output has matched the pattern of progress"]);
         }
         if others > 0 && self.has_cgroup() {

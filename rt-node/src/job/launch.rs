@@ -244,6 +244,7 @@ impl Launch {
         log: &mut JobLog,
     ) -> Result<Output, Error> {
         let (mut pattern, mut printed_total) = (self.pattern.take(), None);
+        let is_pattern_ours = pattern.is_none() && recipe.is_some_and(RecipeTry::ships);
         if let Some(recipe) = recipe.filter(|_| pattern.is_none()) {
             (pattern, (self.total, printed_total)) = (recipe.pattern()?, recipe.total());
         }
@@ -255,7 +256,7 @@ impl Launch {
                 Some(sink) => Output::watch(&mut self.command, pattern, sink, files)?,
                 None => Output::default(),
             };
-            output.total = printed_total;
+            (output.total, output.is_pattern_ours) = (printed_total, is_pattern_ours);
             recipe.map_or(Ok(()), |recipe| recipe.redirect(&mut self.command))?;
             Ok(output)
         };

@@ -26,6 +26,8 @@ pub(crate) struct Output {
     taps: Option<Taps>,
     tails: Option<Tails>,
     pub(crate) has_pattern: bool,
+    /// Whether that is of a recipe that ships, and so no mistake of the user's if no line matches it.
+    pub(crate) is_pattern_ours: bool,
     /// Finds the work that there is in all.
     pub(crate) total: Option<Regex>,
 }
@@ -44,7 +46,12 @@ impl Output {
             Sink::Ours(screen) => taps = Some(Taps::insert(command, pattern.clone(), screen)?),
             Sink::Files(paths) => files.extend(paths),
         }
-        Ok(Self { taps, tails: Some(Tails::follow(&files, pattern)?), has_pattern, total: None })
+        Ok(Self {
+            taps,
+            tails: Some(Tails::follow(&files, pattern)?),
+            has_pattern,
+            ..Self::default()
+        })
     }
 
     /// What the pattern has counted, if there is one.

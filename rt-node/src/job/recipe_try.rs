@@ -67,6 +67,10 @@ impl RecipeTry {
         self.0.command.stdin.as_deref().map(Path::new)
     }
 
+    pub(super) fn ships(&self) -> bool {
+        self.0.fitted.name.is_some()
+    }
+
     /// Whether it passes the policy's `checkpoint.every` on.
     pub(super) fn takes_interval(&self) -> bool {
         self.0.fitted.recipe.takes_interval()

@@ -13,6 +13,9 @@ use crate::recipe::files::Globs;
 use crate::recipe::{Choice, Place};
 use crate::{Error, recipe};
 
+/// Among a recipe's `scratch`, it says that what the program prints is no result.
+const STDOUT: &str = "/dev/stdout";
+
 pub(super) struct UnderRecipe {
     /// What messages call the recipe.
     pub(super) title: String,
@@ -20,6 +23,7 @@ pub(super) struct UnderRecipe {
     pub(super) dir: PathBuf,
     /// The saves, and other files that are no results.
     pub(super) not_results: Vec<Pattern>,
+    pub(super) prints_results: bool,
 }
 
 impl UnderRecipe {
@@ -41,7 +45,8 @@ impl UnderRecipe {
         let stop_file = if let Stop::File(name) = &recipe.stop { Some(name) } else { None };
         let own =
             recipe.saves.iter().chain(&recipe.companions).chain(&recipe.scratch).chain(stop_file);
-        let Globs(own) = Globs::new(&fitted, own);
+        let Globs(own) = Globs::new(&fitted, own.filter(|it| *it != STDOUT));
+        let prints_results = !recipe.scratch.iter().any(|it| it == STDOUT);
         let is_outside = |it: &&String| it.starts_with('/') && !Path::new(it).starts_with(scratch);
         if let Some(outside) = own.iter().find(is_outside) {
             return Err(Error::Invalid(format!(
@@ -58,6 +63,6 @@ impl UnderRecipe {
         *command = run;
         let not_results =
             own.iter().flat_map(|it| Pattern::new(it.trim_start_matches("./"))).collect();
-        Ok(Some(Self { title: fitted.title(), dir, not_results }))
+        Ok(Some(Self { title: fitted.title(), dir, not_results, prints_results }))
     }
 }

@@ -198,6 +198,7 @@ impl Verifier {
         record.recipe = recipe.as_ref().map(|it| it.title.clone());
         let runner = Runner::new(command, input, self, [scratch, folder], halt, tell);
         let mut runner = runner.map_err(Error::of(&attempt))?;
+        runner.keeps_printed = recipe.as_ref().is_none_or(|it| it.prints_results);
         let (dir, not_results) = recipe.map(|it| (it.dir, it.not_results)).unzip();
         runner.saves.folder_of_recipe = dir;
         let not_results = &not_results.unwrap_or_default();

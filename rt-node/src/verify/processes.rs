@@ -79,7 +79,7 @@ impl<'a> Processes<'a> {
 
     /// The files that the linked programs, or `all`, have open for writing.
     pub(super) fn written_files(&self, all: bool) -> BTreeSet<PathBuf> {
-        let others = all.then(|| measure::processes(self.first.id(), None)).unwrap_or_default();
+        let others = if all { measure::processes(self.first.id(), None) } else { BTreeSet::new() };
         self.linked.ids().chain(others).flat_map(measure::written_files).collect()
     }
 

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -70,6 +70,8 @@ pub(super) struct Runner<'a> {
     linked: LinkedPrograms,
     input: Input,
     pub(super) saves: SaveWatch,
+    /// Without this, each run seems to have printed nothing.
+    pub(super) keeps_printed: bool,
     scratch: &'a Path,
     folder: &'a Path,
     /// The files outside the copy that a program was seen to write.
@@ -96,7 +98,19 @@ impl<'a> Runner<'a> {
         let saves =
             SaveWatch::new(verifier.policy.clone(), scratch.join("policy.yaml"), &mut command);
         let outside = BTreeSet::new();
-        Ok(Self { command, linked, input, saves, scratch, folder, outside, halt, tell, runs: 0 })
+        Ok(Self {
+            command,
+            linked,
+            input,
+            saves,
+            keeps_printed: true,
+            scratch,
+            folder,
+            outside,
+            halt,
+            tell,
+            runs: 0,
+        })
     }
 
     /// The status and the last words of the run that has just ended.
@@ -108,7 +122,9 @@ impl<'a> Runner<'a> {
     fn prepare(&mut self, plan: &Plan) -> io::Result<PathBuf> {
         self.runs += 1;
         let printed = self.scratch.join(format!("stdout-{}", self.runs));
-        self.command.stdin(self.input.open()?).stdout(File::create(&printed)?);
+        let kept = File::create(&printed)?;
+        let stdout = if self.keeps_printed { kept.into() } else { Stdio::null() };
+        self.command.stdin(self.input.open()?).stdout(stdout);
         self.command.stderr(File::create(self.scratch.join("stderr"))?);
         self.saves.begin_run(plan.saves).map(|()| printed)
     }

@@ -47,6 +47,16 @@ fn lammps_goes_on_from_its_own_regular_saves() {
 
 #[test]
 #[ignore = "needs LAMMPS"]
+fn lammps_can_be_verified() {
+    let lab = Lab::patient();
+    let Some(folder) = packages::LAMMPS.set_up(&lab.path("")) else { return };
+    lab.write("lammps/in.short", &lab.read("lammps/in.melt").replace("run 30000", "run 4000"));
+    let verified = start(&lab, &folder, &["verify"], "lmp -in in.short -var steps 4000").finish();
+    assert_eq!(verified.status, Some(0), "{}{}", verified.stdout, verified.stderr);
+}
+
+#[test]
+#[ignore = "needs LAMMPS"]
 fn an_input_of_lammps_that_resumes_by_itself_is_left_to_do_so() {
     let result = |folder: &Path, _: &str| fs::read(folder.join("melt.data")).unwrap();
     disturb(Package { line: "lmp -in in.own", result, ..packages::LAMMPS }, "", &[Signal::SIGINT]);

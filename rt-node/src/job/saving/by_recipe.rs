@@ -169,7 +169,8 @@ impl ByRecipe {
         self.store_state();
         if is_known || listing == self.first_save {
             return;
-        } else if listing.values().map(|stamp| stamp.len).sum::<u64>() > QUICK_TO_COPY {
+        }
+        if listing.values().map(|stamp| stamp.len).sum::<u64>() > QUICK_TO_COPY {
             self.has_gained = true;
         } else if let Some(kept) = self.store.keep(&listing, || true).transpose() {
             self.take_in(WholeSave { listing, kept }, took);
