@@ -84,11 +84,18 @@ fn commands_and_options_within_sentences_exist() {
 fn the_references_have_each_key_of_the_schemas() {
     let Some(desk) = Desk::new() else { return };
     let mut faults = Vec::new();
-    for (kind, path) in [("policy", "policy"), ("jobs", "jobs-file"), ("scenario", "scenarios")] {
-        // A job may hold a whole policy.
-        let others =
-            if kind == "jobs" { Page::read("docs/policy.md").prose } else { String::new() };
-        let prose = Page::read(&format!("docs/{path}.md")).prose + &others;
+    let kinds = [
+        ("policy", "policy"),
+        ("jobs", "jobs-file"),
+        ("recipe", "recipes"),
+        ("scenario", "scenarios"),
+    ];
+    for (kind, path) in kinds {
+        // A job may hold a whole policy, and a whole recipe.
+        let others = if kind == "jobs" { &["policy", "recipes"][..] } else { &[] };
+        let pages =
+            others.iter().chain([&path]).map(|it| Page::read(&format!("docs/{it}.md")).prose);
+        let prose = String::from_iter(pages);
         let named = BTreeSet::from_iter(names(&prose));
         let schema = desk.json(&["check", "--schema", kind]).unwrap();
         let keys = keys(&schema);
