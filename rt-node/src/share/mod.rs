@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rt_control::{EXIT_SAVED, Ended, Event, Outcome, Server, Status, wait};
-use rt_policy::share::JobSpec;
+use rt_policy::share::{JobSpec, JobState};
 
 use self::journal::Journal;
 pub use self::keeper::keep;
@@ -81,7 +81,10 @@ impl Supervisor {
             self.journal.lines.drain(..).for_each(|line| tell(&line));
             if self.state.arbiter.is_done() && (!self.stays || self.halted_by.is_some()) {
                 self.state.is_concluded = true;
-                break match self.state.given_up {
+                // Those of earlier supervisors have not been tried again.
+                let ends =
+                    self.state.jobs.values().filter(|job| job.end == Some(JobState::GivenUp));
+                break match self.state.given_up.max(ends.count() as u64) {
                     0 => (0, None),
                     failed => (1, Some(format!("jobs given up: {failed}"))),
                 };
@@ -119,6 +122,10 @@ impl Supervisor {
         for (name, live) in &self.attempts {
             if let Some(outcome) = &live.outcome {
                 self.state.arbiter.note_saved(name, outcome.saved);
+            }
+            let is_said_to_link = self.specs.get(name).is_some_and(|spec| spec.needs.is_linked);
+            if live.would_start_over && !is_said_to_link {
+                self.state.arbiter.note_no_way_to_resume(name);
             }
         }
         let seen = self.attempts.iter_mut().map(|(name, live)| (name.as_str(), live.observation()));
@@ -186,12 +193,21 @@ impl Supervisor {
     /// Lets go of the attempts whose end the arbiter has been told of.
     fn retire(&mut self) {
         let is_over = |_: &String, live: &mut LiveAttempt| matches!(live.contact, Contact::Over(_));
-        for (name, live) in self.attempts.extract_if(.., is_over) {
+        for (name, mut live) in self.attempts.extract_if(.., is_over) {
             if let Some(job) = self.state.jobs.get_mut(&name) {
                 job.attempt = None;
             }
             self.journal.forget(&name);
-            self.rows.note_end(name, live.status, live.outcome.map(|outcome| outcome.status));
+            // Its last save came after its last reading.
+            if live.status.checkpoints.can_save
+                && let Ok(logged) = rt_control::read_status(&self.store.folder.job(&name))
+            {
+                live.status.checkpoints.newest = logged.checkpoints.newest;
+            }
+            if let Some(shortfall) = live.outcome.as_ref().and_then(|outcome| outcome.shortfall) {
+                self.journal.warn(format!("{name} has {shortfall}"));
+            }
+            self.rows.note_end(name, live.status, live.outcome);
             self.store.is_dirty = true;
         }
     }
