@@ -64,6 +64,7 @@ mod statistics;
 mod suite;
 mod table;
 mod timing;
+mod trace;
 
 pub use cargo::{build, build_programs};
 pub use contest::{Contest, Results, Series};
@@ -73,3 +74,4 @@ pub use row::Row;
 pub use suite::Suite;
 pub use table::table;
 pub use timing::{per_operation, time};
+pub use trace::trace;

@@ -2,6 +2,7 @@
 //! programs in `src/bin` show just what qoe adds, and a benchmark can run the same loops without it.
 
 pub mod grid;
+pub mod kernel;
 pub mod map;
 pub mod sequence;
 pub mod sparse;

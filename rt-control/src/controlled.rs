@@ -23,8 +23,8 @@ pub trait Controlled {
         Ok(())
     }
 
-    /// How many heaps share its ceiling on heaps. `None` if it can have none.
-    fn heaps(&self) -> Option<usize>;
+    /// Whether a ceiling on heaps means anything to it.
+    fn can_have_heaps(&self) -> bool;
 
     /// Begins a checkpoint, or says why there can be none.
     fn checkpoint(&mut self) -> Result<(), String>;
@@ -107,15 +107,13 @@ pub trait Controlled {
         Ok(())
     }
 
-    /// Keeps the ceilings in line with the allocation, also as heaps come and go. What of them has no
-    /// effect gets a warning.
+    /// Brings the ceilings into line with the allocation. What of them has no effect gets a warning.
     fn follow_allocation(&mut self) {
         let Some(allocation) = self.live_policy().allocation else { return };
-        let for_each_heap = allocation.heap_bytes.zip(self.heaps());
         let ceilings = Ceilings {
             cpu: allocation.cpu().unwrap_or_default(),
             memory: allocation.memory_bytes.map(Bytes::new),
-            heap: for_each_heap.map(|(all, heaps)| Bytes::new((all / heaps.max(1) as u64).max(1))),
+            heap: allocation.heap_bytes.filter(|_| self.can_have_heaps()).map(Bytes::new),
         };
         if std::mem::replace(&mut self.live_policy().layers.ceilings, ceilings) == ceilings {
             return;

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rt_policy::CostCurve;
 use serde::{Deserialize, Serialize};
 
 use crate::{Allocation, Progress, State, Status, Time, Usage};
@@ -18,12 +19,19 @@ pub struct Sample {
     pub rate_per_s: Option<f64>,
     pub eta_s: Option<f64>,
     pub cpu_s: Option<f64>,
+    /// For how long the threads that are alive have been ready to run, and had no core.
+    pub cpu_wait_s: Option<f64>,
+    /// How many cores it may run on.
+    pub allowed_cores: Option<usize>,
     pub cpu_limit_cores: Option<f64>,
     pub resident_bytes: Option<u64>,
     pub memory_limit_bytes: Option<u64>,
     pub heap_bytes: Option<u64>,
     /// The most that `heap_bytes` has been in this run.
     pub heap_peak_bytes: Option<u64>,
+    /// What each size of heap would have cost this run so far. Only some samples have it, and the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heap_curve: Option<CostCurve>,
     /// The use of each domain that has any.
     #[serde(default)]
     pub used: BTreeMap<String, u64>,
@@ -59,11 +67,14 @@ impl Sample {
             rate_per_s: progress.rate_per_s,
             eta_s: progress.eta_s,
             cpu_s: usage.cpu_s,
+            cpu_wait_s: None,
+            allowed_cores: None,
             cpu_limit_cores: usage.cpu_limit_cores,
             resident_bytes: usage.resident_bytes,
             memory_limit_bytes: usage.memory_limit_bytes,
             heap_bytes: usage.heap_bytes,
             heap_peak_bytes: None,
+            heap_curve: None,
             used: BTreeMap::new(),
             jobs: is_supervisor.then(|| status.jobs.iter().map(JobSample::of).collect()),
         }
@@ -84,6 +95,16 @@ impl Sample {
     pub fn pace(&self, before: &Self, counter: fn(&Self) -> Option<f64>) -> Option<f64> {
         let time = self.elapsed_s? - before.elapsed_s?;
         Some((counter(self)? - counter(before)?) / time).filter(|_| time > 0.0)
+    }
+
+    /// The cores that it would have used since `before`, had no other program wanted them. Where its
+    /// own threads are more than its cores or its limit, their waits for each other do not count.
+    pub fn cpu_wanted(&self, before: &Self) -> Option<f64> {
+        let used = self.pace(before, |it| it.cpu_s)?;
+        // A thread that has ended takes its waits out of the sum.
+        let waited = self.pace(before, |it| it.cpu_wait_s).unwrap_or(0.0).max(0.0);
+        let cores = self.allowed_cores.map_or(f64::MAX, |cores| cores as f64);
+        Some((used + waited).min(cores).min(self.cpu_limit_cores.unwrap_or(cores)).max(used))
     }
 }
 

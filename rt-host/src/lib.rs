@@ -28,8 +28,8 @@ pub use free_memory::{free_memory, is_killed_as_a_group, memory_kills};
 pub use load::{CoreTimes, LoadAverage, core_times, load_average};
 pub use moving::move_file;
 pub use process::{
-    Descriptors, Thread, Usage, descriptors, has_ended, is_ancestor, start_time, started_at,
-    threads, usage,
+    Descriptors, Thread, Usage, cpu_wait, descriptors, has_ended, is_ancestor, start_time,
+    started_at, threads, usage,
 };
 pub use rewrite::RewriteProbe;
 pub use shared_memory::is_any_shared;

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::time::ClockId;
-use procfs::process::{Stat, Status};
+use procfs::process::{Schedstat, Stat, Status};
 use rt_core::Bytes;
 
 use crate::files::parse;
@@ -35,6 +35,18 @@ pub fn usage() -> Option<Usage> {
         // `/proc` has this only in ticks of 10 ms.
         cpu_time: ClockId::CLOCK_PROCESS_CPUTIME_ID.now().ok()?.into(),
     })
+}
+
+/// For how long the living threads of `processes` have been ready to run, and had no core. Only the
+/// first thousand threads count.
+///
+/// `None` if the kernel keeps no such statistics.
+pub fn cpu_wait(processes: impl IntoIterator<Item = u32>) -> Option<Duration> {
+    let threads =
+        |id: u32| fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+    let files = processes.into_iter().flat_map(threads).map(|it| it.path().join("schedstat"));
+    let waits = files.take(1000).filter_map(|path| Some(parse::<Schedstat>(path).ok()?.run_delay));
+    waits.reduce(u64::saturating_add).map(Duration::from_nanos)
 }
 
 /// How many descriptors this process has open.

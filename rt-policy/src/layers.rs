@@ -20,7 +20,7 @@ pub struct Ceilings {
     pub cpu: Option<Cores>,
     /// On `resources.memory.limit`.
     pub memory: Option<Bytes>,
-    /// On `heap.max`. If the file has no section `heap`, heaps take all of this.
+    /// On all heaps together. If the file has no section `heap`, heaps take all of this.
     pub heap: Option<Bytes>,
 }
 
@@ -149,9 +149,8 @@ impl Layers {
             set_domain(&mut policy, "memory", Unit::Bytes, Some(lower));
         }
         if let Some(ceiling) = self.ceilings.heap {
-            let lower = heap_max(&policy).map_or(ceiling, |max| max.min(ceiling));
             let heap = policy.heap.get_or_insert_default();
-            set_heap(heap, Some(lower));
+            heap.ceiling = Some(ceiling);
             if self.file.heap.is_none() {
                 heap.resize = HeapRule::Fixed;
             }

@@ -50,7 +50,10 @@ pub use cpu::{
     Balloon, BalloonDecision, BalloonMove, BalloonPolicy, BalloonTarget, CpuPolicy, CpuSample,
 };
 pub use error::PolicyError;
-pub use heap::{HeapPolicy, HeapReading, HeapRule, Matrix, Norms, Resize, Resizer};
+pub use heap::{
+    CostCurve, HeapGroup, HeapPolicy, HeapReading, HeapRule, Matrix, Norms, Outlook, Resize,
+    Resizer, Thrashing,
+};
 pub use layers::{Ceilings, Layers};
 pub use policy::Policy;
 pub use progress::ProgressPolicy;

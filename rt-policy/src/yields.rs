@@ -45,11 +45,6 @@ impl Estimate {
         self.mean - self.noise
     }
 
-    /// The upper end of the interval.
-    pub(crate) fn most(self) -> f64 {
-        self.mean + self.noise
-    }
-
     /// By what share of `base` this is larger, if the two were measured independently.
     pub(crate) fn relative_to(self, base: Self) -> Option<Self> {
         let ratio = self.mean / base.mean;

@@ -54,6 +54,13 @@ fn compare_ticks(suite: &mut Suite, threads: usize, label: &str) {
             })
         })
         .enter("prometheus", || per_operation(threads, TICKS / 2, || || counter.inc()))
+        // Like a meter, it counts by itself for each thread, but nobody sees that until it is flushed.
+        .enter("prometheus, local", || {
+            per_operation(threads, TICKS, || {
+                let local = counter.local();
+                move || std::hint::black_box(&local).inc()
+            })
+        })
         .enter("indicatif", || per_operation(threads, TICKS / 20, || || bar.inc(1)))
         .warm_up()
         .run(ROUNDS);
@@ -73,6 +80,7 @@ fn compare_ticks(suite: &mut Suite, threads: usize, label: &str) {
             let row = Row::ratio(&case, &times[way], &times[peer]);
             suite.report(if threads == 2 { row.at_most(target) } else { row });
         }
+        suite.report(Row::ratio(&case, &times[way], &times["prometheus, local"]));
     }
 }
 

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::job::Job;
+use crate::job::{Ended, Job};
 
 /// Each holds about 1 MiB that it needs, and fills over 30 MiB if it may.
 const PROGRAMS: [(&str, &[&str]); 2] = [
@@ -44,4 +44,13 @@ fn both_survive_stops_and_kills() {
     for (program, args) in PROGRAMS {
         assert_eq!(Job::new(program).verify(args).answer("checksum").len(), 16);
     }
+}
+
+#[test]
+fn the_classifier_is_near_the_best_possible_whatever_its_cache_and_across_kills() {
+    let (program, args) = (env!("CARGO_BIN_EXE_svm"), &["--samples", "1500", "--penalty", "1"]);
+    let answers = |ended: Ended| ["support vectors", "error"].map(|it| ended.answer(it).to_owned());
+    let ample = answers(Job::new(program).verify(args));
+    assert!((0.008..0.025).contains(&ample[1].parse::<f64>().unwrap()), "{ample:?}");
+    assert_eq!(answers(Job::new(program).with_policy("heap: { max: 200KiB }").run(args)), ample);
 }

@@ -113,6 +113,11 @@ impl<'a> Frame<'a> {
         Self::in_steps(axis, round_step(axis.0 / 7.0), describe, describe)
     }
 
+    /// For an axis of bytes, which `describe` also labels.
+    pub(crate) fn over_bytes(axis: Axis, describe: &'a dyn Fn(f64) -> String) -> Self {
+        Self::in_steps(axis, Scale::Bytes.grid(axis.0).0, describe, describe)
+    }
+
     fn in_steps(
         axis: Axis,
         step: f64,

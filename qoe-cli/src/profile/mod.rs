@@ -42,6 +42,9 @@ pub(crate) struct Args {
     /// Discard the runs of earlier profiles of this command, instead of adding to them
     #[arg(long)]
     fresh: bool,
+    /// Try no CPU limits; heaps that give a curve then take a single run
+    #[arg(long)]
+    heap_only: bool,
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
@@ -59,6 +62,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let mut profiler = Profiler::new(args.command[0].clone(), args.command[1..].to_vec());
     profiler.repeats = args.repeats.into();
     profiler.fresh = args.fresh;
+    profiler.heap_only = args.heap_only;
     if let Some(path) = or_variable(args.policy.clone(), "QOE_POLICY") {
         profiler.base = read_policy(&path)?;
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rt_core::{Bytes, Fraction};
-use rt_node::profile::{self, Analysis, Setting};
+use rt_node::profile::{self, Analysis, HeapSize, Setting};
 use rt_policy::{Estimate, YieldKind};
 use serde::Serialize;
 
@@ -14,6 +14,7 @@ pub(super) struct Report {
     runs: usize,
     earlier_runs: usize,
     heap: Vec<Row>,
+    heap_sizes: Vec<HeapSize>,
     cpu: Vec<Row>,
     max_slowdown: f64,
     recommended: Vec<Setting>,
@@ -99,13 +100,10 @@ impl Report {
             runs: analysis.runs,
             earlier_runs: analysis.earlier_runs,
             heap: analysis.heap.iter().map(|row| Row::of(row, Used::HeapBytes)).collect(),
+            heap_sizes: analysis.sizes.clone(),
             cpu: analysis.cpu.iter().map(|row| Row::of(row, Used::CpuCores)).collect(),
             max_slowdown: max_slowdown.get(),
-            recommended: analysis
-                .choose(max_slowdown)
-                .iter()
-                .map(|it| it.setting.clone())
-                .collect(),
+            recommended: analysis.choose(max_slowdown),
             policy_file: policy.map(|path| path.display().to_string()),
             profile_file: profile.display().to_string(),
             notes: analysis.notes.clone(),
@@ -122,18 +120,23 @@ impl Report {
             settings => settings.join(" and "),
         };
         let slowdown = Fraction::clamped(self.max_slowdown);
-        let mut lines = vec![
-            format!(
-                "The best come first. ± is 95% confidence, from {} runs each{earlier}.",
-                self.runs
-            ),
-            format!("recommended for a slowdown of at most {slowdown}: {chosen}"),
-        ];
+        let mut lines = Vec::new();
+        if !self.heap_sizes.is_empty() {
+            lines.push("The heap sizes are computed from one run.".to_owned());
+        }
+        if !self.heap.is_empty() || !self.cpu.is_empty() {
+            let runs = self.runs;
+            lines.push(format!(
+                "The best come first. ± is 95% confidence, from {runs} runs each{earlier}."
+            ));
+        }
+        lines.push(format!("recommended for a slowdown of at most {slowdown}: {chosen}"));
         lines.extend(self.policy_file.iter().map(|path| format!("policy: {path}")));
         lines.push(format!("profile: {}", self.profile_file));
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         let sections = [
             table(["heap rule", "peak"], &self.heap),
+            sizes(&self.heap_sizes),
             table(["CPU limit", "used"], &self.cpu),
             Some(Vec::from_iter(lines.iter().map(printable)).join("\n")),
         ];
@@ -146,6 +149,18 @@ fn table(titles: [&str; 2], rows: &[Row]) -> Option<String> {
     let heading = std::iter::once(heading.map(str::to_owned).collect());
     let cells = rows.iter().map(Row::cells);
     (!rows.is_empty()).then(|| columns(heading.chain(cells), &[1, 2, 3, 4]))
+}
+
+fn sizes(sizes: &[HeapSize]) -> Option<String> {
+    let heading = ["heap size", "savings", "degradation", "yield"].map(str::to_owned).into();
+    let row = |&HeapSize { heap_bytes, savings, degradation }: &HeapSize| {
+        let percent = |share: f64| format!("{:.1}%", share * 100.0);
+        let merit = (degradation > 0.0).then(|| format!("{:.2}", savings / degradation));
+        let size = Bytes::new(heap_bytes).to_string();
+        vec![size, percent(savings), percent(degradation), merit.unwrap_or_default()]
+    };
+    let rows = std::iter::once(heading).chain(sizes.iter().map(row));
+    (!sizes.is_empty()).then(|| columns(rows, &[0, 1, 2, 3]))
 }
 
 fn of_a_core(cores: f64) -> String {

@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 #[cfg(feature = "arena")]
 pub use rt_heap::{Arena, Object, Weigh};
-pub use rt_heap::{Bytes, Heap, Listener, Usage, release_free_memory};
+pub use rt_heap::{Bytes, Curve, Heap, Listener, Usage, release_free_memory};
 #[cfg(feature = "cache")]
-pub use rt_heap::{Cache, Cached};
+pub use rt_heap::{Cache, Cached, Computed, Predictor};
 
 pub(crate) use self::pressure::Reprieve;
 pub(crate) use self::set::Heaps;

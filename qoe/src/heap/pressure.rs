@@ -58,21 +58,17 @@ struct Over {
 }
 
 impl Pressure {
-    /// Gives each heap its part of what the memory limit leaves, if there is a limit.
-    pub(super) fn allot(&mut self, heaps: &mut [Steered]) {
+    /// What the memory limit leaves for all heaps, if there is a limit.
+    pub(super) fn room(&mut self, heaps: &[Steered]) -> Option<Bytes> {
         let memory = Resource::Memory.root();
         let total: Bytes = heaps.iter().map(|heap| heap.usage.size).sum();
-        let room = memory.limit().map(Bytes::new).map(|limit| {
+        memory.limit().map(Bytes::new).map(|limit| {
             let used = Bytes::new(memory.used());
             let rest = used.saturating_sub(total);
             // Use and sizes are not of one instant, so a rise is believed at its second look.
             let before = self.rest.replace(rest).filter(|_| used <= limit);
             limit.saturating_sub(before.map_or(rest, |before| before.min(rest))).scale(SHARE)
-        });
-        let count = heaps.len();
-        for heap in heaps {
-            heap.allowance = room.map(|room| part(room, heap.usage.size, total, count));
-        }
+        })
     }
 
     /// The crossing that stops the job, if the heaps cannot mend it. They have just been resized, and
@@ -106,28 +102,5 @@ impl Pressure {
         let gives_up = std::mem::replace(&mut over.were_spent, are_spent) && are_spent
             || now.saturating_since(over.since) >= PATIENCE;
         crossings.map(|(_, latest)| latest).filter(|_| gives_up)
-    }
-}
-
-/// A heap keeps its `size` and gets an equal part of what is spare, or else all shrink alike.
-fn part(room: Bytes, size: Bytes, total: Bytes, heaps: usize) -> Bytes {
-    if total <= room {
-        size + room.saturating_sub(total).scale(1.0 / heaps as f64)
-    } else {
-        size.scale(room.get() as f64 / total.get() as f64)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_parts_add_up_to_the_room() {
-        let parts =
-            |room| [10, 30].map(|size| part(Bytes::mib(room), Bytes::mib(size), Bytes::mib(40), 2));
-        assert_eq!(parts(100), [40, 60].map(Bytes::mib));
-        assert_eq!(parts(20), [5, 15].map(Bytes::mib));
-        assert_eq!(parts(0), [Bytes::ZERO; 2]);
     }
 }

@@ -2,17 +2,20 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rt_core::operator::{Overrun, unaccounted};
 use rt_core::{Bytes, Moment};
 use rt_heap::Heap;
-use rt_policy::{Action, HeapPolicy, Policy};
+use rt_policy::{Action, CostCurve, HeapGroup, HeapPolicy, Policy, Resizer};
 
 use super::pressure::{Pressure, Reprieve};
 use super::steered::Steered;
 use crate::journal::Journal;
+
+/// More than any machine has.
+const NO_MAX: Bytes = Bytes::new(1 << 43);
 
 pub(crate) struct Heaps {
     pub(crate) reprieve: Arc<Reprieve>,
@@ -27,6 +30,9 @@ struct State {
     policy: HeapPolicy,
     heaps: Vec<Steered>,
     pressure: Pressure,
+    group: HeapGroup,
+    /// What each total would have cost, when there last were heaps that tell.
+    last_curve: Option<CostCurve>,
     /// The most that all heaps have held at once. `None` until there is one.
     peak: Option<Bytes>,
 }
@@ -47,7 +53,7 @@ impl Heaps {
             }));
             let (mut state, now) = (self.state.lock(), self.now());
             if !state.heaps.iter().any(|known| known.is(Arc::as_ptr(&heap))) {
-                let policy = (&state.policy, self.default_max());
+                let policy = (&state.policy, self.default_max(&state.policy));
                 let steered = Steered::new(name, heap, policy, now);
                 state.heaps.push(steered);
                 self.reprieve.has_heaps.store(true, Relaxed);
@@ -60,7 +66,7 @@ impl Heaps {
         let (policy, mut state) = (policy.heap.clone().unwrap_or_default(), self.state.lock());
         if policy != state.policy {
             for heap in &mut state.heaps {
-                heap.follow((&policy, self.default_max()), self.now());
+                heap.follow((&policy, self.default_max(&policy)), self.now());
             }
             state.policy = policy;
         }
@@ -72,9 +78,13 @@ impl Heaps {
         let state = &mut *self.state.lock();
         state.peak?;
         state.heaps.iter_mut().for_each(|heap| heap.total = total_work);
+        self.observe_all(state);
         self.steer_all(state);
         // A cache has shrunk by now.
         state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));
+        if state.heaps.iter().any(|heap| !heap.is_in_use()) {
+            state.note_curve();
+        }
         for mut gone in state.heaps.extract_if(.., |heap| !heap.is_in_use()) {
             gone.flush(&self.journal);
         }
@@ -82,6 +92,11 @@ impl Heaps {
         state.heaps.iter_mut().for_each(|heap| heap.tell(now, &self.journal));
         self.reprieve.has_heaps.store(!state.heaps.is_empty(), Relaxed);
         state.pressure.judge(self.reprieve.take(), &state.heaps, state.peak?, now)
+    }
+
+    /// Takes in what the heaps have done since the last tick, at the end of the run.
+    pub(crate) fn observe(&self) {
+        self.observe_all(&mut self.state.lock());
     }
 
     /// The rule action `shrink_heap`.
@@ -109,19 +124,30 @@ impl Heaps {
         (size, state.peak.map(Bytes::get))
     }
 
+    /// What each total of heap would have cost the run so far.
+    pub(crate) fn curve_so_far(&self) -> Option<CostCurve> {
+        let mut state = self.state.lock();
+        state.note_curve();
+        state.last_curve.clone()
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.state.lock().heaps.len()
     }
 
     /// Fills in the heaps' part of `usage`, as of the last tick.
     pub(crate) fn describe(&self, usage: &mut rt_control::Usage) {
-        let heaps = &self.state.lock().heaps;
+        let state = self.state.lock();
+        let (heaps, ceiling) = (&state.heaps, state.policy.ceiling);
         let sum = |part: fn(&Steered) -> Bytes| {
             (!heaps.is_empty()).then(|| heaps.iter().map(part).sum::<Bytes>().get())
         };
         usage.heap_bytes = sum(|heap| heap.usage.size);
         usage.heap_live_bytes = sum(|heap| heap.usage.live);
-        usage.heap_max_bytes = sum(|heap| heap.resizer.max());
+        let max = sum(|heap| heap.resizer.max());
+        usage.heap_max_bytes = max.map(|max| ceiling.map_or(max, |it| it.get().min(max)));
+        usage.heap_wanted_bytes = sum(|heap| heap.resizer.most_wanted());
+        usage.heap_outlook = HeapGroup::outlook(&resizers(heaps));
     }
 
     /// Warnings of what `policy` asks of heaps, if the program has made none.
@@ -146,18 +172,36 @@ impl Heaps {
         }
     }
 
+    fn observe_all(&self, state: &mut State) {
+        // The curves come first, since a cache brings its counters up to date with its curve.
+        let curves = Vec::from_iter(state.heaps.iter_mut().map(|heap| heap.curve(&self.journal)));
+        state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));
+        let lost: Duration = state.heaps.iter().map(Steered::lost).sum();
+        for (heap, curve) in state.heaps.iter_mut().zip(curves) {
+            heap.lost_by_others = lost.saturating_sub(heap.lost());
+            heap.observe(curve, self.now(), &self.journal);
+        }
+    }
+
     fn steer_all(&self, state: &mut State) {
         state.heaps.iter_mut().for_each(|heap| heap.read(&self.journal));
         state.note_size();
-        state.pressure.allot(&mut state.heaps);
-        let (count, now) = (state.heaps.len(), self.now());
-        for heap in &mut state.heaps {
-            heap.resizer.share_between(count);
+        let State { heaps, pressure, group, policy, .. } = state;
+        HeapGroup::share_slowdown(&mut Vec::from_iter(heaps.iter_mut().map(|it| &mut it.resizer)));
+        let (room, now) =
+            (pressure.room(heaps).into_iter().chain(policy.ceiling).min(), self.now());
+        let parts = room.map(|room| group.share_room(&resizers(heaps), room, now));
+        for (at, heap) in heaps.iter_mut().enumerate() {
+            heap.allowance = parts.as_ref().map(|parts| parts[at]);
             heap.steer(now, &self.journal);
         }
     }
 
-    fn default_max(&self) -> Bytes {
+    /// A supervisor knows what memory there is, so under its ceiling a heap needs no maximum of its own.
+    fn default_max(&self, policy: &HeapPolicy) -> Bytes {
+        if policy.ceiling.is_some() {
+            return NO_MAX;
+        }
         *self.default_max.get_or_init(|| {
             rt_host::free_memory().map(|free| free.scale(0.5)).unwrap_or_else(|| {
                 self.journal.warn("free memory cannot be read, so `heap.max` is 1 GiB by default");
@@ -171,7 +215,16 @@ impl Heaps {
     }
 }
 
+fn resizers(heaps: &[Steered]) -> Vec<&Resizer> {
+    heaps.iter().map(|heap| &heap.resizer).collect()
+}
+
 impl State {
+    fn note_curve(&mut self) {
+        self.last_curve =
+            HeapGroup::curve_so_far(&resizers(&self.heaps)).or(self.last_curve.take());
+    }
+
     /// The size of all heaps as last read, which also counts towards the peak.
     fn note_size(&mut self) -> Bytes {
         let size = self.heaps.iter().map(|heap| heap.usage.size).sum();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rt_control::{Sample, event::HeapResize};
 use rt_core::{Bytes, Moment};
-use rt_heap::{Heap, Usage};
+use rt_heap::{Curve, Heap, Usage};
 use rt_policy::{HeapPolicy, HeapReading, Resize, Resizer};
 use rt_progress::Totals;
 
@@ -30,7 +30,9 @@ pub(super) struct Steered {
     pub(super) usage: Usage,
     /// All the work that the program has to do, if it has said.
     pub(super) total: Option<u64>,
-    /// Its part of what the memory limit leaves.
+    /// What the program's other heaps have lost, as last read.
+    pub(super) lost_by_others: Duration,
+    /// Its part of what the memory limit and a supervisor leave.
     pub(super) allowance: Option<Bytes>,
     /// The ceiling that `shrink_heap` set, and until when.
     held_down: Option<(Bytes, Moment)>,
@@ -64,6 +66,7 @@ impl Steered {
             resizer: Resizer::new(policy, default_max, &reading(usage, now)),
             usage,
             total: None,
+            lost_by_others: Duration::ZERO,
             allowance: None,
             held_down: None,
             given: None,
@@ -91,6 +94,27 @@ impl Steered {
         self.usage = self.call(journal, |heap| heap.usage()).unwrap_or_default();
     }
 
+    /// The time that it has lost so far, and that a larger heap would not have.
+    pub(super) fn lost(&self) -> Duration {
+        self.usage.collecting.saturating_sub(self.usage.unavoidable)
+    }
+
+    /// Gives the rule the last reading, with the heap's `curve`.
+    pub(super) fn observe(&mut self, curve: Option<Curve>, now: Moment, journal: &Journal) {
+        if let Some(thrashing) = self.resizer.observe(&self.reading(now), curve) {
+            journal.warn(format_args!("the heap {:?} {thrashing}", self.name));
+        }
+    }
+
+    pub(super) fn curve(&mut self, journal: &Journal) -> Option<Curve> {
+        self.call(journal, |heap| heap.curve()).flatten()
+    }
+
+    fn reading(&self, now: Moment) -> HeapReading {
+        let (total, lost_by_others) = (self.total.map(|total| total as f64), self.lost_by_others);
+        HeapReading { total, lost_by_others, ..reading(self.usage, now) }
+    }
+
     pub(super) fn hold_down(&mut self, now: Moment) {
         if self.usage.size > Bytes::ZERO {
             self.held_down = Some((self.usage.size.scale(0.5), now + HELD_DOWN));
@@ -101,9 +125,7 @@ impl Steered {
     pub(super) fn steer(&mut self, now: Moment, journal: &Journal) {
         self.held_down.take_if(|(_, until)| now >= *until);
         let ceiling = self.allowance.into_iter().chain(self.held_down.map(|(size, _)| size)).min();
-        let total = self.total.map(|total| total as f64);
-        let reading = HeapReading { total, ..reading(self.usage, now) };
-        if let Some(last) = self.resizer.decide(&reading, ceiling) {
+        if let Some(last) = self.resizer.decide(&self.reading(now), ceiling) {
             let (from, count) = self.untold.take().map_or((last.from, 0), |so| (so.from, so.count));
             self.untold = Some(Untold { from, count: count + 1, last });
         }
@@ -164,5 +186,5 @@ impl Steered {
 }
 
 fn reading(usage: Usage, now: Moment) -> HeapReading {
-    HeapReading { at: now, work: Totals::now().work(), total: None, usage }
+    HeapReading { at: now, work: Totals::now().work(), usage, ..HeapReading::default() }
 }

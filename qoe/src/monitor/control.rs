@@ -47,8 +47,8 @@ impl Controlled for Monitor<'_> {
         }
     }
 
-    fn heaps(&self) -> Option<usize> {
-        Some(self.services.heaps.count())
+    fn can_have_heaps(&self) -> bool {
+        true
     }
 
     fn checkpoint(&mut self) -> Result<(), String> {

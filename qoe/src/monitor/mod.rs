@@ -138,7 +138,6 @@ impl<'a> Monitor<'a> {
     fn tick(&mut self) {
         let (services, elapsed) = (self.services, self.start.elapsed());
         self.reload();
-        self.follow_allocation();
         self.gauge.tick(elapsed, process_time);
         services.sampler.lock().sample(&services.checkpointer);
         self.governor.tick(elapsed);
@@ -161,7 +160,8 @@ impl<'a> Monitor<'a> {
     fn conclude(&mut self) {
         let services = self.services;
         services.context.journal.screen.clear();
-        self.progress.record_sample(services, self.start.elapsed());
+        services.heaps.observe();
+        self.progress.record_last_sample(services, self.start.elapsed());
         services.heaps.conclude();
         self.idle_settings.report(services, &self.wanted, &self.rules);
         self.stopping.conclude(services);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rt_core::Unit;
+use rt_policy::Outlook;
 use serde::{Deserialize, Serialize};
 
 use crate::{Note, Time};
@@ -71,6 +72,11 @@ pub struct Usage {
     pub heap_live_bytes: Option<u64>,
     /// The most that its heaps may hold together.
     pub heap_max_bytes: Option<u64>,
+    /// The most that they would take if a supervisor allowed it.
+    pub heap_wanted_bytes: Option<u64>,
+    /// How its pace would change with their size, if each gives a curve.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heap_outlook: Option<Outlook>,
     /// The other domains that have a limit or are in use: the first hundred.
     pub domains: Vec<DomainUse>,
 }

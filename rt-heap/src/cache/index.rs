@@ -31,7 +31,9 @@ struct Shard<K, V> {
     turns: Vec<(K, Turn<V>)>,
 }
 
-pub(super) struct Index<K, V>(Box<[CachePadded<RwLock<Shard<K, V>>>; SHARDS]>);
+type LockedShard<K, V> = CachePadded<RwLock<Shard<K, V>>>;
+
+pub(super) struct Index<K, V>(Box<[LockedShard<K, V>; SHARDS]>);
 
 pub(super) enum Lookup<V> {
     Found(Arc<Entry<V>>),

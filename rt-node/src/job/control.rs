@@ -136,8 +136,8 @@ impl Controlled for Job {
         Ok(())
     }
 
-    fn heaps(&self) -> Option<usize> {
-        None
+    fn can_have_heaps(&self) -> bool {
+        false
     }
 
     fn checkpoint(&mut self) -> Result<(), String> {

@@ -130,6 +130,9 @@ impl Job {
         if is_sampled {
             self.watching.next_sample = Sample::next_due(now, SHORTEST_GAP);
             let mut sample = Sample::of(&self.measure());
+            let processes = self.processes.all(self.limits.cgroup());
+            sample.cpu_wait_s = rt_host::cpu_wait(processes).map(|wait| wait.as_secs_f64());
+            sample.allowed_cores = rt_host::allowed_cores().map(|cores| cores.len());
             sample.used.extend(sample.resident_bytes.map(|bytes| (idle::MEMORY.to_owned(), bytes)));
             self.log.sample(&sample);
         }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use rt_core::{Cores, Fraction};
-use rt_policy::{Estimate, HeapRule, Policy, Yield, YieldKind};
+use rt_core::{Bytes, Cores, Fraction};
+use rt_policy::{CostCurve, Estimate, HeapRule, Policy, Yield, YieldKind};
 use serde::{Deserialize, Serialize};
 
-use super::record::{Run, Series};
+use super::HeapSize;
+use super::record::{Record, Run, Series};
 use crate::Error;
 
 /// A quota is handed out ten times a second, so it barely binds a shorter run than this.
@@ -14,6 +15,9 @@ const SHORTEST_RUN_S: f64 = 1.0;
 
 /// A larger degradation counts as a cost even if the noise is larger still.
 const NEGLIGIBLE: f64 = 0.05;
+
+/// Heaps with a curve get `auto` if that saves this share of their peak.
+const WORTH_SAVING: f64 = 0.05;
 
 /// What a run is under, besides the given policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,8 +103,10 @@ impl Row {
 /// The outcome of a profile.
 #[derive(Clone, Debug)]
 pub struct Analysis {
-    /// The baseline and then each heap rule, the best first. It is empty if there are no heaps.
+    /// The baseline and then each heap rule, the best first. It is empty if there are no heaps, or if they give a curve.
     pub heap: Vec<Row>,
+    /// What smaller heaps would save and cost, by their curve.
+    pub sizes: Vec<HeapSize>,
     /// The same for the CPU limits.
     pub cpu: Vec<Row>,
     /// How many runs of each setting it rests on.
@@ -110,16 +116,24 @@ pub struct Analysis {
     /// What a reader should know before trusting it.
     pub notes: Vec<String>,
     base: Policy,
+    curve_and_peak: Option<(CostCurve, Bytes)>,
+    was_machine_busy: bool,
 }
 
 impl Analysis {
-    /// The baseline is the first of `series`.
     pub(super) fn of(
-        series: &[Series],
+        record: &Record,
         base: &Policy,
         earlier_runs: usize,
         mut notes: Vec<String>,
     ) -> Result<Self, Error> {
+        let (series, was_machine_busy) = (&record.series, record.was_machine_busy());
+        if was_machine_busy && series.len() > 1 {
+            notes.push(
+                "other programs kept this one waiting for the CPU, which makes limits look cheap, so \
+                 none is recommended; profile with --fresh on a quiet machine".to_owned(),
+            );
+        }
         let heap = rank(
             series,
             |it| matches!(it, Setting::Heap { .. }),
@@ -134,33 +148,72 @@ impl Analysis {
             notes.push("noise may hide a cost of over 10%; profile again to add runs".to_owned());
         }
         let runs = series.first().map_or(0, |baseline| baseline.runs.len());
-        Ok(Self { heap, cpu, runs, earlier_runs, notes, base: base.clone() })
+        let curve_and_peak = record.curve_and_peak().map(|(curve, peak)| (curve.clone(), peak));
+        let sizes = curve_and_peak
+            .iter()
+            .flat_map(|(curve, peak)| HeapSize::ladder(curve, *peak))
+            .collect();
+        let base = base.clone();
+        Ok(Self {
+            heap,
+            sizes,
+            cpu,
+            runs,
+            earlier_runs,
+            notes,
+            base,
+            curve_and_peak,
+            was_machine_busy,
+        })
     }
 
     /// The best heap rule within `max_slowdown`, and the best CPU limit within what that leaves.
     /// Either is left out if none saves anything at that price.
-    pub fn choose(&self, max_slowdown: Fraction) -> Vec<&Row> {
+    pub fn choose(&self, max_slowdown: Fraction) -> Vec<Setting> {
+        self.plan(max_slowdown).0
+    }
+
+    /// The same, with the slowdown that is for `auto`, if the heaps give a curve.
+    fn plan(&self, max_slowdown: Fraction) -> (Vec<Setting>, Option<Fraction>) {
         let mut budget = max_slowdown.get();
+        let saves = |slowdown| {
+            let size =
+                self.curve_and_peak.as_ref().map(|it| HeapSize::within(&it.0, it.1, slowdown));
+            size.is_some_and(|size| size.savings >= WORTH_SAVING)
+        };
+        // `auto` spends all that it is given, so only a CPU limit with no clear cost comes before it.
+        let is_for_auto = saves(budget);
+        let cpu = if self.was_machine_busy { &[] } else { &self.cpu[..] };
         let mut chosen = Vec::new();
-        for rows in [&self.heap, &self.cpu] {
-            let mut all = rows.iter().filter_map(|row| Some((row, row.against_baseline?)));
-            if let Some((row, best)) = all
-                .find(|(_, it)| it.kind() != YieldKind::NoSavings && it.degradation.mean <= budget)
-            {
-                budget = (1.0 + budget) / (1.0 + best.degradation.mean.max(0.0)) - 1.0;
-                chosen.push(row);
+        for rows in [&self.heap, cpu] {
+            let fits = |row: &&Row| match (row.against_baseline, row.merit().map(|it| it.kind())) {
+                (None, _) | (_, Some(YieldKind::NoSavings)) => false,
+                (_, Some(YieldKind::Trade)) if is_for_auto => false,
+                (Some(compared), _) => compared.degradation.mean <= budget,
+            };
+            if let Some(row) = rows.iter().find(fits) {
+                let cost = row.against_baseline.map_or(0.0, |it| it.degradation.mean.max(0.0));
+                budget = (1.0 + budget) / (1.0 + cost) - 1.0;
+                chosen.push(row.setting.clone());
             }
         }
-        chosen
+        // In whole tenths of a percent, as a policy is written.
+        let left = (1000.0 * budget + 1e-6).floor() / 1000.0;
+        let for_auto = (left > 0.0 && saves(left)).then(|| Fraction::clamped(left));
+        chosen.splice(..0, for_auto.map(|_| Setting::Heap { rule: "auto".to_owned() }));
+        (chosen, for_auto)
     }
 
     /// The given policy, with what [`Self::choose`] gives. Heaps for which it gives no rule are fixed.
     pub fn recommend(&self, max_slowdown: Fraction) -> Policy {
-        let mut policy = self.base.clone();
-        if !self.heap.is_empty() {
+        let (mut policy, (settings, for_auto)) = (self.base.clone(), self.plan(max_slowdown));
+        if !self.heap.is_empty() || !self.sizes.is_empty() {
             policy.heap.get_or_insert_default().resize = HeapRule::Fixed;
         }
-        self.choose(max_slowdown).iter().for_each(|row| row.setting.apply(&self.base, &mut policy));
+        settings.iter().for_each(|setting| setting.apply(&self.base, &mut policy));
+        if let Some(max_slowdown) = for_auto {
+            policy.heap.get_or_insert_default().resize = HeapRule::Auto { max_slowdown };
+        }
         policy
     }
 }
@@ -202,11 +255,37 @@ mod tests {
     use super::*;
 
     fn analysis(base: &str) -> Analysis {
-        Analysis::of(&sample().series, &Policy::parse("base", base).unwrap(), 0, vec![]).unwrap()
+        Analysis::of(&sample(), &Policy::parse("base", base).unwrap(), 0, vec![]).unwrap()
     }
 
     fn names<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
         Vec::from_iter(rows.into_iter().map(|row| row.setting.to_string())).join(", ")
+    }
+
+    fn chosen(analysis: &Analysis, slowdown: f64) -> String {
+        let settings = analysis.choose(Fraction::clamped(slowdown));
+        Vec::from_iter(settings.iter().map(Setting::to_string)).join(", ")
+    }
+
+    #[test]
+    fn a_curve_takes_the_place_of_the_rules() {
+        let mut record = sample();
+        record.series.retain(|series| !matches!(series.setting, Setting::Heap { .. }));
+        record.heap_curve = Some(vec![(0, 1.5), (250 << 20, 1.0)].into());
+        let analysis = Analysis::of(&record, &Policy::default(), 0, vec![]).unwrap();
+        let sizes = analysis.sizes.iter().map(|it| (it.heap_bytes as f64 / 1_048_576.0).round());
+        assert_eq!(Vec::from_iter(sizes), [350.0, 245.0, 235.0, 200.0, 100.0, 0.0]);
+        let expected = Policy::parse("a", "heap: { max_slowdown: 5% }").unwrap();
+        assert_eq!(analysis.recommend(Fraction::clamped(0.05)).heap, expected.heap);
+    }
+
+    #[test]
+    fn a_busy_machine_gets_a_note_and_no_cpu_limit() {
+        let mut record = sample();
+        record.series[0].runs.iter_mut().for_each(|run| run.cpu_denied_s = run.cpu_s / 2.0);
+        let analysis = Analysis::of(&record, &Policy::default(), 0, vec![]).unwrap();
+        assert_eq!(chosen(&analysis, 0.1), "heap m1");
+        assert!(analysis.notes[0].contains("kept this one waiting"), "{:?}", analysis.notes);
     }
 
     #[test]
@@ -231,8 +310,8 @@ mod tests {
     fn the_recommendation_keeps_to_the_slowdown_and_to_the_given_policy() {
         let analysis =
             analysis("{ heap: { max: 1G }, resources: { cpu: { balloon: { min: 2 cores } } } }");
-        assert_eq!(names(analysis.choose(Fraction::clamped(0.01))), "heap m1");
-        assert_eq!(names(analysis.choose(Fraction::clamped(0.1))), "heap m1, cpu 150%");
+        assert_eq!(chosen(&analysis, 0.01), "heap m1");
+        assert_eq!(chosen(&analysis, 0.1), "heap m1, cpu 150%");
         let expected = "{ heap: { max: 1G, resize: m1 }, resources: { cpu: { limit: 150% } } }";
         let written = analysis.recommend(Fraction::clamped(0.1)).to_string();
         assert_eq!(Policy::parse("a", &written).unwrap(), Policy::parse("b", expected).unwrap());

@@ -5,6 +5,7 @@
 
 mod analysis;
 mod record;
+mod sizes;
 mod trial;
 
 use std::ffi::OsString;
@@ -15,12 +16,13 @@ use std::time::Duration;
 
 use rt_core::Cores;
 use rt_host::cgroup::{Cgroups, Control};
-use rt_policy::share::Slowdown;
+use rt_policy::share::{Profile, Slowdown};
 use rt_policy::{HeapRule, Policy};
 
 pub use self::analysis::{Analysis, Row, Setting};
 use self::record::{Record, Run, Series};
-use self::trial::TrialRunner;
+pub use self::sizes::HeapSize;
+use self::trial::{Trial, TrialRunner};
 use crate::{Error, Relay, run_folder};
 
 /// The shares of the CPU that the program uses, at which it is measured.
@@ -37,6 +39,8 @@ pub struct Profiler {
     pub repeats: usize,
     /// Whether to leave out the runs of the profile that is kept.
     pub fresh: bool,
+    /// Whether to try no CPU limits. Heaps that give a curve then take a single run.
+    pub heap_only: bool,
     program: OsString,
     arguments: Vec<OsString>,
 }
@@ -54,7 +58,14 @@ pub struct Step {
 impl Profiler {
     /// Three repeats, with no limits.
     pub fn new(program: OsString, arguments: Vec<OsString>) -> Self {
-        Self { base: Policy::default(), repeats: 3, fresh: false, program, arguments }
+        Self {
+            base: Policy::default(),
+            repeats: 3,
+            fresh: false,
+            heap_only: false,
+            program,
+            arguments,
+        }
     }
 
     fn command(&self) -> Command {
@@ -93,55 +104,65 @@ impl Profiler {
         let (path, mut notes) = (self.path(), Vec::new());
         let mut runner = TrialRunner::new(self, cgroups, relay)?;
         let kept = if self.fresh { None } else { Record::read(&path)? };
-        let has_any = kept.is_some();
-        let mut record = match kept.filter(|kept| kept.subject == record::subject(self)) {
+        let is_fit = |kept: &Record| {
+            kept.subject == record::subject(self)
+                && kept.is_heap_only == self.heap_only
+                && kept.series.len() > 1
+        };
+        if kept.as_ref().is_some_and(|kept| kept.subject != record::subject(self)) {
+            notes.push("the kept profile was of other files, policy or host".to_owned());
+        }
+        let mut record = match kept.filter(is_fit) {
             Some(kept) => kept,
             None => {
-                if has_any {
-                    notes.push("the kept profile was of other files, policy or host".to_owned());
-                }
                 begin(&Step { position: None, setting: Setting::Baseline });
-                let (run, was_linked) = runner.run(&Setting::Baseline)?;
-                let obstacle = cgroups.obstacle(Control::Cpu).filter(|_| !was_linked);
-                self.plan(&run, obstacle.map(|obstacle| obstacle.to_string()))?
+                let first = runner.run(&Setting::Baseline)?;
+                let obstacle = cgroups.obstacle(Control::Cpu).filter(|_| !first.was_linked);
+                self.plan(first, obstacle.map(|obstacle| obstacle.to_string()))?
             }
         };
-        let earlier = record.series.first().map_or(0, |baseline| baseline.runs.len());
+        // With nothing to compare it with, the first run is all that there is to do.
+        let repeats = if record.series.len() > 1 { self.repeats } else { 0 };
+        let earlier =
+            record.series.first().filter(|_| repeats > 0).map_or(0, |baseline| baseline.runs.len());
         let count = record.series.len();
-        for (number, index) in order(count, self.repeats).enumerate() {
+        for (number, index) in order(count, repeats).enumerate() {
             let Series { setting, runs } = &mut record.series[index];
-            let position = Some((number + 1, count * self.repeats));
+            let position = Some((number + 1, count * repeats));
             begin(&Step { position, setting: setting.clone() });
-            runs.push(runner.run(setting)?.0);
+            runs.push(runner.run(setting)?.run);
         }
         // Only now, since the runs may write to a file that the arguments name.
         record.subject = record::subject(self);
         record.write(&path)?;
         notes.extend(record.unmeasured.clone());
-        Analysis::of(&record.series, &self.base, earlier, notes)
+        Analysis::of(&record, &self.base, earlier, notes)
     }
 
     /// Chooses the settings from what the `first` run has used.
-    fn plan(&self, first: &Run, no_cpu: Option<String>) -> Result<Record, Error> {
+    fn plan(&self, first: Trial, no_cpu: Option<String>) -> Result<Record, Error> {
         let mut settings = vec![Setting::Baseline];
-        if first.heap_peak_bytes.is_some() {
+        if first.run.heap_peak_bytes.is_some() && first.heap_curve.is_none() {
             let own = self.base.heap.as_ref().map(|heap| heap.resize.name());
             let names = HeapRule::all().skip(1).map(|rule| rule.name());
             let names = names.chain(own.filter(|name| *name == "matrix"));
             settings.extend(names.map(|name| Setting::Heap { rule: name.to_owned() }));
         }
         let most = self.base.cpu.most().map_or(f64::INFINITY, |most| most.get());
-        let used = first.cores().min(most);
-        let no_cpu = no_cpu.or_else(|| {
-            let is_idle = used * SHARES[3] < LEAST_CORES;
-            is_idle.then(|| format!("the program uses only {:.1}% of a core", used * 100.0))
-        });
+        let used = first.run.cores_wanted().min(most);
+        let no_cpu =
+            self.heap_only.then(|| "only the heaps were asked for".to_owned()).or(no_cpu).or_else(
+                || {
+                    let is_idle = used * SHARES[3] < LEAST_CORES;
+                    is_idle.then(|| format!("the program uses only {:.1}% of a core", used * 100.0))
+                },
+            );
         match &no_cpu {
             None => settings.extend(SHARES.map(|share| {
                 let cores = ((used * share * 100.0).round() / 100.0).min(most);
                 Setting::Cpu { share, cores }
             })),
-            Some(why) if settings.len() == 1 => {
+            Some(why) if first.run.heap_peak_bytes.is_none() => {
                 return Err(Error::Profile(format!(
                     "there is nothing to measure: the program has no heap of qoe's, and its CPU \
                      cannot be varied, as {why}"
@@ -149,8 +170,12 @@ impl Profiler {
             }
             Some(_) => {}
         }
-        let series = settings.into_iter().map(|setting| Series { setting, runs: Vec::new() });
-        Ok(Record::new(series.collect(), no_cpu.map(|why| format!("CPU is not measured: {why}"))))
+        let runs = Vec::from_iter((settings.len() == 1).then_some(first.run));
+        let series = settings.into_iter().map(|setting| Series { setting, runs: runs.clone() });
+        let unmeasured = no_cpu.map(|why| format!("CPU is not measured: {why}"));
+        let mut record = Record::new(series.collect(), unmeasured);
+        (record.heap_curve, record.is_heap_only) = (first.heap_curve, self.heap_only);
+        Ok(record)
     }
 }
 
@@ -166,18 +191,22 @@ pub fn slowdown(path: &Path) -> io::Result<Slowdown> {
     Record::load(path)?.slowdown().ok_or_else(|| io::Error::other("its baseline has no runs"))
 }
 
-/// The CPU limit and the time of each run that a profile of `command` in `dir` has made.
-pub(crate) fn cpu_times(dir: &Path, command: &str) -> Option<Vec<(Cores, Duration)>> {
+/// What a profile of `command` in `dir` has shown, for a supervisor.
+pub(crate) fn for_supervisor(dir: &Path, command: &str) -> Option<Profile> {
     let record = Record::read(&dir.join(path_of(command))).ok()??;
-    let of_series = |Series { setting, runs }: Series| {
-        runs.into_iter().filter_map(move |run| match setting {
-            Setting::Cpu { cores, .. } => {
-                Cores::new(cores).zip(Duration::try_from_secs_f64(run.elapsed_s).ok())
-            }
-            _ => None,
-        })
-    };
-    Some(record.series.into_iter().flat_map(of_series).collect())
+    Some(Profile::of_cpu_times(&cpu_times(&record)).with_heap_curve(record.heap_curve))
+}
+
+/// The CPU limit and the time of each run, unless a busy machine has made those worthless.
+fn cpu_times(record: &Record) -> Vec<(Cores, Duration)> {
+    let mut times = Vec::new();
+    for Series { setting, runs } in record.series.iter().filter(|_| !record.was_machine_busy()) {
+        if let Setting::Cpu { cores, .. } = setting {
+            let time = |run: &Run| Duration::try_from_secs_f64(run.elapsed_s).ok();
+            times.extend(runs.iter().filter_map(|run| Cores::new(*cores).zip(time(run))));
+        }
+    }
+    times
 }
 
 /// Each round runs every setting, and every other one backwards, so that a drift in the machine's
@@ -199,18 +228,21 @@ mod tests {
 
     #[test]
     fn a_supervisor_is_given_the_runs_under_a_cpu_limit() {
-        let dir = tempfile::tempdir().unwrap();
-        assert_eq!(cpu_times(dir.path(), "solver"), None);
-        record::tests::sample().write(&dir.path().join(path_of("solver"))).unwrap();
-        let runs = cpu_times(dir.path(), "solver").unwrap();
+        let mut record = record::tests::sample();
+        let runs = cpu_times(&record);
         assert_eq!((runs.len(), runs[4]), (6, (Cores::new(1.0).unwrap(), Duration::from_mins(3))));
+        record.series[0].runs.iter_mut().for_each(|run| run.cpu_denied_s = run.cpu_s);
+        assert_eq!(cpu_times(&record), []);
     }
 
     #[test]
     fn only_what_the_program_has_is_varied() {
         let plan = |cpu_s, heap_peak_bytes, no_cpu: Option<&str>| {
-            let run = Run { elapsed_s: 1.0, cpu_s, heap_peak_bytes };
-            let record = Profiler::new("a".into(), vec![]).plan(&run, no_cpu.map(str::to_owned))?;
+            // Half of what it wants goes to other programs.
+            let run = Run { elapsed_s: 2.0, cpu_s, heap_peak_bytes, cpu_denied_s: cpu_s };
+            let first = Trial { run, was_linked: true, heap_curve: None };
+            let record =
+                Profiler::new("a".into(), vec![]).plan(first, no_cpu.map(str::to_owned))?;
             let names = record.series.iter().skip(1).map(|series| series.setting.to_string());
             Ok::<_, Error>(Vec::from_iter(names).join(", "))
         };

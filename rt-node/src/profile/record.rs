@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use rt_core::Bytes;
+use rt_policy::CostCurve;
 use rt_policy::share::Slowdown;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,9 @@ const VERSION: u32 = 1;
 /// A profile of a thousand repeats has about 1.5 MiB.
 const MOST_BYTES: u64 = 64 << 20;
 
+/// A machine is busy if it denies a program this share of the CPU time that it gives it.
+const BUSY: f64 = 0.15;
+
 /// It holds raw runs, so that more can be added.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -25,6 +30,12 @@ pub(super) struct Record {
     pub(super) unmeasured: Option<String>,
     /// The baseline comes first.
     pub(super) series: Vec<Series>,
+    /// What the heaps have computed in the first run, which spares runs under each rule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) heap_curve: Option<CostCurve>,
+    /// Whether the user asked for no CPU limits to be tried.
+    #[serde(default)]
+    pub(super) is_heap_only: bool,
 }
 
 /// What must be the same for two runs to be comparable.
@@ -54,11 +65,19 @@ pub(super) struct Run {
     pub(super) elapsed_s: f64,
     pub(super) cpu_s: f64,
     pub(super) heap_peak_bytes: Option<u64>,
+    /// The CPU time that it was ready to use, and that other programs took.
+    #[serde(default)]
+    pub(super) cpu_denied_s: f64,
 }
 
 impl Run {
     pub(super) fn cores(&self) -> f64 {
         self.cpu_s / self.elapsed_s
+    }
+
+    /// The cores that it would have used on a quiet machine.
+    pub(super) fn cores_wanted(&self) -> f64 {
+        (self.cpu_s + self.cpu_denied_s) / self.elapsed_s
     }
 }
 
@@ -81,7 +100,29 @@ pub(super) fn subject(profiler: &Profiler) -> Subject {
 
 impl Record {
     pub(super) fn new(series: Vec<Series>, unmeasured: Option<String>) -> Self {
-        Self { version: VERSION, subject: Subject::default(), unmeasured, series }
+        Self {
+            version: VERSION,
+            subject: Subject::default(),
+            unmeasured,
+            series,
+            heap_curve: None,
+            is_heap_only: false,
+        }
+    }
+
+    /// Whether other programs held the baseline back. A limit that it was not able to reach then seems free.
+    pub(super) fn was_machine_busy(&self) -> bool {
+        let runs = || self.series.iter().take(1).flat_map(|baseline| &baseline.runs);
+        runs().map(|run| run.cpu_denied_s).sum::<f64>()
+            > BUSY * runs().map(|run| run.cpu_s).sum::<f64>()
+    }
+
+    /// The heaps' curve, and their mean peak in the baseline.
+    pub(super) fn curve_and_peak(&self) -> Option<(&CostCurve, Bytes)> {
+        let peaks =
+            Vec::from_iter(self.series.first()?.runs.iter().filter_map(|run| run.heap_peak_bytes));
+        let peak = peaks.iter().sum::<u64>().checked_div(peaks.len() as u64)?;
+        Some((self.heap_curve.as_ref()?, Bytes::new(peak)))
     }
 
     pub(super) fn read(path: &Path) -> Result<Option<Self>, Error> {
@@ -129,6 +170,11 @@ impl Record {
                 Setting::Heap { .. } => memory.push((heap(series) / heap(baseline), speed)),
             }
         }
+        if let Some((curve, peak)) = self.curve_and_peak() {
+            let speed = |share| curve.time(peak) / curve.time(peak.scale(share));
+            memory.extend((1..10).map(|tenths| f64::from(tenths) / 10.0).map(|it| (it, speed(it))));
+        }
+        cpu.retain(|_| !self.was_machine_busy());
         Some(Slowdown::measured(cpu, memory))
     }
 

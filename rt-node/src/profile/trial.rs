@@ -4,11 +4,19 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Stdio;
 
+use rt_control::Sample;
 use rt_host::cgroup::Cgroups;
+use rt_policy::CostCurve;
 
 use super::record::Run;
 use super::{Profiler, Setting};
 use crate::{Error, Launch, Relay, tail};
+
+pub(super) struct Trial {
+    pub(super) run: Run,
+    pub(super) was_linked: bool,
+    pub(super) heap_curve: Option<CostCurve>,
+}
 
 pub(super) struct TrialRunner<'a> {
     profiler: &'a Profiler,
@@ -26,8 +34,7 @@ impl<'a> TrialRunner<'a> {
         Ok(Self { profiler, cgroups, relay })
     }
 
-    /// Also says whether the program is linked.
-    pub(super) fn run(&mut self, setting: &Setting) -> Result<(Run, bool), Error> {
+    pub(super) fn run(&mut self, setting: &Setting) -> Result<Trial, Error> {
         // On the disk that a real run would save to.
         let scratch = tempfile::Builder::new().prefix("scratch-").tempdir_in(".qoe");
         let scratch = scratch.map_err(Error::of("make a scratch folder in \".qoe\""))?;
@@ -55,19 +62,36 @@ impl<'a> TrialRunner<'a> {
                 String::from_iter(lines.map(|line| format!("\n  | {line}"))),
             )));
         }
-        let run = Run {
-            elapsed_s: ending.elapsed.as_secs_f64(),
-            cpu_s: ending.cpu_time.as_secs_f64(),
-            heap_peak_bytes: heap_peak(&dir),
-        };
-        Ok((run, ending.was_linked))
+        let (elapsed_s, cpu_s) = (ending.elapsed.as_secs_f64(), ending.cpu_time.as_secs_f64());
+        let run = Run { elapsed_s, cpu_s, heap_peak_bytes: None, cpu_denied_s: 0.0 };
+        let mut trial = Trial { run, was_linked: ending.was_linked, heap_curve: None };
+        trial.read_samples(&dir);
+        Ok(trial)
     }
 }
 
-/// The highest of all the linked programs that have run in `dir`.
-fn heap_peak(dir: &Path) -> Option<u64> {
-    let mut peak = None;
-    // A program that has left no samples has no heap that we know of.
-    _ = rt_control::logs::samples(dir, u64::MAX, |sample| peak = peak.max(sample.heap_peak_bytes));
-    peak
+impl Trial {
+    /// Where several linked programs have run in `dir`, the heaps are those with the highest peak.
+    fn read_samples(&mut self, dir: &Path) {
+        let (mut before, mut used, mut wanted) = (None::<Sample>, 0.0, 0.0);
+        // A program that has left no samples has no heap that we know of.
+        _ = rt_control::logs::samples(dir, u64::MAX, |sample| {
+            if sample.heap_peak_bytes >= self.run.heap_peak_bytes {
+                self.run.heap_peak_bytes = sample.heap_peak_bytes;
+                self.heap_curve = sample.heap_curve.clone().or(self.heap_curve.take());
+            }
+            if let Some(before) = &before
+                && let Some((got, ready)) =
+                    sample.pace(before, |it| it.cpu_s).zip(sample.cpu_wanted(before))
+            {
+                let seconds = sample.time.since(before.time).as_secs_f64();
+                used += got * seconds;
+                wanted += ready * seconds;
+            }
+            before = Some(sample);
+        });
+        if used > 0.0 {
+            self.run.cpu_denied_s = self.run.cpu_s * (wanted / used - 1.0).max(0.0);
+        }
+    }
 }

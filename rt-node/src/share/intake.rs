@@ -148,7 +148,7 @@ impl Supervisor {
             self.journal.warn(error);
             None
         });
-        own.or_else(|| Some(Profile::of_cpu_times(&profile::cpu_times(&spec.dir, &name)?)))
+        own.or_else(|| profile::for_supervisor(&spec.dir, &name))
     }
 
     pub(super) fn keep_profile(&mut self, name: &str) {

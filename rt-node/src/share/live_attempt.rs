@@ -197,6 +197,8 @@ fn sample(status: &Status) -> Sample {
         total: status.progress.total,
         memory: Bytes::new(status.usage.resident_bytes.unwrap_or(0)),
         heap: status.usage.heap_bytes.map(Bytes::new),
+        heap_wanted: status.usage.heap_wanted_bytes.map(Bytes::new),
+        outlook: status.usage.heap_outlook.clone(),
         is_linked: status.checkpoints.can_save,
         save_cost: status.checkpoints.newest.and_then(|newest| time(newest.durable_after_s)),
         grace: None,

@@ -215,7 +215,7 @@ impl Supervisor {
     /// Answers requests and signals until the next step is due. Says whether to go on.
     fn rest(&mut self, began: Instant, tell: &mut impl FnMut(&str)) -> bool {
         loop {
-            let pause = if self.is_urgent { LEAST_PAUSE } else { self.state.arbiter.tick() };
+            let pause = if self.is_urgent { LEAST_PAUSE } else { self.state.arbiter.pause() };
             let left = pause.saturating_sub(began.elapsed());
             let requests = self.server.iter().flat_map(Server::interests);
             if wait(requests.chain([self.relay.interest()]), left) {

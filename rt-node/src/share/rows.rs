@@ -43,6 +43,7 @@ impl Rows {
         last.usage.cpu_limit_cores = None;
         last.usage.resident_bytes = None;
         last.usage.heap_bytes = None;
+        last.usage.heap_outlook = None;
         last.forget_pace();
         self.last_seen.insert(job, last);
     }

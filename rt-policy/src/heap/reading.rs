@@ -1,5 +1,7 @@
 //! What a rule is told of a heap: [`HeapReading`].
 
+use std::time::Duration;
+
 use rt_core::{Bytes, Moment};
 use rt_heap::Usage;
 
@@ -14,12 +16,13 @@ pub struct HeapReading {
     pub total: Option<f64>,
     /// The heap's counters.
     pub usage: Usage,
+    /// The time that the program's other heaps have lost so far, and that larger ones would not have.
+    pub lost_by_others: Duration,
 }
 
 /// What happened between two readings. Times are in seconds.
 pub(super) struct Interval {
     pub(super) seconds: f64,
-    pub(super) work: f64,
     pub(super) allocated: Bytes,
     pub(super) collections: u64,
     pub(super) collecting: f64,
@@ -33,7 +36,6 @@ impl HeapReading {
         let unavoidable = self.usage.unavoidable.saturating_sub(earlier.usage.unavoidable);
         Interval {
             seconds: self.at.saturating_since(earlier.at).as_secs_f64(),
-            work: (self.work - earlier.work).max(0.0),
             allocated: self.usage.allocated.saturating_sub(earlier.usage.allocated),
             collections: self.usage.collections.saturating_sub(earlier.usage.collections),
             collecting: collecting.as_secs_f64(),

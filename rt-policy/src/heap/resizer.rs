@@ -3,27 +3,35 @@
 use std::fmt;
 
 use rt_core::{Bytes, Fraction};
+use rt_heap::{Curve, Usage};
 
-use super::auto::{Auto, Step};
+use super::auto::{self, Choice, Question};
 use super::balancer::Balancer;
+use super::history::History;
+use super::thrashing::{Thrashing, Watch};
 use crate::{HeapPolicy, HeapReading, HeapRule};
 
 /// Turns readings of one heap into limits for it.
 #[derive(Clone, Debug)]
 pub struct Resizer {
-    rule: HeapRule,
-    min: Bytes,
-    max: Bytes,
+    pub(super) rule: HeapRule,
+    pub(super) min: Bytes,
+    pub(super) max: Bytes,
     limit: Bytes,
     /// What the rule last chose, before any ceiling.
-    wanted: Bytes,
+    pub(super) wanted: Bytes,
+    /// The heap's counters as last observed, and the most that it has held.
+    pub(super) usage: Usage,
+    peak: Bytes,
     /// The reading that last showed a new collection.
     collected: HeapReading,
-    heaps: usize,
+    /// The share of `max_slowdown` that is for this heap.
+    pub(super) part_of_bound: f64,
     /// Whether the policy has changed since the last decision.
     is_new: bool,
     balancer: Balancer,
-    auto: Auto,
+    pub(super) history: History,
+    thrashing: Watch,
 }
 
 /// A new limit. It displays as the reason for it.
@@ -39,7 +47,7 @@ pub struct Resize {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Why {
     Collection { collecting: Fraction, live: Fraction },
-    Auto(Step),
+    Auto(Choice),
     Needed,
     Ceiling,
     Room,
@@ -61,10 +69,13 @@ impl Resizer {
             limit,
             wanted: limit,
             collected: *reading,
-            heaps: 1,
+            usage: reading.usage,
+            peak: reading.usage.size,
+            part_of_bound: 1.0,
             is_new: false,
             balancer: Balancer::default(),
-            auto: Auto::new(reading, limit),
+            history: History::new(reading),
+            thrashing: Watch::default(),
         }
     }
 
@@ -78,22 +89,39 @@ impl Resizer {
         self.max
     }
 
-    /// Changes to another policy. The next [`Self::decide`] gives the limit that it starts with.
-    /// If only the bounds differ, the rule keeps what it has learnt.
-    pub fn follow(&mut self, policy: &HeapPolicy, default_max: Bytes, reading: &HeapReading) {
-        let new = Self::new(policy, default_max, reading);
-        if new.rule == self.rule && new.rule != HeapRule::Fixed {
-            (self.min, self.max) = (new.min, new.max);
-            self.wanted = self.wanted.clamp(new.min, new.max);
-        } else {
-            *self = Self { limit: self.limit, heaps: self.heaps, ..new };
+    /// The most that the heap would take if there were no ceiling. Under `auto` that is what the rule
+    /// wants, with room to grow until whoever sets the ceiling looks again.
+    pub fn most_wanted(&self) -> Bytes {
+        match self.rule {
+            HeapRule::Auto { .. } => self.wanted.scale(1.25).min(self.max),
+            _ => self.max,
         }
-        self.is_new = true;
     }
 
-    /// Says how many heaps the program has. Under `auto`, each gets an equal part of the slowdown.
-    pub fn share_between(&mut self, heaps: usize) {
-        self.heaps = heaps.max(1);
+    /// The size under which the heap cannot go. A cache can give up everything.
+    pub(super) fn least(&self) -> Bytes {
+        if self.usage.ample.is_some() { Bytes::ZERO } else { self.usage.live + self.usage.waiting }
+    }
+
+    /// Changes to another policy. The next [`Self::decide`] gives the limit that it starts with.
+    /// If only the bounds differ, the rule keeps the limit that it has found.
+    pub fn follow(&mut self, policy: &HeapPolicy, default_max: Bytes, reading: &HeapReading) {
+        let new = Self::new(policy, default_max, reading);
+        (self.min, self.max, self.is_new) = (new.min, new.max, true);
+        if new.rule == self.rule && new.rule != HeapRule::Fixed {
+            self.wanted = self.wanted.clamp(new.min, new.max);
+        } else {
+            (self.rule, self.wanted) = (new.rule, new.wanted);
+            (self.collected, self.balancer) = (new.collected, new.balancer);
+        }
+    }
+
+    /// Takes in a reading with the heap's `curve`, some ten times a second. Tells once of each spell of thrashing.
+    pub fn observe(&mut self, reading: &HeapReading, curve: Option<Curve>) -> Option<Thrashing> {
+        self.usage = reading.usage;
+        self.peak = self.peak.max(reading.usage.size);
+        self.history.feed(reading, curve, self.limit);
+        self.thrashing.look(&self.history, self.limit, reading.at)
     }
 
     /// Takes a reading, after a collection or at any other time, and gives the new limit if there
@@ -102,8 +130,12 @@ impl Resizer {
     pub fn decide(&mut self, reading: &HeapReading, ceiling: Option<Bytes>) -> Option<Resize> {
         let max = ceiling.map_or(self.max, |ceiling| ceiling.min(self.max));
         let mut why = if std::mem::take(&mut self.is_new) { Why::Policy } else { Why::Room };
-        if let Some((chosen, reason)) = self.consult(reading, max) {
-            let needed = reading.usage.live + reading.usage.waiting;
+        if let Some((chosen, reason)) = self.consult(reading) {
+            // A cache's curve knows better than its live bytes what it can do without.
+            let is_read = matches!(self.rule, HeapRule::Auto { .. }) && self.history.has_curve();
+            let is_dispensable = is_read && reading.usage.ample.is_some();
+            let live = if is_dispensable { Bytes::ZERO } else { reading.usage.live };
+            let needed = live + reading.usage.waiting;
             self.wanted = chosen.max(needed).clamp(self.min, self.max);
             why = if needed > chosen { Why::Needed } else { reason };
         }
@@ -115,12 +147,12 @@ impl Resizer {
         (from != to).then_some(Resize { from, to, why })
     }
 
-    /// Tells `auto` that the program has entered another phase, so that it forgets what it learnt.
+    /// The program has entered another phase, so what the heap has cost until now counts no more.
     pub fn look_again(&mut self) {
-        self.auto.look_again();
+        self.history.begin_phase();
     }
 
-    fn consult(&mut self, reading: &HeapReading, max: Bytes) -> Option<(Bytes, Why)> {
+    fn consult(&mut self, reading: &HeapReading) -> Option<(Bytes, Why)> {
         let cycle = reading.since(&self.collected);
         let collecting = Fraction::clamped(cycle.collecting / cycle.seconds);
         let live = Fraction::clamped(reading.usage.live.get() as f64 / self.limit.get() as f64);
@@ -136,11 +168,16 @@ impl Resizer {
             HeapRule::Balancer { time_price } => collection
                 .map(|why| (self.balancer.limit(&cycle, reading.usage.live, *time_price), why)),
             HeapRule::Auto { max_slowdown } => {
-                let bounds = self.min.min(max)..=max;
-                let bound = Fraction::clamped(max_slowdown.get() / self.heaps as f64);
-                let step = self.auto.decide(reading, self.limit, bounds, bound);
-                let step = step.map(|step| (step.to, Why::Auto(step)));
-                step.or(collection.map(|_| (self.wanted, Why::Room)))
+                let choice = auto::choose(&Question {
+                    history: &self.history,
+                    reading,
+                    wanted: self.wanted,
+                    peak: self.peak,
+                    max: self.max,
+                    bound: Fraction::clamped(max_slowdown.get() * self.part_of_bound),
+                });
+                let choice = choice.map(|choice| (choice.to, Why::Auto(choice)));
+                choice.or(collection.map(|_| (self.wanted, Why::Room)))
             }
         }
     }
@@ -152,7 +189,7 @@ impl fmt::Display for Resize {
             Why::Collection { collecting, live } => {
                 write!(f, "collecting took {collecting} of the time, with {live} of the heap live")
             }
-            Why::Auto(step) => step.fmt(f),
+            Why::Auto(choice) => choice.fmt(f),
             Why::Needed => f.write_str("its live data and the next allocation need that much"),
             Why::Ceiling => f.write_str("no more memory can be spared"),
             Why::Policy => f.write_str("the policy has changed"),

@@ -49,6 +49,8 @@ pub struct HeapPolicy {
     pub min: Bytes,
     /// The highest, which is at least `min`. `None` leaves it to the machine.
     pub max: Option<Bytes>,
+    /// What a supervisor lets all heaps hold together. No file sets it.
+    pub ceiling: Option<Bytes>,
 }
 
 /// What chooses a heap's limit.
@@ -123,7 +125,7 @@ impl HeapRule {
 
 impl Default for HeapPolicy {
     fn default() -> Self {
-        Self { resize: auto(), min: DEFAULT_MIN, max: None }
+        Self { resize: auto(), min: DEFAULT_MIN, max: None, ceiling: None }
     }
 }
 
@@ -147,7 +149,8 @@ impl HeapPolicy {
             )),
             (min, _) => Ok(min),
         })?;
-        Ok(Self { resize, min: min.unwrap_or(DEFAULT_MIN.min(max.unwrap_or(DEFAULT_MIN))), max })
+        let min = min.unwrap_or(DEFAULT_MIN.min(max.unwrap_or(DEFAULT_MIN)));
+        Ok(Self { resize, min, max, ceiling: None })
     }
 
     pub(crate) fn print(&self) -> Printed {

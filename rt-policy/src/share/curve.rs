@@ -6,9 +6,11 @@
 //! 2.1). Each comparison of two amounts observes its integral between them. Only ratios of rates
 //! that were measured one after the other go in, so a slow drift of the machine cancels.
 
+use rt_core::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::needs::Kind;
+use crate::CostCurve;
 
 const MAX_COMPARISONS: usize = 20;
 /// The standard deviation of an elasticity of which nothing is known.
@@ -106,13 +108,29 @@ pub(super) struct Fit {
     rows: Vec<(Comparison, Vec<f64>)>,
     /// The whitened differences between the comparisons and the prior.
     residuals: Vec<f64>,
+    /// What the job's heaps tell, which leaves nothing to learn.
+    computed: Option<CostCurve>,
+}
+
+/// The logarithm of the rate with `to` MiB of heap, over that with `from`.
+pub(super) fn computed_gain(curve: &CostCurve, from: f64, to: f64) -> f64 {
+    let time = |mib| curve.time(Bytes::mib(1).scale(mib));
+    (time(from) / time(to)).ln()
 }
 
 impl Fit {
     /// Until it shows otherwise, a job is taken to gain in proportion to its CPU, and less from its heap.
     fn blank(kind: Kind) -> Self {
         let (prior, most) = if kind == Kind::Cpu { (1.0, 1.0) } else { (0.3, 4.0) };
-        Self { prior, most, now: 0, rows: Vec::new(), residuals: Vec::new() }
+        Self { prior, most, now: 0, rows: Vec::new(), residuals: Vec::new(), computed: None }
+    }
+
+    pub(super) fn computed(curve: CostCurve) -> Self {
+        Self { computed: Some(curve), ..Self::blank(Kind::Heap) }
+    }
+
+    pub(super) fn is_computed(&self) -> bool {
+        self.computed.is_some()
     }
 
     fn whiten(&self, asked: &Comparison) -> Vec<f64> {
@@ -128,6 +146,10 @@ impl Fit {
     pub(super) fn between(&self, a: f64, b: f64) -> Belief {
         let mut asked = Comparison::new((a.max(0.1), 0.0), (b.max(0.1), 0.0), 0.0, self.now);
         asked.high = asked.high.max(asked.low + 0.01);
+        if let Some(curve) = &self.computed {
+            let mean = computed_gain(curve, asked.low.exp(), asked.high.exp()) / asked.width();
+            return Belief { mean, deviation: 0.0, prior: self.prior, most: f64::MAX };
+        }
         let whitened = self.whiten(&asked);
         let variance = asked.covariance(&asked) - dot(&whitened, &whitened);
         Belief {

@@ -37,6 +37,9 @@ pub(super) struct Gauge {
     pub(super) rigid: u64,
     /// The size of its heaps, if it has any.
     pub(super) heap: Option<u64>,
+    /// The most that they would take, by the job's own policy.
+    #[serde(default)]
+    pub(super) heap_wanted: Option<u64>,
     /// The size under which its heaps have been seen not to shrink.
     pub(super) heap_floor: u64,
     /// How many windows have ended.
@@ -61,6 +64,7 @@ impl Gauge {
     /// Gives whether `sample`, taken under `limits`, has ended a window.
     pub(super) fn feed(&mut self, sample: &Sample, limits: ByKind<u64>, window: Duration) -> bool {
         (self.resident, self.heap) = (mib(sample.memory), sample.heap.map(mib));
+        self.heap_wanted = sample.heap_wanted.map(mib);
         let heap = self.heap.unwrap_or(0);
         self.rigid_samples.insert(0, self.resident - heap);
         self.rigid_samples.truncate(if self.heap.is_some() { SAMPLES } else { 2 });

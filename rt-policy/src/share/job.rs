@@ -5,6 +5,8 @@ use std::time::Duration;
 use rt_core::{Bytes, Fraction, Moment};
 use serde::{Deserialize, Serialize};
 
+use super::curve::Fit;
+use super::forecast::Forecast;
 use super::gauge::{Gauge, HISTORY};
 use super::headroom::Usage;
 use super::learner::Learner;
@@ -13,6 +15,7 @@ use super::needs::{ByKind, Kind, UNBOUNDED, cores, hundredths, mib, scaled};
 use super::tries::Retries;
 use super::utility::Tenant;
 use super::{Account, Action, Allocation, JobState, Needs, Notice, Order};
+use crate::Outlook;
 
 /// The smallest limit on a job's heaps, in MiB.
 const LEAST_HEAP: u64 = 4;
@@ -128,6 +131,8 @@ pub(super) struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) learner: Learner,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) forecast: Forecast,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) attempt: Attempt,
     /// What it has used since it was submitted.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -160,6 +165,7 @@ impl Job {
             account: Account::default(),
             tries: Retries::default(),
             learner: Learner::default(),
+            forecast: Forecast::default(),
             attempt: Attempt::default(),
             usage: Usage::default(),
             earlier: Usage::default(),
@@ -170,6 +176,7 @@ impl Job {
         (self.state, self.since) = (state, now);
         if !self.holds_memory() {
             self.attempt = Attempt::default();
+            self.forecast.end_attempt();
         }
     }
 
@@ -290,11 +297,19 @@ impl Job {
             Kind::Heap => {
                 let floor = mib(self.needs.memory.min).saturating_sub(gauge.rigid);
                 let max = self.memory_max().saturating_sub(gauge.rigid);
+                let max = max.min(gauge.heap_wanted.unwrap_or(max));
                 (floor.max(gauge.heap_floor.min(max)).max(LEAST_HEAP), max)
             }
         };
         let max = max.max(floor);
-        (floor, max, gauge.want[kind].unwrap_or(max).clamp(floor, max))
+        // A curve knows better what a heap has a use for than what it holds so far.
+        let want = gauge.want[kind].filter(|_| kind == Kind::Cpu || self.outlook().is_none());
+        (floor, max, want.unwrap_or(max).clamp(floor, max))
+    }
+
+    /// What its heaps would do with another size, if they tell and have not been shown wrong.
+    pub(super) fn outlook(&self) -> Option<&Outlook> {
+        self.forecast.outlook()
     }
 
     /// Whether a change of its limits would teach something within a tolerable time.
@@ -306,14 +321,16 @@ impl Job {
 
     pub(super) fn trader(&self, kind: Kind, window: Duration) -> Trader {
         let ((floor, max, want), slot) = (self.bounds(kind), self.attempt.slots[kind]);
+        let computed = self.outlook().filter(|_| kind == Kind::Heap);
         Trader {
             amount: slot.aim,
             floor,
             want,
             max,
             weight: self.needs.class.weight(),
-            fit: self.learner.fit(kind),
-            is_measured: self.is_measured(window),
+            fit: computed
+                .map_or_else(|| self.learner.fit(kind), |it| Fit::computed(it.curve.clone())),
+            is_measured: computed.is_some() || self.is_measured(window),
             is_fresh: slot.is_fresh,
         }
     }

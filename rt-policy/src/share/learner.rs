@@ -110,12 +110,19 @@ impl Learner {
         (self.before, self.last) = (None, None);
     }
 
-    /// Gives whether `sample`, taken under `limits`, shows that a new phase has begun.
-    pub(super) fn feed(&mut self, sample: &Sample, limits: ByKind<u64>, window: Duration) -> bool {
+    /// Gives whether `sample`, taken under `limits`, shows that a new phase has begun, and what a move
+    /// of the heap has brought, if it completes that comparison.
+    pub(super) fn feed(
+        &mut self,
+        sample: &Sample,
+        limits: ByKind<u64>,
+        window: Duration,
+    ) -> (bool, Option<Comparison>) {
         let Some(measured) = self.measure(sample, limits, window.as_secs_f64()) else {
-            return false;
+            return (false, None);
         };
         self.clock += 1;
+        let now = self.clock;
         let is_new_phase = self.blend(measured) || self.compare();
         if is_new_phase {
             // Working sets change less often than rates do, and a heap takes long to probe.
@@ -123,7 +130,7 @@ impl Learner {
             (self.curves.cpu, self.before, self.outlier) = (Curve::default(), None, None);
             self.level = Some(measured);
         }
-        is_new_phase
+        (is_new_phase, self.curves.heap.0.last().copied().filter(|seen| seen.at == now))
     }
 
     /// Gives the window that `sample` ends. Windows begin and end as the work done changes, so that

@@ -240,7 +240,7 @@ impl Market {
     pub(super) fn probe(&mut self, ratio: f64) -> Vec<usize> {
         let quotes = self.quotes(Stance::Likely);
         let mut hopes: Vec<(f64, usize, u64)> = (0..self.0.len())
-            .filter(|index| self.0[*index].is_measured)
+            .filter(|index| self.0[*index].is_measured && !self.0[*index].fit.is_computed())
             .filter_map(|index| self.hope(index, ratio, &quotes))
             .collect();
         hopes.sort_by(|a, b| b.0.total_cmp(&a.0));

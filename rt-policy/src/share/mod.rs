@@ -23,6 +23,7 @@ mod arbiter;
 mod calendar;
 mod curve;
 mod file;
+mod forecast;
 mod gauge;
 pub mod headroom;
 mod job;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use rt_core::Bytes;
 
+use crate::Outlook;
+
 /// What has been seen of a job that has a process.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observation {
@@ -16,7 +18,7 @@ pub enum Observation {
 }
 
 /// A job's counters. Values that make no sense are passed over.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
     /// The monotonic time, from any origin, at which `cpu_time` and `done` were read.
     pub elapsed: Duration,
@@ -30,6 +32,10 @@ pub struct Sample {
     pub memory: Bytes,
     /// The size of all its elastic heaps, if it has any.
     pub heap: Option<Bytes>,
+    /// The most that its own policy lets them take.
+    pub heap_wanted: Option<Bytes>,
+    /// What another size would cost them, if they tell.
+    pub outlook: Option<Outlook>,
     /// Whether it saves itself when it is stopped.
     pub is_linked: bool,
     /// How long its last checkpoint took until it was durable.

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::arbiter::Version;
 use super::curve::{Comparison, Curve};
+use super::forecast::Forecast;
 use super::headroom::Usage;
 use super::job::Job;
 use super::needs::Kind;
+use crate::Outlook;
 
 /// The age, in windows, that what is kept starts with: enough to be acted on, and to be checked soon.
 const AGE: u64 = 100;
@@ -20,6 +22,9 @@ pub struct Profile {
     version: Version,
     cpu: Curve,
     heap: Curve,
+    /// What its heaps last told of each size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    outlook: Option<Outlook>,
     /// The memory that it cannot do without.
     memory_mib: u64,
     save_cost: Option<Duration>,
@@ -44,6 +49,12 @@ impl Profile {
         profile
     }
 
+    /// The same, for a command whose heaps have told of this `curve`.
+    pub fn with_heap_curve(self, curve: Option<crate::CostCurve>) -> Self {
+        let outlook = curve.map(|curve| Outlook { curve, refill_s_per_gib: 0.0, is_settled: true });
+        Self { outlook, ..self }
+    }
+
     pub(super) fn of(job: &Job) -> Self {
         let kept = |kind| Curve(job.learner.curves[kind].0.clone());
         // A run that was cut short says less than the one before it.
@@ -53,6 +64,7 @@ impl Profile {
             version: Version,
             cpu: kept(Kind::Cpu),
             heap: kept(Kind::Heap),
+            outlook: job.outlook().cloned(),
             memory_mib: job.memory_seen,
             save_cost: job.save_cost,
             is_linked: job.is_linked,
@@ -72,6 +84,7 @@ impl Profile {
                 job.learner.clock = AGE;
             }
         }
+        job.forecast = Forecast::from_earlier(self.outlook);
         job.memory_seen = self.memory_mib.min(super::needs::UNBOUNDED);
         job.save_cost = self.save_cost.map(|cost| cost.min(Duration::from_hours(1)));
         job.is_linked |= self.is_linked;

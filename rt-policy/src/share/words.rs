@@ -38,6 +38,14 @@ pub(super) fn change(kind: Kind, from: u64, to: u64) -> String {
     format!("{} {} to {}", noun(kind), if to > from { "up" } else { "down" }, amount(kind, to))
 }
 
+/// As in `12% faster`, for a rate that changes by this `share`.
+pub(super) fn speed(share: f64) -> String {
+    match (100.0 * share).round() {
+        0.0 => "no faster or slower".to_owned(),
+        percent => format!("{}% {}", percent.abs(), if share > 0.0 { "faster" } else { "slower" }),
+    }
+}
+
 pub(super) fn time(time: Duration) -> String {
     match time.as_secs_f64() {
         seconds if seconds < 9.95 => format!("{}s", (seconds * 10.0).round() / 10.0),

@@ -99,6 +99,7 @@ pub(crate) fn parse_count(text: &str) -> Parsed<u64> {
 }
 
 /// An amount of work, which may be a fraction or have an exponent.
+#[cfg(feature = "share")]
 pub(crate) fn parse_work(text: &str) -> Parsed<f64> {
     let work = text.trim().replace('_', "").parse().ok();
     work.filter(|work: &f64| work.is_finite() && *work > 0.0).ok_or_else(|| {

@@ -1,216 +1,165 @@
-//! `auto` on simulated jobs. Sizes are in MiB, and times in seconds.
+//! `auto` and the division between a program's heaps, in simulated time.
 
 use std::time::Duration;
 
 use rt_core::{Bytes, Moment};
-use rt_policy::{HeapReading, Resizer};
+use rt_heap::Curve;
+use rt_policy::{HeapGroup, HeapReading, Resizer};
 
 use crate::heap;
+use crate::program::{Program, Trace, looping, scrolling, skewed, time_with};
 
-const MAX: f64 = 1000.0;
-const SEEDS: std::ops::Range<u64> = 0..20;
+const MAX: Bytes = Bytes::mib(350);
 
-#[derive(Clone, Copy)]
-struct Job {
-    live: f64,
-    /// The time that the heap reports for each second of work, at a limit.
-    collecting: fn(f64, f64) -> f64,
-    /// The time that a second of work really takes, at a limit and with that much collecting.
-    time: fn(f64, f64) -> f64,
-    counts_work: bool,
+fn mib(size: Bytes) -> f64 {
+    size.get() as f64 / f64::from(1 << 20)
 }
 
-/// Each collection costs in proportion to the live data, and comes when the rest is used up.
-const COLLECTED: Job = Job {
-    live: 40.0,
-    collecting: |limit, live| 0.4 * live / (limit - live).max(live / 16.0),
-    time: |_, collecting| 1.0 + collecting,
-    counts_work: true,
-};
-
-/// Misses fall in a straight line, to none at 300 MiB.
-const CACHED: Job =
-    Job { collecting: |limit, _| 2.0 * (1.0 - limit / 300.0).max(0.0), ..COLLECTED };
-
-impl Job {
-    fn slowdown(&self, limit: f64) -> f64 {
-        let time = |limit| (self.time)(limit, (self.collecting)(limit, self.live));
-        time(limit) / time(MAX) - 1.0
+/// The least fixed size in MiB that keeps `trace` within `bound`, by bisection.
+fn least_fixed(trace: &Trace, bound: f64) -> f64 {
+    let (allowed, mut range) = (time_with(MAX, trace).mul_f64(1.0 + bound), (20, 350));
+    while range.1 - range.0 > 2 {
+        let middle = u64::midpoint(range.0, range.1);
+        let is_within = time_with(Bytes::mib(middle), trace) <= allowed;
+        range = if is_within { (range.0, middle) } else { (middle, range.1) };
     }
+    range.1 as f64
+}
 
-    fn smallest_within(&self, bound: f64) -> f64 {
-        (50..).map(f64::from).find(|limit| self.slowdown(*limit) <= bound).unwrap()
+#[test]
+fn a_cache_keeps_the_bound_from_the_start_in_little_more_than_the_least_fixed_size() {
+    let phases = [skewed(1000, 40_000), looping(3000, 40_000), skewed(1000, 40_000)].concat();
+    let traces = [
+        ("skewed", skewed(4500, 70_000), 1.2),
+        // Its curve is so flat that a few points of slowdown are worth half the memory.
+        ("skewed, over the maximum", skewed(20_000, 50_000), 2.2),
+        ("scrolling", scrolling(80_000), 1.2),
+        ("looping", looping(3000, 60_000), 1.05),
+        ("in phases", phases, 1.05),
+    ];
+    for (name, trace, excess) in &traces {
+        for bound in [0.03, 0.1, 0.3] {
+            let (best, least) = (time_with(MAX, trace), least_fixed(trace, bound));
+            for knows_total in [true, false] {
+                let section = format!("{{ min: 20MiB, max_slowdown: {}% }}", bound * 100.0);
+                let run = Program { knows_total, ..Program::new(&section, 1) }.run(&[trace]);
+                let slowdown = run.time.div_duration_f64(best) - 1.0;
+                let memory = mib(run.peak) / least;
+                assert!(
+                    slowdown <= bound && memory <= *excess,
+                    "{name}, {bound}, {knows_total}: {slowdown:.3} with {memory:.2} of {least} MiB"
+                );
+            }
+        }
     }
 }
 
-struct Simulation {
+#[test]
+fn a_cache_gives_back_what_a_later_phase_does_not_need() {
+    let trace = [looping(3000, 20_000), skewed(500, 400_000)].concat();
+    let run = Program::new("{ min: 20MiB, max_slowdown: 20% }", 1).run(&[&trace]);
+    assert!(mib(run.peak) > 180.0 && mib(run.sizes()[0]) < 40.0, "{:?}", run.sizes());
+}
+
+#[test]
+fn a_ceiling_goes_to_the_heap_whose_cliff_it_can_cross() {
+    let traces = [&looping(2000, 100_000), &skewed(40_000, 100_000)];
+    let program = Program::new("{ resize: fixed }", 2);
+    let run = Program { ceiling: Some(Bytes::mib(160)), ..program }.run(&traces);
+    let even: Duration = traces.iter().map(|trace| time_with(Bytes::mib(80), trace)).sum();
+    let best = time_with(Bytes::mib(126), traces[0]) + time_with(Bytes::mib(34), traces[1]);
+    assert!(
+        run.time < best.mul_f64(1.05) && run.time < even.mul_f64(0.9),
+        "{:?}",
+        (run.time, best, even)
+    );
+    assert!(run.peak <= Bytes::mib(160), "{}", run.peak);
+}
+
+#[test]
+fn the_slowdown_goes_to_the_heap_that_saves_most_with_it() {
+    let traces = [&looping(1000, 150_000), &skewed(4500, 150_000)];
+    let run = Program::new("{ min: 20MiB, max_slowdown: 30% }", 2).run(&traces);
+    let best: Duration = traces.iter().map(|trace| time_with(MAX, trace)).sum();
+    let slowdown = run.time.div_duration_f64(best) - 1.0;
+    assert!((0.18..=0.3).contains(&slowdown), "{slowdown} with {:?}", run.sizes());
+}
+
+#[test]
+fn thrashing_is_told_once_with_the_size_that_would_do() {
+    let run = |max: &str| {
+        Program::new(&format!("{{ resize: fixed, max: {max} }}"), 1).run(&[&looping(2000, 40_000)])
+    };
+    let (tight, ample) = (run("50MiB"), run("130MiB"));
+    assert!(matches!(&tight.warnings[..], [it] if it.contains("with 12")), "{:?}", tight.warnings);
+    assert_eq!(ample.warnings, [""; 0]);
+
+    let curve = HeapGroup::curve_so_far(&[&tight.parts[0].resizer]).unwrap();
+    let (told, real) = (curve.time(Bytes::mib(50)), tight.time.div_duration_f64(ample.time));
+    assert!((told / real - 1.0).abs() < 0.1, "{told} against {real}");
+}
+
+/// A collected heap with 40 MiB live, of which each second of work allocates 400 MiB.
+struct Collected {
     resizer: Resizer,
     reading: HeapReading,
-    random: fastrand::Rng,
-    /// How slow the machine is, which wanders.
-    load: f64,
+    /// The seconds of work so far, if it gives a curve.
+    worked: Option<f64>,
 }
 
-impl Simulation {
-    fn new(seed: u64, bound: f64) -> Self {
-        let policy = heap(&format!("{{ max_slowdown: {}% }}", bound * 100.0));
+impl Collected {
+    fn new(gives_curve: bool) -> Self {
         let reading = HeapReading::default();
-        let resizer = Resizer::new(&policy, Bytes::mib(MAX as u64), &reading);
-        Self { resizer, reading, random: fastrand::Rng::with_seed(seed), load: 1.0 }
+        let resizer = Resizer::new(&heap("{ max_slowdown: 10% }"), Bytes::mib(4000), &reading);
+        Self { resizer, reading, worked: gives_curve.then_some(0.0) }
     }
 
-    fn limit(&self) -> f64 {
-        self.resizer.limit().get() as f64 / f64::from(1 << 20)
+    /// The seconds that a second of work loses, where a collection takes 40 ms.
+    fn loss(limit: f64) -> f64 {
+        16.0 / (limit - 40.0).max(2.5)
     }
 
-    /// Runs cycles of a tenth of a second of work, and gives the limit after each.
-    fn run(&mut self, job: &Job, cycles: usize) -> Vec<f64> {
-        let cycle = |_| {
-            let limit = self.limit();
-            let mut noise = |size: f64| 1.0 + size * (2.0 * self.random.f64() - 1.0);
-            self.load = (self.load * noise(0.01)).clamp(0.5, 2.0);
-            let collecting = (job.collecting)(limit, job.live) * noise(0.2);
-            let time = (job.time)(limit, collecting) * noise(0.05);
-            let reading = &mut self.reading;
-            reading.at = reading.at + Duration::from_secs_f64(0.1 * self.load * time);
-            reading.usage.collecting += Duration::from_secs_f64(0.1 * self.load * collecting);
+    /// Works for so many tenths of a second, and gives the highest limit in MiB.
+    fn run(&mut self, tenths: usize, stall: f64) -> f64 {
+        let step = |_| {
+            let (limit, reading) = (self.resizer.limit(), &mut self.reading);
+            let lost = Duration::from_secs_f64(0.1 * Self::loss(mib(limit)) + stall);
+            reading.at = reading.at + Duration::from_millis(100) + lost;
+            reading.usage.collecting += lost;
             reading.usage.collections += 1;
-            reading.work += f64::from(job.counts_work);
-            (reading.usage.size, reading.usage.live) =
-                (self.resizer.limit(), Bytes::mib(job.live as u64));
+            (reading.usage.size, reading.usage.live) = (limit, Bytes::mib(40));
+            self.worked = self.worked.map(|seconds| seconds + 0.1);
+            let curve = self.worked.map(|seconds| {
+                let lost = |size| Duration::from_secs_f64(seconds * Self::loss(size as f64));
+                Curve::new((8..800).map(|step| (Bytes::mib(5 * step), lost(5 * step))))
+            });
+            self.resizer.observe(reading, curve);
             self.resizer.decide(reading, None);
-            self.limit()
+            mib(self.resizer.limit())
         };
-        (0..cycles).map(cycle).collect()
-    }
-
-    /// Runs `job` until it should have settled, and for long after. Gives the peak.
-    #[track_caller]
-    fn settles(&mut self, job: &Job, bound: f64) -> f64 {
-        let peak = self.run(job, 600).into_iter().fold(0.0, f64::max);
-        let mut limits = self.run(job, 5000);
-        limits.dedup();
-        assert!(limits.len() <= 5, "it does not rest: {limits:?}");
-        let (slowdown, most) = (job.slowdown(self.limit()), job.smallest_within(bound / 2.0));
-        assert!(slowdown <= 1.1 * bound, "{slowdown} at {}", self.limit());
-        assert!(self.limit() <= 1.02 * most, "{} is over {most}", self.limit());
-        peak
+        (0..tenths).map(step).fold(0.0, f64::max)
     }
 }
 
 #[test]
-fn it_settles_near_the_smallest_heap_within_the_bound_and_hardly_overshoots() {
-    for job in [COLLECTED, CACHED, Job { counts_work: false, ..COLLECTED }] {
-        for (seed, bound) in SEEDS.zip([0.05, 0.1, 0.25].into_iter().cycle()) {
-            let peak = Simulation::new(seed, bound).settles(&job, bound);
-            assert!(peak <= 1.35 * job.smallest_within(bound), "{peak}, seed {seed}");
-        }
+fn a_collected_heap_finds_its_size_at_once_with_a_curve_or_without() {
+    for gives_curve in [true, false] {
+        let mut job = Collected::new(gives_curve);
+        job.run(300, 0.0);
+        let slowdown = job.reading.at.saturating_since(Moment::ORIGIN).as_secs_f64() / 30.0 - 1.0;
+        // 194 MiB keep the bound.
+        let limit = job.run(100, 0.0);
+        assert!(slowdown < 0.104 && (194.0..250.0).contains(&limit), "{slowdown}, {limit}");
     }
 }
 
 #[test]
-fn a_short_run_makes_up_for_its_slow_start_and_a_long_one_need_not() {
-    // The slowdown of 150 cycles as a whole, and their peak, as means over the seeds.
-    let run = |total: Option<f64>| {
-        let share = 1.0 / SEEDS.count() as f64;
-        SEEDS.fold((0.0, 0.0), |(slowdown, peak), seed| {
-            let mut simulation = Simulation::new(seed, 0.1);
-            simulation.reading.total = total;
-            let limits = [vec![simulation.limit()], simulation.run(&COLLECTED, 149)].concat();
-            let lost: f64 = limits.iter().map(|limit| COLLECTED.slowdown(*limit)).sum();
-            (slowdown + share * lost / 150.0, peak + share * limits.into_iter().fold(0.0, f64::max))
-        })
-    };
-    let (short, long, endless) = (run(Some(150.0)), run(Some(1e7)), run(None));
-    assert!(short.0 <= 0.1 && endless.0 > 0.1, "{short:?}, {endless:?}");
-    assert!(long.1 <= 1.01 * endless.1, "{long:?}, {endless:?}");
-}
-
-#[test]
-fn it_crosses_a_plateau_in_few_steps() {
-    let plateau = Job { collecting: |limit, _| if limit < 300.0 { 0.3 } else { 0.0 }, ..COLLECTED };
-    let steps = |seed| {
-        let mut limits = Simulation::new(seed, 0.1).run(&plateau, 100);
-        limits.dedup();
-        limits.iter().position(|limit| *limit >= 300.0).unwrap()
-    };
-    // Steps in proportion to the slowdown would take eight.
-    let steps = Vec::from_iter(SEEDS.map(steps));
-    assert!(steps.iter().all(|steps| *steps < 8), "{steps:?}");
-}
-
-#[test]
-fn a_heap_that_knows_what_is_ample_is_not_taken_to_be_as_slow_at_the_maximum() {
-    let tail = Job { collecting: |limit, _| if limit < 900.0 { 0.16 } else { 0.0 }, ..COLLECTED };
-    let end = |seed, ample| {
-        let mut simulation = Simulation::new(seed, 0.1);
-        simulation.reading.usage.ample = ample;
-        simulation.run(&tail, 600).into_iter().fold(0.0, f64::max)
-    };
-    for seed in SEEDS {
-        let (knowing, guessing) = (end(seed, Some(Bytes::mib(900))), end(seed, None));
-        assert!(knowing >= 900.0 && guessing < 900.0, "{knowing}, {guessing}, seed {seed}");
-    }
-}
-
-#[test]
-fn it_follows_phases_in_both_directions() {
-    for seed in SEEDS {
-        let mut simulation = Simulation::new(seed, 0.1);
-        for live in [30.0, 150.0, 20.0] {
-            simulation.settles(&Job { live, ..COLLECTED }, 0.1);
-        }
-    }
-}
-
-#[test]
-fn collecting_that_costs_no_progress_buys_no_memory() {
-    // The program waits for its input, so it has time to spare.
-    let paced = Job { time: |_, collecting| (1.0 + collecting).max(3.0), ..COLLECTED };
-    let spare = Job { collecting: |limit, _| 100.0 / limit, ..paced };
-    for seed in SEEDS {
-        let end = |job| Simulation::new(seed, 0.1).run(&job, 1000)[999];
-        let (seeing, blind) = (end(spare), end(Job { counts_work: false, ..spare }));
-        assert!(seeing < blind / 2.0, "{seeing} against {blind}, seed {seed}");
-    }
-}
-
-#[test]
-fn a_cost_that_only_progress_shows_is_respected_until_the_phase_changes() {
-    let idle = Job { collecting: |_, _| 0.0, ..COLLECTED };
-    let cliff = Job { time: |limit, _| if limit < 100.0 { 2.0 } else { 1.0 }, ..idle };
-    for seed in SEEDS {
-        let mut simulation = Simulation::new(seed, 0.1);
-        simulation.run(&CACHED, 200);
-        let mut limits = simulation.run(&cliff, 1000);
-        let is_right = limits[500..].iter().all(|limit| (100.0..125.0).contains(limit));
-        limits.dedup();
-        assert!(is_right, "{limits:?}, seed {seed}");
-        simulation.resizer.look_again();
-        assert_eq!(simulation.run(&idle, 200).last(), Some(&50.0));
-    }
-}
-
-#[test]
-fn one_stalled_collection_does_not_spoil_the_peak() {
-    for seed in SEEDS {
-        let mut simulation = Simulation::new(seed, 0.1);
-        let settled = simulation.run(&COLLECTED, 600)[599];
-        simulation.resizer.look_again();
-        simulation.run(&Job { collecting: |_, _| 20.0, ..COLLECTED }, 1);
-        let peak = simulation.run(&COLLECTED, 600).into_iter().fold(0.0, f64::max);
-        assert!(peak <= 1.1 * settled, "{peak} after {settled}, seed {seed}");
-    }
-}
-
-#[test]
-fn a_limit_that_the_heap_has_not_reached_is_not_raised() {
-    let mut simulation = Simulation::new(0, 0.1);
-    for second in 1..100 {
-        let reading = &mut simulation.reading;
-        reading.at = Moment::ORIGIN + Duration::from_secs(second);
-        (reading.usage.collecting, reading.usage.size) =
-            (Duration::from_secs(second) / 2, Bytes::mib(20));
-        assert_eq!(simulation.resizer.decide(reading, None), None);
+fn neither_a_stalled_collection_nor_a_freeze_moves_the_limit_far() {
+    for stall in [2.0, 3600.0] {
+        let mut job = Collected::new(true);
+        job.run(300, 0.0);
+        let settled = job.run(1, 0.0);
+        let peak = job.run(1, stall).max(job.run(300, 0.0));
+        assert!(peak <= 1.1 * settled && job.run(1, 0.0) >= 0.89 * settled, "{peak}, {settled}");
     }
 }

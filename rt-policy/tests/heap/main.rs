@@ -1,6 +1,7 @@
 //! Heap rules and yield, through the public API.
 
 mod auto;
+mod program;
 mod rules;
 mod section;
 mod yields;

@@ -62,11 +62,16 @@ fn a_ceiling_only_lowers() {
     let mut layers = layers("resources: { cpu: { balloon: {} } }", "cpu=50% memory=2G");
     let (memory, heap) = (Some(Bytes::mib(1024)), Some(Bytes::mib(20)));
     layers.ceilings = Ceilings { cpu: Cores::new(0.8), memory, heap };
+    let under_ceiling = |text| {
+        let mut policy = policy(text);
+        policy.heap.as_mut().unwrap().ceiling = heap;
+        policy
+    };
     let expected = "{ resources: { cpu: { limit: 50% }, memory: { limit: 1G } }, \
-                    heap: { resize: fixed, max: 20M } }";
-    assert_eq!(layers.in_force(), policy(expected));
+                    heap: { resize: fixed } }";
+    assert_eq!(layers.in_force(), under_ceiling(expected));
     layers.reload(policy("heap: { resize: m1, max: 10M }"));
-    assert_eq!(layers.in_force().heap, policy("heap: { resize: m1, max: 10M }").heap);
+    assert_eq!(layers.in_force().heap, under_ceiling("heap: { resize: m1, max: 10M }").heap);
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn rubbish_from_one_job_neither_breaks_the_state_nor_starves_another() {
             (honest.elapsed, honest.cpu_time) =
                 (Duration::from_secs(step), Duration::from_secs(2 * step));
             honest.is_linked = true;
-            let seen = [("rubbish", wild), ("honest", honest)]
+            let seen = [("rubbish", wild.clone()), ("honest", honest)]
                 .map(|(name, it)| (name, Observation::Running(it)));
             world.arbiter.step(moment(step as f64), seen);
             let honest = world.standing("honest");

@@ -22,6 +22,12 @@ impl Mix {
         Self { programs: phases.iter().map(|phase| (*phase).into()).collect(), is_of_memory }
     }
 
+    /// The same jobs, whose caches tell their curves.
+    fn with_curves(mut self) -> Self {
+        self.programs.iter_mut().for_each(|program| program.tells = |phase, _| Some(phase));
+        self
+    }
+
     fn pool(&self) -> usize {
         let rigid: f64 = self.programs.iter().map(|program| program.rigid).sum();
         if self.is_of_memory { (MEMORY - rigid) as usize } else { 200 }
@@ -118,6 +124,86 @@ fn memory_goes_to_those_that_gain_from_it() {
 }
 
 #[test]
+fn curves_give_the_best_division_from_the_start_also_across_a_cliff() {
+    let cliff = Phase { has_cliff: true, ..Phase::caching(340.0, 5.0) };
+    for mix in [short_of_memory(), Mix::new(true, &[Phase::caching(2000.0, 3.0), cliff])] {
+        let mix = mix.with_curves();
+        let (of_best, of_equal) = mix.ratios(0.03, 0.0, 60.0);
+        assert!(of_best >= 0.95 && of_equal >= 1.15);
+        let mut world = mix.world(1, 0.03);
+        world.run(60.0);
+        assert!(!world.story().contains("gains from heap"), "{}", world.story());
+    }
+}
+
+#[test]
+fn curves_follow_phases() {
+    let (large, small) = (Phase::caching(380.0, 6.0), Phase::caching(40.0, 6.0));
+    let program = |phases| Program { phases, period: 30.0, ..large.into() };
+    let programs = vec![program(vec![large, small]), program(vec![small, large])];
+    let (of_best, _) = Mix { programs, is_of_memory: true }.with_curves().ratios(0.03, 0.0, 120.0);
+    assert!(of_best >= 1.2);
+}
+
+#[test]
+fn a_job_without_a_curve_is_probed_beside_those_that_have_one() {
+    let mut mix = short_of_memory().with_curves();
+    mix.programs[0].tells = |_, _| None;
+    let (of_best, _) = mix.ratios(0.03, 60.0, 200.0);
+    assert!(of_best >= 0.95);
+}
+
+#[test]
+fn a_job_is_not_offered_more_than_its_own_maximum() {
+    let mut mix =
+        Mix::new(true, &[Phase::caching(400.0, 9.0), Phase::caching(2000.0, 1.5)]).with_curves();
+    mix.programs[0].heap_max = 100.0;
+    let mut world = mix.world(1, 0.03);
+    world.run(2.0);
+    assert!(world.heap("j0") <= 103 && world.heap("j1") > 320, "{}", world.story());
+}
+
+#[test]
+fn a_curve_that_moves_do_not_bear_out_gives_way_to_probes() {
+    let mut mix =
+        Mix::new(true, &[Phase::caching(2000.0, 1.0), Phase::caching(400.0, 3.0)]).with_curves();
+    // It gains nothing, and claims now nothing and now much.
+    mix.programs[0].tells = |phase, time| {
+        let is_greedy = time > 100.0 || (time / 20.0) as u32 % 2 == 1;
+        Some(if is_greedy { Phase::caching(390.0, 20.0) } else { phase })
+    };
+    let mut world = mix.world(1, 0.02);
+    world.run(35.0);
+    assert!(world.heap("j0") > 380, "{}", world.story());
+    world.run(400.0);
+    assert!(world.heap("j1") > 300, "{}", world.story());
+}
+
+#[test]
+fn a_kept_curve_starts_the_second_run_right() {
+    let cliff = Phase { has_cliff: true, ..Phase::caching(340.0, 5.0) };
+    let start = |profile: Option<Profile>| {
+        let mut mix = Mix::new(true, &[Phase::caching(2000.0, 3.0), cliff]).with_curves();
+        // The cliff shows only once the keys have come back.
+        mix.programs[1].tells =
+            |phase, time| Some(if time > 8.0 { phase } else { Phase::caching(1.0, 1.0) });
+        let mut world = mix.world(1, 0.03);
+        world.arbiter = World::new(&format!("cpu: 2 cores, memory: {MEMORY}MiB")).arbiter;
+        world.arbiter.submit(world.now(), "j0", world.needs(""), None).unwrap();
+        world.arbiter.submit(world.now(), "j1", world.needs(""), profile).unwrap();
+        world.jobs.values_mut().for_each(|job| job.needs = Default::default());
+        world.run(2.0);
+        world
+    };
+    let mut first = start(None);
+    assert!(first.heap("j1") < 100, "{}", first.story());
+    first.run(20.0);
+    let kept = serde_json::to_string(&first.arbiter.profile("j1").unwrap()).unwrap();
+    let second = start(Some(serde_json::from_str(&kept).unwrap()));
+    assert!(second.heap("j1") >= 340, "{kept}\n{}", second.story());
+}
+
+#[test]
 fn much_noise_only_slows_the_search() {
     let (of_best, of_equal) = short_of_cpu().ratios(0.12, 400.0, 400.0);
     assert!(of_best >= 0.92 && of_equal >= 1.15);
@@ -144,7 +230,12 @@ fn jobs_that_are_alike_lose_nothing_to_noise() {
 
 #[test]
 fn the_division_settles_and_probes_become_rare() {
-    for mix in [short_of_cpu(), short_of_memory(), Mix::new(false, &[Phase::COMPUTE; 4])] {
+    for mix in [
+        short_of_cpu(),
+        short_of_memory(),
+        short_of_memory().with_curves(),
+        Mix::new(false, &[Phase::COMPUTE; 4]),
+    ] {
         for seed in seeds() {
             let mut world = mix.world(seed, 0.03);
             world.run(600.0);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rt_core::{Bytes, Cores, Moment};
+use rt_policy::Outlook;
 use rt_policy::share::{
     Action, Allocation, Amounts, Arbiter, Ending, JobState, JobsFile, Needs, Notice, Observation,
     Order, Sample, Standing, TimeZone,
@@ -20,10 +21,13 @@ pub(crate) struct Phase {
     pub(crate) data: f64,
     /// The time that it takes with an empty cache, over that with a full one.
     pub(crate) penalty: f64,
+    /// Whether the cache gains nothing until all its data fit.
+    pub(crate) has_cliff: bool,
 }
 
 impl Phase {
-    pub(crate) const COMPUTE: Self = Self { burns: 64.0, knee: 64.0, data: 0.0, penalty: 1.0 };
+    pub(crate) const COMPUTE: Self =
+        Self { burns: 64.0, knee: 64.0, data: 0.0, penalty: 1.0, has_cliff: false };
 
     /// It spins on its input when it has more than `knee`.
     pub(crate) fn polling(knee: f64) -> Self {
@@ -41,8 +45,27 @@ impl Phase {
 
     /// Its rate with `cpu` and a cache of `heap` MiB, to which access is skewed.
     pub(crate) fn rate(&self, cpu: f64, heap: f64) -> f64 {
-        let misses = if self.data > 0.0 { 1.0 - (heap / self.data).min(1.0).sqrt() } else { 0.0 };
-        1000.0 * cpu.min(self.burns).min(self.knee) / (1.0 + (self.penalty - 1.0) * misses)
+        1000.0 * cpu.min(self.burns).min(self.knee) / self.time(heap)
+    }
+
+    fn time(&self, heap: f64) -> f64 {
+        let held = if heap >= self.data {
+            1.0
+        } else if self.has_cliff {
+            0.0
+        } else {
+            (heap / self.data).sqrt()
+        };
+        1.0 + (self.penalty - 1.0) * (1.0 - held)
+    }
+
+    /// What a cache would tell of this phase.
+    fn outlook(&self, is_settled: bool) -> Outlook {
+        let sizes = (0..=20).map(|step| self.data * (f64::from(step) / 20.0).powi(2));
+        let points = sizes
+            .chain([0.99 * self.data])
+            .map(|mib| ((mib * 1_048_576.0) as u64, self.time(mib) as f32));
+        Outlook { curve: Vec::from_iter(points).into(), refill_s_per_gib: 7.0, is_settled }
     }
 }
 
@@ -60,6 +83,10 @@ pub(crate) struct Program {
     pub(crate) step: f64,
     /// Gives the work at which it crashes, from that with which it started.
     pub(crate) crashes_at: fn(f64) -> f64,
+    /// Gives the phase whose curve its cache tells, if it does, from the true one and the seconds since its start.
+    pub(crate) tells: fn(Phase, f64) -> Option<Phase>,
+    /// Its own `heap.max`, in MiB.
+    pub(crate) heap_max: f64,
 }
 
 impl From<Phase> for Program {
@@ -72,6 +99,8 @@ impl From<Phase> for Program {
             total: None,
             step: 1.0,
             crashes_at: |_| f64::INFINITY,
+            tells: |_, _| None,
+            heap_max: 1e6,
         }
     }
 }
@@ -198,6 +227,11 @@ impl World {
         self.jobs[name].process.as_ref().map_or(0.0, |process| process.allocation.cpu.get())
     }
 
+    /// The MiB that a job's heaps may hold.
+    pub(crate) fn heap(&self, name: &str) -> u64 {
+        self.jobs[name].process.as_ref().map_or(0, |process| process.allocation.heap.get() >> 20)
+    }
+
     /// The mean CPU of some jobs over the next `seconds`.
     pub(crate) fn mean_cpu<const N: usize>(&mut self, names: [&str; N], seconds: f64) -> [f64; N] {
         let (mut means, steps) = ([0.0; N], (seconds / self.tick).round());
@@ -255,7 +289,8 @@ impl World {
 
     pub(crate) fn decide(&mut self) -> Vec<Order> {
         let now = self.now();
-        let seen = self.jobs.iter_mut().filter_map(|(name, job)| Some((&**name, job.observe()?)));
+        let seen =
+            self.jobs.iter_mut().filter_map(|(name, job)| Some((&**name, job.observe(self.time)?)));
         self.arbiter.step(now, seen)
     }
 
@@ -340,7 +375,7 @@ impl Simulated {
             return;
         }
         // A cache shrinks at once, fills at 150 MiB/s, and keeps what a former phase has put in it.
-        let limit = (process.allocation.heap.get() >> 20) as f64;
+        let limit = ((process.allocation.heap.get() >> 20) as f64).min(self.program.heap_max);
         process.heap = (process.heap + 150.0 * tick).min(phase.data.max(process.heap)).min(limit);
         let cpu = process.allocation.cpu.get() * share;
         let work = phase.rate(cpu, process.heap) * tick;
@@ -354,7 +389,7 @@ impl Simulated {
         }
     }
 
-    fn observe(&mut self) -> Option<Observation> {
+    fn observe(&mut self, time: f64) -> Option<Observation> {
         if let Some(process) = self.process.take_if(|process| process.ending.is_some()) {
             return process.ending.map(Observation::Ended);
         }
@@ -367,6 +402,9 @@ impl Simulated {
             total: program.total.map(|total| total / program.step),
             memory: bytes(program.rigid + process.heap),
             heap: program.phases.iter().any(|it| it.data > 0.0).then(|| bytes(process.heap)),
+            heap_wanted: Some(bytes(program.heap_max)),
+            outlook: (program.tells)(program.phase(time), process.elapsed)
+                .map(|told| told.outlook(process.elapsed > 10.0)),
             is_linked: program.saves_in.is_some(),
             grace: None,
             save_cost: program.saves_in.filter(|it| *it < 1e3).map(Duration::from_secs_f64),

@@ -1,8 +1,9 @@
-//! The example programs `trees` and `tiles` under each heap rule, beside a fixed heap at the maximum.
+//! The example programs under each heap rule, beside a fixed heap at the maximum.
 //!
-//! The cases are `trees`, which also draws a plot, `tiles`, and `scrolling`, which is `tiles` with a
-//! working set that moves.
+//! Each workload has the cases `rules`, which for `trees` also draws a plot, and `bounds`. The workload
+//! `scrolling` is `tiles` with a working set that moves.
 
+mod bounds;
 mod program;
 
 use benches::pinned::Run;
@@ -13,16 +14,27 @@ use self::program::{Program, Runs};
 
 const MATRICES: [&str; 4] = ["m0", "m1", "m2", "m3"];
 
-/// The default of `max_slowdown`, under which `auto` runs.
-const BOUND: f64 = 0.1;
-
 const ROUNDS: usize = 2;
 
-/// The name, program and arguments of each workload.
-const WORKLOADS: [(&str, &str, &[&str]); 3] = [
-    ("trees", "trees", &[]),
-    ("tiles", "tiles", &[]),
-    ("scrolling", "tiles", &["--side", "80", "--scroll", "16", "--views", "20000"]),
+#[derive(Clone, Copy)]
+struct Workload {
+    name: &'static str,
+    program: &'static str,
+    args: &'static [&'static str],
+    /// The MiB of the fixed heaps between which the least one within each bound is looked for.
+    sizes: &'static [u32],
+}
+
+const WORKLOADS: [Workload; 4] = [
+    Workload { name: "trees", program: "trees", args: &[], sizes: &[50, 70, 100, 150, 220] },
+    Workload { name: "tiles", program: "tiles", args: &[], sizes: &[200, 230, 255, 272] },
+    Workload {
+        name: "scrolling",
+        program: "tiles",
+        args: &["--side", "80", "--scroll", "16", "--views", "20000"],
+        sizes: &[50, 65, 85, 115],
+    },
+    Workload { name: "svm", program: "svm", args: &[], sizes: &[50, 70, 95, 120] },
 ];
 
 /// The two rules that have a knob, each at a setting below and above its default.
@@ -33,8 +45,11 @@ const CURVES: [(&str, [&str; 3]); 2] = [
 
 fn main() {
     let mut suite = Suite::from_args();
-    for (name, program, args) in WORKLOADS {
-        if !suite.wants(name) {
+    for workload @ Workload { name, program, args, .. } in WORKLOADS {
+        if suite.wants(&format!("bounds, {name}")) {
+            bounds::report(&mut suite, &workload);
+        }
+        if !suite.wants(&format!("rules, {name}")) {
             continue;
         }
         let mut rules: Vec<&str> = HeapRule::all().map(|rule| rule.name()).collect();
@@ -90,26 +105,12 @@ fn report_rule(suite: &mut Suite, case: &str, runs: &Series<Run>, fixed: &Series
 }
 
 fn report_targets(suite: &mut Suite, name: &str, runs: &Runs<'_>) {
-    let (fixed, auto) = (&runs["fixed"], &runs["auto"]);
+    let fixed = &runs["fixed"];
     let by_peak =
         |a: &&str, b: &&str| peak(&runs[*a]).median().total_cmp(&peak(&runs[*b]).median());
     let thriftiest = MATRICES.into_iter().min_by(by_peak).expect("there are matrices");
     let case = format!("{name}: the largest savings of a matrix, {thriftiest}");
     suite.report(percent(case, &savings(&runs[thriftiest], fixed)).at_least(40.0));
-
-    let case = format!("{name}: auto's degradation, against its bound");
-    suite.report(percent(case, &degradation(auto, fixed)).at_most(100.0 * BOUND));
-    let others = MATRICES.into_iter().chain(["balancer", "fixed"]);
-    let within = others.filter(|rule| degradation(&runs[rule], fixed).median() <= BOUND);
-    let best = within.min_by(by_peak).expect("the baseline is within any bound");
-    let case = format!("{name}: auto's peak memory, against the best rule within the bound");
-    suite.report(Row::ratio(case, &peak(auto), &peak(&runs[best])).at_most(1.1));
-
-    if name == "trees" {
-        let m0 = &runs["m0"];
-        suite.report(Row::ratio("trees: auto's peak memory", &peak(auto), &peak(m0)).at_most(0.6));
-        suite.report(Row::ratio("trees: auto's time", &time(auto), &time(m0)).at_most(1.1));
-    }
 }
 
 fn draw_curves(runs: &Runs<'_>) {

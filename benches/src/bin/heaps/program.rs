@@ -8,10 +8,7 @@ use benches::Series;
 use benches::pinned::{Run, finish, on_core};
 use tempfile::TempDir;
 
-/// The bounds of the thesis.
-const BOUNDS: &str = "min: 50MiB, max: 350MiB";
-
-/// How many rounds run at the same time, each on its own core. A round takes up to 2 GiB.
+/// How many rounds run at the same time, each on its own core. A round takes up to 3 GiB.
 const LANES: usize = 2;
 
 pub(crate) struct Program {
@@ -49,7 +46,9 @@ impl Program {
     fn start(&self, rule: &str, core: usize) -> (Child, TempDir) {
         let folder = tempfile::tempdir().expect("there is a temporary folder");
         let policy = folder.path().join("policy.yaml");
-        let text = format!("heap: {{ {BOUNDS}, resize: {rule} }}");
+        // The bounds of the thesis.
+        let bounds = if rule.contains("max:") { "min: 1MiB" } else { "min: 50MiB, max: 350MiB" };
+        let text = format!("heap: {{ {bounds}, resize: {rule} }}");
         fs::write(&policy, text).expect("it is writable");
         let mut command = on_core(core, &self.path);
         command.args(self.args);

@@ -66,8 +66,9 @@ fn take(suite: &mut Suite, case: &str, threads: usize, limit: u64, target: Optio
     let refusals = limit < threads as u64;
     let ours = repeats(threads, if refusals { 100_000 } else { 4_000_000 });
     let theirs = repeats(threads, 400_000);
+    let tries = if refusals { theirs } else { ours };
     let times = Contest::new()
-        .enter("qoe", || per_operation(threads, ours, || move || domain.try_consume(1).is_some()))
+        .enter("qoe", || per_operation(threads, tries, || move || domain.try_consume(1).is_some()))
         .enter("compare-and-swap", || per_operation(threads, theirs, || || shared.take_and_give()))
         .enter("tokio", || per_operation(threads, theirs, || || semaphore.try_acquire().is_ok()))
         .enter("qoe, with the reason", || {
@@ -80,7 +81,8 @@ fn take(suite: &mut Suite, case: &str, threads: usize, limit: u64, target: Optio
     suite.report(target.into_iter().fold(row, Row::at_most));
     suite.report(Row::ratio(case, consume, &times["tokio"]));
     if refusals {
-        suite.report(Row::ratio(format!("{case}, by try_consume"), &times["qoe"], &times["tokio"]));
+        let row = Row::ratio(format!("{case}, by try_consume"), &times["qoe"], &times["tokio"]);
+        suite.report(row.at_most(if limit == 0 { 2.0 } else { 1.2 }));
     }
 }
 

@@ -66,11 +66,22 @@ impl Crowd {
 
     /// Each of `programs` by itself, with no limits, and in `cgroup` if there is one.
     pub(crate) fn of(programs: &[Program], cgroup: Option<Cgroup>) -> Self {
+        Self::under(programs, cgroup, &[])
+    }
+
+    /// The same, where the first programs have `policies`.
+    fn under(programs: &[Program], cgroup: Option<Cgroup>, policies: &[String]) -> Self {
         let mut crowd = Self::empty("");
         for (index, program) in programs.iter().enumerate() {
             let words = program.command(false);
             let mut command = Command::new(&words[0]);
             command.args(&words[1..]).env("QOE_DIR", crowd.job_folder(index));
+            command.env_remove("QOE_POLICY");
+            if let Some(policy) = policies.get(index) {
+                let path = crowd.folder.path().join(format!("{index}.yaml"));
+                fs::write(&path, policy).expect("a policy");
+                command.env("QOE_POLICY", path);
+            }
             if let Some(cgroup) = &cgroup {
                 cgroup.enclose(&mut command).expect("a cgroup of ours");
             }
@@ -87,26 +98,41 @@ impl Crowd {
         crowd
     }
 
+    /// With heaps of so many MiB from the start. The kernel shares the CPU, which wastes none of it.
+    pub(crate) fn with_heaps(mix: &Mix, heaps: &[u64]) -> Self {
+        let policy = |mib: &u64| format!("heap: {{ resize: fixed, max: {mib}MiB }}");
+        Self::under(&mix.jobs, None, &Vec::from_iter(heaps.iter().map(policy)))
+    }
+
     /// In one cgroup with the budget, where threads compete and each heap follows its default rule.
     pub(crate) fn free(mix: &Mix, cgroups: &Cgroups) -> Self {
         let cgroup = cgroups.create("budget").expect("a cgroup");
         cgroup.set_memory_limit(Some(Bytes::mib(mix.memory))).expect("a limit on memory");
-        Self::of(&mix.jobs, Some(cgroup))
+        // By default each heap may take half of what is free, and two that do so are killed.
+        let policy = format!("heap: {{ max: {}MiB }}", mix.memory * 45 / 100);
+        let has_two_heaps = mix.is_of_memory() && mix.jobs.len() == 2;
+        Self::under(&mix.jobs, Some(cgroup), &vec![policy; if has_two_heaps { 2 } else { 0 }])
     }
 
     /// Under `qoe share`, which is told nothing about the jobs.
     pub(crate) fn shared(mix: &Mix) -> Self {
         let mut crowd = Self::empty(mix.name);
         let job = |(index, program): (usize, &Program)| json!({ "name": format!("j{index}"), "command": program.command(true) });
-        let file = json!({
-            "budget": { "cpu": "2 cores", "memory": format!("{}MiB", mix.memory), "window": "500ms" },
-            "defaults": { "cpu": { "min": "5%" }, "memory": { "min": "16MiB" } },
+        let mut file = json!({
+            "budget": { "cpu": "2 cores", "memory": format!("{}MiB", mix.memory) },
             "jobs": mix.jobs.iter().enumerate().map(job).collect::<Vec<_>>(),
         });
+        if !mix.is_of_memory() {
+            file["budget"]["window"] = json!("500ms");
+            file["defaults"] = json!({ "cpu": { "min": "5%" }, "memory": { "min": "16MiB" } });
+        }
         let folder = crowd.folder.path();
         fs::write(folder.join("jobs.yaml"), file.to_string()).expect("a jobs file");
         let mut command = Command::new(&mix.qoe);
-        command.args(["share", "jobs.yaml", "--dir", "."]).current_dir(folder);
+        command
+            .args(["share", "jobs.yaml", "--dir", "."])
+            .current_dir(folder)
+            .env_remove("QOE_POLICY");
         crowd.spawn(command);
         crowd.connect(mix.jobs.len())
     }
@@ -118,7 +144,7 @@ impl Crowd {
     fn spawn(&mut self, mut command: Command) {
         let log =
             fs::File::options().create(true).append(true).open(self.folder.path().join("log"));
-        command.env_remove("QOE_POLICY").env("QOE_GROUP", "share-bench");
+        command.env("QOE_GROUP", "share-bench");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.expect("a log"));
         self.children.push(command.spawn().expect("the program starts"));
     }
@@ -169,21 +195,6 @@ impl Crowd {
 
     pub(crate) fn read(&self) -> Vec<Status> {
         self.ask(|_| Request::Status)
-    }
-
-    /// Waits until no heap grows by over 2% in half a second, but at most for 10 s.
-    pub(crate) fn fill(&self) -> &Self {
-        let mut before = self.read();
-        for _ in 0..20 {
-            sleep(0.5);
-            let after = self.read();
-            let size = |status: &Status| status.usage.heap_bytes.unwrap_or(0);
-            if before.iter().zip(&after).all(|(old, new)| size(new) <= size(old) * 51 / 50) {
-                break;
-            }
-            before = after;
-        }
-        self
     }
 
     /// What each job does in `seconds`, after `warm_up`.

@@ -1,17 +1,19 @@
 //! `qoe share` on real processes, beside the best fixed split, an equal split and the kernel's own
 //! sharing. The figure is the geometric mean of the jobs' rates. It needs root and takes two cores.
 //!
-//! Each round starts `qoe share` afresh, with no kept profile. Where jobs keep their phase, the
-//! target is for the time after `learning`, and a further row counts from the start. Where they
-//! change phase, all the time counts.
+//! Each round starts `qoe share` afresh, with no kept profile. The mixes that are short of memory have
+//! default settings, and all their time counts. Those that are short of CPU have a window of 0.5 s. Where
+//! they keep their phase, the target is for the time after `learning`, and a further row counts from the start.
 //!
 //! | variable | is |
 //! |---|---|
-//! | `SHARE_BENCH_ROUNDS` | the number of rounds; 3 |
+//! | `SHARE_BENCH_ROUNDS` | the number of rounds; 5 |
 //! | `SHARE_BENCH_PROGRAMS` | a folder with `qoe`, `sor`, `tiles` and `trees`, instead of building them |
 //! | `SHARE_BENCH_KEEP` | a folder in which to keep the runs, with their decisions |
 
+mod cached;
 mod crowd;
+mod memory;
 mod mix;
 mod subject;
 mod sweep;
@@ -44,6 +46,9 @@ fn main() -> ExitCode {
     if let Some(subject) = subject::Subject::of_this_process() {
         return subject.run();
     }
+    if let Some(subject) = cached::Cached::of_this_process() {
+        return subject.run();
+    }
     let mut suite = Suite::from_args();
     let cgroups = Cgroups::open(&[Control::Cpu, Control::Memory]);
     if let Some(obstacle) =
@@ -58,9 +63,11 @@ fn main() -> ExitCode {
     rt_host::set_affinity(&cores).expect("two of our own cores");
     assert_eq!(cores.len(), 2, "this suite needs two cores");
 
-    let rounds = env::var("SHARE_BENCH_ROUNDS").map_or(3, |it| it.parse().expect("a number"));
-    for mix in Mix::all(&programs) {
+    let rounds = env::var("SHARE_BENCH_ROUNDS").map_or(5, |it| it.parse().expect("a number"));
+    let traces = tempfile::tempdir().expect("a folder for the traces");
+    for mix in Mix::all(&programs, traces.path()) {
         if suite.wants(mix.name) {
+            let race = if mix.is_of_memory() { memory::race } else { race };
             race(&mix, &cgroups, rounds).into_iter().for_each(|row| suite.report(row));
         }
     }
@@ -73,7 +80,7 @@ fn race(mix: &Mix, cgroups: &Cgroups, rounds: usize) -> Vec<Row> {
     let equal = sweep::equal_split(mix);
     let best = (!are_alike).then(|| sweep::best_split(mix));
     let score = |name: &str, crowd: Crowd| {
-        let rates = crowd.fill().measure(0.0, FIXED).iter().map(|it| it.rate).collect::<Vec<_>>();
+        let rates = crowd.measure(0.5, FIXED).iter().map(|it| it.rate).collect::<Vec<_>>();
         eprintln!("{}, {name}: {rates:.1?} a second", mix.name);
         Score { settled: geometric_mean(&rates), from_start: geometric_mean(&rates) }
     };

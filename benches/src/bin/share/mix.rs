@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::cached::{Cached, Keys};
 use crate::subject::{Phase, Subject};
 
 /// The length of a phase under `qoe share`, in seconds. Fixed limits have nothing to learn, and are
@@ -9,9 +10,14 @@ use crate::subject::{Phase, Subject};
 const PHASE: f64 = 15.0;
 const SHORT_PHASE: f64 = 2.0;
 
+/// The seconds of a run of jobs that are short of memory.
+const RUN: f64 = 10.0;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shortage {
     Memory,
+    /// The jobs are short of memory, and all the same.
+    MemoryAlike,
     Cpu,
     Phases,
     /// The jobs are short of CPU, and all the same.
@@ -24,6 +30,7 @@ pub(crate) enum Program {
     Example(PathBuf, &'static str),
     /// It goes through these phases in turn.
     Own(Vec<Phase>),
+    Cached(Cached),
 }
 
 impl Program {
@@ -38,13 +45,21 @@ impl Program {
                 let length = if is_shared { PHASE } else { SHORT_PHASE };
                 Subject { phases: phases.clone(), length }.command()
             }
+            Self::Cached(cached) => cached.command(),
         }
     }
 
     /// One program for each of its phases.
     pub(crate) fn steady(&self) -> Vec<Self> {
         match self {
-            Self::Example(..) => vec![self.clone()],
+            Self::Cached(cached @ Cached { keys: Keys::Phases(counts, length), .. }) => {
+                let keys = |count: &u32| Keys::Phases(vec![*count], *length);
+                counts
+                    .iter()
+                    .map(|it| Self::Cached(Cached { keys: keys(it), ..cached.clone() }))
+                    .collect()
+            }
+            Self::Example(..) | Self::Cached(_) => vec![self.clone()],
             Self::Own(phases) => phases.iter().map(|phase| Self::Own(vec![*phase])).collect(),
         }
     }
@@ -63,7 +78,12 @@ pub(crate) struct Mix {
 }
 
 impl Mix {
-    pub(crate) fn all(programs: &Path) -> [Self; 4] {
+    pub(crate) fn is_of_memory(&self) -> bool {
+        matches!(self.shortage, Shortage::Memory | Shortage::MemoryAlike)
+    }
+
+    /// The real traces are unpacked into `traces`.
+    pub(crate) fn all(programs: &Path, traces: &Path) -> [Self; 9] {
         let example = |name, arguments| Program::Example(programs.join(name), arguments);
         let sor = example("sor", "--size 300 --sweeps 999999999");
         let mix = |name, shortage, jobs, learning, measured| Self {
@@ -84,11 +104,43 @@ impl Mix {
             (Program::Own(vec![Phase::Poll]), Program::Own(vec![Phase::Sleep]));
         let phases = [[Phase::Poll, Phase::Compute], [Phase::Compute, Phase::Poll]];
         let phases = phases.map(|phases| Program::Own(phases.into())).into();
+        let [orm, web] = ["orm-busy", "web07"].map(|name| {
+            let bytes = Vec::from_iter(benches::trace(name).into_iter().flat_map(u32::to_le_bytes));
+            std::fs::write(traces.join(name), bytes).expect("room for a trace");
+            Keys::Trace(traces.join(name))
+        });
+        let cached =
+            |keys: &Keys, kib, cost| Program::Cached(Cached { keys: keys.clone(), kib, cost });
+        let turns = |counts: [u32; 2]| cached(&Keys::Phases(counts.into(), RUN / 2.0), 16, 20);
+        let of_memory =
+            |name, memory, jobs| Self { memory, ..mix(name, Shortage::Memory, jobs, 0.0, RUN) };
         [
-            Self { memory: 360, ..mix("memory", Shortage::Memory, heaps, 30.0, 8.0) },
-            mix("cpu", Shortage::Cpu, vec![polling, sleeping, sor.clone(), sor.clone()], 20.0, 8.0),
-            mix("phases", Shortage::Phases, phases, 0.0, 2.0 * PHASE),
-            mix("alike", Shortage::Alike, vec![sor; 4], 20.0, 10.0),
+            of_memory("memory, examples", 360, heaps),
+            of_memory("memory, traces", 256, vec![cached(&orm, 4, 20), cached(&web, 16, 20)]),
+            of_memory(
+                "memory, costly traces",
+                256,
+                vec![cached(&orm, 16, 10), cached(&web, 8, 60)],
+            ),
+            of_memory(
+                "memory, cliff",
+                300,
+                vec![cached(&Keys::Loop(14_000), 16, 20), cached(&web, 16, 20)],
+            ),
+            of_memory("memory, phases", 256, vec![turns([12_500, 2000]), turns([2000, 12_500])]),
+            Self {
+                shortage: Shortage::MemoryAlike,
+                ..of_memory("memory, alike", 256, vec![cached(&web, 16, 20); 2])
+            },
+            mix(
+                "cpu, waiting",
+                Shortage::Cpu,
+                vec![polling, sleeping, sor.clone(), sor.clone()],
+                20.0,
+                8.0,
+            ),
+            mix("cpu, phases", Shortage::Phases, phases, 0.0, 2.0 * PHASE),
+            mix("cpu, alike", Shortage::Alike, vec![sor; 4], 20.0, 10.0),
         ]
     }
 }

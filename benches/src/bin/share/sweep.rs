@@ -8,12 +8,13 @@ use rt_control::Allocation;
 use rt_core::{Bytes, Cores};
 
 use crate::crowd::Crowd;
-use crate::mix::{Mix, Program, Shortage};
+use crate::mix::{Mix, Program};
 
 /// In percent of a core. Those above 100 are for mixes of two jobs only.
 const CPU_LEVELS: [usize; 14] = [5, 10, 13, 16, 20, 25, 32, 40, 50, 70, 95, 130, 160, 190];
 /// In MiB of heap.
-const HEAP_LEVELS: [usize; 12] = [22, 28, 36, 44, 54, 68, 86, 120, 170, 220, 260, 300];
+const HEAP_LEVELS: [usize; 15] =
+    [22, 28, 36, 44, 54, 68, 86, 104, 120, 145, 170, 200, 224, 260, 300];
 const CPU: usize = 200;
 
 /// Pairs of an amount and the rate at it, by amount.
@@ -40,45 +41,46 @@ fn rigid(mix: &Mix) -> Vec<f64> {
 }
 
 pub(crate) fn equal_split(mix: &Mix) -> Vec<Allocation> {
-    if mix.shortage != Shortage::Memory {
-        return vec![limits(equal_cpu(mix), None); mix.jobs.len()];
-    }
-    let part = mix.memory as f64 / mix.jobs.len() as f64;
-    rigid(mix).into_iter().map(|rigid| limits(equal_cpu(mix), Some(part - rigid))).collect()
+    vec![limits(equal_cpu(mix), None); mix.jobs.len()]
 }
 
 pub(crate) fn best_split(mix: &Mix) -> Vec<Allocation> {
-    let split: Vec<Allocation> = if mix.shortage == Shortage::Memory {
-        let pool = mix.memory as f64 - rigid(mix).iter().sum::<f64>();
-        let heaps = best(&heap_curves(mix), pool as usize);
-        heaps.into_iter().map(|heap| limits(equal_cpu(mix), Some(heap as f64))).collect()
-    } else {
-        best(&cpu_curves(mix), CPU).into_iter().map(|cpu| limits(cpu as f64, None)).collect()
-    };
-    let shown: Vec<String> = split.iter().copied().map(show).collect();
-    eprintln!("{}: the best fixed split is {shown:?}", mix.name);
-    split
+    let split = best(&mean_over_phases(mix, cpu_curves), CPU);
+    eprintln!("{}: the best fixed split is {split:?}%", mix.name);
+    split.into_iter().map(|cpu| limits(cpu as f64, None)).collect()
 }
 
-/// Rates are taken per CPU second, which the rhythm of the quota does not blur.
-fn heap_curves(mix: &Mix) -> Vec<Curve> {
-    let (crowd, mut curves) = (Crowd::of(&mix.jobs, None), vec![Curve::new(); mix.jobs.len()]);
-    for level in HEAP_LEVELS.map(|level| level as f64) {
-        crowd.allot(&vec![limits(equal_cpu(mix), Some(level)); mix.jobs.len()]);
-        for (curve, used) in curves.iter_mut().zip(crowd.measure(0.4 + level / 200.0, 1.0)) {
-            curve.push((level, used.rate / used.cores));
+/// In MiB.
+pub(crate) fn equal_heaps(mix: &Mix) -> Vec<u64> {
+    let part = mix.memory as f64 / mix.jobs.len() as f64;
+    rigid(mix).into_iter().map(|rigid| (part - rigid) as u64).collect()
+}
+
+pub(crate) fn best_heaps(mix: &Mix) -> Vec<u64> {
+    let pool = mix.memory as f64 - rigid(mix).iter().sum::<f64>();
+    let split = best(&mean_over_phases(mix, heap_curves), pool as usize);
+    eprintln!("{}: the best fixed split is {split:?} MiB", mix.name);
+    split.into_iter().map(|mib| mib as u64).collect()
+}
+
+/// The heaps are filled once and then shrunk, which takes no time. Rates are taken per CPU second,
+/// which the rhythm of the quota does not blur.
+fn heap_curves(mix: &Mix, programs: &[Program]) -> Vec<Curve> {
+    let (crowd, mut curves) = (Crowd::of(programs, None), vec![Curve::new(); programs.len()]);
+    for (step, level) in HEAP_LEVELS.into_iter().rev().enumerate() {
+        crowd.allot(&vec![limits(100.0, Some(level as f64)); programs.len()]);
+        for (curve, used) in
+            curves.iter_mut().zip(crowd.measure(if step == 0 { 7.0 } else { 0.2 }, 0.9))
+        {
+            curve.insert(0, (level as f64, used.rate / used.cores));
         }
     }
     eprintln!("{}: rates by MiB: {curves:.0?}", mix.name);
     curves
 }
 
-/// A job with phases has the mean of their rates. Programs that are the same are measured once.
-fn cpu_curves(mix: &Mix) -> Vec<Curve> {
-    let mut programs: Vec<Program> = mix.jobs.iter().flat_map(Program::steady).collect();
-    programs.sort_by_key(|program| program.command(false));
-    programs.dedup_by_key(|program| program.command(false));
-    let (crowd, mut curves) = (Crowd::of(&programs, None), vec![Curve::new(); programs.len()]);
+fn cpu_curves(mix: &Mix, programs: &[Program]) -> Vec<Curve> {
+    let (crowd, mut curves) = (Crowd::of(programs, None), vec![Curve::new(); programs.len()]);
     for level in CPU_LEVELS.into_iter().filter(|level| *level < 100 || mix.jobs.len() == 2) {
         // As many at a time as the machine has room for, while the others are held down.
         let all: Vec<usize> = (0..programs.len()).collect();
@@ -90,6 +92,15 @@ fn cpu_curves(mix: &Mix) -> Vec<Curve> {
         }
     }
     eprintln!("{}: rates by percent: {curves:.0?}", mix.name);
+    curves
+}
+
+/// A job with phases has the mean of their rates. Programs that are the same are measured once.
+fn mean_over_phases(mix: &Mix, measure: fn(&Mix, &[Program]) -> Vec<Curve>) -> Vec<Curve> {
+    let mut programs: Vec<Program> = mix.jobs.iter().flat_map(Program::steady).collect();
+    programs.sort_by_key(|program| program.command(false));
+    programs.dedup_by_key(|program| program.command(false));
+    let curves = measure(mix, &programs);
     let of_job = |job: &Program| -> Curve {
         let position = |phase: &Program| {
             programs.iter().position(|it| it.command(false) == phase.command(false))

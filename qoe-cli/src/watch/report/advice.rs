@@ -10,6 +10,8 @@ use crate::watch::words::{bytes, cores, time};
 const MARGIN: f64 = 1.25;
 /// A job that uses this share of its CPU limit is held by it.
 const HELD: f64 = 0.9;
+/// A job that was ready to use this many times the CPU that it got was on a busy machine.
+const KEPT_WAITING: f64 = 1.15;
 /// Checkpoints should not hold a job for more of its time than this.
 const FAIR_PAUSE: f64 = 0.01;
 const MIB: f64 = (1 << 20) as f64;
@@ -82,18 +84,26 @@ impl Advice {
     }
 
     fn cpu(&mut self, points: &[Point], is_supervisor: bool) -> Option<()> {
-        let mut uses = Vec::from_iter(points.iter().filter_map(|it| Some((it.cpu?, it.interval))));
+        let used = mean(points, |it| it.cpu)?;
+        let wanted = |point: &Point| point.cpu_wanted.or(point.cpu);
+        let was_kept_waiting = mean(points, wanted)? > KEPT_WAITING * used;
+        let need = |point: &Point| if was_kept_waiting { wanted(point) } else { point.cpu };
+        let mut uses =
+            Vec::from_iter(points.iter().filter_map(|it| Some((need(it)?, it.interval))));
         uses.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut left = 0.95 * uses.iter().map(|(_, interval)| interval).sum::<f64>();
         let &(high, _) = uses.iter().find(|(_, interval)| {
             left -= interval;
             left <= 0.0
         })?;
-        let mut why = format!(
-            "It used {} on average, and at most {} for 95% of the time.",
-            cores(mean(points, |it| it.cpu)?),
-            cores(high)
-        );
+        let (used, most) = (cores(used), cores(high));
+        let mut why = match was_kept_waiting {
+            true => format!(
+                "It used {used} on average, but the machine was busy and kept it waiting. It was \
+                 ready to use at most {most} for 95% of the time."
+            ),
+            false => format!("It used {used} on average, and at most {most} for 95% of the time."),
+        };
         let is_held =
             |it: &Point| Some(f64::from(it.cpu? >= HELD * it.cpu_limit.unwrap_or(f64::MAX)));
         let held = mean(points, is_held).filter(|held| *held >= 0.25);

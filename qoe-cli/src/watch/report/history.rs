@@ -10,6 +10,7 @@ use rt_control::{
     event::{Problem, Started},
     logs,
 };
+use rt_policy::CostCurve;
 use serde::Serialize;
 
 use crate::watch::words;
@@ -46,6 +47,8 @@ pub(super) struct Point {
     pub(super) total: Option<f64>,
     pub(super) rate: Option<f64>,
     pub(super) cpu: Option<f64>,
+    /// What it would have used, had no other program wanted the cores.
+    pub(super) cpu_wanted: Option<f64>,
     pub(super) cpu_limit: Option<f64>,
     pub(super) memory: Option<f64>,
     pub(super) memory_limit: Option<f64>,
@@ -84,6 +87,7 @@ pub(super) struct Member {
     pub(super) points: Vec<(usize, Point)>,
 }
 
+#[derive(Default)]
 pub(super) struct History {
     pub(super) status: Status,
     /// The program and its arguments.
@@ -93,17 +97,16 @@ pub(super) struct History {
     pub(super) saves: Vec<Save>,
     pub(super) remarks: Vec<Remark>,
     pub(super) members: Vec<Member>,
+    /// The latest curve of its heaps, and the run that has computed it.
+    pub(super) heap_curve: Option<(usize, CostCurve)>,
     /// Work that was counted before this time was in another unit.
-    unit_since: Time,
+    pub(super) unit_since: Time,
 }
 
 impl History {
     /// `status` is that of the last run.
     pub(super) fn read(dir: &Path, status: Status) -> Result<Self, Error> {
-        let (runs, points, saves, remarks, members) = Default::default();
-        let unit_since = Time::default();
-        let mut history =
-            Self { status, command: None, runs, points, saves, remarks, members, unit_since };
+        let mut history = Self { status, ..Self::default() };
         let mut told = Status::default();
         let mut unit = None;
         logs::events(dir, |entry| {
@@ -220,11 +223,15 @@ impl History {
             total: sample.total,
             rate: pace(|it| it.done),
             cpu: pace(|it| it.cpu_s),
+            cpu_wanted: pace(|it| it.cpu_s).and(earlier).and_then(|it| sample.cpu_wanted(&it.2)),
             cpu_limit: sample.cpu_limit_cores,
             memory: size(sample.resident_bytes),
             memory_limit: size(sample.memory_limit_bytes),
             heap: size(sample.heap_bytes),
         };
+        if let Some(curve) = &sample.heap_curve {
+            self.heap_curve = Some((run, curve.clone()));
+        }
         if time < self.unit_since {
             point.done = None;
             point.total = None;

@@ -5,6 +5,7 @@ mod history;
 mod page;
 mod plots;
 mod series;
+mod worth;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 use self::advice::{Advice, mean, peak};
 use self::history::{History, Run};
+use self::worth::Worth;
 use super::target::Target;
 use super::words::{self, clock};
 use crate::failure::Failure;
@@ -53,6 +55,7 @@ struct Report<'a> {
     totals: &'a Totals,
     runs: &'a [Run],
     suggestion: &'a Advice,
+    heap_worth: Option<&'a Worth>,
 }
 
 impl Totals {
@@ -83,7 +86,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     };
     let history = History::read(&dir, target.status)?;
     let (totals, advice) = (Totals::of(&history), Advice::of(&history));
-    let page = || page::render(&history, &totals, &advice, Time::now());
+    let worth = Worth::of(&history);
+    let page = || page::render(&history, &totals, &advice, worth.as_ref(), Time::now());
     if is_to_stdout {
         return output::text(&page()).map(|()| ExitCode::SUCCESS);
     }
@@ -105,14 +109,22 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     }
     if args.json {
         let (status, runs) = (&history.status, history.runs.as_slice());
-        output::json(&Report { status, totals: &totals, runs, suggestion: &advice })?;
+        output::json(&Report {
+            status,
+            totals: &totals,
+            runs,
+            suggestion: &advice,
+            heap_worth: worth.as_ref(),
+        })?;
     } else {
         let rows =
             advice.reasons.iter().map(|it| vec![format!("  {}", it.resource), it.request.clone()]);
         let requests = (!advice.reasons.is_empty())
             .then(|| format!("next time, request:\n{}", columns(rows, &[])));
+        let findings = worth.iter().flat_map(|worth| &worth.findings);
+        let findings = String::from_iter(findings.map(|finding| format!("{finding}\n")));
         output::text(&format!(
-            "wrote {}\n{}",
+            "wrote {}\n{findings}{}",
             printable(path.to_string_lossy()),
             requests.unwrap_or_default()
         ))?;

@@ -5,6 +5,7 @@ use rt_control::{Kind, State, Time};
 
 use super::advice::{Advice, mean, peak};
 use super::history::{History, Member, Remark, Run, Topic};
+use super::worth::Worth;
 use super::{Totals, brief, clock, plots};
 use crate::page::html::{document, join, listing, section, table, tidy, tile};
 use crate::watch::words::{self, UNKNOWN};
@@ -12,7 +13,13 @@ use crate::watch::words::{self, UNKNOWN};
 /// A table has only so many of its latest rows.
 const ROWS: usize = 200;
 
-pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: Time) -> String {
+pub(super) fn render(
+    history: &History,
+    totals: &Totals,
+    advice: &Advice,
+    worth: Option<&Worth>,
+    now: Time,
+) -> String {
     let status = &history.status;
     let state = words::state(status);
     let about = [history.command.as_deref(), status.identity.dir.as_deref()].into_iter().flatten();
@@ -31,6 +38,7 @@ pub(super) fn render(history: &History, totals: &Totals, advice: &Advice, now: T
         div.tiles { (tiles(history, totals)) }
         (section("What to request next time", None, requests(advice)))
         (section("How it went", Some(axis), plots::draw(history)))
+        (section("What memory is worth to it", None, worth.map(Worth::draw).unwrap_or_default()))
         (section("Jobs", cut(history.members.len()), members(&history.members)))
         (section("Warnings", cut(warnings.len()), remarks(&warnings)))
         (section("Decisions", cut(decisions.len()), remarks(&decisions)))

@@ -88,6 +88,7 @@ fn of_job(history: &History, frame: &Frame<'_>) -> Markup {
         show: &percent,
         series: vec![
             of(("used", "c2"), Steps, Mean, |it| it.cpu),
+            of(("ready to use", "c7"), Line, Mean, |it| it.cpu_wanted),
             of(("limit", "limit"), Limit, Mean, |it| it.cpu_limit),
         ],
     };

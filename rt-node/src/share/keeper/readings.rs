@@ -62,7 +62,7 @@ fn essentials(all: &Status) -> Status {
         identity,
         elapsed_s: all.elapsed_s,
         progress: all.progress.clone(),
-        usage: Usage { domains: Vec::new(), ..all.usage },
+        usage: Usage { domains: Vec::new(), ..all.usage.clone() },
         checkpoints: Checkpoints { failure: None, ..all.checkpoints },
         settings: all.settings.iter().take(4).map(|setting| cut(setting)).collect(),
         warning: all.warning.as_ref().map(|note| Note::new(note.time, cut(&note.text))),

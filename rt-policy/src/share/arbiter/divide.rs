@@ -119,6 +119,9 @@ impl Arbiter {
             if !fresh.is_empty() {
                 self.rounds.wake();
             }
+            if kind == Kind::Heap {
+                self.rounds.next_division = now;
+            }
             for (index, trader) in members.into_iter().zip(market.0) {
                 let job = &mut self.jobs[index];
                 let (before, min) = (job.attempt.slots[kind].aim, job.bounds(kind).0);

@@ -1,6 +1,7 @@
 //! The state machine. Each module beneath it is one part of a step, or one kind of request.
 
 mod admit;
+mod by_curves;
 mod divide;
 mod issue;
 mod observe;
@@ -49,7 +50,7 @@ impl TryFrom<u32> for Version {
 
 /// Decides which jobs run, and with how much CPU and memory.
 ///
-/// Call [`Self::step`] every [`Self::tick`]. If it gives any orders, store the arbiter and then carry
+/// Call [`Self::step`] after each [`Self::pause`]. If it gives any orders, store the arbiter and then carry
 /// them out. What the other methods decide comes with the next step. Moments are wall time, from the
 /// Unix epoch, if the state is to outlive a process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,7 +111,7 @@ impl Arbiter {
         self.review_queue();
     }
 
-    /// How often to call [`Self::step`].
+    /// The usual time between two steps.
     pub fn tick(&self) -> Duration {
         (self.window / 5).clamp(Duration::from_millis(100), Duration::from_secs(1))
     }
@@ -255,6 +256,7 @@ impl Arbiter {
         self.shed(now, &mut orders);
         self.admit(now, &mut orders);
         self.mend(now);
+        self.divide_by_curves(now);
         self.hold_round(now);
         self.issue(now, &mut orders);
         self.forget(now);
@@ -319,7 +321,7 @@ impl Arbiter {
         let mut ended = Vec::new();
         for job in self.jobs.iter_mut().filter(|job| job.has_ended()) {
             if now.saturating_since(job.since) > Duration::from_mins(1) {
-                job.learner = Default::default();
+                (job.learner, job.forecast) = Default::default();
             }
             ended.push(job.since);
         }

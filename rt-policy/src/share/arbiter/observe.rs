@@ -6,6 +6,7 @@ use std::time::Duration;
 use rt_core::Moment;
 
 use super::Arbiter;
+use crate::share::curve::computed_gain;
 use crate::share::job::{Job, State};
 use crate::share::needs::{Kind, scaled};
 use crate::share::{Action, Ending, NO_WAY_TO_RESUME, Notice, Observation, Order, Sample, words};
@@ -91,10 +92,20 @@ impl Job {
         let (limits, gauge) = (self.limits(), &mut self.attempt.gauge);
         let (wanted, had_heap) = (gauge.want, gauge.heap.is_some());
         let has_ended = gauge.feed(sample, limits, window);
-        let is_new_phase = self.learner.feed(sample, limits, window);
+        let (is_new_phase, heap_move) = self.learner.feed(sample, limits, window);
+        self.forecast.hear(sample.outlook.as_ref(), gauge.windows);
+        if let Some((seen, outlook)) = heap_move.zip(self.forecast.outlook()) {
+            let expected = computed_gain(&outlook.curve, seen.low.exp(), seen.high.exp());
+            self.forecast.test(expected, seen.gain, self.learner.noise() * seen.spread.sqrt());
+        }
+        if is_new_phase {
+            self.forecast.trust_again();
+        }
         for kind in Kind::BOTH {
             gauge.want[kind].take_if(|want| is_new_phase && *want > limits[kind]);
-            let is_hungry_again = wanted[kind].is_some() && gauge.want[kind].is_none();
+            let is_hungry_again = wanted[kind].is_some()
+                && gauge.want[kind].is_none()
+                && (kind == Kind::Cpu || self.forecast.outlook().is_none());
             let is_first = match kind {
                 Kind::Cpu => has_ended && gauge.windows == 1,
                 Kind::Heap => gauge.heap.is_some() && !had_heap,

@@ -37,6 +37,11 @@ pub(super) struct Rounds {
     /// The resource whose turn is over. They take turns, but one that has just won keeps its own.
     kind: Kind,
     searches: ByKind<Search>,
+    /// When memory last moved by curves, and when that is next considered.
+    #[serde(default)]
+    pub(super) divided: Option<Moment>,
+    #[serde(default)]
+    pub(super) next_division: Moment,
 }
 
 impl Rounds {
@@ -77,6 +82,9 @@ impl Arbiter {
         }
         let turns = [self.rounds.kind.other(), self.rounds.kind];
         for kind in turns {
+            if kind == Kind::Heap && self.has_all_curves() {
+                continue;
+            }
             if self.trade(kind, now, false) || self.probe(kind, now) {
                 break;
             }

@@ -1,0 +1,100 @@
+//! Divides memory between the jobs whose heaps tell what each size would cost. They need no probes.
+
+use std::time::Duration;
+
+use rt_core::{Bytes, Moment};
+
+use super::Arbiter;
+use crate::heap::division::{Claim, divide};
+use crate::share::job::Job;
+use crate::share::needs::Kind;
+use crate::share::words;
+
+/// While heaps are filling, steps come this often, so that they need not evict for want of an answer.
+const QUICK_TICK: Duration = Duration::from_millis(200);
+
+/// For so long after its start a job may be about to make a heap, and for so long that heap may be filling.
+const STARTING: Duration = Duration::from_secs(2);
+const FILLING: Duration = Duration::from_mins(1);
+
+/// With more jobs than this, quick steps would cost more than they gain.
+const FEW: usize = 16;
+
+/// Dividing takes some 20 µs for each job, and more when they are many. It rests this long for each.
+const REST: Duration = Duration::from_millis(10);
+
+impl Arbiter {
+    /// How long after this step the next is due: [`Self::tick`], or less while heaps are filling.
+    pub fn pause(&self) -> Duration {
+        let running = Vec::from_iter(self.jobs.iter().filter(|job| job.is_active()));
+        let is_filling = |job: &&Job| {
+            let age = self.now.unwrap_or_default().saturating_since(job.attempt.began);
+            let slot = job.attempt.slots.heap;
+            match job.trades(Kind::Heap) {
+                true => age < FILLING && (job.forecast.is_moving() || slot.given < slot.aim),
+                false => age < STARTING && job.is_linked,
+            }
+        };
+        let is_quick = running.len() <= FEW && running.iter().any(is_filling);
+        if is_quick { self.tick().min(QUICK_TICK) } else { self.tick() }
+    }
+
+    /// Whether every job that has heaps tells their curve.
+    pub(super) fn has_all_curves(&self) -> bool {
+        self.jobs.iter().filter(|job| job.trades(Kind::Heap)).all(|job| job.outlook().is_some())
+    }
+
+    /// Moves memory in one step to where it raises the weighted geometric mean of the rates most.
+    /// Beside jobs that must be probed, those with curves divide what they have between them.
+    pub(super) fn divide_by_curves(&mut self, now: Moment) {
+        let mut members = Vec::from_iter(0..self.jobs.len());
+        members.retain(|at| {
+            let job = &self.jobs[*at];
+            job.trades(Kind::Heap)
+                && job.outlook().is_some()
+                && job.attempt.slots.heap.home.is_none()
+        });
+        if members.len() < 2 || now < self.rounds.next_division {
+            return;
+        }
+        self.rounds.next_division = now + REST * members.len() as u32;
+        let claims = Vec::from_iter(members.iter().filter_map(|at| self.jobs[*at].claim()));
+        let pool = claims.iter().map(|claim| claim.limit).sum();
+        let age = now.saturating_since(self.rounds.divided.unwrap_or(now));
+        let Some(amounts) = divide(&claims, pool, age, f64::ln) else { return };
+        let speedup = |(claim, amount): (&Claim<'_>, &Bytes)| {
+            claim.outlook.curve.time(claim.limit) / claim.outlook.curve.time(*amount) - 1.0
+        };
+        let speedups = Vec::from_iter(claims.iter().zip(&amounts).map(speedup));
+        let by_speedup = |a: &usize, b: &usize| speedups[*a].total_cmp(&speedups[*b]);
+        let ends = [(0..members.len()).min_by(by_speedup), (0..members.len()).max_by(by_speedup)];
+        self.rounds.divided = Some(now);
+        for (at, amount) in amounts.into_iter().enumerate() {
+            let amount = amount.get() >> 20;
+            let is_taker = amount > self.jobs[members[at]].attempt.slots.heap.aim;
+            let other = ends[usize::from(!is_taker)].filter(|other| *other != at).map(|other| {
+                let (name, change) =
+                    (&self.jobs[members[other]].name, words::speed(speedups[other]));
+                format!(", and `{name}` {change}")
+            });
+            let own = words::speed(speedups[at]);
+            let why = || format!("by the curves, that makes it {own}{}", other.unwrap_or_default());
+            self.jobs[members[at]].shift(Kind::Heap, amount, why);
+        }
+    }
+}
+
+impl Job {
+    fn claim(&self) -> Option<Claim<'_>> {
+        let (floor, max, _) = self.bounds(Kind::Heap);
+        let limit = self.attempt.slots.heap.aim;
+        Some(Claim {
+            outlook: self.outlook()?,
+            weight: self.needs.class.weight(),
+            // An amount that is a little out of its bounds is left so, since they move with every page.
+            bounds: Bytes::mib(floor.min(limit))..=Bytes::mib(max.max(limit).min(1 << 40)),
+            limit: Bytes::mib(limit),
+            held: Bytes::mib(self.attempt.gauge.heap?),
+        })
+    }
+}
