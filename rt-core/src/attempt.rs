@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::closures::{self, Question};
 use crate::ledger::{Ask, Block, Kind, Ledger, Place, Purpose, Wait};
 use crate::refusal::{Cause, Details};
-use crate::slot::Slot;
+use crate::slot::{Mode, Slot};
 use crate::sync::{self, Signal};
 use crate::tree::Node;
 use crate::{Domain, Moment, OnLimit, Refusal, Resource, local};
@@ -104,6 +104,12 @@ impl Attempt {
         // Locals drop in reverse order, so all that may run foreign code outlives the lock.
         let (_earlier_cache, questions);
         let mut ledger = node.tree.lock();
+        if let Some(block) = ledger.block_by_tally(node, ask)
+            && own_slot.is_some_and(|slot| slot.serves(node, Mode::Scarce))
+            && self.timeout(&ledger, &block).is_none()
+        {
+            return Err(blocked(self, &mut ledger, block, true));
+        }
         let has_closures = ledger.has_closures(node);
         let reentrant = has_closures && closures::is_in_closure();
         let (mut answer, mut closure_lock) = (None, None);
@@ -155,7 +161,11 @@ impl Attempt {
             }
             Err(block) => {
                 ledger.review(node);
-                Err(blocked(self, &mut ledger, block, own_slot.is_some()))
+                let outcome = blocked(self, &mut ledger, block, own_slot.is_some());
+                if let Some(slot) = own_slot.filter(|_| self.waiting.is_none()) {
+                    ledger.share_after_refusal(slot, &block);
+                }
+                Err(outcome)
             }
         };
         if own_slot.is_none() {
@@ -277,7 +287,7 @@ pub(crate) fn refusal(
         amount,
         refused_by: Domain(block.at),
         cause: block.cause,
-        used: ledger.used(block.at.index),
+        used: ledger.used_when_refused(block.at.index, amount),
         waited,
         largest: ledger.largest(block.at.index, CONSUMERS_NAMED),
     }))

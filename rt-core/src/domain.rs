@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use crate::attempt::{Grant, refusal};
 use crate::ledger::{Block, Purpose, Trigger};
-use crate::request::take_credit;
+use crate::request::{take_credit, take_or_refuse};
 use crate::tree::Node;
 use crate::{
     Attributes, Bindings, Cause, DomainBuilder, Guard, Refusal, Request, Reservation, Watch,
@@ -89,8 +89,8 @@ impl Domain {
         fn ask_ledger(domain: Domain, amount: u64) -> Option<Guard> {
             domain.request(amount).attempt().once().map(Guard::from)
         }
-        match take_credit(self.0, amount) {
-            Some(slot) => Some(Guard { slot, amount }),
+        match take_or_refuse(self.0, amount) {
+            Some(slot) => slot.map(|slot| Guard { slot, amount }),
             None => ask_ledger(self, amount),
         }
     }

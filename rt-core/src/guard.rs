@@ -96,7 +96,7 @@ fn take_in(slot: &'static Slot, amount: u64) {
 
 /// Follows a return that the slot could not keep.
 fn settle(slot: &'static Slot, amount: u64) {
-    if slot.serves(slot.node, Mode::Tallied) {
+    if slot.serves(slot.node, Mode::Scarce) || slot.serves(slot.node, Mode::Tallied) {
         slot.empty();
         slot.note_tallied(amount.wrapping_neg());
         if !slot.node.tally.give(amount) {

@@ -5,8 +5,9 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::attempt::{Attempt, Grant, Patience, Step};
-use crate::ledger::{Ask, Kind, Purpose};
+use crate::ledger::{Ask, Kind, Purpose, TURNS_AFTER_REFUSAL};
 use crate::slot::{Mode, Slot, Take};
+use crate::tally::Answer;
 use crate::timer::Alarm;
 use crate::tree::Node;
 use crate::{Guard, Refusal, closures, local};
@@ -92,6 +93,36 @@ pub(crate) fn take_credit(node: &'static Node, amount: u64) -> Option<&'static S
     }
 }
 
+/// The same for a request that needs no reason. It gives `Some(None)` for a refusal.
+#[inline(always)]
+pub(crate) fn take_or_refuse(node: &'static Node, amount: u64) -> Option<Option<&'static Slot>> {
+    match local::with(|local| local.lane(node, Kind::Requests).get()) {
+        Some(slot) if slot.serves(node, Mode::Plain) => confirm(slot, slot.take(amount)).map(Some),
+        Some(slot) if slot.serves(node, Mode::Scarce) => match take_scarce(slot, node, amount) {
+            Answer::Granted => Some(Some(slot)),
+            Answer::Refused => Some(None),
+            Answer::AskLedger => None,
+        },
+        Some(slot) if slot.serves(node, Mode::Sole) => take_solely(slot, amount).map(Some),
+        _ => take_other_credit(node, amount).map(Some),
+    }
+}
+
+#[inline(always)]
+fn take_scarce(slot: &Slot, node: &Node, amount: u64) -> Answer {
+    let Some(turns) = slot.turns().checked_sub(1) else { return Answer::AskLedger };
+    let answer = node.tally.take_or_refuse(amount);
+    match answer {
+        Answer::Granted => {
+            slot.note_tallied(amount);
+            slot.set_turns(turns);
+        }
+        Answer::Refused => slot.set_turns(TURNS_AFTER_REFUSAL),
+        Answer::AskLedger => {}
+    }
+    answer
+}
+
 #[inline(always)]
 fn take_solely(slot: &'static Slot, amount: u64) -> Option<&'static Slot> {
     confirm(slot, closures::take_solely(slot, amount))
@@ -105,6 +136,8 @@ fn take_other_credit(node: &'static Node, amount: u64) -> Option<&'static Slot> 
         confirm(slot, slot.take_paced(amount))
     } else if slot.serves(node, Mode::Tallied) {
         closures::take_tallied(slot, amount).then_some(slot)
+    } else if slot.serves(node, Mode::Scarce) {
+        (take_scarce(slot, node, amount) == Answer::Granted).then_some(slot)
     } else if slot.serves(node, Mode::Plain) {
         confirm(slot, slot.take(amount))
     } else if slot.serves(node, Mode::Sole) {

@@ -29,6 +29,8 @@ pub(crate) struct Slot {
     tallied: AtomicU64,
     /// What other threads gave back of this slot's units, wrapping.
     returned: AtomicU64,
+    /// In [`Mode::Scarce`], how many more takes the owner makes before it asks for credit again.
+    turns: AtomicU64,
     pub(crate) node: &'static Node,
     /// The place of the ledger's side of this slot among the account's lines.
     pub(crate) line: usize,
@@ -44,6 +46,8 @@ pub(crate) enum Mode {
     Sole,
     /// The slot stays closed, and takes go to the domain's [`Tally`](crate::tally::Tally).
     Tallied,
+    /// The same, because there is too little for each thread to have credit. The tally can refuse too.
+    Scarce,
 }
 
 /// How a take from credit went.
@@ -67,6 +71,7 @@ impl Slot {
             tokens: AtomicU64::new(0),
             tallied: AtomicU64::new(0),
             returned: AtomicU64::new(0),
+            turns: AtomicU64::new(0),
             node,
             line,
         }
@@ -153,10 +158,21 @@ impl Slot {
     }
 
     /// For the owner: notes a take from the tally or, with a negated amount, a return.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn note_tallied(&self, amount: u64) {
         self.tallied
             .store(self.tallied.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn turns(&self) -> u64 {
+        self.turns.load(Ordering::Relaxed)
+    }
+
+    /// For the owner.
+    #[inline(always)]
+    pub(crate) fn set_turns(&self, turns: u64) {
+        self.turns.store(turns, Ordering::Relaxed);
     }
 
     /// For any thread but the owner.

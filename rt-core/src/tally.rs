@@ -3,6 +3,9 @@
 //! Closures must be told the exact use, so threads that compete for a domain with closures take by
 //! compare-and-swap on this word instead of under the ledger's lock. The ledger opens the tally up
 //! to a top that it counts as drawn, and closes it before it makes any change of its own.
+//!
+//! Threads that compete for a few units use it too, since each would have to call in the others' credit.
+//! The top is then the domain's limit, so what the tally cannot give is refused with no lock.
 
 use crate::sync::{AtomicU64, AtomicUsize, Ordering};
 
@@ -12,6 +15,27 @@ const OPEN: u64 = 1 << 63;
 
 /// So far from both zero and `OPEN` that returns which race with the closing leave it closed.
 const CLOSED: u64 = 1 << 62;
+
+/// What a take from the tally needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Opening {
+    /// The consent of the closures at this address, or nothing if that is zero.
+    Closures(usize),
+    /// Nothing, and nothing but the domain's limit has set the top.
+    AtLimit,
+}
+
+/// How a take from a tally that is open [at the limit](Opening::AtLimit) went.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Answer {
+    Granted,
+    Refused,
+    /// It is not open in that way.
+    AskLedger,
+}
+
+/// Stands in for the limit while the top is not that.
+const NOT_AT_LIMIT: u64 = u64::MAX;
 
 /// Leaves the cache line to the winner of a race for a moment.
 fn back_off(losses: u32) {
@@ -24,17 +48,29 @@ pub(crate) struct Tally {
     top: AtomicU64,
     /// The address of the closures that takes must ask, or zero if there are none.
     closures: AtomicUsize,
+    limit: AtomicU64,
 }
 
 impl Tally {
     pub(crate) fn new() -> Self {
-        Self { word: AtomicU64::new(CLOSED), top: AtomicU64::new(0), closures: AtomicUsize::new(0) }
+        Self {
+            word: AtomicU64::new(CLOSED),
+            top: AtomicU64::new(0),
+            closures: AtomicUsize::new(0),
+            limit: AtomicU64::new(NOT_AT_LIMIT),
+        }
     }
 
     /// Under the ledger's lock.
-    pub(crate) fn open(&self, used: u64, top: u64, closures: usize, serial: u64) {
+    pub(crate) fn open(&self, used: u64, top: u64, opening: Opening, serial: u64) {
+        let (closures, limit) = match opening {
+            Opening::Closures(address) => (address, NOT_AT_LIMIT),
+            Opening::AtLimit => (0, top),
+        };
         self.top.store(top, Ordering::Relaxed);
         self.closures.store(closures, Ordering::Relaxed);
+        // Whoever sees this limit also sees that the opening before it has ended.
+        self.limit.store(limit, Ordering::Release);
         self.word.store(OPEN | serial << MOST_TALLIED.count_ones() | used, Ordering::Release);
     }
 
@@ -77,6 +113,33 @@ impl Tally {
             }
             losses += 1;
             back_off(losses);
+        }
+    }
+
+    /// Whether it was last opened at the limit. Under the ledger's lock.
+    pub(crate) fn is_at_limit(&self) -> bool {
+        self.limit.load(Ordering::Relaxed) != NOT_AT_LIMIT
+    }
+
+    /// Takes `amount`, or refuses it if there was an instant at which the limit left too little.
+    #[inline(always)]
+    pub(crate) fn take_or_refuse(&self, amount: u64) -> Answer {
+        loop {
+            let word = self.word.load(Ordering::Acquire);
+            let limit = self.limit.load(Ordering::Acquire);
+            if word & OPEN == 0 || limit == NOT_AT_LIMIT {
+                return Answer::AskLedger;
+            }
+            if amount > limit.saturating_sub(word & MOST_TALLIED) {
+                // The use and the limit are of one instant only if they are of one opening.
+                let is_same_opening = self.word.load(Ordering::Relaxed) ^ word <= MOST_TALLIED;
+                return if is_same_opening { Answer::Refused } else { Answer::AskLedger };
+            }
+            let taken = word + amount;
+            if self.word.compare_exchange(word, taken, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+            {
+                return Answer::Granted;
+            }
         }
     }
 

@@ -147,9 +147,8 @@ impl Ledger {
     #[inline]
     fn room(&self, index: usize, node: &Node, ask: Ask, covered: u64) -> Result<u64, Block> {
         let account = &self.accounts[index];
-        let block = |cause, hopeless| Err(Block { at: account.node, cause, hopeless });
         if account.ended {
-            return block(Cause::Ended, true);
+            return Err(Block { at: account.node, cause: Cause::Ended, hopeless: true });
         }
         let room_under = |limit: u64| limit.saturating_sub(account.claim()).saturating_add(covered);
         let mut limit = account.ceiling();
@@ -159,10 +158,15 @@ impl Ledger {
         if room_under(limit) >= ask.least {
             return Ok(room_under(limit));
         }
+        Err(self.over_limit(index, ask, limit))
+    }
+
+    pub(super) fn over_limit(&self, index: usize, ask: Ask, limit: u64) -> Block {
+        let account = &self.accounts[index];
         let by_operator =
             account.operator.limit == Some(limit) && account.code.limit != Some(limit);
         let hopeless = !self.attributes.disposable || ask.least > limit.max(account.reserved);
-        block(Cause::Limit { limit, by_operator }, hopeless)
+        Block { at: account.node, cause: Cause::Limit { limit, by_operator }, hopeless }
     }
 
     /// What one account's queue, history means and closures allow. None of them touches a reservation.

@@ -11,7 +11,7 @@ use crate::tree::Node;
 
 /// Changes made under the lock after credit ran short, which pay for the barrier that it cost.
 /// Tests shorten it, so that a few steps pass through every state.
-const COOLING: u32 = if cfg!(test) { 1 } else { 1024 };
+pub(super) const COOLING: u32 = if cfg!(test) { 1 } else { 1024 };
 
 /// What a slot's credit is for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -230,7 +230,7 @@ impl Ledger {
             let node = self.accounts[index].node;
             self.lower(index, top - node.tally.close());
             for index in lineage(node) {
-                self.accounts[index].slack -= top;
+                self.accounts[index].slack -= top.max(1);
                 self.accounts[index].open_to_requests -= 1;
             }
         }

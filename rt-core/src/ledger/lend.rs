@@ -6,7 +6,7 @@ use super::{Account, Kind, Ledger, lineage};
 use crate::Resource;
 use crate::closures::ClosureCache;
 use crate::slot::{Mode, Slot};
-use crate::tally::MOST_TALLIED;
+use crate::tally::{MOST_TALLIED, Opening};
 
 /// The credit that a thread gets at once for allocations, if the limits leave room.
 const BLOCK_BATCH: u64 = 1 << 20;
@@ -35,7 +35,10 @@ impl Ledger {
         // A thread's unit always comes back from another thread, which credit would make take the lock.
         let handed_over = self.resource == Some(Resource::Threads)
             && self.accounts[slot.node.index].closures.is_none();
-        if handed_over && self.is_unlent(slot) && self.open_tally(slot, 0) {
+        if handed_over && self.is_unlent(slot) && self.open_tally(slot, Opening::Closures(0)) {
+            return;
+        }
+        if self.share_while_scarce(slot) {
             return;
         }
         if let Some(mode) = self.mode(slot, false) {
@@ -56,7 +59,7 @@ impl Ledger {
         }
         let contended = self.accounts[slot.node.index].cooling > 0;
         let opened = if contended || self.resource == Some(Resource::Threads) {
-            self.open_tally(slot, Arc::as_ptr(&closures).addr())
+            self.open_tally(slot, Opening::Closures(Arc::as_ptr(&closures).addr()))
         } else {
             self.mode(slot, true) == Some(Mode::Plain) && self.open(slot, last_amount, Mode::Sole)
         };
@@ -68,12 +71,12 @@ impl Ledger {
     }
 
     /// Whether the account's `drawn` is its use, and only requests can change it.
-    fn is_unlent(&self, slot: &Slot) -> bool {
+    pub(super) fn is_unlent(&self, slot: &Slot) -> bool {
         let account = &self.accounts[slot.node.index];
         account.slack == 0 && account.reserved == 0 && self.resource != Some(Resource::Memory)
     }
 
-    fn open_tally(&mut self, slot: &Slot, closures: usize) -> bool {
+    pub(super) fn open_tally(&mut self, slot: &Slot, opening: Opening) -> bool {
         let (node, used) = (slot.node, self.accounts[slot.node.index].drawn);
         let mut rise = MOST_TALLIED.saturating_sub(used);
         for index in lineage(node) {
@@ -88,18 +91,23 @@ impl Ledger {
             rise = rise.min(if own { room } else { room / 4 });
         }
         let top = used + rise;
-        if !(1..=MOST_TALLIED).contains(&top) || self.attributes.granularity > 1 {
+        let is_useful = match opening {
+            Opening::Closures(_) => top > 0,
+            Opening::AtLimit => top == self.accounts[node.index].ceiling(),
+        };
+        if !is_useful || top > MOST_TALLIED || self.attributes.granularity > 1 {
             return false;
         }
         self.raise(node.index, rise);
         for index in lineage(node) {
-            self.accounts[index].slack += top;
+            // Any slack shows that there is something to call in, also under a limit of zero.
+            self.accounts[index].slack += top.max(1);
             self.accounts[index].open_to_requests += 1;
         }
         self.accounts[node.index].tally_top = Some(top);
         self.serial += 1;
-        node.tally.open(used, top, closures, self.serial);
-        slot.set_mode(Mode::Tallied);
+        node.tally.open(used, top, opening, self.serial);
+        slot.set_mode(if opening == Opening::AtLimit { Mode::Scarce } else { Mode::Tallied });
         true
     }
 

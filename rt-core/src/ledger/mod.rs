@@ -10,6 +10,7 @@ mod book;
 mod credit;
 mod lend;
 mod queue;
+mod scarce;
 mod unasked;
 mod waits;
 mod watch;
@@ -21,6 +22,7 @@ use std::task::Waker;
 pub(crate) use admit::{Ask, Block, Purpose};
 pub(crate) use credit::Kind;
 pub(crate) use queue::Place;
+pub(crate) use scarce::TURNS_AFTER_REFUSAL;
 pub(crate) use waits::Wait;
 pub(crate) use watch::{Callback, Trigger};
 

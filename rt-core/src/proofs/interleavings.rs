@@ -96,6 +96,75 @@ fn a_tally_is_exact_while_it_is_closed_and_opened() {
     });
 }
 
+/// Has a request refused, so that the calling thread takes from the tally.
+fn make_scarce(domain: Domain) {
+    assert!(domain.try_consume(9).is_none());
+    assert!(domain.0.tally.is_at_limit(), "the model would not reach the tally");
+}
+
+#[test]
+fn the_last_unit_goes_to_one_thread_while_credit_gives_way_to_the_tally() {
+    check(3, || {
+        let domain = limited(1);
+        warm(domain, 1);
+        let other = spawn(move || {
+            make_scarce(domain);
+            domain.try_consume(1)
+        });
+        let guards = [domain.try_consume(1), other.join().unwrap()];
+        assert_eq!((guards.iter().flatten().count(), domain.used()), (1, 1));
+        drop(guards);
+        assert_eq!(domain.used(), 0);
+    });
+}
+
+#[test]
+fn nothing_is_refused_or_lost_while_the_tally_gives_way_to_credit() {
+    check(2, || {
+        let domain = limited(2);
+        let take_turns = move || {
+            make_scarce(domain);
+            (0..2).for_each(|_| drop(domain.try_consume(1).unwrap()));
+            domain.try_consume(1).unwrap()
+        };
+        let other = spawn(take_turns);
+        let guards = [take_turns(), other.join().unwrap()];
+        assert!(domain.try_consume(1).is_none());
+        drop(guards);
+        assert_eq!(domain.used(), 0);
+    });
+}
+
+#[test]
+fn a_refusal_never_joins_an_old_use_with_a_new_limit() {
+    check(3, || {
+        let domain = limited(2);
+        let held = domain.consume(1).unwrap();
+        make_scarce(domain);
+        let other = spawn(move || {
+            drop(held);
+            // The tally opens again, with a limit that the old use would have filled.
+            impose(domain, Some(1));
+            make_scarce(domain);
+        });
+        assert!(domain.try_consume(1).is_some());
+        other.join().unwrap();
+    });
+}
+
+#[test]
+fn a_return_to_the_tally_wakes_a_waiter() {
+    check(4, || {
+        let domain = limited(1);
+        make_scarce(domain);
+        let held = domain.try_consume(1).unwrap();
+        let waiter = spawn(move || drop(domain.request(1).wait().consume().unwrap()));
+        drop(held);
+        waiter.join().unwrap();
+        assert_eq!(domain.used(), 0);
+    });
+}
+
 #[test]
 fn a_take_in_flight_never_causes_a_refusal() {
     check(5, || {

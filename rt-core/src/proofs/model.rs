@@ -138,8 +138,10 @@ impl World {
         };
         match step {
             Step::Consume { wanted, least } => {
-                let guard =
-                    worker.run(move || domain.request(wanted).at_least(least).consume().ok());
+                let guard = worker.run(move || match least == wanted {
+                    true => domain.try_consume(wanted),
+                    false => domain.request(wanted).at_least(least).consume().ok(),
+                });
                 let due = (least..=wanted).rev().find(|&n| model.attempt(|m| m.own[at] += n));
                 assert_eq!(guard.as_ref().map(crate::Guard::amount), due);
                 hold(Box::new(guard), due.unwrap_or(0), 0);
