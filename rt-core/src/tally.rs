@@ -71,7 +71,8 @@ impl Tally {
         self.closures.store(closures, Ordering::Relaxed);
         // Whoever sees this limit also sees that the opening before it has ended.
         self.limit.store(limit, Ordering::Release);
-        self.word.store(OPEN | serial << MOST_TALLIED.count_ones() | used, Ordering::Release);
+        // Loom orders a swap, but not a store, after a return that has found the tally closed.
+        self.word.swap(OPEN | serial << MOST_TALLIED.count_ones() | used, Ordering::Release);
     }
 
     /// Under the ledger's lock. Returns the use, if it was open.
