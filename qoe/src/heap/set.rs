@@ -190,7 +190,7 @@ impl Heaps {
         HeapGroup::share_slowdown(&mut Vec::from_iter(heaps.iter_mut().map(|it| &mut it.resizer)));
         let (room, now) =
             (pressure.room(heaps).into_iter().chain(policy.ceiling).min(), self.now());
-        let parts = room.map(|room| group.share_room(&resizers(heaps), room, now));
+        let parts = room.map(|room| group.share_room(&resizers(heaps), room));
         for (at, heap) in heaps.iter_mut().enumerate() {
             heap.allowance = parts.as_ref().map(|parts| parts[at]);
             heap.steer(now, &self.journal);

@@ -28,7 +28,7 @@ const FALL: f64 = 0.9;
 const LOOK_AHEAD: f64 = 0.5;
 
 /// Only this share of what a run can afford is risked on filling again. The rest is lost before that is seen to be needed.
-const RISKED: f64 = 0.5;
+const RISKED: f64 = 0.35;
 
 /// New values are expected to keep coming for this share of the run so far.
 const STILL_FILLING: f64 = 0.35;

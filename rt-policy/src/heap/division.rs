@@ -13,8 +13,11 @@ const SLICES: RangeInclusive<u64> = 128..=512;
 /// A smaller gain than this is noise, and moves nothing.
 const WORTH_MOVING: f64 = 0.003;
 
-/// A division is expected to last as long as the one before it, and at least this long.
-const SHORTEST_STAY: Duration = Duration::from_mins(1);
+/// A division is expected to last half as long as the claims have been there, within these bounds.
+const STAY: RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_hours(1);
+
+/// Until the heaps hold this share of the memory, all have room to grow and none need give anything up.
+const FULL: f64 = 0.9;
 
 /// One of those that the memory is divided between.
 pub(crate) struct Claim<'a> {
@@ -78,8 +81,8 @@ fn top_up(amounts: &mut [u64], most: impl Fn(usize) -> u64, pool: u64) {
     }
 }
 
-/// The limits with the least sum of `weight * loss(time)`, unless the present ones should stay. They
-/// stay if they fit, and the gain would not pay for making again what is given up. They have lasted for `age`.
+/// The limits with the least sum of `weight * loss(time)`, unless the present ones are about as good.
+/// What a heap gives up may have to be made again, which counts against a move. The youngest claim has this `age`.
 pub(crate) fn divide(
     claims: &[Claim<'_>],
     pool: Bytes,
@@ -88,22 +91,34 @@ pub(crate) fn divide(
 ) -> Option<Vec<Bytes>> {
     let bounds = claims.iter().map(|it| it.bounds.start().get()..=it.bounds.end().get());
     let bounds = Vec::from_iter(bounds);
-    let cost = |at: usize, amount: u64| {
-        claims[at].weight * loss(claims[at].outlook.curve.time(Bytes::new(amount)))
+    let held = |at: usize| {
+        claims[at].held.min(claims[at].limit).get().clamp(*bounds[at].start(), *bounds[at].end())
     };
-    let mut best = cheapest(&bounds, pool.get(), cost);
-    // Memory that gains nobody anything stays where it is, and the rest is room to grow.
-    top_up(&mut best, |at| claims[at].held.get().min(*bounds[at].end()), pool.get());
+    let stay = (age / 2).clamp(*STAY.start(), *STAY.end()).as_secs_f64();
+    let cost = |at: usize, amount: u64| {
+        let Claim { outlook, weight, .. } = claims[at];
+        let refill = outlook.refill(Bytes::new(held(at).saturating_sub(amount)));
+        weight * (loss(outlook.curve.time(Bytes::new(amount))) + refill / stay)
+    };
+    let mut best = Vec::from_iter((0..claims.len()).map(held));
+    let is_full = Bytes::new(best.iter().sum()) > pool.scale(FULL);
+    if is_full {
+        best = cheapest(&bounds, pool.get(), cost);
+        // Memory that gains nobody anything stays where it is.
+        top_up(&mut best, held, pool.get());
+    }
     top_up(&mut best, |at| *bounds[at].end(), pool.get());
 
-    let (mut gain, mut refill) = (0.0, 0.0);
-    for (at, claim) in claims.iter().enumerate() {
-        gain += cost(at, claim.limit.get()) - cost(at, best[at]);
-        let evicted = claim.held.min(claim.limit).saturating_sub(Bytes::new(best[at]));
-        refill += claim.weight * claim.outlook.refill(evicted);
-    }
+    let gain: f64 =
+        (0..claims.len()).map(|at| cost(at, claims[at].limit.get()) - cost(at, best[at])).sum();
     let weight = claims.iter().map(|claim| claim.weight).sum::<f64>() / claims.len() as f64;
-    let pays = gain > WORTH_MOVING * weight && gain * age.max(SHORTEST_STAY).as_secs_f64() > refill;
+    let is_cramped = |(at, claim): (usize, &Claim<'_>)| {
+        let room = |limit: u64| limit.saturating_sub(claim.held.get());
+        !claim.outlook.is_settled
+            && 2 * room(claim.limit.get()) + claim.limit.get() / 16 < room(best[at])
+    };
+    let pays =
+        gain > WORTH_MOVING * weight || !is_full && claims.iter().enumerate().any(is_cramped);
     let fits = claims.iter().map(|claim| claim.limit).sum::<Bytes>() <= pool
         && claims.iter().all(|claim| claim.bounds.contains(&claim.limit));
     (pays || !fits).then(|| best.into_iter().map(Bytes::new).collect())

@@ -1,6 +1,8 @@
 //! Decides for all the heaps of a program together: [`HeapGroup`].
 
-use rt_core::{Bytes, Moment};
+use std::time::Duration;
+
+use rt_core::Bytes;
 
 use super::division::{Claim, cheapest, divide};
 use super::{CostCurve, HeapRule, Outlook, Resizer};
@@ -14,9 +16,8 @@ const PARTS: u64 = 128;
 /// Divides the slowdown that `auto` may cause, and the memory that a ceiling leaves.
 #[derive(Clone, Debug, Default)]
 pub struct HeapGroup {
-    /// Each heap's part of the ceiling, if they were divided by curves, and since when.
+    /// Each heap's part of the ceiling, if they were divided by curves.
     parts: Vec<Bytes>,
-    divided: Moment,
 }
 
 impl HeapGroup {
@@ -43,7 +44,7 @@ impl HeapGroup {
     }
 
     /// Each heap's part of `room`.
-    pub fn share_room(&mut self, heaps: &[&Resizer], room: Bytes, now: Moment) -> Vec<Bytes> {
+    pub fn share_room(&mut self, heaps: &[&Resizer], room: Bytes) -> Vec<Bytes> {
         let floors: Bytes = heaps.iter().map(|heap| heap.least()).sum();
         let is_divided = heaps.len() > 1 && floors <= room;
         let Some(outlooks) = is_divided.then(|| outlooks(heaps)).flatten() else {
@@ -71,9 +72,10 @@ impl HeapGroup {
                 limit: *part,
                 held: heap.usage.size,
             });
-        let age = now.saturating_since(self.divided);
+        let youngest = heaps.iter().map(|heap| heap.history.whole.seconds).fold(f64::MAX, f64::min);
+        let age = Duration::from_secs_f64(youngest);
         if let Some(parts) = divide(&Vec::from_iter(claims), room, age, |time| time) {
-            (self.parts, self.divided) = (parts, now);
+            self.parts = parts;
         }
         self.parts.clone()
     }

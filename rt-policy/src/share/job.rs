@@ -296,6 +296,10 @@ impl Job {
             Kind::Cpu => (self.cpu_min(), self.cpu_max()),
             Kind::Heap => {
                 let floor = mib(self.needs.memory.min).saturating_sub(gauge.rigid);
+                // The part of its minimum that its heaps have no use for is lent, until they have.
+                let enough =
+                    self.outlook().filter(|it| it.is_settled).map(|it| it.curve.size_for(1.0));
+                let floor = enough.map_or(floor, |enough| floor.min(scaled(mib(enough), 1.05)));
                 let max = self.memory_max().saturating_sub(gauge.rigid);
                 let max = max.min(gauge.heap_wanted.unwrap_or(max));
                 (floor.max(gauge.heap_floor.min(max)).max(LEAST_HEAP), max)

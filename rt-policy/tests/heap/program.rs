@@ -118,7 +118,7 @@ impl Program {
             self.parts.iter_mut().map(|it| &mut it.resizer),
         ));
         let resizers = Vec::from_iter(self.parts.iter().map(|part| &part.resizer));
-        let ceilings = self.ceiling.map(|room| self.group.share_room(&resizers, room, now));
+        let ceilings = self.ceiling.map(|room| self.group.share_room(&resizers, room));
         for (at, part) in self.parts.iter_mut().enumerate() {
             part.resizer.decide(&part.reading, ceilings.as_ref().map(|ceilings| ceilings[at]));
             part.cache.heap().resize(part.resizer.limit());

@@ -192,7 +192,7 @@ fn a_kept_curve_starts_the_second_run_right() {
         world.arbiter.submit(world.now(), "j0", world.needs(""), None).unwrap();
         world.arbiter.submit(world.now(), "j1", world.needs(""), profile).unwrap();
         world.jobs.values_mut().for_each(|job| job.needs = Default::default());
-        world.run(2.0);
+        world.run(6.0);
         world
     };
     let mut first = start(None);

@@ -8,6 +8,7 @@
 //! | variable | is |
 //! |---|---|
 //! | `SHARE_BENCH_ROUNDS` | the number of rounds; 5 |
+//! | `SHARE_BENCH_SECONDS` | the length of a run of jobs that are short of memory; 10 |
 //! | `SHARE_BENCH_PROGRAMS` | a folder with `qoe`, `sor`, `tiles` and `trees`, instead of building them |
 //! | `SHARE_BENCH_KEEP` | a folder in which to keep the runs, with their decisions |
 
@@ -64,8 +65,9 @@ fn main() -> ExitCode {
     assert_eq!(cores.len(), 2, "this suite needs two cores");
 
     let rounds = env::var("SHARE_BENCH_ROUNDS").map_or(5, |it| it.parse().expect("a number"));
+    let seconds = env::var("SHARE_BENCH_SECONDS").map_or(10.0, |it| it.parse().expect("a number"));
     let traces = tempfile::tempdir().expect("a folder for the traces");
-    for mix in Mix::all(&programs, traces.path()) {
+    for mix in Mix::all(&programs, traces.path(), seconds) {
         if suite.wants(mix.name) {
             let race = if mix.is_of_memory() { memory::race } else { race };
             race(&mix, &cgroups, rounds).into_iter().for_each(|row| suite.report(row));

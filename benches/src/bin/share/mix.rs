@@ -10,9 +10,6 @@ use crate::subject::{Phase, Subject};
 const PHASE: f64 = 15.0;
 const SHORT_PHASE: f64 = 2.0;
 
-/// The seconds of a run of jobs that are short of memory.
-const RUN: f64 = 10.0;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shortage {
     Memory,
@@ -52,13 +49,6 @@ impl Program {
     /// One program for each of its phases.
     pub(crate) fn steady(&self) -> Vec<Self> {
         match self {
-            Self::Cached(cached @ Cached { keys: Keys::Phases(counts, length), .. }) => {
-                let keys = |count: &u32| Keys::Phases(vec![*count], *length);
-                counts
-                    .iter()
-                    .map(|it| Self::Cached(Cached { keys: keys(it), ..cached.clone() }))
-                    .collect()
-            }
             Self::Example(..) | Self::Cached(_) => vec![self.clone()],
             Self::Own(phases) => phases.iter().map(|phase| Self::Own(vec![*phase])).collect(),
         }
@@ -82,8 +72,8 @@ impl Mix {
         matches!(self.shortage, Shortage::Memory | Shortage::MemoryAlike)
     }
 
-    /// The real traces are unpacked into `traces`.
-    pub(crate) fn all(programs: &Path, traces: &Path) -> [Self; 9] {
+    /// The real traces are unpacked into `traces`. Jobs that are short of memory run for so many `seconds`.
+    pub(crate) fn all(programs: &Path, traces: &Path, seconds: f64) -> [Self; 9] {
         let example = |name, arguments| Program::Example(programs.join(name), arguments);
         let sor = example("sor", "--size 300 --sweeps 999999999");
         let mix = |name, shortage, jobs, learning, measured| Self {
@@ -111,9 +101,9 @@ impl Mix {
         });
         let cached =
             |keys: &Keys, kib, cost| Program::Cached(Cached { keys: keys.clone(), kib, cost });
-        let turns = |counts: [u32; 2]| cached(&Keys::Phases(counts.into(), RUN / 2.0), 16, 20);
+        let turns = |counts: [u32; 2]| cached(&Keys::Phases(counts.into(), seconds / 2.0), 16, 20);
         let of_memory =
-            |name, memory, jobs| Self { memory, ..mix(name, Shortage::Memory, jobs, 0.0, RUN) };
+            |name, memory, jobs| Self { memory, ..mix(name, Shortage::Memory, jobs, 0.0, seconds) };
         [
             of_memory("memory, examples", 360, heaps),
             of_memory("memory, traces", 256, vec![cached(&orm, 4, 20), cached(&web, 16, 20)]),

@@ -14,7 +14,7 @@ use crate::mix::{Mix, Program};
 const CPU_LEVELS: [usize; 14] = [5, 10, 13, 16, 20, 25, 32, 40, 50, 70, 95, 130, 160, 190];
 /// In MiB of heap.
 const HEAP_LEVELS: [usize; 15] =
-    [22, 28, 36, 44, 54, 68, 86, 104, 120, 145, 170, 200, 224, 260, 300];
+    [22, 28, 36, 44, 54, 68, 86, 104, 120, 145, 170, 200, 222, 260, 300];
 const CPU: usize = 200;
 
 /// Pairs of an amount and the rate at it, by amount.
@@ -45,7 +45,7 @@ pub(crate) fn equal_split(mix: &Mix) -> Vec<Allocation> {
 }
 
 pub(crate) fn best_split(mix: &Mix) -> Vec<Allocation> {
-    let split = best(&mean_over_phases(mix, cpu_curves), CPU);
+    let split = best(&mean_over_phases(mix), CPU);
     eprintln!("{}: the best fixed split is {split:?}%", mix.name);
     split.into_iter().map(|cpu| limits(cpu as f64, None)).collect()
 }
@@ -58,14 +58,27 @@ pub(crate) fn equal_heaps(mix: &Mix) -> Vec<u64> {
 
 pub(crate) fn best_heaps(mix: &Mix) -> Vec<u64> {
     let pool = mix.memory as f64 - rigid(mix).iter().sum::<f64>();
-    let split = best(&mean_over_phases(mix, heap_curves), pool as usize);
+    let split = best(&simulated_curves(mix).unwrap_or_else(|| heap_curves(mix)), pool as usize);
     eprintln!("{}: the best fixed split is {split:?} MiB", mix.name);
     split.into_iter().map(|mib| mib as u64).collect()
 }
 
+/// A real trace changes too much from second to second to be measured briefly. So where all jobs are
+/// ours, each has its whole run simulated with each size.
+fn simulated_curves(mix: &Mix) -> Option<Vec<Curve>> {
+    let of_job = |job: &Program| {
+        let Program::Cached(cached) = job else { return None };
+        let costs = cached.costs();
+        let rate = |mib: usize| cached.simulate(Bytes::mib(mib as u64), costs, mix.measured);
+        Some(HEAP_LEVELS.map(|mib| (mib as f64, rate(mib))).into())
+    };
+    mix.jobs.iter().map(of_job).collect()
+}
+
 /// The heaps are filled once and then shrunk, which takes no time. Rates are taken per CPU second,
 /// which the rhythm of the quota does not blur.
-fn heap_curves(mix: &Mix, programs: &[Program]) -> Vec<Curve> {
+fn heap_curves(mix: &Mix) -> Vec<Curve> {
+    let programs = &mix.jobs;
     let (crowd, mut curves) = (Crowd::of(programs, None), vec![Curve::new(); programs.len()]);
     for (step, level) in HEAP_LEVELS.into_iter().rev().enumerate() {
         crowd.allot(&vec![limits(100.0, Some(level as f64)); programs.len()]);
@@ -96,11 +109,11 @@ fn cpu_curves(mix: &Mix, programs: &[Program]) -> Vec<Curve> {
 }
 
 /// A job with phases has the mean of their rates. Programs that are the same are measured once.
-fn mean_over_phases(mix: &Mix, measure: fn(&Mix, &[Program]) -> Vec<Curve>) -> Vec<Curve> {
+fn mean_over_phases(mix: &Mix) -> Vec<Curve> {
     let mut programs: Vec<Program> = mix.jobs.iter().flat_map(Program::steady).collect();
     programs.sort_by_key(|program| program.command(false));
     programs.dedup_by_key(|program| program.command(false));
-    let curves = measure(mix, &programs);
+    let curves = cpu_curves(mix, &programs);
     let of_job = |job: &Program| -> Curve {
         let position = |phase: &Program| {
             programs.iter().position(|it| it.command(false) == phase.command(false))

@@ -32,7 +32,7 @@ impl Arbiter {
             let slot = job.attempt.slots.heap;
             match job.trades(Kind::Heap) {
                 true => age < FILLING && (job.forecast.is_moving() || slot.given < slot.aim),
-                false => age < STARTING && job.is_linked,
+                false => age < STARTING,
             }
         };
         let is_quick = running.len() <= FEW && running.iter().any(is_filling);
@@ -60,7 +60,8 @@ impl Arbiter {
         self.rounds.next_division = now + REST * members.len() as u32;
         let claims = Vec::from_iter(members.iter().filter_map(|at| self.jobs[*at].claim()));
         let pool = claims.iter().map(|claim| claim.limit).sum();
-        let age = now.saturating_since(self.rounds.divided.unwrap_or(now));
+        let youngest = members.iter().map(|at| self.jobs[*at].attempt.began).max();
+        let age = now.saturating_since(youngest.unwrap_or(now));
         let Some(amounts) = divide(&claims, pool, age, f64::ln) else { return };
         let speedup = |(claim, amount): (&Claim<'_>, &Bytes)| {
             claim.outlook.curve.time(claim.limit) / claim.outlook.curve.time(*amount) - 1.0
@@ -68,7 +69,6 @@ impl Arbiter {
         let speedups = Vec::from_iter(claims.iter().zip(&amounts).map(speedup));
         let by_speedup = |a: &usize, b: &usize| speedups[*a].total_cmp(&speedups[*b]);
         let ends = [(0..members.len()).min_by(by_speedup), (0..members.len()).max_by(by_speedup)];
-        self.rounds.divided = Some(now);
         for (at, amount) in amounts.into_iter().enumerate() {
             let amount = amount.get() >> 20;
             let is_taker = amount > self.jobs[members[at]].attempt.slots.heap.aim;

@@ -10,7 +10,7 @@ use crate::share::needs::{Kind, scaled};
 use crate::share::words;
 
 /// The share of the memory that heaps leave free, so that small swings in the rest move nothing.
-const SLACK: f64 = 0.02;
+const SLACK: f64 = 0.01;
 
 /// A [`Market`], and which jobs its traders are.
 pub(super) struct Floor {

@@ -37,9 +37,7 @@ pub(super) struct Rounds {
     /// The resource whose turn is over. They take turns, but one that has just won keeps its own.
     kind: Kind,
     searches: ByKind<Search>,
-    /// When memory last moved by curves, and when that is next considered.
-    #[serde(default)]
-    pub(super) divided: Option<Moment>,
+    /// When memory is next divided by curves.
     #[serde(default)]
     pub(super) next_division: Moment,
 }
