@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
@@ -38,14 +39,19 @@ pub fn usage() -> Option<Usage> {
 }
 
 /// For how long the living threads of `processes` have been ready to run, and had no core. Only the
-/// first thousand threads count.
+/// first thousand threads count, and none that qoe has started for its own work.
 ///
 /// `None` if the kernel keeps no such statistics.
 pub fn cpu_wait(processes: impl IntoIterator<Item = u32>) -> Option<Duration> {
-    let threads =
-        |id: u32| fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
-    let files = processes.into_iter().flat_map(threads).map(|it| it.path().join("schedstat"));
-    let waits = files.take(1000).filter_map(|path| Some(parse::<Schedstat>(path).ok()?.run_delay));
+    let threads = |process: u32| {
+        let all = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+        all.map(|thread| thread.path()).filter(move |thread| {
+            let name = || fs::read(thread.join("comm")).unwrap_or_default();
+            thread.ends_with(process.to_string()) || !name().starts_with(b"qoe-")
+        })
+    };
+    let wait = |thread: PathBuf| Some(parse::<Schedstat>(thread.join("schedstat")).ok()?.run_delay);
+    let waits = processes.into_iter().flat_map(threads).take(1000).filter_map(wait);
     waits.reduce(u64::saturating_add).map(Duration::from_nanos)
 }
 
@@ -176,6 +182,21 @@ fn unless_gone<T>(read: io::Result<T>) -> io::Result<Option<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn threads_that_share_a_core_wait_for_it() {
+        let (own, core) = ([std::process::id()], crate::allowed_cores().unwrap().pop_first());
+        let (before, start) = (cpu_wait(own).unwrap(), std::time::Instant::now());
+        let spin = || {
+            let mut mask = nix::sched::CpuSet::new();
+            mask.set(core.unwrap()).unwrap();
+            nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &mask).unwrap();
+            while cpu_wait(own).unwrap() < before + Duration::from_millis(50) {
+                assert!(start.elapsed() < Duration::from_secs(30), "no wait shows");
+            }
+        };
+        std::thread::scope(|scope| _ = [scope.spawn(spin), scope.spawn(spin)]);
+    }
 
     #[test]
     fn a_process_lives_while_any_of_its_threads_does() {

@@ -3,6 +3,7 @@
 mod check;
 #[path = "../../../.ci/cluster.rs"]
 mod cluster;
+mod curves;
 mod doctor;
 mod inspect;
 mod lab;

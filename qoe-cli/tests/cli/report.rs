@@ -96,6 +96,32 @@ fn the_suggestion_follows_from_the_use_and_is_a_valid_policy() {
 }
 
 #[test]
+fn the_time_that_a_job_has_waited_for_a_core_counts_as_needed() {
+    let cores_for = |used: f64, waited: f64, limit: Option<f64>| {
+        let (lab, mut logs) = (Lab::new(), Logs::default());
+        logs.add(0.0, json!({"event": "started"}));
+        for at in (0..10).map(f64::from) {
+            let sample = json!({
+                "elapsed_s": at, "cpu_s": at * used, "cpu_wait_s": at * waited, "allowed_cores": 4,
+                "cpu_limit_cores": limit,
+            });
+            logs.add(at, sample);
+        }
+        logs.write(&lab);
+        let advice = json(&lab, &["report", "d"])["suggestion"].clone();
+        (
+            advice["cpu_cores"].as_f64().unwrap(),
+            advice["reasons"][0]["why"].to_string().contains("busy"),
+        )
+    };
+    assert_eq!(cores_for(0.3, 0.0, None), (0.35, false));
+    assert_eq!(cores_for(0.3, 0.7, None), (1.0, true));
+    // Its threads wait for each other, or for its own limit.
+    assert_eq!(cores_for(4.0, 12.0, None), (4.0, false));
+    assert_eq!(cores_for(0.5, 0.5, Some(0.5)), (1.0, false));
+}
+
+#[test]
 fn a_month_gives_a_small_page_that_keeps_the_peak_and_in_which_text_stays_text() {
     let (lab, mut logs) = (Lab::new(), Logs::default());
     let text = "</title></pre><script>alert(1)</script>\"><img src=//x>&lt;";

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use rt_core::{Bytes, Cores, Fraction};
-use rt_policy::{CostCurve, Estimate, HeapRule, Policy, Yield, YieldKind};
+use rt_policy::{CostCurve, Estimate, HeapPolicy, HeapRule, Policy, Yield, YieldKind};
 use serde::{Deserialize, Serialize};
 
 use super::HeapSize;
@@ -211,8 +211,14 @@ impl Analysis {
             policy.heap.get_or_insert_default().resize = HeapRule::Fixed;
         }
         settings.iter().for_each(|setting| setting.apply(&self.base, &mut policy));
-        if let Some(max_slowdown) = for_auto {
-            policy.heap.get_or_insert_default().resize = HeapRule::Auto { max_slowdown };
+        if let Some((max_slowdown, (curve, peak))) = for_auto.zip(self.curve_and_peak.as_ref()) {
+            let heap = policy.heap.get_or_insert_default();
+            heap.resize = HeapRule::Auto { max_slowdown };
+            // The default minimum must not keep a small heap from saving.
+            if heap.min == HeapPolicy::default().min {
+                let size = HeapSize::within(curve, *peak, max_slowdown.get()).heap_bytes;
+                heap.min = heap.min.min(Bytes::mib((size >> 21).max(1)));
+            }
         }
         policy
     }

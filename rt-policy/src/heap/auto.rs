@@ -1,12 +1,13 @@
-//! The rule that reads a heap's limit from its curve: [`choose`].
+//! The rule that reads a heap's limit from its curve: [`Auto`].
 //!
 //! The bound is on the whole run. So the limit is the smallest at which the rest of the run can end
 //! within it. A cache may also stay smaller for now, if that keeps the bound at the recent pace, and the
 //! run could afford to fill a larger one later. While its values are new, that lets it wait for evidence.
 
 use std::fmt;
+use std::time::Duration;
 
-use rt_core::{Bytes, Fraction};
+use rt_core::{Bytes, Fraction, Moment};
 
 use super::HeapReading;
 use super::history::History;
@@ -33,6 +34,17 @@ const RISKED: f64 = 0.35;
 /// New values are expected to keep coming for this share of the run so far.
 const STILL_FILLING: f64 = 0.35;
 
+/// A collected heap fills any limit at once, and that stays in the peak. So it grows only to what it has
+/// needed throughout this time, unless it slows the program by [`URGENT`] times the bound.
+const PATIENCE: Duration = Duration::from_secs(2);
+const URGENT: f64 = 2.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Auto {
+    /// Since when a collected heap has needed more, and the least that it has needed since.
+    rise: Option<(Moment, Choice)>,
+}
+
 /// A new limit, which displays as the reason for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Choice {
@@ -51,7 +63,28 @@ pub(super) struct Question<'a> {
     pub(super) bound: Fraction,
 }
 
-pub(super) fn choose(question: &Question<'_>) -> Option<Choice> {
+impl Auto {
+    pub(super) fn choose(&mut self, question: &Question<'_>) -> Option<Choice> {
+        let &Question { history, reading, wanted, max, bound, .. } = question;
+        let (choice, earlier) = (read_curve(question), self.rise.take());
+        let (recent, at_max) = (&history.recent, history.recent.loss_at(max));
+        let is_urgent =
+            recent.loss_at(wanted) - at_max > URGENT * bound.get() * (recent.base() + at_max);
+        let can_wait = reading.usage.ample.is_none() && !is_urgent;
+        let Some(rise) = choice.filter(|choice| can_wait && choice.to > wanted) else {
+            return choice;
+        };
+        let (since, least) = earlier.unwrap_or((reading.at, rise));
+        let least = if rise.to < least.to { rise } else { least };
+        if reading.at.saturating_since(since) >= PATIENCE {
+            return Some(least);
+        }
+        self.rise = Some((since, least));
+        None
+    }
+}
+
+fn read_curve(question: &Question<'_>) -> Option<Choice> {
     let &Question { history, reading, wanted, peak, max, bound } = question;
     let (whole, recent, aim) = (&history.whole, &history.recent, AIM * bound.get());
     if whole.seconds == 0.0 {

@@ -5,7 +5,7 @@ use std::fmt;
 use rt_core::{Bytes, Fraction};
 use rt_heap::{Curve, Usage};
 
-use super::auto::{self, Choice, Question};
+use super::auto::{Auto, Choice, Question};
 use super::balancer::Balancer;
 use super::history::History;
 use super::thrashing::{Thrashing, Watch};
@@ -30,6 +30,7 @@ pub struct Resizer {
     /// Whether the policy has changed since the last decision.
     is_new: bool,
     balancer: Balancer,
+    auto: Auto,
     pub(super) history: History,
     thrashing: Watch,
 }
@@ -74,6 +75,7 @@ impl Resizer {
             part_of_bound: 1.0,
             is_new: false,
             balancer: Balancer::default(),
+            auto: Auto::default(),
             history: History::new(reading),
             thrashing: Watch::default(),
         }
@@ -168,7 +170,7 @@ impl Resizer {
             HeapRule::Balancer { time_price } => collection
                 .map(|why| (self.balancer.limit(&cycle, reading.usage.live, *time_price), why)),
             HeapRule::Auto { max_slowdown } => {
-                let choice = auto::choose(&Question {
+                let choice = self.auto.choose(&Question {
                     history: &self.history,
                     reading,
                     wanted: self.wanted,

@@ -38,12 +38,11 @@ pub(super) fn change(kind: Kind, from: u64, to: u64) -> String {
     format!("{} {} to {}", noun(kind), if to > from { "up" } else { "down" }, amount(kind, to))
 }
 
-/// As in `12% faster`, for a rate that changes by this `share`.
-pub(super) fn speed(share: f64) -> String {
-    match (100.0 * share).round() {
-        0.0 => "no faster or slower".to_owned(),
-        percent => format!("{}% {}", percent.abs(), if share > 0.0 { "faster" } else { "slower" }),
-    }
+/// As in `12% faster`, for a rate that changes by this `share`, unless that is next to nothing.
+pub(super) fn speed(share: f64) -> Option<String> {
+    let (percent, way) =
+        ((100.0 * share).abs().round(), if share > 0.0 { "faster" } else { "slower" });
+    (percent > 0.0).then(|| format!("{percent}% {way}"))
 }
 
 pub(super) fn time(time: Duration) -> String {

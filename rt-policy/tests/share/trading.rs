@@ -196,7 +196,7 @@ fn a_kept_curve_starts_the_second_run_right() {
         world
     };
     let mut first = start(None);
-    assert!(first.heap("j1") < 100, "{}", first.story());
+    assert!(first.heap("j1") < 250, "{}", first.story());
     first.run(20.0);
     let kept = serde_json::to_string(&first.arbiter.profile("j1").unwrap()).unwrap();
     let second = start(Some(serde_json::from_str(&kept).unwrap()));

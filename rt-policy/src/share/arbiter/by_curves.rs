@@ -63,23 +63,32 @@ impl Arbiter {
         let youngest = members.iter().map(|at| self.jobs[*at].attempt.began).max();
         let age = now.saturating_since(youngest.unwrap_or(now));
         let Some(amounts) = divide(&claims, pool, age, f64::ln) else { return };
-        let speedup = |(claim, amount): (&Claim<'_>, &Bytes)| {
-            claim.outlook.curve.time(claim.limit) / claim.outlook.curve.time(*amount) - 1.0
+        let speedup = |((at, claim), amount): ((&usize, &Claim<'_>), &Bytes)| {
+            let given = Bytes::mib(self.jobs[*at].attempt.slots.heap.given);
+            claim.outlook.curve.time(given) / claim.outlook.curve.time(*amount) - 1.0
         };
-        let speedups = Vec::from_iter(claims.iter().zip(&amounts).map(speedup));
+        let speedups = Vec::from_iter(members.iter().zip(&claims).zip(&amounts).map(speedup));
         let by_speedup = |a: &usize, b: &usize| speedups[*a].total_cmp(&speedups[*b]);
         let ends = [(0..members.len()).min_by(by_speedup), (0..members.len()).max_by(by_speedup)];
         for (at, amount) in amounts.into_iter().enumerate() {
             let amount = amount.get() >> 20;
-            let is_taker = amount > self.jobs[members[at]].attempt.slots.heap.aim;
-            let other = ends[usize::from(!is_taker)].filter(|other| *other != at).map(|other| {
-                let (name, change) =
-                    (&self.jobs[members[other]].name, words::speed(speedups[other]));
-                format!(", and `{name}` {change}")
+            let is_taker = amount > self.jobs[members[at]].attempt.slots.heap.given;
+            let other = ends[usize::from(!is_taker)].filter(|other| *other != at);
+            let other = other.and_then(|other| {
+                Some((&self.jobs[members[other]].name, words::speed(speedups[other])?))
             });
-            let own = words::speed(speedups[at]);
-            let why = || format!("by the curves, that makes it {own}{}", other.unwrap_or_default());
-            self.jobs[members[at]].shift(Kind::Heap, amount, why);
+            let why = match (words::speed(speedups[at]), other) {
+                (Some(own), Some((name, theirs))) => {
+                    format!("by the curves, that makes it {own}, and `{name}` {theirs}")
+                }
+                (Some(own), None) => format!("by its curve, that makes it {own}"),
+                (None, _) if is_taker => "that is room to grow".to_owned(),
+                (None, Some((name, theirs))) => {
+                    format!("by the curves, that costs it nothing, and makes `{name}` {theirs}")
+                }
+                (None, None) => "by its curve, it has no use for more".to_owned(),
+            };
+            self.jobs[members[at]].shift(Kind::Heap, amount, || why);
         }
     }
 }
