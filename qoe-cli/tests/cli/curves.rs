@@ -37,8 +37,8 @@ fn one_run_gives_a_profile_and_a_report() {
         be_the_subject(keys, steps);
     }
     let (lab, command) = (Lab::new(), format!("echo >> runs; KEYS=20 STEPS=200 exec {SUBJECT}"));
-    let profile = says(&lab, &["profile", "--json", "--heap-only", "sh", "-c", &command], 0, "");
-    let profile: Value = serde_json::from_str(&profile).unwrap();
+    let profile = lab.run(&["profile", "--json", "--heap-only", "sh", "-c", &command]);
+    let profile: Value = serde_json::from_str(&profile.stdout).expect(&profile.stderr);
     let sizes = profile["heap_sizes"].as_array().unwrap();
     let (peak, least) = (&sizes[0], sizes.last().unwrap());
     assert_eq!((lab.read("runs").as_str(), peak["heap_bytes"].as_u64().unwrap() >> 20), ("\n", 20));

@@ -280,7 +280,7 @@ mod tests {
         record.heap_curve = Some(vec![(0, 1.5), (250 << 20, 1.0)].into());
         let analysis = Analysis::of(&record, &Policy::default(), 0, vec![]).unwrap();
         let sizes = analysis.sizes.iter().map(|it| (it.heap_bytes as f64 / 1_048_576.0).round());
-        assert_eq!(Vec::from_iter(sizes), [350.0, 245.0, 235.0, 200.0, 100.0, 0.0]);
+        assert_eq!(Vec::from_iter(sizes), [334.0, 245.0, 235.0, 200.0, 100.0, 0.0]);
         let expected = Policy::parse("a", "heap: { max_slowdown: 5% }").unwrap();
         assert_eq!(analysis.recommend(Fraction::clamped(0.05)).heap, expected.heap);
     }

@@ -129,7 +129,7 @@ impl fmt::Display for Choice {
         let (slowdown, bound) = (self.slowdown * 100.0, self.bound.get() * 100.0);
         write!(
             f,
-            "that slows the program by {slowdown:.1}% now, and its run may take {bound:.1}% longer"
+            "that slows the program by {slowdown:.1}% now, which keeps the whole run within {bound:.1}%"
         )
     }
 }
