@@ -58,8 +58,16 @@ enum Command {
     Profile(profile::Args),
     /// Run several jobs in one budget, and move CPU and memory to those that gain most
     Share(share::Args),
-    /// Give a running `qoe share` one more job
+    /// Queue a job on this machine
     Add(share::add::Args),
+    /// Wait for queued jobs, and exit 0 only if all have finished
+    Wait(share::wait::Args),
+    /// Print the output of a queued job
+    Logs(share::logs::Args),
+    /// Give a job that has failed or was stopped one more try
+    Retry(share::retry::Args),
+    /// Have the queue forget the jobs that have ended
+    Clean(share::clean::Args),
     /// Have a running `qoe share` leave CPU and memory free for a time
     Reserve(share::reserve::Args),
     /// Have a running `qoe share` save and suspend its jobs, as before a reboot
@@ -71,6 +79,12 @@ enum Command {
     Keep {
         /// The job's name, for whoever lists processes
         name: String,
+    },
+    /// Keep a login session open while a process runs in a scope from systemd
+    #[command(hide = true)]
+    Anchor {
+        /// The process that is about to enter the scope
+        process: u32,
     },
     /// Run a command or a jobs file on Slurm, through time limits, preemption and lost nodes
     Submit(submit::Args),
@@ -106,6 +120,11 @@ fn main() -> ExitCode {
         Command::Set(args) => watch::act::set(&args),
         Command::Share(args) => share::run(&args),
         Command::Add(args) => share::add::run(&args),
+        Command::Wait(args) => share::wait::run(&args),
+        Command::Logs(args) => share::logs::run(&args),
+        Command::Retry(args) => share::retry::run(&args),
+        Command::Clean(args) => share::clean::run(&args),
+        Command::Anchor { process } => Ok(scope::anchor(process)),
         Command::Reserve(args) => share::reserve::run(&args),
         Command::Drain(args) => share::drain::run(&args),
         Command::Plan(args) => plan::run(&args),

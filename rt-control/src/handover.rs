@@ -25,7 +25,7 @@ use crate::address::nonce;
 use crate::protocol::LONGEST_REQUEST;
 
 /// It holds the name of the parent's socket.
-const VARIABLE: &str = "QOE_SUPERVISOR";
+pub const VARIABLE: &str = "QOE_SUPERVISOR";
 
 /// A parent that is stopped must not hold the program up for good.
 const PATIENCE: Duration = Duration::from_secs(5);

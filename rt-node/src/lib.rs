@@ -13,8 +13,10 @@ mod job;
 pub mod jobs_file;
 mod linked;
 mod measure;
+mod on_end;
 mod pattern;
 pub mod profile;
+mod program;
 pub mod recipe;
 mod relay;
 mod run_folder;
@@ -31,7 +33,9 @@ use std::time::Duration;
 pub use error::Error;
 pub use job::{Ending, Job, Launch, Update};
 pub use pattern::Pattern;
+pub use program::find_program;
 pub use relay::{Relay, ignores};
+pub use sys::detach;
 
 /// How often a job is looked at.
 const TICK: Duration = Duration::from_millis(100);

@@ -27,13 +27,24 @@ pub(crate) enum Durability {
 }
 
 pub(crate) fn encode(content: &impl Serialize) -> io::Result<Vec<u8>> {
-    Ok(serde_json::to_vec(&Stored { version: VERSION, content })?)
+    encode_as(VERSION, content)
+}
+
+/// For a format that has had several versions.
+pub(crate) fn encode_as(version: u32, content: &impl Serialize) -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&Stored { version, content })?)
 }
 
 /// The error is of the kind [`ErrorKind::Unsupported`] for another version.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    decode_up_to(VERSION, bytes)
+}
+
+pub(crate) fn decode_up_to<T: DeserializeOwned>(newest: u32, bytes: &[u8]) -> io::Result<T> {
     match serde_json::from_slice::<Stored<IgnoredAny>>(bytes)?.version {
-        VERSION => Ok(serde_json::from_slice::<Stored<T>>(bytes)?.content),
+        version if (1..=newest).contains(&version) => {
+            Ok(serde_json::from_slice::<Stored<T>>(bytes)?.content)
+        }
         other => {
             let cause = format!("it has format version {other}; upgrade qoe");
             Err(io::Error::new(ErrorKind::Unsupported, cause))
@@ -48,10 +59,17 @@ pub(crate) fn digest(value: &impl Serialize) -> u64 {
 
 /// `None` if there is no such file.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+    read_up_to(VERSION, path)
+}
+
+pub(crate) fn read_up_to<T: DeserializeOwned>(
+    newest: u32,
+    path: &Path,
+) -> Result<Option<T>, Error> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         bytes => bytes
-            .and_then(|bytes| decode(&bytes))
+            .and_then(|bytes| decode_up_to(newest, &bytes))
             .map(Some)
             .map_err(Error::of(format!("read {path:?}"))),
     }
@@ -64,12 +82,16 @@ pub(crate) fn is_of_another_version(error: &Error) -> bool {
 
 /// Replaces the file atomically. Only its owner may read it, since an environment holds secrets.
 pub(crate) fn write(path: &Path, content: &impl Serialize, need: Durability) -> Result<(), Error> {
+    write_bytes(path, &encode(content).map_err(Error::of(format!("write {path:?}")))?, need)
+}
+
+pub(crate) fn write_bytes(path: &Path, bytes: &[u8], need: Durability) -> Result<(), Error> {
     let replace = || -> io::Result<()> {
         let temporary = path.with_added_extension("new");
         let mut options = File::options();
         let mut file =
             options.write(true).create(true).truncate(true).mode(0o600).open(&temporary)?;
-        file.write_all(&encode(content)?)?;
+        file.write_all(bytes)?;
         if need == Durability::Cached {
             return fs::rename(temporary, path);
         }

@@ -1,15 +1,16 @@
-//! `qoe add`: gives a running supervisor one more job.
+//! `qoe add`: gives a supervisor one more job, and starts the user's own if none runs.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rt_node::jobs_file;
 use rt_node::recipe::Place;
-use rt_node::share::ShareRequest;
+use rt_node::share::{Context, ShareRequest};
+use rt_policy::share::Array;
 
 use super::contact::Contact;
 use crate::failure::Failure;
-use crate::output::{self, printable};
+use crate::output;
 use crate::run::{or_variable, queued_input};
 
 #[derive(clap::Args)]
@@ -17,6 +18,21 @@ pub(crate) struct Args {
     /// Its name [default: the program's, with a number]
     #[arg(long)]
     name: Option<String>,
+    /// Start it once this job or array has finished; give it again for each other
+    #[arg(long, value_name = "NAME")]
+    after: Vec<String>,
+    /// Make one job for each index, as in 1-30, which it finds in QOE_INDEX
+    #[arg(long, value_name = "INDICES")]
+    array: Option<String>,
+    /// How many GPUs it has to itself, which it finds in CUDA_VISIBLE_DEVICES
+    #[arg(long, value_name = "N")]
+    gpus: Option<String>,
+    /// Stop it once it has run for so long, as in 2h
+    #[arg(long, value_name = "TIME")]
+    time_limit: Option<String>,
+    /// A line for the shell that is run once it has ended, with QOE_JOB and QOE_STATE set
+    #[arg(long, value_name = "COMMAND")]
+    on_end: Option<String>,
     /// high, medium or low [default: medium]
     #[arg(long)]
     class: Option<String>,
@@ -65,8 +81,14 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let name = args.name.clone().or(Some(stem(&args.command[0])));
     let policy = or_variable(args.policy.clone(), "QOE_POLICY");
     let policy = policy.map(|path| path.to_string_lossy().into_owned());
+    let after = Some(args.after.join(",")).filter(|_| !args.after.is_empty());
     let flags = [
         ("name", &name),
+        ("after", &after),
+        ("array", &args.array),
+        ("gpus", &args.gpus),
+        ("time_limit", &args.time_limit),
+        ("on_end", &args.on_end),
         ("class", &args.class),
         ("cpu.min", &args.min_cpu),
         ("cpu.max", &args.max_cpu),
@@ -83,30 +105,32 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let flags =
         Vec::from_iter(flags.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
     let mut spec = jobs_file::job_from_flags(&flags, &args.command).map_err(Failure::usage)?;
-    // qoe's own variables describe the run that this command may be a part of.
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    spec.env =
-        variables.filter(|(name, _)| !name.starts_with("QOE_") || name == "QOE_RESUME").collect();
-
+    match rt_node::find_program(args.command[0].as_ref(), &spec.dir, None) {
+        Err(_) if !args.after.is_empty() => {
+            output::tell(&format!("warning: {:?} is not there yet", args.command[0]));
+        }
+        found => found?,
+    }
     spec.stdin = queued_input()?;
-
-    let mut supervisor = args.contact.find()?;
     let words = args.command.iter().map(Into::into).collect();
     let place = Place { words, stdin: spec.stdin.clone(), ..Place::default() };
     place.preview(&spec.recipe)?.inspect(|it| output::tell_lines(it));
     if let Some(warning) = super::balloon_warning(std::slice::from_ref(&spec)) {
         output::tell(&warning);
     }
-    let request = ShareRequest::Add { spec: Box::new(spec), is_numbered: args.name.is_none() };
-    let row = supervisor.ask(&request)?.jobs.pop().unwrap_or_default();
-    if args.contact.json {
-        output::json(&row)?;
-    } else {
-        let how = row.decision.map_or_else(|| row.state.name().to_owned(), |note| note.text);
-        output::text(&printable(format!("{}: {how}", row.name)))?;
+    let (is_array, context) = (spec.array.is_some(), Some(Context::here()));
+    let request =
+        ShareRequest::Add { spec: Box::new(spec), context, is_numbered: args.name.is_none() };
+    let rows = args.contact.find_or_start()?.ask(&request)?.jobs;
+    match rows.first() {
+        Some(row) if args.contact.json && !is_array => {
+            output::json(row).map(|()| ExitCode::SUCCESS)
+        }
+        first => {
+            let name = first.map_or("", |row| Array::split(&row.name).0);
+            super::tell_of_queued(name, &rows, args.contact.json)
+        }
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// The letters and digits of the program's name.

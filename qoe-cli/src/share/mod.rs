@@ -1,9 +1,14 @@
 //! `qoe share`, and the commands that ask something of it.
 
 pub(crate) mod add;
+pub(crate) mod clean;
 mod contact;
 pub(crate) mod drain;
+pub(crate) mod logs;
+mod own;
 pub(crate) mod reserve;
+pub(crate) mod retry;
+pub(crate) mod wait;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -11,13 +16,13 @@ use std::process::ExitCode;
 
 use rt_control::{Screen, Status};
 use rt_node::jobs_file;
-use rt_node::share::{Options, Supervisor};
+use rt_node::share::{Options, Source, Supervisor};
 use rt_policy::share::{JobPolicy, JobSpec};
 
 use crate::check::read_policy;
 use crate::failure::Failure;
-use crate::output::{self, columns};
-use crate::scope;
+use crate::output::{self, columns, printable};
+use crate::{scope, watch};
 
 /// A longer summary leaves out the jobs that have finished or not begun. `--json` has them.
 const LISTED: usize = 50;
@@ -39,21 +44,29 @@ pub(crate) struct Args {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
+    /// Leave what happens to the logs, as for the user's own queue, which has no terminal
+    #[arg(long, hide = true)]
+    unattended: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let screen = Screen::default();
     // Before the file is read, since that may be a pipe.
     scope::enter_for_cpu(&screen);
+    let source = Some(Source::new(&args.file));
     let file = jobs_file::load(&args.file).map_err(Failure::usage)?;
     if let Some(warning) = balloon_warning(&file.jobs) {
         screen.line(&warning);
     }
     let dir = args.dir.clone().unwrap_or_else(|| default_dir(&args.file));
-    let options = Options { fresh: args.fresh, stay: args.stay };
+    let options = Options { fresh: args.fresh, stay: args.stay, source };
     let supervisor = Supervisor::open(&dir, file, options)?;
     screen.line(&format!("each job's output is in {:?}", dir.join("jobs")));
-    let status = supervisor.run(|line| screen.line(line));
+    let status = supervisor.run(|line| {
+        if !args.unattended {
+            screen.line(line)
+        }
+    });
     screen.flush();
     match args.json {
         true => output::json(&status)?,
@@ -100,6 +113,36 @@ pub(crate) fn default_dir(file: &Path) -> PathBuf {
     let is_stored = file.is_file() && !file.starts_with("/dev");
     let beside = file.parent().filter(|_| is_stored).unwrap_or(Path::new(""));
     beside.join(".qoe").join(file.file_stem().filter(|_| is_stored).unwrap_or("jobs".as_ref()))
+}
+
+/// The folders of supervisors that a name may be from if none runs: those of this folder, and the user's own.
+fn likely_dirs() -> Vec<PathBuf> {
+    let here =
+        Path::new(".qoe").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut dirs = Vec::from_iter(here.filter(|dir| dir.join("jobs").is_dir()));
+    dirs.sort_by_key(|dir| std::cmp::Reverse(dir.metadata().and_then(|it| it.modified()).ok()));
+    dirs.extend(own::dir());
+    dirs
+}
+
+/// The folder that the job `name` has left in one of those.
+pub(crate) fn stored_job_dir(name: &str) -> Option<PathBuf> {
+    let is_plain = !name.is_empty() && !name.contains('/') && !name.starts_with('.');
+    let mut dirs = likely_dirs().into_iter().map(|dir| rt_node::share::job_dir(&dir, name));
+    dirs.find(|dir| is_plain && dir.is_dir())
+}
+
+/// Says how the jobs are doing that were just queued under `name`.
+fn tell_of_queued(name: &str, rows: &[Status], as_json: bool) -> Result<ExitCode, Failure> {
+    match rows {
+        _ if as_json => output::json(&rows)?,
+        [row] => {
+            let how = row.decision.as_ref().map_or(row.state.name(), |note| &note.text);
+            output::text(&printable(format!("{}: {how}", row.name)))?;
+        }
+        _ => output::text(&printable(format!("{name}: {}", watch::words::census(rows))))?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn summary(jobs: &[Status]) -> String {

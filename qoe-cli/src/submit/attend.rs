@@ -34,6 +34,8 @@ pub(crate) struct Args {
     tries: u32,
     #[arg(long, value_parser = rt_policy::amount::time)]
     margin: Option<Duration>,
+    #[arg(long)]
+    on_end: Vec<String>,
     #[arg(required = true, last = true)]
     command: Vec<OsString>,
 }
@@ -45,7 +47,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
             None => crate::run::recipe(args.recipe.as_deref())?,
         };
     let may_start_over = args.may_start_over.unwrap_or(false);
-    let Args { dir, policy, policy_text, progress, total, tries, margin, command, .. } = args;
+    let Args { dir, policy, policy_text, progress, total, tries, margin, on_end, command, .. } =
+        args;
     let attendant = Attendant {
         dir,
         command,
@@ -57,6 +60,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
         may_start_over,
         tries,
         margin,
+        on_end,
     };
     Ok(ExitCode::from(attendant.run()?))
 }

@@ -3,6 +3,7 @@
 pub(crate) mod attend;
 pub(crate) mod words;
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -10,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use rt_node::slurm::{Options, Submission, is_script};
+use rt_node::slurm::{Left, Options, Submission, is_script};
 use rt_node::{Launch, Pattern, jobs_file};
-use rt_policy::share::{Budget, Class, JobsFile, NO_WAY_TO_RESUME};
+use rt_policy::share::{Budget, Class, JobSpec, JobsFile, NO_WAY_TO_RESUME};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -71,10 +72,13 @@ pub(crate) struct Args {
 struct Report {
     name: String,
     dir: String,
-    /// `submitted`, `in_queue`, `finished`, `not_repeated` or `dry_run`.
+    /// `submitted`, `in_queue`, `finished`, `not_repeated`, `blocked` or `dry_run`.
     outcome: &'static str,
     slurm_id: Option<String>,
     script: Option<String>,
+    /// Whether all its work is done or on its way, so that other jobs can come after it.
+    #[serde(skip)]
+    is_whole: bool,
 }
 
 /// What `sbatch` has said, as it has said it.
@@ -113,7 +117,20 @@ fn of_command(args: &Args, options: Options) -> Result<Submission, Failure> {
     Ok(submission)
 }
 
-fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Submission>, Failure> {
+/// A submission, with its name in its jobs file and those of the jobs that it comes after.
+struct Entry {
+    submission: Submission,
+    name: String,
+    after: Vec<String>,
+}
+
+impl From<Submission> for Entry {
+    fn from(submission: Submission) -> Self {
+        Self { submission, name: String::new(), after: Vec::new() }
+    }
+}
+
+fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Entry>, Failure> {
     let of_a_command = [
         ("wait", options.has("wait")),
         ("chdir", options.has("chdir")),
@@ -140,7 +157,11 @@ fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Submission
     // Slurm starts a user's jobs of one priority in the order in which they came.
     file.jobs.sort_by_key(|job| job.needs.class != Class::High);
     let dir = args.dir.clone().unwrap_or_else(|| crate::share::default_dir(path));
-    file.jobs.iter().map(|job| Ok(Submission::of_job(job, &dir, options.clone())?)).collect()
+    let entry = |job: &JobSpec| {
+        let submission = Submission::of_job(job, &dir, options.clone())?;
+        Ok(Entry { submission, name: job.name.clone(), after: job.needs.after.clone() })
+    };
+    file.in_order().map(entry).collect()
 }
 
 fn is_yaml(path: &Path) -> bool {
@@ -172,8 +193,8 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
         _ if has_script && args.fresh => {
             return Err(Failure::usage("--fresh is for a jobs file\n  help: leave it out"));
         }
-        _ if has_script => vec![of_command(args, options)?],
-        ([], [_, ..]) => vec![of_command(args, options)?],
+        _ if has_script => vec![of_command(args, options)?.into()],
+        ([], [_, ..]) => vec![of_command(args, options)?.into()],
         ([file], []) => of_file(file, args, &options)?,
         ([], []) => {
             return Err(Failure::usage(
@@ -195,12 +216,16 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
     };
     let qoe = std::env::current_exe()
         .map_err(|error| Failure::other(format!("cannot tell where `qoe` is: {error}")))?;
-    let (mut reports, mut status) = (Vec::new(), Ok(0));
-    for submission in &mut all {
+    let (mut reports, mut status) = (Vec::<Report>::new(), Ok(0));
+    let mut places = HashMap::new();
+    for Entry { submission, name, after } in &mut all {
+        let forerunners =
+            Vec::from_iter(after.iter().filter_map(|name| reports.get(*places.get(name)?)));
+        places.insert(name.clone(), reports.len());
         submission.attendant.margin = args.margin;
         let name = submission.name();
         submission.warnings().iter().for_each(|warning| warn(&format!("{name}: {warning}")));
-        match submit(submission, args, is_of_file, &qoe) {
+        match submit(submission, &forerunners, args, is_of_file, &qoe) {
             Ok((report, code)) => {
                 if !args.json {
                     describe(&report, is_parsable).as_deref().map_or(Ok(()), output::text)?;
@@ -224,20 +249,31 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
 }
 
 fn submit(
-    submission: &Submission,
+    submission: &mut Submission,
+    forerunners: &[&Report],
     args: &Args,
     is_of_file: bool,
     qoe: &Path,
 ) -> Result<(Report, u8), Failure> {
-    let (name, dir) = (submission.name(), &submission.attendant.dir);
+    let (name, dir) = (submission.name(), submission.attendant.dir.clone());
     let report = |outcome, slurm_id, script| Report {
         name: name.clone(),
         dir: dir.to_string_lossy().into_owned(),
         outcome,
         slurm_id,
         script,
+        is_whole: true,
     };
     submission.preview()?.inspect(|it| output::tell_lines(&format!("{name}: {it}")));
+    // A task's id stands for its whole array.
+    let id = |job: &Report| match &job.slurm_id {
+        Some(id) => id.split('_').next().map(str::to_owned),
+        None => args.dry_run.then(|| format!("ID_OF_{}", job.name)),
+    };
+    let awaited = Vec::from_iter(
+        forerunners.iter().filter_map(|job| Some((id(job)?, PathBuf::from(&job.dir)))),
+    );
+    submission.come_after(&awaited);
     if args.dry_run {
         return Ok((report("dry_run", None, Some(submission.script(qoe))), 0));
     }
@@ -249,22 +285,36 @@ fn submit(
                  `qoe stop {job}`, or give this one a --dir of its own"
             )));
         }
-        None if is_of_file && !args.fresh && submission.has_finished() => {
-            return Ok((report("finished", None, None), 0));
-        }
-        None if is_of_file && !args.fresh && submission.would_start_over() => {
-            return Ok((report("not_repeated", None, None), 1));
-        }
         None => {}
+    }
+    if !forerunners.iter().all(|job| job.is_whole) {
+        return Ok((Report { is_whole: false, ..report("blocked", None, None) }, 1));
+    }
+    // What has run before is out of date if a forerunner runs again.
+    let may_skip = is_of_file && !args.fresh && awaited.is_empty();
+    let left = if may_skip { submission.leave_out_what_has_run() } else { Left::Work };
+    match left {
+        Left::Nothing => return Ok((report("finished", None, None), 0)),
+        Left::UnsafeToRepeat => {
+            return Ok((Report { is_whole: false, ..report("not_repeated", None, None) }, 1));
+        }
+        Left::PartlyUnsafe => {
+            warn(&format!("{name}: some tasks are left out, since {NO_WAY_TO_RESUME}"))
+        }
+        Left::Work => {}
     }
     let accepted = submission.submit(qoe)?;
     pass_on(&accepted.remarks);
     let outcome = if accepted.job.is_some() { "submitted" } else { "dry_run" };
-    Ok((report(outcome, accepted.job, None), accepted.status))
+    let is_whole = left == Left::Work;
+    Ok((
+        Report { is_whole, ..report(outcome, accepted.job, None) },
+        accepted.status.max((!is_whole).into()),
+    ))
 }
 
 fn describe(
-    Report { name, dir, outcome, slurm_id: job, script }: &Report,
+    Report { name, dir, outcome, slurm_id: job, script, .. }: &Report,
     is_parsable: bool,
 ) -> Option<String> {
     let here = std::env::current_dir().unwrap_or_default();
@@ -275,6 +325,9 @@ fn describe(
         ("submitted", Some(job)) => format!("submitted as job {job}, with the folder {dir}"),
         (_, Some(job)) => format!("is in the queue already, as job {job}"),
         ("not_repeated", _) => format!("is not submitted again, since {NO_WAY_TO_RESUME}"),
+        ("blocked", _) => {
+            "is not submitted, since a job that it comes after will not finish".to_owned()
+        }
         (_, None) => "has finished before; --fresh runs it again".to_owned(),
     };
     Some(printable(format!("{name}: {line}")))

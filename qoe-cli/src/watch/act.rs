@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rt_control::{Checkpoint, Error, Kind, Request, State, Status, Time};
 use rt_node::slurm;
+use rt_policy::share::Array;
 
 use super::target::Target;
 use super::{PATIENCE, printable_lines, words};
@@ -64,7 +65,9 @@ fn send(target: &mut Target, make: impl Fn(Option<String>) -> Request) -> Result
 }
 
 fn row_of(supervisor: Status, name: &str) -> Option<Status> {
-    supervisor.jobs.into_iter().find(|job| job.name == name)
+    let mut own = supervisor.jobs;
+    own.retain(|job| Array::covers(name, &job.name));
+    if own.first()?.name == name { own.pop() } else { super::target::array(name, own) }
 }
 
 pub(super) fn explain(target: &Target, error: Error) -> Failure {

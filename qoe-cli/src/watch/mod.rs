@@ -1,6 +1,7 @@
 //! The commands that look at jobs and act on them.
 
 pub(crate) mod act;
+mod fold;
 mod metrics;
 pub(crate) mod migrate;
 pub(crate) mod report;
@@ -13,7 +14,8 @@ pub(crate) mod words;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use self::survey::supervisors;
+use rt_control::Status;
+
 use crate::failure::Failure;
 use crate::output::printable;
 
@@ -30,6 +32,11 @@ impl From<rt_control::Error> for Failure {
 pub(crate) fn folder_of(run: &Path) -> Result<PathBuf, Failure> {
     let dir = target::Target::find(run)?.dir();
     Ok(dir.ok_or_else(|| rt_control::Error::NoRun(run.to_owned()))?)
+}
+
+/// The status of the run that a user names.
+pub(crate) fn status_of(run: &Path) -> Result<Status, Failure> {
+    Ok(target::Target::find(run)?.status)
 }
 
 /// What a job has said, which may have a line of help.

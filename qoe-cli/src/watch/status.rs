@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use rt_control::{State, Status, Time};
+use rt_control::{Status, Time};
 
+use super::fold::{fold, rank};
 use super::survey::{nest, survey};
 use super::target::Target;
 use super::{PATIENCE, metrics, words};
@@ -13,14 +14,17 @@ use crate::output::{self, columns, printable};
 
 /// A table's last column is cut to so many characters.
 const REMARK: usize = 70;
-/// A longer list of jobs leaves out those that have finished.
-const LISTED: usize = 50;
+/// A command is cut to so many.
+const COMMAND: usize = 32;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A run's folder, or a running job's name [default: all your jobs on this machine and on Slurm]
     #[arg(value_hint = clap::ValueHint::DirPath)]
     run: Option<PathBuf>,
+    /// Give each of a supervisor's jobs a row, also those that have ended and the tasks of arrays
+    #[arg(long, short)]
+    all: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -38,23 +42,42 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         _ if args.openmetrics => output::text(&metrics::render(&all))?,
         (Some(_), [status]) if args.json => output::json(status)?,
         _ if args.json => output::json(&all)?,
-        (Some(_), [status]) => output::text(&in_detail(status, Time::now()))?,
+        (Some(_), [status]) => output::text(&in_detail(status, args.all, Time::now()))?,
         (_, []) => output::text("no job is running; `qoe status FOLDER` shows one that has ended")?,
-        _ => output::text(&table(&all, Time::now()))?,
+        _ => output::text(&table(&all, args.all, Time::now()))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn in_detail(status: &Status, now: Time) -> String {
+fn in_detail(status: &Status, shows_all: bool, now: Time) -> String {
     let details = words::details(status, now);
     let rows = details.into_iter().map(|(label, text)| vec![format!("  {label}"), text]);
-    let jobs = if status.jobs.is_empty() { String::new() } else { table(&status.jobs, now) };
+    let jobs = arranged(&status.jobs, shows_all);
+    let jobs = if jobs.is_empty() { String::new() } else { table(&jobs, shows_all, now) };
     format!("{}\n{}\n\n{jobs}", printable(&status.name), columns(rows, &[]))
 }
 
-fn table(all: &[Status], now: Time) -> String {
-    let heading =
-        ["name", "state", "progress", "rate", "left", "cpu", "memory", "saved", "last decision"];
+fn arranged(jobs: &[Status], shows_all: bool) -> Vec<Status> {
+    let mut rows = if shows_all { jobs.to_vec() } else { fold(jobs) };
+    rows.sort_by_key(rank);
+    rows
+}
+
+fn cut(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+fn table(all: &[Status], shows_all: bool, now: Time) -> String {
+    let families = Vec::from_iter(all.iter().map(|it| (it, arranged(&it.jobs, shows_all))));
+    let shown = Vec::from_iter(families.iter().flat_map(|(status, jobs)| {
+        [("", *status)].into_iter().chain(jobs.iter().map(|job| ("  ", job)))
+    }));
+    let has_commands = shown.iter().any(|(_, job)| job.identity.command.is_some());
+    let mut heading = vec!["name", "state", "progress", "rate", "left", "cpu", "memory", "saved"];
+    heading.extend(has_commands.then_some("command").into_iter().chain(["last decision"]));
     let row = |indent: &str, status: &Status| {
         let figures = [
             words::progress(status),
@@ -67,45 +90,35 @@ fn table(all: &[Status], now: Time) -> String {
                 None => status.checkpoints.newest.map(|newest| words::ago(newest.time, now)),
             },
         ];
-        let remark = words::remark(status).unwrap_or_default();
-        let remark = match remark.char_indices().nth(REMARK) {
-            Some((end, _)) => format!("{}...", &remark[..end]),
-            None => remark.to_owned(),
-        };
         let mut row = vec![format!("{indent}{}", status.name), words::state(status).to_owned()];
         row.extend(figures.map(|figure| figure.unwrap_or(words::UNKNOWN.to_owned())));
-        row.push(remark);
+        let command = status.identity.command.as_deref().unwrap_or_default();
+        row.extend(has_commands.then(|| cut(command, COMMAND)));
+        row.push(cut(words::short_remark(status), REMARK));
         row
     };
-    let mut shown = Vec::from_iter(all.iter().flat_map(|status| {
-        [("", status)].into_iter().chain(status.jobs.iter().map(|job| ("  ", job)))
-    }));
-    let count = shown.len();
-    shown.retain(|(_, job)| count <= LISTED || job.state != State::Finished);
     let rows = shown.iter().map(|(indent, job)| row(indent, job));
-    let table =
-        columns([heading.map(str::to_owned).into()].into_iter().chain(rows), &[2, 3, 4, 5, 6, 7]);
-    match count - shown.len() {
-        0 => table,
-        more => format!("{table}\nand {more} finished, which --json lists"),
-    }
+    let heading = Vec::from_iter(heading.into_iter().map(str::to_owned));
+    columns([heading].into_iter().chain(rows), &[2, 3, 4, 5, 6, 7])
 }
 
 #[test]
-fn a_long_table_leaves_out_the_finished_and_shows_a_failed_save() {
+fn a_long_table_folds_the_finished_and_shows_a_failed_save() {
     use serde_json::json;
 
     let now = Time::at(1000.0);
     let mut jobs = vec![json!({ "name": "done", "state": "finished" }); 60];
     jobs.push(json!({
         "name": "full",
+        "command": "./solver",
         "checkpoint": { "generation": 3, "time": now },
         "checkpoint_failure": { "time": now, "text": "no space" },
     }));
-    let jobs: Vec<Status> = serde_json::from_value(jobs.into()).unwrap();
-    let long = table(&jobs, now);
-    let lines = Vec::from_iter(long.lines());
-    assert!(lines[1].starts_with("full") && lines[1].trim_end().ends_with("failed"), "{long}");
-    assert_eq!(lines[2..], ["and 60 finished, which --json lists"]);
-    assert_eq!(table(&jobs[20..], now).lines().count(), 42);
+    let all: Vec<Status> =
+        serde_json::from_value(json!([{ "name": "queue", "jobs": jobs }])).unwrap();
+    let short = table(&all, false, now);
+    let lines = Vec::from_iter(short.lines().map(str::trim));
+    assert!(lines[2].starts_with("full") && lines[2].ends_with("failed  ./solver"), "{short}");
+    assert!(lines[6].starts_with("and 57 more  finished"), "{short}");
+    assert_eq!(table(&all, true, now).lines().count(), 63);
 }

@@ -157,6 +157,8 @@ fn merge(row: Status, answer: Option<Status>) -> Status {
     let Some(mut own) = answer.filter(|own| own.state != State::Silent) else { return row };
     own.name = row.name;
     own.account = row.account;
+    own.identity.command = row.identity.command;
+    own.gpus = row.gpus;
     own.allocation = row.allocation.or(own.allocation);
     own.decision = row.decision.into_iter().chain(own.decision).max_by_key(|note| note.time);
     own.message = row.message.or(own.message);
@@ -165,13 +167,6 @@ fn merge(row: Status, answer: Option<Status>) -> Status {
         own.state = row.state;
     }
     own
-}
-
-/// The folders and sockets of the supervisors that run.
-pub(crate) fn supervisors() -> Result<Vec<(String, Address)>, Failure> {
-    let all =
-        survey_here(super::PATIENCE)?.into_iter().filter(|it| it.status.kind == Kind::Supervisor);
-    Ok(all.filter_map(|found| found.status.identity.dir.zip(found.address)).collect())
 }
 
 /// The statuses, with jobs within their supervisor's again.

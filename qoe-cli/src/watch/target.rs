@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use rt_control::{Address, Client, Error, Request, State, Status};
+use rt_control::{Address, Client, Error, Kind, Request, State, Status};
 use rt_node::slurm;
+use rt_policy::share::Array;
 
 use super::PATIENCE;
 use super::survey::{Found, survey};
@@ -45,7 +46,11 @@ impl Target {
             all.iter().filter(|it| it.status.identity.program.as_deref() == Some(&name));
         match if by_name.is_empty() { by_program.collect() } else { by_name }.as_slice() {
             [found] => Self::of_found(found),
-            [] => Err(unknown(run, &all)),
+            [] => match (Self::of_array(&name, &all), crate::share::stored_job_dir(&name)) {
+                (Some(array), _) => Ok(array),
+                (None, Some(dir)) => Self::of_folder(&dir).map_err(|_| unknown(run, &all)),
+                (None, None) => Err(unknown(run, &all)),
+            },
             several => {
                 let places = several
                     .iter()
@@ -57,6 +62,15 @@ impl Target {
                 )))
             }
         }
+    }
+
+    /// The array of that `name`, if one supervisor has it.
+    fn of_array(name: &str, all: &[Found]) -> Option<Self> {
+        let tasks = Vec::from_iter(all.iter().filter(|it| Array::covers(name, &it.status.name)));
+        let listed_by = tasks.first()?.supervisor?;
+        let is_of_one = tasks.iter().all(|task| task.supervisor == Some(listed_by));
+        let status = array(name, tasks.into_iter().map(|task| task.status.clone()).collect())?;
+        is_of_one.then_some(Self { status, client: None, listed_by: Some(listed_by) })
     }
 
     pub(super) fn of_folder(dir: &Path) -> Result<Self, Error> {
@@ -104,9 +118,7 @@ impl Target {
         let answers = found.address.filter(|_| found.status.state != State::Silent);
         let mut client = answers.and_then(|address| Client::connect(&address).ok());
         let mut status = found.status.clone();
-        if let Some(client) =
-            client.as_mut().filter(|_| status.kind == rt_control::Kind::Supervisor)
-        {
+        if let Some(client) = client.as_mut().filter(|_| status.kind == Kind::Supervisor) {
             status = client.ask(&Request::Status, PATIENCE)?;
         }
         Ok(Self { status, client, listed_by: found.supervisor })
@@ -121,10 +133,11 @@ impl Target {
         if let Some(address) = &self.listed_by {
             return Ok(Some((Client::connect(address)?, self.status.name.clone())));
         }
-        // A job of `qoe share` has the folder `jobs/NAME` in its supervisor's.
-        let above = self.dir().filter(|dir| dir.parent().is_some_and(|it| it.ends_with("jobs")));
+        // A job of `qoe share` has the folder `jobs/NAME` in its supervisor's, and a task one within that.
+        let own = self.dir().unwrap_or_default();
+        let jobs = own.ancestors().skip(1).take(2).find(|dir| dir.ends_with("jobs"));
         let dir = self.status.supervisor.as_ref().map(PathBuf::from);
-        let Some(dir) = dir.or(above.map(|dir| dir.join("../.."))) else { return Ok(None) };
+        let Some(dir) = dir.or(jobs.map(|dir| dir.join(".."))) else { return Ok(None) };
         let Some(mut client) = Client::of_folder(&dir)? else { return Ok(None) };
         let jobs = client.ask(&Request::Status, PATIENCE)?.jobs;
         let row = jobs.into_iter().find(|job| job.identity.dir == self.status.identity.dir);
@@ -165,6 +178,18 @@ impl Target {
         };
         Failure::other(format!("{} {why}", printable(name)))
     }
+}
+
+/// One status for the array `name` of these `tasks`, in the state of the one that matters most.
+pub(super) fn array(name: &str, tasks: Vec<Status>) -> Option<Status> {
+    let state = tasks.iter().min_by_key(|task| super::fold::rank(task))?.state;
+    let mut status =
+        Status { name: name.to_owned(), kind: Kind::Supervisor, state, ..Status::default() };
+    status.identity.dir =
+        tasks[0].dir().and_then(Path::parent).map(|dir| dir.to_string_lossy().into_owned());
+    status.identity.command.clone_from(&tasks[0].identity.command);
+    status.message = state.has_ended().then(|| super::words::census(&tasks));
+    Some(Status { jobs: tasks, ..status })
 }
 
 fn list<'a>(items: impl ExactSizeIterator<Item = &'a String>) -> String {

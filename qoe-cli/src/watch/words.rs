@@ -138,7 +138,7 @@ pub(super) fn count_states<'a>(
 }
 
 /// As in "2 running, 1 queued".
-pub(super) fn census(jobs: &[Status]) -> String {
+pub(crate) fn census(jobs: &[Status]) -> String {
     let counts =
         count_states(jobs).into_iter().map(|(count, job)| Some(format!("{count} {}", state(job))));
     joined(counts).unwrap_or_else(|| "none".to_owned())
@@ -148,6 +148,15 @@ pub(super) fn census(jobs: &[Status]) -> String {
 pub(super) fn remark(status: &Status) -> Option<&str> {
     let message = status.message.as_deref().filter(|_| status.state != State::Running);
     message.or(status.decision.as_ref().map(|note| note.text.as_str()))
+}
+
+/// The same for a row that has the state beside it.
+pub(super) fn short_remark(status: &Status) -> &str {
+    let remark = remark(status).unwrap_or_default();
+    match remark.strip_prefix(state(status)) {
+        Some("") => "",
+        rest => rest.and_then(|rest| rest.strip_prefix(": ")).unwrap_or(remark),
+    }
 }
 
 pub(super) fn amount(domain: &DomainUse, amount: u64) -> String {
@@ -227,6 +236,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
     let before = [
         ("state", joined([Some(state(status).to_owned()), exit, ran, age])),
         ("why", status.message.clone()),
+        ("command", status.identity.command.clone()),
         ("jobs", (status.kind == Kind::Supervisor).then(|| census(&status.jobs))),
         (
             "ranks",
@@ -254,6 +264,7 @@ pub(super) fn details(status: &Status, now: Time) -> Vec<(&str, String)> {
     let after = [
         ("set", joined(status.settings.iter().cloned().map(Some))),
         ("allocation", allocation),
+        ("gpus", joined(status.gpus.iter().cloned().map(Some))),
         ("slurm", status.slurm.as_ref().and_then(|job| in_slurm(job, now))),
         ("account", account),
         ("checkpoint", checkpoint),

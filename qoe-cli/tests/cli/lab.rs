@@ -151,6 +151,7 @@ impl Lab {
         command.env_remove("QOE_POLICY").env_remove("QOE_DIR");
         // No test sees the jobs of another, or those of whoever runs the tests.
         command.env("QOE_GROUP", self.dir.path());
+        command.env("XDG_STATE_HOME", self.path("state"));
         command.env("SUBJECT", std::env::current_exe().unwrap());
         command
     }

@@ -3,6 +3,7 @@
 mod check;
 #[path = "../../../.ci/cluster.rs"]
 mod cluster;
+mod defaults;
 mod doctor;
 mod inspect;
 mod lab;
@@ -15,6 +16,7 @@ mod plan_choices;
 mod plan_limits;
 mod profile;
 mod python;
+mod queue;
 mod recipes;
 mod replay;
 mod report;

@@ -170,18 +170,20 @@ fn a_state_that_cannot_be_stored_starts_nothing_and_one_that_cannot_be_read_is_k
     let run = share(&lab);
     lab.wait_for("a", "up");
     lab.wait_until("the obstacle", || std::fs::create_dir(lab.path("d/state.json.new")).is_ok());
+    std::fs::remove_file(lab.path("d/changes.jsonl")).unwrap();
     says(&lab, &["add", "--name", "c", "touch", "c"], 1, "cannot write");
     lab.write("end", "");
-    lab.wait_for("err", "b: started");
-    lab.wait_for("err", "no job starts until that works");
-    assert!(!lab.path("b").exists());
+    lab.wait_for("err", "a: finished");
+    says(&lab, &["status", "b"], 0, "no job starts until that works");
+    assert_eq!(row(&lab, "b")["state"], "queued");
+    assert!(!lab.path("b").exists() && !lab.read("err").contains("b: started"));
     says(&lab, &["stop", "last"], 0, "cancelled");
     std::fs::remove_dir(lab.path("d/state.json.new")).unwrap();
     assert_eq!(run.finish().status, Some(0));
     assert!(lab.path("b").exists() && !lab.path("c").exists());
 
-    lab.write("d/state.json", r#"{"version": 2, "content": []}"#);
-    says(&lab, &["share", "jobs.yaml", "--dir", "d"], 1, "format version 2");
+    lab.write("d/state.json", r#"{"version": 3, "content": []}"#);
+    says(&lab, &["share", "jobs.yaml", "--dir", "d"], 1, "format version 3");
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn a_job_is_added_and_stopped_with_its_whole_tree_with_or_without_cgroups() {
     for in_slurm in ["", "1"] {
         let lab = Lab::new();
         write_jobs(&lab, "2 cores", json!([]));
-        says(&lab, &["add", "true"], 1, "no supervisor runs");
+        says(&lab, &["reserve"], 1, "no supervisor runs");
         let run =
             lab.spawn(lab.command(&["share", "jobs.yaml", "--stay"]).env("SLURM_JOB_ID", in_slurm));
         lab.wait_for("err", "output is in");
@@ -149,6 +149,7 @@ fn a_job_is_added_and_stopped_with_its_whole_tree_with_or_without_cgroups() {
         says(&lab, &["add", "--supervisor", "jobs.yaml", "--name", "sh-1", "true"], 1, "already");
         says(&lab, &["stop", "sh-1"], 0, "stopped by its owner");
         assert!(!is_alive(lab.read("child").split(' ').next().unwrap()));
+        says(&lab, &["clean"], 0, "forgot 1 job");
         run.signal(SIGTERM);
         assert_eq!(run.finish().status, Some(0));
         for kept in [".qoe/jobs/attempts", ".qoe/jobs/specs"] {

@@ -37,6 +37,7 @@ const VARIABLES: &[&str] = &[
 ];
 
 const PREFIXES: &[&str] = &[
+    "BLIS_",
     "CARGO",
     "CLICOLOR",
     "COLORTERM",
@@ -57,11 +58,14 @@ const PREFIXES: &[&str] = &[
     "MKL_",
     "MPI",
     "NCCL_",
+    "NUMBA_",
+    "NUMEXPR_",
     "OMPI_",
     "OMP_",
     "OPENBLAS_",
     "PBS_",
     "PMI",
+    "PRTE_",
     "QOE_",
     "RAYON_",
     "ROCR_",

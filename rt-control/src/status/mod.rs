@@ -46,6 +46,9 @@ pub struct Status {
     pub settings: Vec<String>,
     /// What a supervisor has given it.
     pub allocation: Option<Allocation>,
+    /// The devices that it has from that supervisor.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<String>,
     /// The folder of that supervisor.
     pub supervisor: Option<String>,
     /// What it has saved.
@@ -78,6 +81,9 @@ pub struct Status {
 pub struct Identity {
     /// The file name of the program.
     pub program: Option<String>,
+    /// Its command as one would type it, if a supervisor runs it. A long one is cut short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     /// Its folder, as an absolute path.
     pub dir: Option<String>,
     /// The machine that runs it, or ran it last.

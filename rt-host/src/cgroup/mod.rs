@@ -35,7 +35,7 @@ pub(crate) use self::cpu::tightest_quota;
 pub use self::error::{Error, Obstacle};
 pub use self::group::Cgroup;
 pub use self::meter::Meter;
-pub use self::scope::delegated_scope;
+pub use self::scope::{delegated_scope, is_scope_of_the_system, outlast_scope};
 pub use self::site::Cgroups;
 pub(crate) use self::survey::is_in_slurm_cgroup;
 pub use self::survey::{Capability, probe};

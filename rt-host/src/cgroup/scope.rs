@@ -2,11 +2,14 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{fs, thread};
 
 use super::{Obstacle, Version, survey};
 
 const PREFIX: &str = "qoe-scope-";
+/// Where systemd mounts cgroup v2.
+const MOUNT: &str = "/sys/fs/cgroup";
 
 /// The `systemd-run` command that runs whatever is appended to it in a new, delegated scope: the
 /// user's, or for root the system's. It keeps the process id, the environment and the streams, so a
@@ -30,7 +33,36 @@ pub fn delegated_scope() -> Result<Command, Obstacle> {
     if place.dir.to_string_lossy().contains(PREFIX) {
         return Err(Obstacle::Failed("this is a delegated scope already".to_owned()));
     }
-    negotiate(|| Command::new("systemd-run"), nix::unistd::geteuid().is_root())
+    negotiate(|| Command::new("systemd-run"), is_scope_of_the_system())
+}
+
+/// Whether a [`delegated_scope`] would be the system's, and so would not end with a user's last session.
+pub fn is_scope_of_the_system() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+/// Waits until `process` has entered a [`delegated_scope`], and then until that has no process left. It also
+/// returns if the process ends first, or enters none within a few minutes.
+pub fn outlast_scope(process: u32) {
+    const ENTERING: Duration = Duration::from_mins(5);
+    // Its name keeps the scope of another process apart, from within which this one was started.
+    let (own, start) = (format!("{PREFIX}{process}-"), Instant::now());
+    let scope = loop {
+        let Ok(cgroups) = fs::read_to_string(format!("/proc/{process}/cgroup")) else { return };
+        let path = Path::new(cgroups.lines().find_map(|it| it.strip_prefix("0::/")).unwrap_or(""));
+        let is_scope = |path: &&Path| {
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(own.as_bytes()))
+        };
+        match path.ancestors().find(is_scope) {
+            Some(scope) => break Path::new(MOUNT).join(scope),
+            None if start.elapsed() > ENTERING => return,
+            None => thread::sleep(Duration::from_millis(20)),
+        }
+    };
+    let events = scope.join("cgroup.events");
+    while fs::read_to_string(&events).is_ok_and(|events| events.contains("populated 1")) {
+        thread::sleep(Duration::from_secs(2));
+    }
 }
 
 fn negotiate(systemd_run: impl Fn() -> Command, is_root: bool) -> Result<Command, Obstacle> {

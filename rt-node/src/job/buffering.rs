@@ -28,7 +28,7 @@ pub(super) fn by_lines(command: &mut Command) -> Option<String> {
 }
 
 /// The value that the program will find.
-fn variable(command: &Command, name: &str) -> Option<OsString> {
+pub(super) fn variable(command: &Command, name: &str) -> Option<OsString> {
     match command.get_envs().find(|(known, _)| *known == name) {
         Some((_, value)) => value.map(OsStr::to_owned),
         None => std::env::var_os(name),

@@ -12,6 +12,7 @@ use rt_control::{
     Kind, LivePolicy, Mailbox, PolicyFile, Screen,
     event::{Problem, Started},
 };
+use rt_core::Cores;
 use rt_host::cgroup::{self, Cgroups, Obstacle};
 use rt_policy::Policy;
 
@@ -26,6 +27,7 @@ use super::recipe_try::RecipeTry;
 use super::saving::{Linked, Saving, Unaided};
 use super::steering::Steering;
 use super::stopping::Stop;
+use super::threads;
 use super::watching::Watching;
 use crate::linked::LinkedPrograms;
 use crate::recipe::Choice;
@@ -50,6 +52,9 @@ pub struct Launch {
     stdin: Option<PathBuf>,
     mailbox: Option<Mailbox>,
     patience: Duration,
+    /// The CPU that a supervisor expects it to have.
+    share: Option<Cores>,
+    traits: Option<sys::Traits>,
 }
 
 impl Launch {
@@ -68,6 +73,8 @@ impl Launch {
             stdin: None,
             mailbox: None,
             patience: PATIENCE,
+            share: None,
+            traits: None,
         }
     }
 
@@ -149,6 +156,16 @@ impl Launch {
         Self { patience, ..self }
     }
 
+    /// Has it start no more threads than this `share` of the CPU is good for.
+    pub(crate) fn share(self, share: Option<Cores>) -> Self {
+        Self { share, ..self }
+    }
+
+    /// Gives it these in the place of this process's.
+    pub(crate) fn traits(self, traits: Option<sys::Traits>) -> Self {
+        Self { traits, ..self }
+    }
+
     /// What keeps this process from enforcing the policy, if a
     /// [delegated scope](cgroup::delegated_scope) could remove it.
     pub fn obstacle_worth_a_scope(&self) -> Option<Obstacle> {
@@ -166,6 +183,10 @@ impl Launch {
         let (program, in_batch) = (run_folder::program(&self.command), self.mailbox.is_some());
         let arguments = self.command.get_args().map(|it| it.to_string_lossy().into()).collect();
         let mut log = JobLog::new(self.dir.as_deref(), &self.command)?;
+        let ceilings = [self.share, self.policy.cpu.most()].into_iter().flatten();
+        if let Some(cpu) = ceilings.reduce(|a, b| if b < a { b } else { a }) {
+            threads::fit(&mut self.command, cpu);
+        }
         let input = if self.is_apart { self.stdin.clone() } else { stdin::unread_file() };
         let recipe =
             RecipeTry::prepare(&self.recipe, (&self.command, input), &self.policy, &mut log)?;
@@ -175,7 +196,7 @@ impl Launch {
         self.place_process(recipe.as_ref(), &program)?;
         let output = self.watch_output(recipe.as_ref(), &mut log)?;
 
-        let Self { mut command, policy, file, dir, total, mailbox, patience, .. } = self;
+        let Self { mut command, policy, file, dir, total, mailbox, patience, traits, .. } = self;
         let programs =
             LinkedPrograms::listen_for(&mut command).map_err(Error::of("open a socket"))?;
         let mut linked = Linked::new(programs, dir.as_deref(), patience);
@@ -187,6 +208,10 @@ impl Launch {
         let mut watching = Watching::new(&program, in_batch, recipe.is_some(), unenforced);
         watching.takes_interval = recipe.as_ref().is_some_and(RecipeTry::takes_interval);
         let by_recipe = recipe.map(|recipe| recipe.into_saving(&program));
+        if let Some(traits) = traits {
+            log.warn(traits.unattainable());
+            traits.give_to(&mut command);
+        }
         let processes = spawn(command, mailbox.as_ref())?;
 
         log.begin(Started {

@@ -25,6 +25,7 @@ pub(crate) mod saving;
 mod steering;
 mod stopping;
 mod tap;
+mod threads;
 mod try_end;
 mod watching;
 mod work_unit;

@@ -215,6 +215,10 @@ impl Job {
         self.processes.stop_signal().filter(|_| self.processes.launchers.has_steps)
     }
 
+    pub(crate) fn can_freeze(&self) -> bool {
+        self.limits.obstacle(Control::Freeze).is_none()
+    }
+
     /// Keeps it frozen for so long from now, unless it is ending.
     pub(crate) fn freeze_for(&mut self, time: Duration) {
         if self.is_stopping() || self.processes.end.is_some() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nix::time::ClockId;
 use rt_control::{Controlled, CpuGauge, Sample};
+use rt_core::Bytes;
 use rt_policy::{CheckpointPolicy, Every};
 use rt_progress::Report;
 
@@ -103,6 +104,12 @@ impl Job {
     pub(super) fn count(&mut self, now: Duration, with_io: bool) {
         let (first, limits) = (self.processes.first(), &self.limits);
         self.watching.counters.update(now, first, limits.cgroup(), &limits.meter, with_io);
+    }
+
+    /// The memory that all its processes hold now.
+    pub(crate) fn memory(&mut self) -> Option<Bytes> {
+        self.count(self.processes.age(), false);
+        self.watching.counters.memory
     }
 
     /// Counts and samples the work of a job that `is_unlinked`, or may yet prove linked.

@@ -68,7 +68,7 @@ pub struct Place {
     pub dir: PathBuf,
     /// The file that is its standard input.
     pub stdin: Option<PathBuf>,
-    /// What is added to this process's environment.
+    /// What is added to this process's environment. An empty value unsets a variable.
     pub env: Vec<(String, String)>,
 }
 
@@ -91,7 +91,7 @@ impl Place {
     pub(crate) fn of(command: &Command, dir: PathBuf, stdin: Option<PathBuf>) -> Self {
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let env = command.get_envs().filter_map(|(name, value)| {
-            Some((name.to_str()?.to_owned(), value?.to_str()?.to_owned()))
+            Some((name.to_str()?.to_owned(), value.unwrap_or_default().to_str()?.to_owned()))
         });
         let folder = command.get_current_dir().map(Path::to_owned).unwrap_or_default();
         Self { words: words.map(Into::into).collect(), folder, dir, stdin, env: env.collect() }
@@ -190,6 +190,7 @@ impl Context for Files<'_> {
 
     fn variable(&self, name: &str) -> Option<String> {
         let added = self.place.env.iter().rfind(|(known, _)| known == name);
-        added.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+        let value = added.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok());
+        value.filter(|value| !value.is_empty())
     }
 }

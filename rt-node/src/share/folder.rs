@@ -1,7 +1,12 @@
 //! The files of a supervisor: [`Folder`].
 
+use std::fs::{self, File};
+use std::io;
 use std::path::PathBuf;
-use std::{fs, io};
+
+use rt_policy::share::Array;
+
+use crate::Error;
 
 /// What is the supervisor's stays out of the jobs' own folders, which they may empty.
 #[derive(Clone)]
@@ -17,8 +22,17 @@ impl Folder {
         self.0.join("state.spare.json")
     }
 
+    /// What has changed since the state was written.
+    pub(super) fn changes(&self) -> PathBuf {
+        self.0.join("changes.jsonl")
+    }
+
+    /// That of a task is within its array's, as on Slurm.
     pub(super) fn job(&self, name: &str) -> PathBuf {
-        self.0.join("jobs").join(name)
+        let (name, index) = Array::split(name);
+        PathBuf::from_iter(
+            [&*self.0, "jobs".as_ref(), name.as_ref()].into_iter().chain(index.map(AsRef::as_ref)),
+        )
     }
 
     /// The job's standard output and error.
@@ -26,8 +40,17 @@ impl Folder {
         ["stdout", "stderr"].map(|file| self.job(name).join(file))
     }
 
+    /// The same, open to be added to.
+    pub(super) fn open_output(&self, name: &str) -> Result<[File; 2], Error> {
+        let (dir, [stdout, stderr]) = (self.job(name), self.output(name));
+        let open = |path| File::options().append(true).create(true).open(path);
+        let files = fs::create_dir_all(&dir).and_then(|()| Ok([open(stdout)?, open(stderr)?]));
+        files.map_err(Error::of(format!("write to {dir:?}")))
+    }
+
+    /// The tasks of an array have one together.
     pub(super) fn spec(&self, name: &str) -> PathBuf {
-        self.0.join(format!("specs/{name}.json"))
+        self.0.join(format!("specs/{}.json", Array::split(name).0))
     }
 
     /// For a policy that stands in the jobs file.
@@ -41,13 +64,6 @@ impl Folder {
 
     pub(super) fn profile(&self, command: &str) -> PathBuf {
         self.0.join(format!("profiles/{command}.json"))
-    }
-
-    /// Removes what only a supervisor needs of a job. Its description holds an environment.
-    pub(super) fn forget(&self, name: &str) {
-        for path in [self.spec(name), self.policy(name), self.record(name)] {
-            _ = fs::remove_file(path);
-        }
     }
 
     pub(super) fn prepare(&self) -> io::Result<()> {

@@ -1,9 +1,7 @@
 //! Starts the keepers of a supervisor's jobs, and reaps them: [`Keepers`].
 
-use std::fs::{self, File};
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use rt_host::cgroup::{self, Cgroup, Cgroups, Control, Version};
@@ -42,18 +40,11 @@ impl Keepers {
         journal: &mut Journal,
     ) -> Result<Option<Cgroup>, Error> {
         let (folder, name) = (Folder(assignment.folder.clone()), &assignment.name);
-        let dir = folder.job(name);
-        let output = |path: PathBuf| {
-            let open = || File::options().append(true).create(true).open(&path);
-            fs::create_dir_all(&dir)
-                .and_then(|()| open())
-                .map_err(Error::of(format!("write to {dir:?}")))
-        };
+        let [stdout, stderr] = folder.open_output(name)?;
         // This path holds even after the file has been replaced by another version.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("qoe-keeper").args(ARGUMENTS).arg(name);
-        let [stdout, stderr] = folder.output(name).map(output);
-        command.stdout(stdout?).stderr(stderr?);
+        command.stdout(stdout).stderr(stderr);
         let scope = self.scopes.as_ref().and_then(|scopes| {
             let scope = scopes.create(name).and_then(|it| it.enclose(&mut command).map(|()| it));
             scope.inspect_err(|error| journal.warn(error)).ok()

@@ -14,6 +14,7 @@ use nix::sys::socket::{self, AddressFamily, Backlog, MsgFlags, SockFlag, SockTyp
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
 use rt_control::{Allocation, Status};
+use rt_policy::share::Pressure;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +53,10 @@ pub(super) struct Desired {
     /// Why it is to stop.
     pub(super) stop: Option<String>,
     pub(super) kill: bool,
+    /// The memory at which it is frozen until it is given more.
+    pub(super) memory_room: Option<u64>,
+    /// The room on the disk that its output must leave for the checkpoints of other jobs.
+    pub(super) disk_reserve: u64,
 }
 
 /// From the supervisor to a keeper.
@@ -78,6 +83,8 @@ pub(super) struct Reading {
     /// How long a stop is likely to take, if the status does not tell, and how long it may.
     pub(super) stop_s: Option<f64>,
     pub(super) grace_s: Option<f64>,
+    /// What has become of it, if it is over its room. That is told unasked.
+    pub(super) pressure: Option<Pressure>,
 }
 
 pub(super) fn cut(text: &str) -> String {

@@ -1,14 +1,15 @@
 //! A supervisor's view of one attempt: [`LiveAttempt`].
 
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use procfs::process::Process;
-use rt_control::{Status, Time};
+use rt_control::{Interest, Status, Time};
 use rt_core::Bytes;
 use rt_host::cgroup::Cgroup;
-use rt_policy::share::{Ending, Observation, Sample};
+use rt_policy::share::{Ending, Observation, Pressure, Sample};
 
 use super::folder::Folder;
 use super::link::{Instruction, Link, Reading};
@@ -42,6 +43,10 @@ pub(super) struct LiveAttempt {
     pub(super) status: Status,
     /// How it has ended, if its keeper has recorded that.
     pub(super) outcome: Option<TryEnd>,
+    /// The most memory that it has held, once it has ended.
+    pub(super) peak: Option<Bytes>,
+    /// What has become of it, if it is over the room that it was last given.
+    pub(super) pressure: Option<Pressure>,
     /// Whether it has ended, and has shown no way to resume.
     pub(super) would_start_over: bool,
     /// How long a stop is likely to take, and how long it may.
@@ -61,6 +66,8 @@ impl LiveAttempt {
             is_ours: false,
             status: Status::default(),
             outcome: None,
+            peak: None,
+            pressure: None,
             would_start_over: false,
             stop_time: None,
             grace: None,
@@ -87,20 +94,33 @@ impl LiveAttempt {
         self.is_awaited && matches!(self.contact, Contact::Kept(_))
     }
 
-    /// Takes in what the keeper has sent.
-    pub(super) fn listen(&mut self) {
+    /// It is ready when the keeper has said something, or has ended.
+    pub(super) fn interest(&self) -> Option<Interest<'_>> {
+        if let Contact::Kept(link) = &self.contact {
+            Some(Interest::Read(link.as_fd()))
+        } else {
+            None
+        }
+    }
+
+    /// Takes in what the keeper has sent. Says whether that should not wait for the next tick.
+    pub(super) fn listen(&mut self) -> bool {
+        let mut is_urgent = false;
         while let Contact::Kept(link) = &self.contact {
             match link.receive::<Reading>() {
                 Ok(Some(reading)) => {
                     (self.stop_time, self.grace) = (time(reading.stop_s), time(reading.grace_s));
                     self.status = reading.status;
+                    self.pressure = reading.pressure;
+                    is_urgent |= self.pressure.is_some();
                     self.is_new = !reading.is_stale;
                     self.is_awaited = false;
                 }
                 Ok(None) => break,
-                Err(_) => self.contact = Contact::Unknown,
+                Err(_) => (self.contact, self.pressure, is_urgent) = (Contact::Unknown, None, true),
             }
         }
+        is_urgent
     }
 
     /// Finds out what has become of an attempt that has no link. Says whether it has just been
@@ -128,11 +148,14 @@ impl LiveAttempt {
                 )),
                 // The last supervisor died between storing the attempt and starting it.
                 None => Contact::Pending,
-                Some(Record { outcome: Some(outcome), .. }) => {
+                Some(Record { outcome: Some(outcome), verdict, peak_bytes, .. }) => {
                     // A linked program may have been ended before it could say that it is one.
                     self.would_start_over =
                         outcome.would_start_over && !has_way_to_resume(&folder.job(name));
-                    Contact::Over(self.outcome.insert(outcome).ending())
+                    self.peak = peak_bytes.map(Bytes::new);
+                    let ending = self.outcome.insert(outcome).ending();
+                    let verdict = verdict.filter(|_| ending != Ending::Finished);
+                    Contact::Over(verdict.map_or(ending, Ending::Unusable))
                 }
                 Some(_) => match Vec::from_iter(tree::holders(attempt.id)) {
                     none if none.is_empty() => {

@@ -4,7 +4,12 @@
 //! stored before its keeper starts, and a keeper records it before the job starts. So whenever a
 //! supervisor is killed, the next can tell of each job whether it has not begun, runs, or has ended.
 
+mod changes;
+mod description;
+mod edits;
 mod folder;
+mod gpus;
+mod hooks;
 mod intake;
 mod journal;
 mod keeper;
@@ -20,13 +25,16 @@ mod state;
 mod store;
 mod tree;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rt_control::{EXIT_SAVED, Ended, Event, Outcome, Server, Status, wait};
-use rt_policy::share::{JobSpec, JobState};
+use rt_policy::share::{JobState, JobsFile};
 
+pub use self::description::Context;
+pub use self::edits::Source;
+use self::hooks::Hooks;
 use self::journal::Journal;
 pub use self::keeper::keep;
 use self::keepers::Keepers;
@@ -35,24 +43,35 @@ use self::live_attempt::{Contact, LiveAttempt};
 pub use self::open::Options;
 pub use self::requests::ShareRequest;
 use self::rows::Rows;
+pub use self::rows::{job_dir, stored_jobs};
 use self::state::State;
 use self::store::Store;
 use crate::Relay;
-use crate::jobs_file::now;
+use crate::jobs_file::{self, now};
 
-/// The least time between two steps, however many jobs end or requests come.
-const LEAST_PAUSE: Duration = Duration::from_millis(50);
 /// Most keepers have answered by then. To wake for each would cost more than all else.
 const FIRST_WAIT: Duration = Duration::from_millis(15);
 /// An answer that comes later counts in the next step.
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
 
+/// How often a supervisor that has no job finds out anew what the machine has free.
+const MEASURING: Duration = Duration::from_secs(10);
+/// After so many jobs have ended, those that the arbiter no longer knows are dropped.
+const SWEEP: usize = 100;
+
 /// The one process that divides a budget among the jobs of a folder.
 pub struct Supervisor {
     state: State,
     store: Store,
-    /// The jobs of the jobs file. The description of an added one is only on disk.
-    specs: HashMap<String, JobSpec>,
+    /// The jobs file as it is in force. The description of an added job is only on disk.
+    file: JobsFile,
+    source: Option<Source>,
+    /// The file's jobs that run what it no longer says.
+    outdated: HashSet<String>,
+    has_found_gpus: bool,
+    /// For each stem of a name, a number under which all are taken.
+    numbers: HashMap<String, u64>,
+    hooks: Hooks,
     /// One for each attempt in the state.
     attempts: BTreeMap<String, LiveAttempt>,
     keepers: Keepers,
@@ -62,6 +81,11 @@ pub struct Supervisor {
     server: Option<Server>,
     relay: Relay,
     start: Instant,
+    /// When the jobs are next measured, and when the machine last was.
+    next_look: Instant,
+    measured: Instant,
+    /// How many jobs have ended since the last sweep.
+    ends: usize,
     /// Whether the next step should not wait for its tick.
     is_urgent: bool,
     has_rebooted: bool,
@@ -76,31 +100,38 @@ impl Supervisor {
     /// SIGINT and SIGTERM stop all jobs. A second SIGINT, or SIGQUIT, leaves them to their keepers.
     pub fn run(mut self, mut tell: impl FnMut(&str)) -> Status {
         let (exit_status, message) = loop {
-            let began = Instant::now();
+            if Instant::now() >= self.next_look {
+                self.look();
+            }
             self.step();
             self.journal.lines.drain(..).for_each(|line| tell(&line));
-            if self.state.arbiter.is_done() && (!self.stays || self.halted_by.is_some()) {
+            let is_idle = self.attempts.is_empty() && self.hooks.is_idle();
+            let is_over = !self.stays || self.halted_by.is_some() || self.store.is_gone();
+            if is_idle && self.state.arbiter.is_done() && is_over {
                 self.state.is_concluded = true;
                 // Those of earlier supervisors have not been tried again.
-                let ends =
-                    self.state.jobs.values().filter(|job| job.end == Some(JobState::GivenUp));
+                let ends = self
+                    .state
+                    .jobs
+                    .values()
+                    .filter(|job| job.entry.is_some() && job.end == Some(JobState::GivenUp));
                 break match self.state.given_up.max(ends.count() as u64) {
                     0 => (0, None),
                     failed => (1, Some(format!("jobs given up: {failed}"))),
                 };
             }
-            if let Some(why) = self.halted_by.as_ref().filter(|_| self.attempts.is_empty()) {
+            if let Some(why) = self.halted_by.as_ref().filter(|_| is_idle) {
                 break (
                     EXIT_SAVED,
                     Some(format!("stopped because {why}; the same command goes on")),
                 );
             }
-            if !self.rest(began, &mut tell) {
+            if !self.rest(&mut tell) {
                 let message = "left the jobs running; the same command takes them over";
                 break (EXIT_SAVED, Some(message.to_owned()));
             }
         };
-        if let Err(error) = self.store.write(&self.state, &mut self.journal) {
+        if let Err(error) = self.store.write_whole(&mut self.state, &mut self.journal) {
             self.journal.warn(error);
         }
         let status = self.status();
@@ -115,18 +146,33 @@ impl Supervisor {
         Status { state, exit_status: Some(exit_status), message, ..status }
     }
 
-    /// Observes, decides, stores and acts.
+    /// Measures the jobs, and reads the jobs file if it was edited.
+    fn look(&mut self) {
+        self.next_look = Instant::now() + self.state.arbiter.tick();
+        if self.halted_by.is_none() {
+            self.follow_edits();
+        }
+        if self.attempts.is_empty() && self.measured.elapsed() >= MEASURING {
+            (self.state.machine, self.measured) = (jobs_file::machine(), Instant::now());
+            self.state.arbiter.set_budget(&self.file.budget, self.state.machine);
+            self.rows.set_budget(&self.file.budget, self.state.machine);
+        }
+        self.gather();
+    }
+
+    /// Decides on what has been heard, stores and acts.
     fn step(&mut self) {
         self.is_urgent = false;
-        self.gather();
+        self.investigate();
         for (name, live) in &self.attempts {
-            if let Some(outcome) = &live.outcome {
-                self.state.arbiter.note_saved(name, outcome.saved);
-            }
-            let is_said_to_link = self.specs.get(name).is_some_and(|spec| spec.needs.is_linked);
-            if live.would_start_over && !is_said_to_link {
+            let is_said_to_link = || self.spec_in_file(name).is_some_and(|it| it.needs.is_linked);
+            if live.would_start_over && !is_said_to_link() {
                 self.state.arbiter.note_no_way_to_resume(name);
             }
+            let arbiter = &mut self.state.arbiter;
+            live.outcome.iter().for_each(|outcome| arbiter.note_saved(name, outcome.saved));
+            live.peak.iter().for_each(|peak| arbiter.note_peak(name, *peak));
+            live.pressure.iter().for_each(|pressure| arbiter.note_pressure(name, *pressure));
         }
         let seen = self.attempts.iter_mut().map(|(name, live)| (name.as_str(), live.observation()));
         let orders = self.state.arbiter.step(now(), seen);
@@ -145,11 +191,28 @@ impl Supervisor {
             self.journal.decide(None, "the drain has ended with the reboot", true);
             self.store.is_dirty = true;
         }
-        self.store.write_if_due(&self.state, &mut self.journal);
-        self.rows.forget_departed(&self.state);
+        if self.halted_by.is_none()
+            && self.outdated.iter().any(|name| !self.attempts.contains_key(name))
+        {
+            self.take_in_again(self.file.clone()).unwrap_or_else(|why| {
+                self.outdated.clear();
+                self.journal.warn(why);
+            });
+        }
+        if self.ends >= SWEEP {
+            self.ends = 0;
+            self.forget_the_oldest();
+        }
+        self.hand_out_rooms();
+        self.store.write_if_due(&mut self.state, &mut self.journal);
         if !self.store.is_dirty {
             self.start_pending();
         }
+        self.investigate();
+        self.is_urgent |=
+            self.attempts.values().any(|live| matches!(live.contact, Contact::Over(_)));
+        self.hooks.tend(&self.store.folder, &mut self.journal);
+        self.next_look = self.next_look.min(Instant::now() + self.state.arbiter.pause());
         if self.journal.wants_sample(self.start.elapsed()) {
             let running = self.attempts.keys().filter_map(|name| self.state.arbiter.job(name));
             let status = self.status_with(running.map(|job| self.row(job)).collect());
@@ -173,10 +236,9 @@ impl Supervisor {
         let mut pause = FIRST_WAIT;
         while self.attempts.values().any(LiveAttempt::is_awaited) && !pause.is_zero() {
             std::thread::sleep(pause);
-            self.attempts.values_mut().filter(|it| it.is_awaited()).for_each(LiveAttempt::listen);
+            self.attempts.values_mut().filter(|it| it.is_awaited()).for_each(|it| _ = it.listen());
             pause = (pause * 2).min(deadline.saturating_duration_since(Instant::now()));
         }
-        self.investigate();
     }
 
     fn investigate(&mut self) {
@@ -207,19 +269,23 @@ impl Supervisor {
             if let Some(shortfall) = live.outcome.as_ref().and_then(|outcome| outcome.shortfall) {
                 self.journal.warn(format!("{name} has {shortfall}"));
             }
+            self.store.touch(&name);
             self.rows.note_end(name, live.status, live.outcome);
-            self.store.is_dirty = true;
         }
     }
 
     /// Answers requests and signals until the next step is due. Says whether to go on.
-    fn rest(&mut self, began: Instant, tell: &mut impl FnMut(&str)) -> bool {
+    fn rest(&mut self, tell: &mut impl FnMut(&str)) -> bool {
         loop {
-            let pause = if self.is_urgent { LEAST_PAUSE } else { self.state.arbiter.tick() };
-            let left = pause.saturating_sub(began.elapsed());
+            let left = self.next_look.saturating_duration_since(Instant::now());
+            let left = if self.is_urgent { Duration::ZERO } else { left };
             let requests = self.server.iter().flat_map(Server::interests);
-            if wait(requests.chain([self.relay.interest()]), left) {
+            let keepers = self.attempts.values().filter_map(LiveAttempt::interest);
+            if wait(requests.chain(keepers).chain([self.relay.interest()]), left) {
                 return true;
+            }
+            for live in self.attempts.values_mut() {
+                self.is_urgent |= live.listen();
             }
             for signal in self.relay.signals() {
                 match signal {

@@ -1,6 +1,6 @@
 //! Takes a folder over, with whatever the last supervisor has left running.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::time::Instant;
 
@@ -8,6 +8,8 @@ use rt_control::{Event, Kind, Server, Status, event::Started};
 use rt_host::cgroup::{self, Control};
 use rt_policy::share::JobsFile;
 
+use super::edits::Source;
+use super::hooks::Hooks;
 use super::journal::Journal;
 use super::keepers::Keepers;
 use super::link::Link;
@@ -21,12 +23,14 @@ use crate::{Error, Relay, jobs_file};
 const PROGRAM: &str = "qoe share";
 
 /// How a [`Supervisor`] behaves.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Options {
     /// Forget which jobs have run.
     pub fresh: bool,
     /// Go on when no job runs or waits, for those that may be added.
     pub stay: bool,
+    /// Where the jobs file is, if its edits are to take effect.
+    pub source: Option<Source>,
 }
 
 impl Supervisor {
@@ -42,22 +46,21 @@ impl Supervisor {
         let (stored, damage) = store.read();
         let mut state = match inherit(stored, options.fresh)? {
             Some(state) => state,
-            None => State::new(&file.budget, jobs_file::machine()),
+            None => {
+                store.discard_changes();
+                State::new(&file.budget, jobs_file::machine())
+            }
         };
         let has_rebooted = std::mem::replace(&mut state.boot, state::boot()) != state.boot;
         if has_rebooted || state.attempts().next().is_none() {
             state.machine = jobs_file::machine();
         }
         state.host = rt_control::host();
-        state.arbiter.set_budget(&file.budget, state.machine);
         state.arbiter.adopt();
 
         let dir = &store.folder.0;
         let mut own = Status::here(Kind::Supervisor, dir);
         own.identity.program = Some(PROGRAM.to_owned());
-        own.usage.cpu_limit_cores = Some(file.budget.cpu.unwrap_or(state.machine.cpu).get());
-        own.usage.memory_limit_bytes =
-            Some(file.budget.memory.unwrap_or(state.machine.memory).get());
         let attempts =
             state.attempts().map(|(name, _)| (name.clone(), LiveAttempt::new(Contact::Unknown)));
         let capabilities = cgroup::probe();
@@ -66,10 +69,18 @@ impl Supervisor {
             server: Some(Server::bind(dir).map_err(Error::of("open the control socket"))?),
             journal: Journal::new(dir, file.budget.window),
             attempts: BTreeMap::from_iter(attempts),
-            specs: HashMap::new(),
+            file: JobsFile::default(),
+            source: options.source,
+            outdated: HashSet::new(),
+            has_found_gpus: false,
+            numbers: HashMap::new(),
+            hooks: Hooks::default(),
             rows: Rows::new(own),
             stays: options.stay,
             start: Instant::now(),
+            next_look: Instant::now(),
+            measured: Instant::now(),
+            ends: 0,
             is_urgent: false,
             halted_by: None,
             has_rebooted,
@@ -77,11 +88,17 @@ impl Supervisor {
             store,
             state,
         };
-        supervisor.take_in(file)?;
+        if supervisor.state.is_concluded && !options.stay {
+            supervisor.forget(|job| job.entry.is_none());
+        }
+        if let finished @ 1.. = supervisor.take_in(file)? {
+            let line = format!("jobs that finished earlier: {finished}; --fresh runs them again");
+            supervisor.journal.lines.push(line);
+        }
         if std::mem::take(&mut supervisor.state.is_concluded) {
             supervisor.state.given_up = 0;
         }
-        supervisor.store.write(&supervisor.state, &mut supervisor.journal)?;
+        supervisor.store.write_whole(&mut supervisor.state, &mut supervisor.journal)?;
 
         // It may run in a Slurm job, but is none that `qoe submit` follows.
         let started = Started::here(Kind::Supervisor, PROGRAM.to_owned());

@@ -1,14 +1,20 @@
 //! Carries out what the arbiter has decided.
 
+use std::collections::HashMap;
+
 use rt_control::{Allocation, Event, logs};
+use rt_core::Bytes;
 use rt_policy::share::{self, Action, Ending, JobState, Notice, Order};
 
 use super::Supervisor;
+use super::description::Description;
 use super::keeper::Assignment;
 use super::link::{self, Instruction, UniqueId, cut};
 use super::live_attempt::{Contact, LiveAttempt};
+use super::rows::state_of;
 use super::state::Attempt;
 use crate::Error;
+use crate::on_end::End;
 use crate::stored::{self, Durability};
 
 pub(super) fn ceilings(allocation: share::Allocation) -> Allocation {
@@ -27,8 +33,7 @@ impl Supervisor {
         if let Action::Start { attempt: number, allocation } = action {
             let desired = link::Desired { allocation: ceilings(allocation), ..Default::default() };
             job.attempt = Some(Attempt { id: UniqueId::new(), number, desired });
-            self.store.is_dirty = true;
-            self.journal.decide(Some(&name), &reason, true);
+            self.store.touch(&name);
             let mut live = LiveAttempt::new(Contact::Pending);
             live.why = Some(reason);
             self.attempts.insert(name, live);
@@ -74,7 +79,9 @@ impl Supervisor {
             Some(live) => live.send(&instruction),
             None => {}
         }
-        self.store.is_dirty |= is_news;
+        if is_news {
+            self.store.touch(&name);
+        }
         if is_logged {
             self.journal.decide(Some(&name), &reason, is_news);
         }
@@ -85,28 +92,56 @@ impl Supervisor {
         let is_news = action != Action::Note(Notice::Queued) || self.state.jobs.len() <= 20;
         self.journal.decide(Some(name), reason, is_news);
         logs::add_afterwards(&self.store.folder.job(name), Event::decided(None, reason));
+        if action != Action::Note(Notice::Queued) {
+            self.store.touch(name);
+        }
         let end = match action {
             Action::Note(Notice::Finished) => JobState::Finished,
             Action::Note(Notice::GivenUp | Notice::GivenUpUnsaved) => JobState::GivenUp,
             Action::Note(Notice::Cancelled | Notice::CancelledUnsaved) => JobState::Cancelled,
             _ => return,
         };
-        self.store.is_dirty = true;
         self.state.given_up += u64::from(end == JobState::GivenUp);
-        if end != JobState::GivenUp {
-            self.keep_profile(name);
+        self.ends += 1;
+        let of_file =
+            self.spec_in_file(name).map(|spec| Description { spec: spec.clone(), context: None });
+        let Some(job) = self.state.jobs.get_mut(name) else { return };
+        job.end = Some(end);
+        job.would_start_over =
+            matches!(action, Action::Note(Notice::GivenUpUnsaved | Notice::CancelledUnsaved));
+        let folder = &self.store.folder;
+        let Some(description) = of_file.or_else(|| Description::read(folder, name).ok()) else {
+            return;
+        };
+        let (dir, state, exit_status) =
+            (&folder.job(name), state_of(end), self.rows.exit_status(name));
+        self.hooks.add(&description, &End { name, dir, state, exit_status, reason });
+        if end == JobState::Cancelled {
+            self.outdated.remove(name);
         }
-        match self.state.jobs.get_mut(name) {
-            Some(job) if job.entry.is_some() => {
-                job.end = Some(end);
-                job.would_start_over = matches!(
-                    action,
-                    Action::Note(Notice::GivenUpUnsaved | Notice::CancelledUnsaved)
-                );
-            }
-            _ => {
-                self.state.jobs.remove(name);
-                self.store.departed.push(name.to_owned());
+        if end != JobState::GivenUp {
+            self.keep_profile(name, &description);
+        }
+    }
+
+    /// Tells each keeper whose job has outgrown its room of the next. The others learn theirs at the next look.
+    pub(super) fn hand_out_rooms(&mut self) {
+        let rooms: HashMap<&str, Bytes> = self.state.arbiter.memory_rooms().collect();
+        // A checkpoint is about as large as a job's memory, and is written beside the last one.
+        let need = |live: &LiveAttempt| match live.status.checkpoints.can_save {
+            true => live.status.usage.resident_bytes.unwrap_or(0).saturating_mul(2),
+            false => 0,
+        };
+        let need_of_all = self.attempts.values().map(need).fold(0, u64::saturating_add);
+        for (name, live) in &mut self.attempts {
+            let attempt = self.state.jobs.get_mut(name).and_then(|job| job.attempt.as_mut());
+            let Some(Attempt { desired, .. }) = attempt else { continue };
+            let room = rooms.get(name.as_str()).map(|room| room.get());
+            desired.disk_reserve = need_of_all - need(live);
+            if std::mem::replace(&mut desired.memory_room, room) != room
+                && live.pressure.take().is_some()
+            {
+                live.send(&Instruction { desired: desired.clone(), ..Instruction::default() });
             }
         }
     }
@@ -128,7 +163,7 @@ impl Supervisor {
         let Some(attempt) = job.attempt.as_ref().filter(|it| it.desired.stop.is_none()) else {
             return Ok(LiveAttempt::new(Contact::Over(Ending::Lost)));
         };
-        if let Some(spec) = self.specs.get(name).filter(|_| job.entry.is_some()) {
+        if let Some(spec) = self.spec_in_file(name) {
             stored::write(&self.store.folder.spec(name), spec, Durability::Cached)?;
         }
         let assignment = Assignment {
@@ -137,12 +172,17 @@ impl Supervisor {
             id: attempt.id,
             submission: job.submission,
             attempt: attempt.number,
-            allocation: attempt.desired.allocation,
+            desired: attempt.desired.clone(),
+            share: self.state.arbiter.lasting_cpu(name),
+            gpus: self.state.arbiter.job(name).map(|job| job.gpus).unwrap_or_default(),
             why,
         };
         let mut live = LiveAttempt::new(Contact::Unknown);
         live.scope = self.keepers.start(&assignment, &mut self.journal)?;
         live.is_ours = true;
+        if let Some(why) = &assignment.why {
+            self.journal.decide(Some(name), why, true);
+        }
         Ok(live)
     }
 }

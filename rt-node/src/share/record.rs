@@ -20,9 +20,17 @@ pub(super) struct Record {
     #[serde(rename = "ticket")]
     pub(super) id: UniqueId,
     pub(super) outcome: Option<TryEnd>,
+    /// Why its keeper has stopped it for good.
+    pub(super) verdict: Option<String>,
+    /// The most memory that one of its processes has held.
+    pub(super) peak_bytes: Option<u64>,
 }
 
 impl Record {
+    pub(super) fn begun(id: UniqueId) -> Self {
+        Self { id, outcome: None, verdict: None, peak_bytes: None }
+    }
+
     pub(super) fn write(&self, path: &Path) -> io::Result<()> {
         let mut bytes = stored::encode(self)?;
         bytes.resize(SIZE.max(bytes.len()), b' ');

@@ -1,14 +1,18 @@
 //! A supervisor and its jobs, as `qoe status` is told of them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use rt_control::{Account, Kind, Note, Reservation, State, Status, Time};
 use rt_core::Moment;
-use rt_policy::share::{self, JobState, Standing};
+use rt_policy::share::{self, Amounts, Budget, JobState, Standing};
 
-use super::live_attempt::Contact;
+use super::folder::Folder;
+use super::live_attempt::{Contact, LiveAttempt};
 use super::orders::ceilings;
-use super::{Supervisor, state};
+use super::state::StoredJob;
+use super::{Supervisor, store};
+use crate::Error;
 use crate::job::{Shortfall, TryEnd};
 
 /// What a status needs, beyond the state and the jobs that run.
@@ -24,6 +28,15 @@ pub(super) struct Rows {
 impl Rows {
     pub(super) fn new(own: Status) -> Self {
         Self { own, last_seen: HashMap::new(), decided: HashMap::new() }
+    }
+
+    pub(super) fn set_budget(&mut self, budget: &Budget, machine: Amounts) {
+        self.own.usage.cpu_limit_cores = Some(budget.cpu.unwrap_or(machine.cpu).get());
+        self.own.usage.memory_limit_bytes = Some(budget.memory.unwrap_or(machine.memory).get());
+    }
+
+    pub(super) fn exit_status(&self, job: &str) -> Option<u8> {
+        self.last_seen.get(job)?.exit_status
     }
 
     pub(super) fn note_order(&mut self, job: &str) {
@@ -49,16 +62,47 @@ impl Rows {
 
     pub(super) fn forget(&mut self, job: &str) {
         self.last_seen.remove(job);
+        self.decided.remove(job);
     }
 
-    /// Drops the jobs that the arbiter no longer knows, once they may be many.
-    pub(super) fn forget_departed(&mut self, state: &state::State) {
-        if self.decided.len() > 2 * (state.jobs.len() + 1000) {
-            let known = HashSet::<String>::from_iter(state.arbiter.jobs().map(|job| job.name));
-            self.decided.retain(|name, _| known.contains(name));
-            self.last_seen.retain(|name, _| known.contains(name));
-        }
+    pub(super) fn retain(&mut self, is_known: impl Fn(&str) -> bool) {
+        self.decided.retain(|name, _| is_known(name));
+        self.last_seen.retain(|name, _| is_known(name));
     }
+}
+
+pub(super) fn state_of(state: JobState) -> State {
+    match state {
+        JobState::Running => State::Running,
+        JobState::Stopping => State::Stopping,
+        JobState::Suspended | JobState::Frozen => State::Suspended,
+        JobState::Finished => State::Finished,
+        JobState::GivenUp => State::Failed,
+        JobState::Cancelled => State::Stopped,
+        JobState::Queued | JobState::BackingOff => State::Queued,
+    }
+}
+
+/// The jobs of the supervisor that has the folder `dir`, as it has last stored them.
+///
+/// # Errors
+/// If it has stored nothing that can be read.
+pub fn stored_jobs(dir: &Path) -> Result<Vec<Status>, Error> {
+    let state = store::read(&Folder(dir.to_owned())).0?;
+    let state = state.ok_or_else(|| Error::Share(format!("no supervisor has run in {dir:?}")))?;
+    let reasons: HashMap<String, Standing> =
+        state.arbiter.jobs().map(|job| (job.name.clone(), job)).collect();
+    let row = |(name, job): (String, StoredJob)| {
+        let known = reasons.get(&name);
+        let state = job.end.or(known.map(|it| it.state)).map_or(State::Queued, state_of);
+        Status { name, state, message: known.map(|it| it.reason.clone()), ..Status::default() }
+    };
+    Ok(state.jobs.into_iter().map(row).collect())
+}
+
+/// The folder of the job `name`, within that of its supervisor.
+pub fn job_dir(dir: &Path, name: &str) -> PathBuf {
+    Folder(dir.to_owned()).job(name)
 }
 
 fn time(moment: Moment) -> Time {
@@ -98,8 +142,13 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn row(&self, job: Standing) -> Status {
+    pub(super) fn row(&self, mut job: Standing) -> Status {
         let live = self.attempts.get(&job.name);
+        if live.is_some_and(LiveAttempt::is_pending) && job.state == JobState::Running {
+            let why = self.store.warning.as_deref().unwrap_or("its start is not stored yet");
+            (job.state, job.allocation) = (JobState::Queued, None);
+            job.reason = format!("queued: {why}");
+        }
         let seen = live.map(|live| &live.status).or(self.rows.last_seen.get(&job.name));
         let mut row = seen.cloned().unwrap_or_default();
         if seen.is_none() {
@@ -107,21 +156,19 @@ impl Supervisor {
         }
         row.state = match (job.state, live.map(|live| &live.contact)) {
             (JobState::Running, Some(Contact::Orphaned(_))) => State::Silent,
-            (JobState::Running, _) if row.state.has_ended() => State::Running,
-            (JobState::Running, _) => row.state,
-            (JobState::Stopping, _) => State::Stopping,
-            (JobState::Suspended | JobState::Frozen, _) => State::Suspended,
-            (JobState::Finished, _) => State::Finished,
-            (JobState::GivenUp, _) => State::Failed,
-            (JobState::Cancelled, _) => State::Stopped,
-            (JobState::Queued | JobState::BackingOff, _) => State::Queued,
+            (JobState::Running, _) if job.is_held => State::Suspended,
+            (JobState::Running, _) if !row.state.has_ended() => row.state,
+            (state, _) => state_of(state),
         };
-        let shortfall = row.message.take().filter(|_| job.state == JobState::Finished);
-        if job.state == JobState::Finished && shortfall.is_none() {
+        // What its keeper says: why it has frozen the job, or that the job has ended short of its total.
+        let said = row.message.take();
+        let said = said.filter(|_| matches!(job.state, JobState::Running | JobState::Finished));
+        if job.state == JobState::Finished && said.is_none() {
             row.progress.done = row.progress.total.or(row.progress.done);
         }
         let own = &self.rows.own.identity;
         row.identity.dir = Some(self.store.folder.job(&job.name).to_string_lossy().into_owned());
+        row.identity.command = self.state.jobs.get(&job.name).and_then(|it| it.command.clone());
         row.identity.host = own.host.clone();
         row.identity.user = own.user;
         let share::Account { core_hours, gib_hours, cost, .. } = job.account;
@@ -136,7 +183,8 @@ impl Supervisor {
             allocation: job.allocation.map(ceilings),
             account: Some(Account { class, attempts: job.attempts, core_hours, gib_hours, cost }),
             decision: decided.map(|(&time, reason)| Note::new(time, reason)),
-            message: shortfall.or(reason.filter(|_| job.state != JobState::Running)),
+            message: said.or(reason.filter(|_| job.state != JobState::Running || job.is_held)),
+            gpus: job.gpus,
             ..row
         }
     }

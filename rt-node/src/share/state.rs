@@ -1,14 +1,18 @@
 //! All that a supervisor must hand on to the next: [`State`], in `state.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Bound;
 
-use rt_policy::share::{Amounts, Arbiter, Budget, JobState};
+use rt_policy::share::{Amounts, Arbiter, Array, Budget, JobState};
 use serde::{Deserialize, Serialize};
 
 use super::link::{Desired, UniqueId};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct State {
+    /// How many [changes](Change) it includes.
+    #[serde(default)]
+    pub(super) serial: u64,
     pub(super) host: Option<String>,
     pub(super) boot: Option<String>,
     /// What there was while no job ran. Later, their memory would count as another's.
@@ -18,14 +22,24 @@ pub(super) struct State {
     /// How many jobs have been given up since the last conclusion.
     pub(super) given_up: u64,
     pub(super) arbiter: Arbiter,
-    /// Those of the jobs file, and the added ones that have not ended.
+    /// Those of the jobs file, and the added ones until they are forgotten.
     pub(super) jobs: BTreeMap<String, StoredJob>,
     /// The file's reservations that have been made, each with a digest of how it was written.
     pub(super) reservations: BTreeMap<String, u64>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// A state that is cut down to some jobs, each of which is gone unless it is there.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Change {
+    pub(super) names: HashSet<String>,
+    pub(super) state: State,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredJob {
+    /// Its command, as it is shown.
+    #[serde(default)]
+    pub(super) command: Option<String>,
     pub(super) submission: UniqueId,
     /// `None` for a job that was added.
     pub(super) entry: Option<Digests>,
@@ -67,6 +81,7 @@ pub(super) struct Attempt {
 impl State {
     pub(super) fn new(budget: &Budget, machine: Amounts) -> Self {
         Self {
+            serial: 0,
             host: None,
             boot: None,
             machine,
@@ -76,6 +91,58 @@ impl State {
             jobs: BTreeMap::new(),
             reservations: BTreeMap::new(),
         }
+    }
+
+    /// The job `name`, or the tasks of that array.
+    pub(super) fn named<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a StoredJob)> {
+        let from = self.jobs.range::<str, _>((Bound::Included(name), Bound::Unbounded));
+        from.take_while(move |(job, _)| job.starts_with(name))
+            .filter(move |(job, _)| Array::covers(name, job))
+    }
+
+    /// What there is now of the jobs of these `names`, and of all that is no job's.
+    pub(super) fn excerpt(&mut self, names: HashSet<String>) -> Change {
+        let jobs =
+            names.iter().filter_map(|name| Some((name.clone(), self.jobs.get(name)?.clone())));
+        let state = Self {
+            host: self.host.clone(),
+            boot: self.boot.clone(),
+            jobs: jobs.collect(),
+            arbiter: self.arbiter.excerpt(|name| names.contains(name)),
+            reservations: self.reservations.clone(),
+            ..*self
+        };
+        Change { names, state }
+    }
+
+    /// Becomes the state that the last of these `changes` was taken from.
+    pub(super) fn absorb(&mut self, changes: impl IntoIterator<Item = Change>) {
+        let (mut arbiters, mut forgotten) = (Vec::new(), HashSet::new());
+        for Change { names, state } in changes {
+            let State {
+                serial,
+                host,
+                boot,
+                machine,
+                is_concluded,
+                given_up,
+                arbiter,
+                jobs,
+                reservations,
+            } = state;
+            (self.serial, self.host, self.boot, self.machine) = (serial, host, boot, machine);
+            (self.is_concluded, self.given_up, self.reservations) =
+                (is_concluded, given_up, reservations);
+            names.iter().for_each(|name| _ = self.jobs.remove(name));
+            self.jobs.extend(jobs);
+            forgotten.extend(names);
+            arbiter.states().for_each(|(name, _)| _ = forgotten.remove(name));
+            arbiters.push(arbiter);
+        }
+        self.arbiter.absorb(arbiters, |name| forgotten.contains(name));
     }
 
     pub(super) fn attempts(&self) -> impl Iterator<Item = (&String, &Attempt)> {
@@ -90,8 +157,9 @@ pub(super) fn boot() -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use rt_policy::share::{Ending, JobSpec, Profile};
+    use rt_policy::share::{Ending, Profile};
 
+    use super::super::description::Description;
     use super::super::folder::Folder;
     use super::super::record::Record;
     use super::*;
@@ -108,7 +176,7 @@ mod tests {
         let record = |id| Record::read(&folder.record(name), id);
         assert_eq!(record(attempt.id).unwrap().outcome.unwrap().ending(), Ending::Finished);
         assert_eq!(record(UniqueId::new()), None, "it is of another attempt");
-        assert_eq!(read::<JobSpec>(&folder.spec(name)).unwrap().unwrap().command, ["sleep", "2"]);
+        assert_eq!(Description::read(&folder, name).unwrap().spec.command, ["sleep", "2"]);
         assert!(read::<Profile>(&folder.profile("true")).unwrap().is_some());
     }
 }

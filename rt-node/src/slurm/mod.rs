@@ -11,7 +11,6 @@
 
 mod attendant;
 mod directives;
-mod indices;
 mod options;
 mod queue;
 mod record;
@@ -26,5 +25,5 @@ pub use self::user_script::is_script;
 pub use attendant::Attendant;
 pub use options::Options;
 pub use remote::{ask, is_attended, stop};
-pub use submission::{Accepted, Submission};
+pub use submission::{Accepted, Left, Submission};
 pub use view::{list, look};

@@ -1,10 +1,11 @@
 //! What a run's folder keeps of its Slurm job: what was [`Submitted`], and the [`Record`]
 //! of its tries. Each has one writer, so neither waits for the other.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rt_control::{Mailbox, Note, Time};
-use rt_policy::share::Tries;
+use rt_policy::share::{Array, Tries};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -30,6 +31,8 @@ pub(super) struct Submitted {
     pub(super) work: u64,
     /// The same, which holds when the project has moved.
     pub(super) moved_work: Option<u64>,
+    /// The folders of the jobs that it waits for.
+    pub(super) after: Vec<PathBuf>,
 }
 
 /// How far the last try has come.
@@ -99,6 +102,10 @@ pub(super) struct Record {
 }
 
 impl Submitted {
+    pub(super) fn indices(&self) -> Option<BTreeSet<u32>> {
+        Some(self.array.as_ref()?.parse::<Array>().ok()?.indices)
+    }
+
     pub(super) fn read(dir: &Path) -> Result<Option<Self>, Error> {
         stored::read(&dir.join(SUBMITTED))
     }

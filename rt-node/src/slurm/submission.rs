@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use rt_control::{State, Time};
-use rt_policy::share::{Class, JobPolicy, JobSpec, Needs};
+use rt_policy::share::{Array, Class, JobPolicy, JobSpec, Needs};
 
 use rt_core::text::shell_word;
 
@@ -17,9 +17,9 @@ use super::queue::{self, Queue};
 use super::record::{Record, Submitted};
 use super::script::{directive, file_pattern};
 use super::user_script::UserScript;
-use super::{Attendant, Options, indices, tools, view};
+use super::{Attendant, Options, tools, view};
 use crate::recipe::{Choice, Place};
-use crate::{Error, jobs_file, run_folder, stored};
+use crate::{Error, find_program, jobs_file, run_folder, stored};
 
 /// The controller refuses a longer comment.
 const LONGEST_COMMENT: usize = 1024;
@@ -29,8 +29,8 @@ const LONGEST_COMMENT: usize = 1024;
 const WARNING: &str = "B:URG@300";
 
 /// The beginnings of variables that say what this process is a part of, and so are untrue of the job.
-const OF_THIS_RUN: [&str; 5] =
-    ["QOE_DIR", "QOE_JOB_ID", "QOE_POLICY", "QOE_RESTART_COUNT", "QOE_TICKET"];
+const OF_THIS_RUN: [&str; 6] =
+    ["QOE_DIR", "QOE_INDEX", "QOE_JOB_ID", "QOE_POLICY", "QOE_RESTART_COUNT", "QOE_TICKET"];
 
 /// One batch job, or one array.
 #[derive(Clone, Debug)]
@@ -48,6 +48,21 @@ pub struct Submission {
     /// A script that the job is to have a copy of, and the position of its name in the command.
     copied: Option<(usize, UserScript)>,
     warnings: Vec<String>,
+    /// The indices that its jobs file gives it.
+    array: Option<Array>,
+}
+
+/// What is left to do of a job that may have run before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Left {
+    /// It has not finished, and may be submitted.
+    Work,
+    /// It has finished.
+    Nothing,
+    /// It has ended unfinished with no way to resume, and nothing says that it may run again.
+    UnsafeToRepeat,
+    /// That holds for some of its tasks, and the others may be submitted.
+    PartlyUnsafe,
 }
 
 /// What `sbatch` has said.
@@ -134,7 +149,18 @@ impl Submission {
         let [work, moved_work] = jobs_file::work_digests(spec, dir);
         let dir = absolute(dir)?.join("jobs").join(&spec.name);
         spec.stdin.iter().for_each(|path| options.suggest("input", file_pattern(path), &[]));
-        let Needs { cpu, memory, class, tries, .. } = spec.needs;
+        let Needs { cpu, memory, class, tries, gpus, time_limit, .. } = spec.needs;
+        let array = spec.array.clone().filter(|_| !options.has("array"));
+        array.iter().for_each(|array| options.suggest("array", array.to_string(), &[]));
+        if gpus > 0 {
+            let rivals = ["gpus", "gpus-per-node", "gpus-per-task"];
+            options.suggest("gres", format!("gpu:{gpus}"), &rivals);
+        }
+        if let Some(limit) = time_limit.filter(|_| !options.has("time")) {
+            options.suggest("time", limit.as_secs().div_ceil(60).max(1).to_string(), &[]);
+            // Each try would have the whole time again.
+            options.0.extend((!options.has("requeue")).then(|| ("no-requeue".to_owned(), None)));
+        }
         options.suggest("job-name", &spec.name, &[]);
         let cpus = cpu.max.unwrap_or(cpu.min).get().ceil();
         options.suggest("cpus-per-task", cpus.to_string(), &["cpus-per-gpu"]);
@@ -146,10 +172,14 @@ impl Submission {
         if class == Class::Low {
             options.suggest("nice", "100", &[]);
         }
-        // The tasks of an array keep Slurm's files, one for each.
-        if !options.has("array") && !options.has("output") {
-            options.suggest("output", file_pattern(&dir.join("stdout")), &[]);
-            options.suggest("error", file_pattern(&dir.join("stderr")), &[]);
+        // In a pattern that has a backslash, Slurm puts no index. Such tasks keep Slurm's own files.
+        let has_folders = array.is_some() && !dir.as_os_str().as_encoded_bytes().contains(&b'\\');
+        if (has_folders || !options.has("array")) && !options.has("output") {
+            for (option, file) in [("output", "stdout"), ("error", "stderr")] {
+                let mut pattern = file_pattern(&dir);
+                pattern.extend([if has_folders { "/%a/" } else { "/" }, file].map(OsStr::new));
+                options.suggest(option, pattern, &[]);
+            }
         }
         let mut attendant = Attendant::new(dir, spec.command.iter().map(Into::into).collect());
         match &spec.policy {
@@ -162,10 +192,12 @@ impl Submission {
         attendant.recipe = spec.recipe.clone();
         attendant.may_start_over = spec.needs.may_start_over;
         attendant.tries = tries;
+        attendant.on_end = spec.on_end.clone().unwrap_or_default();
         let mut submission = Self::new(attendant, spec.dir.clone(), options, Options::default())?;
         submission.env.clone_from(&spec.env);
         (submission.submitted.work, submission.submitted.moved_work) = (work, Some(moved_work));
         submission.stdin.clone_from(&spec.stdin);
+        submission.array = array;
         Ok(submission)
     }
 
@@ -200,7 +232,7 @@ impl Submission {
             group: env::var("QOE_GROUP").ok().filter(|group| !group.is_empty()),
             ..Submitted::default()
         };
-        submitted.array.as_deref().map(indices::parse).transpose().map_err(Error::Invalid)?;
+        submitted.array.as_deref().map(str::parse::<Array>).transpose().map_err(Error::invalid)?;
 
         let mut warnings = Vec::new();
         let mut comment = OsString::from(queue::tag(&attendant.dir));
@@ -234,6 +266,7 @@ impl Submission {
             of_script,
             copied: None,
             warnings,
+            array: None,
         })
     }
 
@@ -272,14 +305,10 @@ impl Submission {
 
     /// What the user should know before it is submitted.
     pub fn warnings(&self) -> Vec<String> {
-        let program = Path::new(self.attendant.command.first().map_or(OsStr::new(""), |it| it));
-        let path = self.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.into());
-        let path = path.or(env::var_os("PATH")).unwrap_or_default();
-        let is_found = match program.as_os_str().as_encoded_bytes().contains(&b'/') {
-            true => self.place.join(program).exists(),
-            false => env::split_paths(&path).any(|it| self.place.join(it).join(program).exists()),
-        };
-        let lost = (!is_found).then(|| format!("{program:?} is not found on this host"));
+        let program = self.attendant.command.first().map_or(OsStr::new(""), |it| it);
+        let path = self.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.as_ref());
+        let lost = find_program(program, &self.place, path).err();
+        let lost = lost.map(|_| format!("{program:?} is not found on this host"));
         self.warnings.iter().cloned().chain(lost).collect()
     }
 
@@ -309,6 +338,7 @@ impl Submission {
             may_start_over,
             tries,
             margin,
+            on_end,
         } = &self.attendant;
         let (recipe, recipe_text) = match recipe {
             Choice::Auto => (None, None),
@@ -328,8 +358,11 @@ impl Submission {
             ("tries", Some(tries.to_string())),
             ("margin", margin.as_ref().map(|margin| format!("{}s", Duration::as_secs(margin)))),
         ];
-        let flags =
-            flags.into_iter().filter_map(|(name, value)| Some(format!(" --{name}={}", value?)));
+        let on_end = on_end.iter().map(|word| ("on-end", Some(shell_word(word))));
+        let flags = flags
+            .into_iter()
+            .chain(on_end)
+            .filter_map(|(name, value)| Some(format!(" --{name}={}", value?)));
         let command = Vec::from_iter(command.iter().map(shell_word)).join(" ");
         lines.push(format!(
             "exec {} attend{} -- {command}\n",
@@ -351,7 +384,7 @@ impl Submission {
         let before = Submitted::read(&self.attendant.dir)?.unwrap_or_default();
         let queue = QUEUE.get_or_init(|| Queue::ask(None));
         queue.failure.clone().map_or(Ok(()), |cause| Err(Error::Slurm(cause)))?;
-        let ours = self.submitted.array.as_deref().and_then(|array| indices::parse(array).ok());
+        let ours = self.submitted.indices();
         let tag = Some(queue::tag(&self.attendant.dir));
         let rival = queue.rows.values().filter(|row| {
             let is_here = row.tag == tag || row.tag.is_none() && row.id == before.job;
@@ -366,23 +399,54 @@ impl Submission {
     fn is_same_work_as_before(&self) -> bool {
         let (before, now) = (Submitted::read(&self.attendant.dir).ok().flatten(), &self.submitted);
         before.is_some_and(|it| {
-            it.array == now.array && (it.work == now.work || it.moved_work == now.moved_work)
+            let is_same_array = it.array == now.array || it.array.is_some() && self.array.is_some();
+            is_same_array && (it.work == now.work || it.moved_work == now.moved_work)
         })
     }
 
-    /// Whether an earlier submission of the same work has finished.
-    pub fn has_finished(&self) -> bool {
-        self.is_same_work_as_before()
-            && view::look_offline(&self.attendant.dir).is_some_and(|it| it.state == State::Finished)
+    /// Leaves out the tasks of its array that an earlier submission of the same work has finished, or that
+    /// could only start over, and tells what is left of the job.
+    pub fn leave_out_what_has_run(&mut self) -> Left {
+        if !self.is_same_work_as_before() {
+            return Left::Work;
+        }
+        let Attendant { dir, recipe, may_start_over, .. } = &self.attendant;
+        let may_repeat = *may_start_over || !matches!(recipe, Choice::Auto | Choice::None);
+        let left = |dir: &Path| match Record::read(dir).ok().flatten() {
+            _ if view::look_offline(dir).is_some_and(|it| it.state == State::Finished) => {
+                Left::Nothing
+            }
+            Some(record) if record.would_start_over && !may_repeat => Left::UnsafeToRepeat,
+            _ => Left::Work,
+        };
+        let Some(array) = &mut self.array else { return left(dir) };
+        let tasks =
+            Vec::from_iter(array.indices.iter().map(|it| (*it, left(&dir.join(it.to_string())))));
+        array.indices = tasks.iter().filter(|it| it.1 == Left::Work).map(|it| it.0).collect();
+        let has_unsafe = tasks.iter().any(|it| it.1 == Left::UnsafeToRepeat);
+        if array.indices.is_empty() {
+            return if has_unsafe { Left::UnsafeToRepeat } else { Left::Nothing };
+        }
+        self.options.remove("array");
+        self.options.suggest("array", array.to_string(), &[]);
+        self.submitted.array = Some(array.to_string());
+        if has_unsafe { Left::PartlyUnsafe } else { Left::Work }
     }
 
-    /// Whether it has ended unfinished before, with no way to resume, and nothing says now that it may run again.
-    pub fn would_start_over(&self) -> bool {
-        let Attendant { dir, recipe, may_start_over, .. } = &self.attendant;
-        !may_start_over
-            && matches!(recipe, Choice::Auto | Choice::None)
-            && self.is_same_work_as_before()
-            && Record::read(dir).ok().flatten().is_some_and(|record| record.would_start_over)
+    /// Has it start only once these `jobs` have finished, each with its id and its folder. Slurm cancels it
+    /// if one does not.
+    pub fn come_after(&mut self, jobs: &[(String, PathBuf)]) {
+        let mut all = self.options.value("dependency").map(OsStr::to_owned).unwrap_or_default();
+        for (id, dir) in jobs {
+            all.push(if all.is_empty() { "afterok:" } else { ",afterok:" });
+            all.push(id);
+            self.submitted.after.push(dir.clone());
+        }
+        if !jobs.is_empty() {
+            self.options.remove("dependency");
+            self.options.suggest("dependency", all, &[]);
+            self.options.suggest("kill-on-invalid-dep", "yes", &[]);
+        }
     }
 
     /// The same, with the user's script copied into the folder. Tasks that are still queued keep an older one.
@@ -413,7 +477,11 @@ impl Submission {
     pub fn submit(&self, qoe: &Path) -> Result<Accepted, Error> {
         let dir = &self.attendant.dir;
         if !self.options.has("test-only") {
-            fs::create_dir_all(dir).map_err(Error::of(format!("make the folder {dir:?}")))?;
+            // Slurm makes no folder for the output.
+            let tasks =
+                self.array.iter().flat_map(|it| &it.indices).map(|it| dir.join(it.to_string()));
+            let made = [dir.clone()].into_iter().chain(tasks).try_for_each(fs::create_dir_all);
+            made.map_err(Error::of(format!("make the folder {dir:?}")))?;
         }
         let text = self.with_its_own_copy()?.script(qoe);
         let mut command = Command::new("sbatch");

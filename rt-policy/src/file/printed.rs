@@ -28,6 +28,11 @@ impl Printed {
         Self::Text(text.into())
     }
 
+    #[cfg(feature = "share")]
+    pub(crate) fn texts(texts: &[String]) -> Self {
+        Self::List(texts.iter().map(Self::text).collect())
+    }
+
     pub(crate) fn unless_empty(self) -> Option<Self> {
         match &self {
             Self::List(items) if items.is_empty() => None,

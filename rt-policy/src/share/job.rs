@@ -6,6 +6,7 @@ use rt_core::{Bytes, Fraction, Moment};
 use serde::{Deserialize, Serialize};
 
 use super::gauge::{Gauge, HISTORY};
+use super::growth::Growth;
 use super::headroom::Usage;
 use super::learner::Learner;
 use super::market::Trader;
@@ -95,6 +96,14 @@ pub(super) struct Attempt {
     pub(super) is_thawing: bool,
     /// Whether the next round waits for its rate.
     pub(super) is_awaited: bool,
+    #[serde(default)]
+    pub(super) growth: Growth,
+    /// The devices that it has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) devices: Vec<String>,
+    /// Why it is given up once it has stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) verdict: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,9 +144,20 @@ pub(super) struct Job {
     /// What its command used the last time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) earlier: Usage,
+    /// The most memory that it has held outside its heaps, and whether that says what it needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) peak: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) is_sized: bool,
+    /// What other jobs of its program have needed, if it has not stated its memory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) peak_of_program: Option<u64>,
+    /// How long it has run, for its time limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) ran: Duration,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -163,6 +183,10 @@ impl Job {
             attempt: Attempt::default(),
             usage: Usage::default(),
             earlier: Usage::default(),
+            peak: 0,
+            is_sized: false,
+            peak_of_program: None,
+            ran: Duration::ZERO,
         }
     }
 
@@ -181,6 +205,14 @@ impl Job {
 
     pub(super) fn note(&mut self, notice: Notice, reason: String) -> Order {
         self.order(Action::Note(notice), reason)
+    }
+
+    /// Has it stop for good. It is given up because of `why`, unless it finishes first.
+    pub(super) fn give_up(&mut self, now: Moment, why: String) -> Order {
+        self.enter(State::Cancelling, now);
+        let reason = format!("stopping: {why}");
+        self.attempt.verdict = Some(why);
+        self.order(Action::Stop, reason)
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -232,7 +264,7 @@ impl Job {
         self.needs.cpu.max.map_or(UNBOUNDED, hundredths).max(self.cpu_min())
     }
 
-    fn memory_max(&self) -> u64 {
+    pub(super) fn memory_max(&self) -> u64 {
         self.needs.memory.max.map_or(UNBOUNDED, mib).max(mib(self.needs.memory.min))
     }
 
@@ -245,6 +277,17 @@ impl Job {
         let most = self.needs.cpu.max.map_or(0, |_| self.cpu_max().min(want).min(capacity));
         let power = most.max(self.cpu_min()) as f64;
         Tenant { least: self.cpu_min() as f64, ..Tenant::new(power, self.needs.class) }
+    }
+
+    /// The CPU that it takes from a job that waits for a free core: its minimum or, if it has stated
+    /// nothing, one core until it has been seen to use less.
+    pub(super) fn cpu_taken(&self) -> u64 {
+        const CORE: u64 = 100;
+        if !self.needs.is_cpu_unstated {
+            return self.cpu_min();
+        }
+        let gauge = &self.attempt.gauge;
+        gauge.want.cpu.or(gauge.cpu_wanted()).unwrap_or(CORE).min(CORE).max(self.cpu_min())
     }
 
     /// The same with what it has now, in cores. What it gets beyond its request and uses counts as asked for.
@@ -271,10 +314,13 @@ impl Job {
     }
 
     /// The memory that its last run makes likely, with headroom for how that varied. It is never
-    /// more than its peak times `headroom`.
+    /// more than its peak times `headroom`. Without a last run, it is what its program has needed.
     pub(super) fn memory_expected(&self, headroom: f64) -> u64 {
-        let most = scaled(self.memory_seen, headroom).min(self.memory_max());
-        self.earlier.memory.expected().map_or(0, |expected| expected.min(most))
+        let most = |peak| scaled(peak, headroom).min(self.memory_max());
+        match self.earlier.memory.expected() {
+            Some(expected) => expected.min(most(self.memory_seen)),
+            None => self.peak_of_program.map_or(0, most),
+        }
     }
 
     /// The limit for heaps that it has not made yet.

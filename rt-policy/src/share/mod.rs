@@ -24,6 +24,7 @@ mod calendar;
 mod curve;
 mod file;
 mod gauge;
+mod growth;
 pub mod headroom;
 mod job;
 mod learner;
@@ -33,6 +34,7 @@ mod needs;
 mod observation;
 mod order;
 mod profile;
+mod program;
 mod slowdown;
 mod standing;
 mod tries;
@@ -43,8 +45,9 @@ pub use account::Account;
 pub use arbiter::Arbiter;
 pub use calendar::Reservation;
 pub use file::{
-    JobPolicy, JobSpec, JobsFile, ReservationSpec, Surroundings, TimeZone, When, local_time,
+    Array, JobPolicy, JobSpec, JobsFile, ReservationSpec, Surroundings, TimeZone, When, local_time,
 };
+pub use growth::Pressure;
 pub use needs::{Amounts, Bounds, Budget, Needs};
 pub use observation::{Ending, Observation, Sample};
 pub use order::{Action, Allocation, Notice, Order, Refusal};

@@ -6,6 +6,7 @@ use rt_core::{Bytes, Cores, Fraction, Moment};
 use serde::{Deserialize, Serialize};
 
 use super::Class;
+use super::job::is_default;
 use crate::ProgressPolicy;
 
 /// CPU and memory.
@@ -31,6 +32,8 @@ pub struct Budget {
     pub cpu: Option<Cores>,
     /// The memory of all jobs together. `None` is the machine's.
     pub memory: Option<Bytes>,
+    /// The devices that jobs may be given. `None` is the machine's.
+    pub gpus: Option<Vec<String>>,
     /// No job starts if it takes the [aggregated degradation](super::utility::degradation_index) above this.
     pub max_degradation: Fraction,
     /// The shortest time over which a rate is measured.
@@ -40,7 +43,7 @@ pub struct Budget {
 impl Default for Budget {
     fn default() -> Self {
         let (max_degradation, window) = (Fraction::clamped(0.5), Duration::from_secs(5));
-        Self { cpu: None, memory: None, max_degradation, window }
+        Self { cpu: None, memory: None, gpus: None, max_degradation, window }
     }
 }
 
@@ -73,6 +76,27 @@ pub struct Needs {
     pub may_start_over: bool,
     /// How long without progress counts as a stall. `None` is never.
     pub stall_after: Option<Duration>,
+    /// Whether nobody has said what CPU it needs. It then counts as one core until it has been measured.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_cpu_unstated: bool,
+    /// Whether nobody has said what memory it needs. It is then taken to need what its `program` has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_memory_unstated: bool,
+    /// What it has in common with other jobs of the same program.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub program: Option<String>,
+    /// How many devices it has to itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpus: u64,
+    /// The jobs and arrays that must have finished before it starts. One that the arbiter does not know has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<String>,
+    /// How many tasks of its array may run at a time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_once: Option<u32>,
+    /// How long it may run, over all its tries.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub time_limit: Option<Duration>,
 }
 
 impl Default for Needs {
@@ -86,6 +110,13 @@ impl Default for Needs {
             tries: 3,
             may_start_over: false,
             stall_after: ProgressPolicy::default().stall_after,
+            is_cpu_unstated: false,
+            is_memory_unstated: false,
+            program: None,
+            gpus: 0,
+            after: Vec::new(),
+            at_once: None,
+            time_limit: None,
         }
     }
 }

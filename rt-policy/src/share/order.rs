@@ -73,6 +73,8 @@ pub enum Notice {
     Stalled,
     /// It makes progress again.
     Recovered,
+    /// It waits for memory, or has got it.
+    Held,
     /// It will miss its deadline, or has not stopped in time.
     Late,
     /// The jobs hold more memory than there is, and nothing more can be done.

@@ -32,6 +32,13 @@ pub enum JobState {
     Cancelled,
 }
 
+impl JobState {
+    /// Whether it neither runs nor waits.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Finished | Self::GivenUp | Self::Cancelled)
+    }
+}
+
 impl fmt::Display for JobState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -67,6 +74,12 @@ pub struct Standing {
     pub memory_gain: Option<f64>,
     /// Whether it has made no progress for too long.
     pub is_stalled: bool,
+    /// Whether it is frozen until there is memory for it to grow.
+    #[serde(default)]
+    pub is_held: bool,
+    /// The devices that it has.
+    #[serde(default)]
+    pub gpus: Vec<String>,
     /// What it has used.
     pub account: Account,
     /// The last decision on it, in plain words.
@@ -88,6 +101,8 @@ impl Standing {
             cpu_gain: gain(Kind::Cpu),
             memory_gain: gain(Kind::Heap),
             is_stalled: job.attempt.is_stalled,
+            is_held: job.is_held(),
+            gpus: job.attempt.devices.clone(),
             account: job.account,
             reason: job.reason.clone(),
         }

@@ -4,6 +4,7 @@ mod admission;
 mod file;
 mod lives;
 mod properties;
+mod queue;
 mod recipes;
 mod reservations;
 mod trading;

@@ -166,9 +166,10 @@ impl World {
         moment(self.time)
     }
 
-    /// The needs that `keys` give a job in a jobs file.
+    /// The needs that `keys` give a job in a jobs file whose defaults state the usual minimums.
     pub(crate) fn needs(&self, keys: &str) -> Needs {
-        let file = jobs_file(&format!("jobs: [{{ name: a, command: a, {keys} }}]"));
+        let defaults = "defaults: { cpu: { min: 10% }, memory: { min: 64MiB } }";
+        let file = jobs_file(&format!("{defaults}\njobs: [{{ name: a, command: a, {keys} }}]"));
         file.jobs[0].needs_at(self.now(), &TimeZone::UTC)
     }
 

@@ -14,6 +14,7 @@ use crate::watch::words::{self, UNKNOWN};
 const GAP: u16 = 2;
 const BAR: u16 = 10;
 const LONGEST_NAME: u16 = 28;
+const LEAST_COMMAND: u16 = 14;
 /// A decision needs this much room to be worth a column.
 const LEAST_REMARK: u16 = 18;
 /// The details come with this many lines for the rest, or not at all.
@@ -33,20 +34,21 @@ enum Column {
     Cpu,
     Memory,
     Saved,
+    Command,
     Remark,
 }
 
 impl Column {
     /// From left to right.
-    const ALL: [Self; 10] = {
+    const ALL: [Self; 11] = {
         use Column::*;
-        [Name, State, Bar, Progress, Rate, Left, Cpu, Memory, Saved, Remark]
+        [Name, State, Bar, Progress, Rate, Left, Cpu, Memory, Saved, Command, Remark]
     };
 
     /// Which get the room first.
-    const BY_WORTH: [Self; 10] = {
+    const BY_WORTH: [Self; 11] = {
         use Column::*;
-        [Name, State, Progress, Left, Cpu, Memory, Saved, Rate, Bar, Remark]
+        [Name, State, Progress, Command, Left, Cpu, Memory, Saved, Rate, Bar, Remark]
     };
 
     fn heading(self) -> Line<'static> {
@@ -60,13 +62,14 @@ impl Column {
             Self::Cpu => "CPU",
             Self::Memory => "MEMORY",
             Self::Saved => "SAVED",
+            Self::Command => "COMMAND",
             Self::Remark => "LAST DECISION",
         }))
     }
 
     fn align(self, line: Line<'static>) -> Line<'static> {
         match self {
-            Self::Name | Self::State | Self::Bar | Self::Remark => line,
+            Self::Name | Self::State | Self::Bar | Self::Command | Self::Remark => line,
             _ => line.right_aligned(),
         }
     }
@@ -96,7 +99,8 @@ impl Column {
             }
             Self::Saved if job.checkpoints.failure.is_some() => "failed".red().bold().into(),
             Self::Saved => figure(job.checkpoints.newest.map(|newest| short_age(newest.time, now))),
-            Self::Remark => printable(words::remark(job).unwrap_or_default()).into(),
+            Self::Command => printable(job.identity.command.as_deref().unwrap_or_default()).into(),
+            Self::Remark => printable(words::short_remark(job)).into(),
         })
     }
 }
@@ -155,7 +159,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, view: &mut View, now: Time) {
     let [top, middle, below, bottom] = Layout::vertical(heights).areas(area);
     summary(frame, view, top);
     table(frame, view, middle, now);
-    if let Some((job, _)) = view.row(view.selected) {
+    if let Some(job) = view.chosen() {
         detail(frame, job, below, now);
     }
     keys(frame, view, bottom);
@@ -170,7 +174,7 @@ fn ends(frame: &mut Frame<'_>, left: Line<'_>, right: Line<'_>, area: Rect) {
 }
 
 fn summary(frame: &mut Frame<'_>, view: &View, area: Rect) {
-    let jobs = || view.rows().map(|(job, _)| job).filter(|job| job.kind != Kind::Supervisor);
+    let jobs = || view.jobs().filter(|job| job.kind != Kind::Supervisor);
     let mut left = Line::from(vec!["qoe".bold(), "  ".into()]);
     for (index, (count, example)) in words::count_states(jobs()).into_iter().enumerate() {
         left.extend((index > 0).then(|| Span::from(", ")));
@@ -207,7 +211,8 @@ fn table(frame: &mut Frame<'_>, view: &mut View, area: Rect, now: Time) {
     let cells = |column: Column| {
         shown.iter().map(move |&(job, is_within)| column.cell(job, is_within, now))
     };
-    let columns = lay_out(area.width, |column| {
+    let has_commands = view.jobs().any(|job| job.identity.command.is_some());
+    let columns = lay_out(area.width, has_commands, |column| {
         let widths = cells(column).chain([column.heading()]).map(|cell| cell.width());
         widths.max().unwrap_or(0).try_into().unwrap_or(u16::MAX)
     });
@@ -233,13 +238,15 @@ fn table(frame: &mut Frame<'_>, view: &mut View, area: Rect, now: Time) {
 }
 
 /// The columns that fit in `width`, from left to right, with their widths.
-fn lay_out(width: u16, needs: impl Fn(Column) -> u16) -> Vec<(Column, u16)> {
+fn lay_out(width: u16, has_commands: bool, needs: impl Fn(Column) -> u16) -> Vec<(Column, u16)> {
     let (mut left, mut chosen) = (width.saturating_add(GAP), Vec::new());
     for column in Column::BY_WORTH {
         // The least widths keep the columns still as the figures change.
         let wanted = match column {
             Column::Name => needs(column).min(LONGEST_NAME).min((width / 4).max(8)).min(width),
             Column::Remark => left.saturating_sub(GAP).max(LEAST_REMARK),
+            Column::Command if !has_commands => continue,
+            Column::Command => needs(column).min((width / 5).max(LEAST_COMMAND)),
             Column::Bar => BAR,
             Column::State | Column::Rate | Column::Saved => needs(column).max(7),
             Column::Left | Column::Cpu | Column::Memory => needs(column).max(9),
@@ -298,8 +305,12 @@ fn detail(frame: &mut Frame<'_>, job: &Status, area: Rect, now: Time) {
 fn keys(frame: &mut Frame<'_>, view: &View, area: Rect) {
     let sort = format!("sorted by {}", view.order.name());
     let keys = [("q", "quit"), ("↑↓", "select"), ("d", "details"), ("s", sort.as_str())];
-    let spans =
-        keys.into_iter().flat_map(|(key, does)| [key.cyan().bold(), format!(" {does}  ").dim()]);
+    let has_jobs = view.rows().any(|(_, is_within)| is_within);
+    let folding = has_jobs.then_some(("a", if view.shows_all { "fold" } else { "all jobs" }));
+    let spans = keys
+        .into_iter()
+        .chain(folding)
+        .flat_map(|(key, does)| [key.cyan().bold(), format!(" {does}  ").dim()]);
     let last = (view.first + view.page).min(view.len());
     let place =
         (view.len() > view.page).then(|| format!("{}-{last} of {}", view.first + 1, view.len()));

@@ -3,11 +3,11 @@
 use ratatui::crossterm::event::KeyCode;
 use rt_control::{State, Status};
 
-use crate::watch::words;
+use crate::watch::{fold, words};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
-    /// Jobs that need attention first, then those that run, and each group by name.
+    /// Jobs that are stuck first, then those that run, wait and have ended.
     State,
     Name,
     Cpu,
@@ -39,12 +39,13 @@ impl Order {
             (Self::Cpu, _) => -words::cpu(job).0.unwrap_or(-1.0),
             (Self::Memory, _) => -words::memory(job).0.map_or(-1.0, |bytes| bytes as f64),
             (Self::State, _) if job.stalled => 0.0,
-            (Self::State, State::Silent | State::Failed | State::Killed) => 0.0,
-            (Self::State, State::Running | State::Stopping | State::Suspended) => 1.0,
-            (Self::State, State::Queued) => 2.0,
-            (Self::State, _) => 3.0,
+            (Self::State, State::Silent) => 0.0,
+            (Self::State, _) => 1.0 + f64::from(fold::rank(job)),
         };
-        jobs.sort_by(|a, b| rank(a).total_cmp(&rank(b)).then_with(|| a.name.cmp(&b.name)));
+        // A queue keeps its own order.
+        let name =
+            |job: &Status| (self != Self::State || fold::rank(job) < 2).then(|| job.name.clone());
+        jobs.sort_by(|a, b| rank(a).total_cmp(&rank(b)).then_with(|| name(a).cmp(&name(b))));
     }
 }
 
@@ -55,6 +56,9 @@ pub(super) struct View {
     pub(super) host: Option<String>,
     /// `None` until the first look.
     pub(super) all: Option<Vec<Status>>,
+    /// The same as it is shown, and whether that is with a row for each job.
+    shown: Vec<Status>,
+    pub(super) shows_all: bool,
     places: Vec<Place>,
     pub(super) selected: usize,
     /// The first row on the screen, and how many fitted when it was last drawn.
@@ -67,7 +71,18 @@ pub(super) struct View {
 impl View {
     pub(super) fn new(host: Option<String>) -> Self {
         let (all, places, order) = (None, Vec::new(), Order::State);
-        Self { host, all, places, selected: 0, first: 0, page: 1, order, has_details: true }
+        Self {
+            host,
+            all,
+            shown: Vec::new(),
+            shows_all: false,
+            places,
+            selected: 0,
+            first: 0,
+            page: 1,
+            order,
+            has_details: true,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -77,7 +92,7 @@ impl View {
     /// A row, and whether it is a supervisor's job.
     pub(super) fn row(&self, index: usize) -> Option<(&Status, bool)> {
         let (top, within) = *self.places.get(index)?;
-        let top = self.all.as_ref()?.get(top)?;
+        let top = self.shown.get(top)?;
         Some((within.map_or(top, |within| &top.jobs[within]), within.is_some()))
     }
 
@@ -85,16 +100,34 @@ impl View {
         (0..self.len()).filter_map(|index| self.row(index))
     }
 
+    /// The selected row, with all its jobs if it has any.
+    pub(super) fn chosen(&self) -> Option<&Status> {
+        let (row, _) = self.row(self.selected)?;
+        let is_same = |it: &&Status| it.name == row.name && it.identity.dir == row.identity.dir;
+        self.all.iter().flatten().find(is_same).or(Some(row))
+    }
+
+    /// Every job, also those that have no row of their own.
+    pub(super) fn jobs(&self) -> impl Iterator<Item = &Status> {
+        self.all.iter().flatten().flat_map(|status| [status].into_iter().chain(&status.jobs))
+    }
+
     /// The selection stays with its job.
-    pub(super) fn update(&mut self, mut all: Vec<Status>) {
+    pub(super) fn update(&mut self, all: Vec<Status>) {
         let chosen =
             self.row(self.selected).map(|(job, _)| (job.name.clone(), job.identity.dir.clone()));
-        self.order.sort(&mut all);
-        all.iter_mut().for_each(|status| self.order.sort(&mut status.jobs));
+        self.shown.clone_from(&all);
+        self.order.sort(&mut self.shown);
+        for status in &mut self.shown {
+            if !self.shows_all {
+                status.jobs = fold::fold(&status.jobs);
+            }
+            self.order.sort(&mut status.jobs);
+        }
         let family = |(top, status): (usize, &Status)| {
             [None].into_iter().chain((0..status.jobs.len()).map(Some)).map(move |it| (top, it))
         };
-        self.places = all.iter().enumerate().flat_map(family).collect();
+        self.places = self.shown.iter().enumerate().flat_map(family).collect();
         self.all = Some(all);
         let place = chosen.and_then(|(name, dir)| {
             self.rows().position(|(job, _)| job.name == name && job.identity.dir == dir)
@@ -111,8 +144,11 @@ impl View {
             KeyCode::Home | KeyCode::Char('g') => self.select(0),
             KeyCode::End | KeyCode::Char('G') => self.select(usize::MAX),
             KeyCode::Enter | KeyCode::Char('d') => self.has_details = !self.has_details,
-            KeyCode::Char('s') => {
-                self.order = self.order.next();
+            KeyCode::Char(key @ ('s' | 'a')) => {
+                match key {
+                    's' => self.order = self.order.next(),
+                    _ => self.shows_all = !self.shows_all,
+                }
                 // With no row to stay with, the selection goes to the top.
                 self.selected = 0;
                 if let Some(all) = self.all.take() {

@@ -2,31 +2,38 @@
 //!
 //! A keeper owns the job's cgroup, is the only one to signal its processes or to talk to its linked
 //! programs, and records its exit status. So a supervisor can die at any moment, and holds no process
-//! id that could be reused. Between a supervisor's instructions, a keeper sleeps.
+//! id that could be reused. Between a supervisor's instructions, a keeper sleeps for as long as the job could not
+//! outgrow its room in memory or on the disk.
 
 mod clearing;
+mod flood;
+mod memory_guard;
 mod readings;
 
 use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
-use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
-use rt_control::{Allocation, Interest, Screen};
-use rt_host::cgroup::{self, Cgroups, Control};
-use rt_policy::share::{JobPolicy, JobSpec};
+use nix::sys::stat::{Mode, fchmod, umask};
+use rt_control::{Interest, Screen, State};
+use rt_core::Cores;
+use rt_host::cgroup::{Cgroups, Control};
+use rt_policy::share::{JobPolicy, Pressure};
 use serde::{Deserialize, Serialize};
 
+use self::flood::{Flood, Remedy};
+use self::memory_guard::MemoryGuard;
 use self::readings::Readings;
+use super::description::Description;
 use super::folder::Folder;
-use super::link::{Desired, Instruction, Link, UniqueId, cut};
+use super::link::{Desired, Instruction, Link, Reading, UniqueId, cut};
 use super::record::Record;
-use super::tree;
+use super::{gpus, tree};
 use crate::job::{Parent, TryEnd, supervise};
-use crate::stored;
 use crate::{Error, Job, Launch, Relay, Update};
 
 /// The variable that holds a keeper's [`Assignment`], as JSON.
@@ -48,7 +55,10 @@ pub(super) struct Assignment {
     /// The same in all attempts of the job.
     pub(super) submission: UniqueId,
     pub(super) attempt: u32,
-    pub(super) allocation: Allocation,
+    pub(super) desired: Desired,
+    /// The CPU that it can count on, and its devices.
+    pub(super) share: Option<Cores>,
+    pub(super) gpus: Vec<String>,
     pub(super) why: Option<String>,
 }
 
@@ -69,8 +79,9 @@ pub fn keep() -> Result<(), Error> {
     let mut relay = Relay::install()?;
     let (folder, screen) = (Folder(assignment.folder.clone()), Screen::default());
     let (path, id) = (folder.record(&assignment.name), assignment.id);
-    Record { id, outcome: None }.write(&path).map_err(Error::of(format!("write {path:?}")))?;
+    Record::begun(id).write(&path).map_err(Error::of(format!("write {path:?}")))?;
 
+    let (flood, mut verdict) = (Flood::new(), None);
     let cgroups = Cgroups::open(Control::ALL);
     let started = launch(&assignment, &folder).and_then(|launch| launch.start(&cgroups));
     let outcome = match started {
@@ -80,7 +91,14 @@ pub fn keep() -> Result<(), Error> {
                 folder: assignment.folder.to_string_lossy().into_owned(),
                 listener,
                 link: None,
-                desired: Desired { allocation: assignment.allocation, ..Desired::default() },
+                desired: assignment.desired.clone(),
+                instructed: Instant::now(),
+                is_frozen: false,
+                memory: MemoryGuard::default(),
+                told_of: None,
+                flood,
+                flood_warning: None,
+                verdict: &mut verdict,
                 readings: Readings::default(),
                 screen: &screen,
             };
@@ -95,7 +113,8 @@ pub fn keep() -> Result<(), Error> {
         }
     };
     drop(cgroups);
-    let record = Record { id, outcome: Some(outcome) };
+    let peak_bytes = getrusage(UsageWho::RUSAGE_CHILDREN).ok().map(|it| it.max_rss() as u64 * 1024);
+    let record = Record { id, outcome: Some(outcome), verdict, peak_bytes };
     // Without the record, finished work would be done again. A removed folder needs none.
     while record.write(&path).is_err_and(|error| error.kind() != std::io::ErrorKind::NotFound) {
         std::thread::sleep(Duration::from_secs(1));
@@ -105,22 +124,27 @@ pub fn keep() -> Result<(), Error> {
 }
 
 fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
-    let spec: Option<JobSpec> = stored::read(&folder.spec(&assignment.name))?;
-    let spec = spec.filter(|spec| !spec.command.is_empty());
-    let spec = spec.ok_or(Error::Invalid("the job's description has been removed".to_owned()))?;
+    let description = Description::read(folder, &assignment.name)?;
+    let mut command = description.command(&assignment.name, &description.spec.command);
+    let Description { spec, context } = description;
     std::env::set_current_dir(&spec.dir).map_err(Error::of(format!("enter {:?}", spec.dir)))?;
-    let mut command = Command::new(&spec.command[0]);
-    command.args(&spec.command[1..]);
-    for ours in [VARIABLE, "QOE_POLICY", cgroup::VARIABLE] {
-        command.env_remove(ours);
+    let traits = context.map(|context| context.traits);
+    if let Some(traits) = &traits {
+        // The files that are made for the job are no more open than those that it makes.
+        umask(Mode::from_bits_truncate(traits.umask));
+        let mode = Mode::from_bits_truncate(0o666 & !traits.umask | 0o600);
+        _ = fchmod(std::io::stdout().as_fd(), mode).and(fchmod(std::io::stderr().as_fd(), mode));
     }
-    command.env("PWD", &spec.dir).envs(spec.env);
+    if !assignment.gpus.is_empty() {
+        command.env(gpus::VARIABLE, assignment.gpus.join(","));
+    }
     command.env(tree::VARIABLE, assignment.id.to_string());
     command.env("QOE_JOB_ID", assignment.submission.to_string());
     command.env("QOE_RESTART_COUNT", assignment.attempt.to_string());
 
     // In a group of its own, so that `kill 0` in a script spares the keeper.
     let launch = Launch::new(command).apart(spec.stdin).patience(PATIENCE);
+    let launch = launch.share(assignment.share).traits(traits);
     let launch = launch.recipe_in(spec.recipe, folder.output(&assignment.name).into());
     let mut launch = launch.dir(&folder.job(&assignment.name))?;
     match &spec.policy {
@@ -144,15 +168,26 @@ struct Keeper<'a> {
     folder: String,
     listener: UnixListener,
     link: Option<Link>,
-    /// What has been carried out.
+    /// The last instruction, and when it came.
     desired: Desired,
+    instructed: Instant,
+    /// Whether this keeper has frozen the job, which one of the job's own rules may do too.
+    is_frozen: bool,
+    memory: MemoryGuard,
+    /// The room that the supervisor has been told the job is over.
+    told_of: Option<u64>,
+    flood: Flood,
+    /// What the user is told while the job waits for room on the disk.
+    flood_warning: Option<String>,
+    /// Why this keeper has stopped the job for good.
+    verdict: &'a mut Option<String>,
     readings: Readings,
     screen: &'a Screen,
 }
 
 impl Keeper<'_> {
     fn run(mut self, assignment: Assignment, relay: &mut Relay) -> TryEnd {
-        self.job.allot_to_all(assignment.allocation, &self.folder, assignment.why);
+        self.job.allot_to_all(self.desired.allocation, &self.folder, assignment.why);
         _ = supervise(&mut self, relay);
         clearing::clear(&self.job, assignment.id, self.desired.kill, self.screen);
         let (end, _, last) = self.job.finish_try();
@@ -170,21 +205,63 @@ impl Keeper<'_> {
         if let Some(why) = desired.stop.as_ref().filter(|_| self.desired.stop.is_none()) {
             self.job.stop_because(why, false);
         }
-        self.set_frozen(desired.frozen);
         if desired.kill {
             self.job.kill();
         }
-        self.desired = desired;
+        (self.desired, self.instructed) = (desired, Instant::now());
     }
 
-    fn set_frozen(&mut self, frozen: bool) {
-        // A suspension by one of the job's own rules is not ours to end.
-        if frozen {
+    /// Freezes or thaws the job, as its supervisor, its memory and its output call for.
+    fn guard(&mut self) {
+        if self.instructed.elapsed() >= LEASE {
+            (self.desired.frozen, self.desired.memory_room) = (false, None);
+        }
+        let room = self.desired.memory_room.filter(|_| !self.job.is_stopping());
+        self.memory.look(room.and_then(|room| Some((self.job.memory()?.get(), room))));
+        self.mind_output();
+        let is_held = self.pressure() == Some(Pressure::Held) || self.flood_warning.is_some();
+        let was_frozen = std::mem::replace(&mut self.is_frozen, self.desired.frozen || is_held);
+        if self.is_frozen {
             self.job.freeze_for(LEASE);
-        } else if self.desired.frozen {
+        } else if was_frozen {
             self.job.thaw();
         }
-        self.desired.frozen = frozen;
+    }
+
+    fn pressure(&self) -> Option<Pressure> {
+        let pressure = if self.job.can_freeze() { Pressure::Held } else { Pressure::Unheld };
+        self.memory.is_over.then_some(pressure)
+    }
+
+    fn mind_output(&mut self) {
+        let can_wait = self.job.can_freeze() && !self.job.is_stopping();
+        let (remedy, warning) =
+            (self.flood.look(self.desired.disk_reserve, can_wait), self.flood_warning.take());
+        match remedy {
+            None => {}
+            Some(Remedy::Freeze) => {
+                let text = format!("frozen, as {}; it goes on if room is made", self.flood.cause());
+                self.flood_warning = warning.or(Some(text));
+            }
+            Some(Remedy::Stop) if self.job.is_stopping() => {}
+            Some(Remedy::Stop) => {
+                let why = format!("{}; send it to a file on another disk", self.flood.cause());
+                self.job.stop_because(self.verdict.insert(why), false);
+            }
+            Some(Remedy::Kill) => {
+                self.verdict.get_or_insert_with(|| self.flood.cause());
+                self.job.kill();
+            }
+        }
+    }
+
+    fn reading(&mut self) -> Reading {
+        let mut reading = self.readings.take(&mut self.job, self.is_frozen);
+        if let Some(warning) = &self.flood_warning {
+            reading.status.state = State::Suspended;
+            reading.status.message = Some(warning.clone());
+        }
+        Reading { pressure: self.pressure(), ..reading }
     }
 }
 
@@ -213,18 +290,28 @@ impl Parent for Keeper<'_> {
                 Ok(None) => break,
                 Err(_) => {
                     self.link = None;
-                    self.set_frozen(false);
+                    (self.desired.frozen, self.desired.memory_room) = (false, None);
                 }
             }
         }
-        if let Some(link) = self.link.as_ref().filter(|_| is_asked) {
-            link.send(&self.readings.take(&mut self.job, self.desired.frozen));
+        self.guard();
+        // A supervisor forgets what it has heard of the job's room when it gives it another.
+        let is_news = self.memory.is_over && self.told_of != self.desired.memory_room;
+        self.told_of =
+            self.desired.memory_room.filter(|_| self.memory.is_over && self.link.is_some());
+        if let Some(link) = self.link.take() {
+            if is_asked || is_news {
+                link.send(&self.reading());
+            }
+            self.link = Some(link);
         }
         ControlFlow::Continue(())
     }
 
     fn sleep(&self) -> (Vec<Interest<'_>>, Duration) {
         let ours = [self.listener.as_fd()].into_iter().chain(self.link.as_ref().map(Link::as_fd));
-        (self.job.interests().chain(ours.map(Interest::Read)).collect(), self.job.patience())
+        let guards = [self.memory.patience, self.flood.patience].into_iter().flatten();
+        let patience = guards.fold(self.job.patience(), Duration::min);
+        (self.job.interests().chain(ours.map(Interest::Read)).collect(), patience)
     }
 }

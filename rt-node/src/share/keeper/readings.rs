@@ -27,7 +27,7 @@ impl Readings {
         let grace_s = Some(job.grace().as_secs_f64());
         let Some(process) = job.linked().programs.first() else {
             let status = essentials(&job.status_from_outside());
-            return Reading { status, is_stale: false, stop_s, grace_s };
+            return Reading { status, is_stale: false, stop_s, grace_s, pressure: None };
         };
         self.0.take_if(|last| last.process != process);
         let unheard = || Answer { process, status: Status::default(), time: Instant::now() };
@@ -45,7 +45,7 @@ impl Readings {
             is_stale = false;
         }
         job.count_all_processes(&mut status);
-        Reading { status, is_stale, stop_s, grace_s }
+        Reading { status, is_stale, stop_s, grace_s, pressure: None }
     }
 }
 

@@ -11,24 +11,25 @@ mod requests;
 mod running;
 mod slurm_watch;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
-use rt_control::{EXIT_SAVED, Mailbox, Note, Screen, Time};
+use rt_control::{EXIT_SAVED, Mailbox, Note, Screen, State, Time};
 use rt_host::cgroup::{Cgroups, Control};
-use rt_policy::share::Saved;
+use rt_policy::share::{Array, Saved};
 
 use self::conclusion::TryLog;
 use self::running::RunningTry;
 use self::slurm_watch::SlurmWatch;
 use super::record::{self, Phase, Record};
 use crate::job::saving::logged;
+use crate::on_end::{End, OnEnd};
 use crate::recipe::{Choice, generations::Store};
-use crate::{Error, Job, Launch, Relay, run_folder};
+use crate::{Error, Job, Launch, Relay, TICK, run_folder};
 
 /// How a job is run in each of its tries.
 #[derive(Clone, Debug)]
@@ -53,6 +54,8 @@ pub struct Attendant {
     pub tries: u32,
     /// How long before the time limit it is stopped. `None` follows what a stop is seen to cost.
     pub margin: Option<Duration>,
+    /// The program that is run once it has ended for good, and its arguments. It may be empty.
+    pub on_end: Vec<String>,
 }
 
 impl Attendant {
@@ -73,6 +76,7 @@ impl Attendant {
             may_start_over: false,
             tries: 3,
             margin,
+            on_end: Vec::new(),
         }
     }
 
@@ -102,7 +106,9 @@ impl Attendant {
         }
         drop(run_folder::lock(&self.dir)?);
 
-        let record = Record { job: id, stop_s: before.stop_s, ..Record::default() };
+        let is_over_already =
+            is_again && (before.is_requeued_in_vain || before.phase == Phase::Finished);
+        let record = Record { job: id.clone(), stop_s: before.stop_s, ..Record::default() };
         let mut log = TryLog { dir: self.dir.clone(), record, screen: Arc::clone(&screen) };
         let over = is_again.then(|| self.take_over(before, &mut log)).flatten();
         let record = &mut log.record;
@@ -125,8 +131,44 @@ impl Attendant {
                 }
             },
         };
+        if !is_over_already && let Err(warning) = self.run_on_end(&id, restarts) {
+            screen.line(&format!("warning: {warning}"));
+        }
         screen.flush();
         Ok(status)
+    }
+
+    /// Runs that command, if this try of the job `id` was its last.
+    fn run_on_end(&self, id: &str, restarts: u32) -> Result<(), String> {
+        let record = Record::read(&self.dir).ok().flatten();
+        let record = record.filter(|it| (it.job.as_str(), it.restarts) == (id, restarts));
+        let Some((record, (program, arguments))) = record.zip(self.on_end.split_first()) else {
+            return Ok(());
+        };
+        let state = match record.phase {
+            Phase::Finished => State::Finished,
+            Phase::Stopped => State::Stopped,
+            Phase::Failed => State::Failed,
+            _ => return Ok(()),
+        };
+        let mut folders = self.dir.iter().rev().map(|part| part.to_string_lossy());
+        let last = folders.next().unwrap_or_default();
+        let name = match id.split_once('_').and_then(|(_, index)| index.parse().ok()) {
+            Some(index) => Array::task(&folders.next().unwrap_or_default(), index),
+            None => last.into_owned(),
+        };
+        let mut command = job_command(program.as_ref(), id);
+        let (exit_status, reason) =
+            (record.exit_status, record.message.as_deref().unwrap_or(state.name()));
+        End { name: &name, dir: &self.dir, state, exit_status, reason }
+            .tell(command.args(arguments));
+        let mut hook = OnEnd::start(command.stdout(std::io::stderr()))?;
+        loop {
+            match hook.poll() {
+                Some(outcome) => return outcome,
+                None => std::thread::sleep(TICK),
+            }
+        }
     }
 
     /// Carries on from the last try. Gives how the job ends, if that try has left nothing to do.
@@ -187,16 +229,8 @@ impl Attendant {
         }
         let (program, arguments) =
             self.command.split_first().ok_or(Error::invalid("no command"))?;
-        let mut command = Command::new(program);
+        let mut command = job_command(program, &log.record.job);
         command.args(arguments);
-        // After `--export=NONE`, `srun` would keep our variables from the ranks.
-        command.env("SLURM_EXPORT_ENV", "ALL");
-        for (name, setting) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(Self::ENV.as_bytes()) {
-                command.env_remove(name).envs(setting.to_str().and_then(|it| it.split_once('=')));
-            }
-        }
-
         let mut launch = Launch::new(command).in_batch(&mailbox).dir(&self.dir)?;
         launch = launch.recipe(self.recipe.clone(), Arc::clone(&log.screen));
         if let Some(text) = &self.policy_text {
@@ -210,4 +244,18 @@ impl Attendant {
         // In a Slurm job there are none to be had, and this only learns the reason.
         Ok((launch.start(&Cgroups::open(Control::ALL))?, mailbox))
     }
+}
+
+/// A command of `program`, with the variables of the Slurm job `id`.
+fn job_command(program: &OsStr, id: &str) -> Command {
+    let mut command = Command::new(program);
+    // After `--export=NONE`, `srun` would keep our variables from the ranks.
+    command.env("SLURM_EXPORT_ENV", "ALL");
+    for (name, setting) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(Attendant::ENV.as_bytes()) {
+            command.env_remove(name).envs(setting.to_str().and_then(|it| it.split_once('=')));
+        }
+    }
+    command.envs(id.split_once('_').map(|(_, index)| ("QOE_INDEX", index)));
+    command
 }

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rt_control::{Kind, Note, SlurmJob, State, Status, Time};
 
-use super::indices;
 use super::queue::{self, Queue, Row};
 use super::record::{Phase, Record, Submitted};
 use crate::stored;
@@ -100,7 +99,7 @@ fn submitted_to(dir: &Path) -> Option<Submitted> {
     Submitted::read(dir).ok().flatten().or_else(|| {
         let index = dir.file_name()?.to_str()?.parse().ok()?;
         let array = Submitted::read(dir.parent()?).ok()??;
-        indices::parse(array.array.as_ref()?).ok()?.contains(&index).then(|| task(&array, index))
+        array.indices()?.contains(&index).then(|| task(&array, index))
     })
 }
 
@@ -135,7 +134,7 @@ fn array(dir: &Path, submitted: &Submitted, queue: &Queue) -> Status {
         let earlier = Submitted { job: row.id.clone(), time: queue.as_of, ..task(submitted, 0) };
         tasks.extend(row.index().map(|index| (index, Some(earlier))));
     }
-    let newest = submitted.array.iter().flat_map(|array| indices::parse(array)).flatten();
+    let newest = submitted.indices().into_iter().flatten();
     tasks.extend(newest.map(|index| (index, Some(task(submitted, index)))));
 
     let mut status = Status::default();
@@ -188,6 +187,14 @@ fn single(
         is_ours(own) && record.as_ref().is_some_and(|it| own.time >= Some(it.started))
     };
     let (state, message) = judge(record.as_ref(), seen, own.as_ref().filter(of_this_try));
+    // Slurm cancels a job whose forerunner has not finished, and does not say so.
+    let is_dropped = state == State::Stopped && record.is_none();
+    let (state, message) = match submitted.filter(|_| is_dropped).and_then(failed_forerunner) {
+        Some(name) => {
+            (State::Failed, Some(format!("not started, since `{name}` has not finished")))
+        }
+        None => (state, message),
+    };
     if state.has_ended() && own.as_ref().is_some_and(|it| !is_ours(it) && it.time > Some(since)) {
         // It has been run by hand since.
         return None;
@@ -233,6 +240,22 @@ fn single(
         slurm.restarts = Some(record.restarts);
     }
     Some(status)
+}
+
+/// The name of a job that `submitted` was to come after, and that has ended unfinished.
+fn failed_forerunner(submitted: &Submitted) -> Option<String> {
+    let has_failed = |dir: &&PathBuf| {
+        let status = Submitted::read(dir).ok().flatten().and_then(|it| {
+            // Not by its own forerunners, so that a long chain costs no more.
+            let it = Submitted { after: Vec::new(), ..it };
+            match it.array {
+                Some(_) => Some(array(dir, &it, &Queue::recent())),
+                None => from_folder(dir, Some(&it), &Queue::recent()),
+            }
+        });
+        status.is_some_and(|status| status.state.has_ended() && status.state != State::Finished)
+    };
+    Some(submitted.after.iter().find(has_failed)?.file_name()?.to_string_lossy().into_owned())
 }
 
 /// Whether the attendant has told of something that happened after the controller was asked.

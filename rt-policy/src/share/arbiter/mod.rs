@@ -1,14 +1,20 @@
 //! The state machine. Each module beneath it is one part of a step, or one kind of request.
 
 mod admit;
+mod after;
+mod devices;
 mod divide;
+mod excerpt;
 mod issue;
+mod memory;
 mod observe;
 mod reserve;
 mod rounds;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
+use rt_core::text::counted;
 use rt_core::{Fraction, Moment};
 use serde::{Deserialize, Serialize};
 
@@ -19,13 +25,16 @@ use super::job::{Job, State};
 use super::needs::{Room, hundredths, mib};
 use super::utility::{Tenant, degradation_index};
 use super::{Action, Amounts, Budget, Needs, Notice, Observation, Order, Profile, Refusal};
-use super::{Standing, words};
+use super::{Array, JobState, Standing, words};
 use crate::error::quoted;
 
 /// The most jobs that run or wait.
 pub(super) const MAX_JOBS: usize = 10_000;
-/// The most ended jobs that are remembered.
-const MAX_ENDED: usize = 1000;
+/// The most finished jobs that are remembered. The others that have ended stay until they are forgotten, so
+/// that a job which is not known has not failed.
+const MAX_FINISHED: usize = 1000;
+/// How often a job is looked at while others wait for its memory to be seen.
+const SIZING_PAUSE: Duration = Duration::from_millis(100);
 
 /// The version of what is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +65,11 @@ impl TryFrom<u32> for Version {
 pub struct Arbiter {
     version: Version,
     budget: Room,
+    /// Whether the user has given the budget's memory.
+    #[serde(default)]
+    is_memory_stated: bool,
+    #[serde(default)]
+    gpus: Vec<String>,
     max_degradation: Fraction,
     window: Duration,
     /// In the order in which they were submitted.
@@ -83,6 +97,8 @@ impl Arbiter {
         let mut arbiter = Self {
             version: Version,
             budget: Room::default(),
+            is_memory_stated: false,
+            gpus: Vec::new(),
             max_degradation: budget.max_degradation,
             window: budget.window,
             jobs: Vec::new(),
@@ -104,6 +120,10 @@ impl Arbiter {
     pub fn set_budget(&mut self, budget: &Budget, machine: Amounts) {
         let cpu = budget.cpu.unwrap_or(machine.cpu);
         self.budget = Amounts { cpu, memory: budget.memory.unwrap_or(machine.memory) }.into();
+        self.is_memory_stated = budget.memory.is_some();
+        if let Some(devices) = &budget.gpus {
+            self.gpus.clone_from(devices);
+        }
         self.max_degradation = budget.max_degradation;
         self.window = budget.window.clamp(Duration::from_millis(100), Duration::from_hours(24));
         self.pace = self.tick();
@@ -113,6 +133,12 @@ impl Arbiter {
     /// How often to call [`Self::step`].
     pub fn tick(&self) -> Duration {
         (self.window / 5).clamp(Duration::from_millis(100), Duration::from_secs(1))
+    }
+
+    /// How soon the next step should come: after a [tick](Self::tick), or sooner if jobs wait for that.
+    pub fn pause(&self) -> Duration {
+        let is_sizing = self.jobs.iter().any(Job::is_being_sized);
+        if is_sizing && self.jobs.iter().any(Job::is_waiting) { SIZING_PAUSE } else { self.tick() }
     }
 
     /// Queues a job, with what earlier runs of its command have shown.
@@ -137,6 +163,10 @@ impl Arbiter {
             let cause = format!("{MAX_JOBS} jobs run or wait already");
             return Err(Refusal::new(cause, "wait until some have ended"));
         }
+        if namesake.is_none() && self.jobs.len() >= 2 * MAX_JOBS + MAX_FINISHED {
+            let cause = format!("over {MAX_JOBS} jobs have failed or were stopped");
+            return Err(Refusal::new(cause, "`qoe clean` forgets them"));
+        }
         if let Some(index) = namesake {
             self.jobs.remove(index);
         }
@@ -155,6 +185,10 @@ impl Arbiter {
             (words::cpu(cpu), words::cpu(self.budget.cpu))
         } else if memory > self.budget.memory {
             (words::memory(memory), words::memory(self.budget.memory))
+        } else if needs.gpus > self.gpus.len() as u64 {
+            let (needed, there) = (counted(needs.gpus as usize, "GPU"), self.gpus.len());
+            let cause = format!("{} needs {needed}, and the budget has {there}", quoted(name));
+            return Err(Refusal::new(cause, "list the devices, as in `budget: { gpus: [0, 1] }`"));
         } else {
             return Ok(());
         };
@@ -169,12 +203,14 @@ impl Arbiter {
         })
     }
 
-    /// Stops a job for good, or takes it out of the queue.
+    /// Stops a job or all the tasks of an array for good, or takes them out of the queue.
     ///
     /// # Errors
     /// If no job of that `name` runs or waits.
     pub fn cancel(&mut self, name: &str) -> Result<(), Refusal> {
-        self.find_alive(name)?;
+        if !self.jobs.iter().any(|job| !job.has_ended() && Array::covers(name, &job.name)) {
+            self.find_alive(name)?;
+        }
         if !self.cancelled.iter().any(|known| known == name) {
             self.cancelled.push(name.to_owned());
         }
@@ -217,6 +253,10 @@ impl Arbiter {
     /// Tells the arbiter that it has a new supervisor. The next step repeats every standing order.
     pub fn adopt(&mut self) {
         (self.is_adopted, self.now) = (true, None);
+        // No order tells when such a job loses its place, so its devices may be another's by now.
+        for job in self.jobs.iter_mut().filter(|job| job.state == State::Admitted) {
+            job.make_way(job.since, "");
+        }
         for job in self.jobs.iter_mut().filter(|job| job.has_process()) {
             job.learner.interrupt();
             job.attempt.gauge.restart();
@@ -257,7 +297,8 @@ impl Arbiter {
         self.mend(now);
         self.hold_round(now);
         self.issue(now, &mut orders);
-        self.forget(now);
+        self.hold_memory(now, &mut orders);
+        self.forget_the_oldest(now);
         orders
     }
 
@@ -288,10 +329,14 @@ impl Arbiter {
     }
 
     fn carry_out_cancellations(&mut self, now: Moment, orders: &mut Vec<Order>) {
-        for name in std::mem::take(&mut self.cancelled) {
-            let Ok(index) = self.find_alive(&name) else { continue };
-            self.review_queue();
-            let job = &mut self.jobs[index];
+        let names: HashSet<String> = self.cancelled.drain(..).collect();
+        if names.is_empty() {
+            return;
+        }
+        self.review_queue();
+        let is_named =
+            |job: &Job| names.contains(&job.name) || names.contains(Array::split(&job.name).0);
+        for job in self.jobs.iter_mut().filter(|job| !job.has_ended() && is_named(job)) {
             if !job.has_process() {
                 job.enter(State::Cancelled, now);
                 orders.push(job.note(Notice::Cancelled, "cancelled while it waited".to_owned()));
@@ -315,19 +360,27 @@ impl Arbiter {
         }
     }
 
-    fn forget(&mut self, now: Moment) {
+    /// Forgets the jobs that have ended and that `goes` picks by name.
+    pub fn forget(&mut self, goes: impl Fn(&str) -> bool) {
+        self.jobs.retain(|job| !job.has_ended() || !goes(&job.name));
+    }
+
+    fn forget_the_oldest(&mut self, now: Moment) {
         let mut ended = Vec::new();
         for job in self.jobs.iter_mut().filter(|job| job.has_ended()) {
             if now.saturating_since(job.since) > Duration::from_mins(1) {
                 job.learner = Default::default();
             }
-            ended.push(job.since);
+            ended.extend((job.state == State::Finished).then_some(job.since));
         }
-        if ended.len() > MAX_ENDED {
-            let mut excess = ended.len() - MAX_ENDED;
+        if ended.len() > MAX_FINISHED {
+            let mut excess = ended.len() - MAX_FINISHED;
             let latest = *ended.select_nth_unstable(excess - 1).1;
             self.jobs.retain(|job| {
-                let goes = excess > 0 && job.has_ended() && job.since <= latest && job.since < now;
+                let goes = excess > 0
+                    && job.state == State::Finished
+                    && job.since <= latest
+                    && job.since < now;
                 excess -= usize::from(goes);
                 !goes
             });
@@ -339,9 +392,19 @@ impl Arbiter {
         self.jobs.iter().all(Job::has_ended)
     }
 
-    /// The jobs in the order in which they were submitted, with the last 1,000 that have ended.
+    /// The jobs in the order in which they were submitted, with the last 1,000 that have finished.
     pub fn jobs(&self) -> impl Iterator<Item = Standing> {
         self.jobs.iter().map(Standing::of)
+    }
+
+    /// Those of [`Self::jobs`] that `is_wanted` picks by name.
+    pub fn jobs_named(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Standing> {
+        self.jobs.iter().filter(move |job| is_wanted(&job.name)).map(Standing::of)
+    }
+
+    /// The name and the state of each of [`Self::jobs`], which costs less.
+    pub fn states(&self) -> impl Iterator<Item = (&str, JobState)> {
+        self.jobs.iter().map(|job| (job.name.as_str(), job.public_state()))
     }
 
     /// One of [`Self::jobs`].

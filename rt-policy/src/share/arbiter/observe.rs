@@ -7,8 +7,9 @@ use rt_core::Moment;
 
 use super::Arbiter;
 use crate::share::job::{Job, State};
-use crate::share::needs::{Kind, scaled};
+use crate::share::needs::{Kind, mib, scaled};
 use crate::share::{Action, Ending, NO_WAY_TO_RESUME, Notice, Observation, Order, Sample, words};
+use crate::units::print_time;
 
 /// The least time that a job has to obey an order to stop.
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -24,7 +25,7 @@ impl Arbiter {
     ) {
         let mut has_changed = false;
         for job in &mut self.jobs {
-            let before = job.state;
+            let before = (job.state, job.is_sized);
             if matches!(job.state, State::BackingOff { until } if until <= now) {
                 job.enter(State::Queued, now);
             } else if job.has_process() {
@@ -37,12 +38,13 @@ impl Arbiter {
                             job.tally(self.budget.cpu);
                             orders.extend(job.mind_deadline(now, self.budget.cpu));
                         }
+                        job.measure_size(&sample, self.window);
                     }
                     Observation::Silent => {}
                 }
                 orders.extend(job.watch(now));
             }
-            has_changed |= job.state != before;
+            has_changed |= (job.state, job.is_sized) != before;
         }
         if has_changed {
             self.review_queue();
@@ -64,6 +66,9 @@ impl Job {
         if self.state == State::Frozen {
             tenant.power = 0.0;
         }
+        if self.state == State::Running && !self.is_held() {
+            self.ran = self.ran.saturating_add(period);
+        }
         self.account.charge(period, used, sample.memory, tenant);
 
         // A script may run an unlinked step after a linked one. At its start, it has run neither.
@@ -84,6 +89,12 @@ impl Job {
         if let Some(done) = sample.done {
             self.tries.see(done);
         }
+    }
+
+    fn measure_size(&mut self, sample: &Sample, window: Duration) {
+        let has_settled = self.attempt.growth.feed(mib(sample.memory), sample.elapsed, window);
+        self.is_sized |= has_settled && self.state == State::Running && !self.is_held();
+        self.peak = self.peak.max(self.memory_used());
     }
 
     /// Gives whether `sample` has ended a window.
@@ -166,11 +177,15 @@ impl Job {
         is_first.then(|| self.note(Notice::Late, reason))
     }
 
-    /// Looks for a stall, and for an order to stop that is not obeyed.
+    /// Looks for the end of its time, for a stall, and for an order to stop that is not obeyed.
     fn watch(&mut self, now: Moment) -> Option<Order> {
         let waited = now.saturating_since(self.since);
         let is_overdue = || waited >= PATIENCE.max(10 * self.lead());
         match self.state {
+            State::Running if self.needs.time_limit.is_some_and(|limit| self.ran >= limit) => {
+                let limit = print_time(self.needs.time_limit?);
+                Some(self.give_up(now, format!("it has reached its time limit of {limit}")))
+            }
             State::Running => {
                 let quiet = now.saturating_since(self.attempt.last_active);
                 let is_stalled = self.needs.stall_after.is_some_and(|limit| quiet >= limit);
@@ -216,6 +231,16 @@ impl Job {
         self.has_saved |= ending == Ending::Saved;
         let is_last =
             self.attempt.would_start_over && !self.has_saved && !self.needs.may_start_over;
+        // A job that has failed at once says nothing of what its program needs.
+        self.is_sized |= ending == Ending::Finished;
+        if was_asked || self.attempt.verdict.is_some() {
+            self.memory_seen = self.memory_seen.max(self.memory_used());
+        }
+        if let Some(why) = self.attempt.verdict.take().filter(|_| ending != Ending::Finished) {
+            self.enter(State::GivenUp, now);
+            let notice = if is_last { Notice::GivenUpUnsaved } else { Notice::GivenUp };
+            return self.note(notice, format!("given up: {why}"));
+        }
         let (state, notice, reason) = match ending {
             Ending::Finished => (State::Finished, Notice::Finished, "finished".to_owned()),
             _ if was == State::Cancelling || ending == Ending::Stopped && !was_asked => {

@@ -6,18 +6,20 @@ use std::path::PathBuf;
 use rt_core::Moment;
 use serde::{Deserialize, Serialize};
 
-use super::values::{print_bounds, read_bounds, read_name};
-use super::{Reader, Surroundings, TimeZone, When};
+use super::values::{has_bound, print_bounds, read_bounds, read_name, read_words};
+use super::{Array, Reader, Surroundings, TimeZone, When};
 use crate::error::{Fault, Parsed, quoted};
 use crate::file::{Entry, Fields, Key, Node, Printed, Shape, check_quotes, choose, flag, word_for};
 use crate::recipe::{self, Choice, Recipe};
+use crate::share::arbiter::MAX_JOBS;
 use crate::share::{Budget, Class, Needs, Refusal};
-use crate::units::{parse_count_up_to, parse_work};
+use crate::units::{parse_count, parse_count_up_to, parse_period, parse_work, print_time};
 use crate::{Policy, PolicyError, policy};
 
 const CLASSES: [(&str, Class); 3] =
     [("high", Class::High), ("medium", Class::Medium), ("low", Class::Low)];
 const SCALAR: Shape = Shape::AnyOf(&[Shape::Text("text"), Shape::Number, Shape::Flag]);
+const COMMAND: Shape = Shape::AnyOf(&[Shape::Text("sor --size 4000"), Shape::List(&SCALAR)]);
 
 const CPU_KEYS: &[Key] = &[
     Key::new("min", Shape::Text("50%"), "What it has whenever it runs. The default is 10%."),
@@ -33,10 +35,20 @@ pub(super) const KEYS: &[Key] = &[
     Key::new("name", SCALAR, "Its name, which is also that of its folder.").required(),
     Key::new(
         "command",
-        Shape::AnyOf(&[Shape::Text("sor --size 4000"), Shape::List(&SCALAR)]),
+        COMMAND,
         "A line for the shell, or a list of the program and its arguments.",
     )
     .required(),
+    Key::new(
+        "after",
+        Shape::AnyOf(&[SCALAR, Shape::List(&SCALAR)]),
+        "The jobs that must have finished before it starts.",
+    ),
+    Key::new(
+        "array",
+        Shape::AnyOf(&[Shape::CountOrText("1-30"), Shape::List(&Shape::CountOrText("1-30"))]),
+        "Makes one job for each of these indices, which it finds in QOE_INDEX.",
+    ),
     Key::new("dir", Shape::Text("work"), "Where it runs. The default is this file's folder."),
     Key::new(
         "stdin",
@@ -64,6 +76,9 @@ pub(super) const KEYS: &[Key] = &[
         Shape::AnyOf(&[Shape::Text("4GiB"), Shape::Map(MEMORY_KEYS)]),
         "The least and the most memory, or one amount for both.",
     ),
+    Key::new("gpus", Shape::Count(0), "How many devices it has to itself. The default is none."),
+    Key::new("time_limit", Shape::Text("2h"), "How long it may run, over all its tries."),
+    Key::new("on_end", COMMAND, "A command that is run once it has ended for good."),
     Key::new("deadline", Shape::Text("8h"), "When it should have ended."),
     Key::new(
         "progress",
@@ -88,8 +103,8 @@ pub(super) const KEYS: &[Key] = &[
     ),
 ];
 
-/// All but the name and the command.
-pub(super) const DEFAULT_KEYS: &[Key] = KEYS.split_at(2).1;
+/// All but the name, the command, `after` and `array`.
+pub(super) const DEFAULT_KEYS: &[Key] = KEYS.split_at(4).1;
 
 /// A job, with the file's defaults filled in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -113,6 +128,12 @@ pub struct JobSpec {
     pub recipe: Choice,
     /// The file that is its standard input.
     pub stdin: Option<PathBuf>,
+    /// The indices for each of which it is one job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub array: Option<Array>,
+    /// What is run once it has ended for good, in the form of `command`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_end: Option<Vec<String>>,
     /// When it should have ended.
     pub deadline: Option<When>,
     /// What it asks for, without the deadline: see [`Self::needs_at`].
@@ -159,7 +180,7 @@ impl JobSpec {
         command: &[String],
         surroundings: &dyn Surroundings,
     ) -> Result<Self, PolicyError> {
-        let command = Printed::List(command.iter().map(Printed::text).collect());
+        let command = Printed::texts(command);
         super::read_flags(flags, vec![("command".to_owned(), command)], |node, source| {
             let reader = Reader { source, surroundings, budget: &Budget::default() };
             Self::defaults(None, &reader)?.read(node, &reader, &mut HashSet::new())
@@ -168,13 +189,31 @@ impl JobSpec {
 
     /// What it asks for if it is submitted at `now`, in `zone`.
     pub fn needs_at(&self, now: Moment, zone: &TimeZone) -> Needs {
-        Needs { deadline: self.deadline.map(|when| when.after(now, zone)), ..self.needs.clone() }
+        Needs {
+            deadline: self.deadline.map(|when| when.after(now, zone)),
+            at_once: self.array.as_ref().and_then(|array| array.at_once),
+            program: Some(crate::share::program::key(&self.command)),
+            ..self.needs.clone()
+        }
+    }
+
+    /// The names of the jobs that it stands for: its own, or those of its tasks.
+    pub fn names(&self) -> Vec<String> {
+        match &self.array {
+            Some(array) => array.indices.iter().map(|it| Array::task(&self.name, *it)).collect(),
+            None => vec![self.name.clone()],
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.array.as_ref().map_or(1, |array| array.indices.len())
     }
 
     /// What every job starts from.
     pub(super) fn defaults(node: Option<&Node>, reader: &Reader<'_>) -> Parsed<Self> {
         let mut job =
             Self { dir: reader.surroundings.folder(".").map_err(fault)?, ..Self::default() };
+        (job.needs.is_cpu_unstated, job.needs.is_memory_unstated) = (true, true);
         let (cpu, memory) = (&mut job.needs.cpu.min, &mut job.needs.memory.min);
         *cpu = reader.budget.cpu.filter(|budget| budget < cpu).unwrap_or(*cpu);
         *memory = reader.budget.memory.map_or(*memory, |budget| budget.min(*memory));
@@ -198,6 +237,10 @@ impl JobSpec {
             ..self.clone()
         };
         job.set(&fields, reader)?;
+        if let Some(entry) = fields.get("after") {
+            job.needs.after = read_words(entry, reader.source)?;
+        }
+        job.array = fields.get("array").map(|it| read_array(it, reader.source)).transpose()?;
         if let Some(total) = fields.get("total").filter(|_| job.progress.is_none()) {
             let cause = "`total` has no effect without `progress`";
             return Err(total.blame(Fault::new(cause, "add a pattern, or remove it")));
@@ -246,10 +289,17 @@ impl JobSpec {
         }
         if let Some(entry) = fields.get("cpu") {
             needs.cpu = read_bounds(entry, CPU_KEYS, needs.cpu, budget.cpu)?;
+            needs.is_cpu_unstated &= !has_bound(entry, "min") && !has_bound(entry, "max");
         }
         if let Some(entry) = fields.get("memory") {
             needs.memory = read_bounds(entry, MEMORY_KEYS, needs.memory, budget.memory)?;
+            needs.is_memory_unstated &= !has_bound(entry, "min");
         }
+        if let Some(entry) = fields.get("on_end") {
+            self.on_end = Some(read_command(entry, source)?);
+        }
+        needs.gpus = fields.parse("gpus", |text| parse_gpus(text, budget))?.unwrap_or(needs.gpus);
+        needs.time_limit = fields.parse("time_limit", parse_period)?.or(needs.time_limit);
         let class = fields.parse("class", |text| choose(text, "class", &CLASSES))?;
         let is_linked = fields.parse("linked", flag)?;
         let tries = fields.parse("tries", |text| parse_count_up_to(text, 1000))?;
@@ -264,10 +314,11 @@ impl JobSpec {
 
     pub(super) fn print(&self) -> Printed {
         let path = |path: &PathBuf| Printed::text(path.to_string_lossy());
-        let command = match &self.command[..] {
+        let command = |words: &[String]| match words {
             [shell, flag, line] if shell == "/bin/sh" && flag == "-c" => Printed::text(line),
-            words => Printed::List(words.iter().map(Printed::text).collect()),
+            words => Printed::texts(words),
         };
+        let needs = &self.needs;
         let env = self.env.iter().map(|(name, value)| (name.clone(), Printed::text(value)));
         let policy = self.policy.as_ref().map(|policy| match policy {
             JobPolicy::File(file) => path(file),
@@ -275,14 +326,19 @@ impl JobSpec {
         });
         Printed::map([
             ("name", Some(Printed::text(&self.name))),
-            ("command", Some(command)),
+            ("command", Some(command(&self.command))),
+            ("after", Printed::texts(&needs.after).unless_empty()),
+            ("array", self.array.as_ref().map(|array| Printed::Text(array.to_string()))),
             ("dir", Some(path(&self.dir))),
             ("stdin", self.stdin.as_ref().map(path)),
             ("env", Printed::Map(env.collect()).unless_empty()),
             ("policy", policy),
             ("class", Some(Printed::text(word_for(&self.needs.class, &CLASSES)))),
-            ("cpu", Some(print_bounds(self.needs.cpu))),
-            ("memory", Some(print_bounds(self.needs.memory))),
+            ("cpu", print_bounds(needs.cpu, needs.is_cpu_unstated)),
+            ("memory", print_bounds(needs.memory, needs.is_memory_unstated)),
+            ("gpus", (needs.gpus > 0).then_some(Printed::Count(needs.gpus))),
+            ("time_limit", needs.time_limit.map(|limit| Printed::Text(print_time(limit)))),
+            ("on_end", self.on_end.as_deref().map(command)),
             ("deadline", self.deadline.map(|when| Printed::Text(when.to_string()))),
             ("progress", self.progress.as_ref().map(Printed::text)),
             (
@@ -299,7 +355,7 @@ impl JobSpec {
 }
 
 fn read_command(entry: &Entry, source: &str) -> Parsed<Vec<String>> {
-    let word = |node: &Node| node.spelt(source, "`command`");
+    let word = |node: &Node| node.spelt(source, &quoted(&entry.key));
     let (command, program) = match entry.node.items() {
         Some(items) => (items.iter().map(word).collect::<Parsed<Vec<String>>>()?, 0),
         None => (vec!["/bin/sh".to_owned(), "-c".to_owned(), word(&entry.node)?], 2),
@@ -310,6 +366,32 @@ fn read_command(entry: &Entry, source: &str) -> Parsed<Vec<String>> {
     }
     check_quotes(&command[program]).map_err(|fault| entry.node.blame(fault))?;
     Ok(command)
+}
+
+fn read_array(entry: &Entry, source: &str) -> Parsed<Array> {
+    let refuse = |cause: String, remedy: String| Err(entry.node.blame(Fault::new(cause, remedy)));
+    if let Some(Ok(count @ 2..)) = entry.node.text().map(str::parse::<u32>) {
+        let cause = format!("the array `{count}` could be one task or {count}");
+        return refuse(cause, format!("write `1-{count}`, or `{count}-{count}` for one"));
+    }
+    let text = read_words(entry, source)?.join(",").replace(",-,", "-");
+    let array: Array = text.parse().map_err(|refusal| entry.node.blame(fault(refusal)))?;
+    if array.indices.len() > MAX_JOBS {
+        let cause = format!("the array has over {MAX_JOBS} tasks");
+        return refuse(cause, "let each task do more of the work".to_owned());
+    }
+    Ok(array)
+}
+
+fn parse_gpus(text: &str, budget: &Budget) -> Parsed<u64> {
+    let count = if text == "0" { 0 } else { parse_count(text)? };
+    match budget.gpus.as_ref().map(Vec::len) {
+        Some(most) if count > most as u64 => Err(Fault::new(
+            format!("{} is more than the budget's `gpus`, which lists {most}", quoted(text)),
+            "lower it, or list more devices",
+        )),
+        _ => Ok(count),
+    }
 }
 
 fn read_env(node: &Node, source: &str) -> Parsed<Vec<(String, String)>> {

@@ -1,5 +1,7 @@
 //! The jobs file: [`JobsFile`].
 
+mod after;
+mod array;
 mod job;
 mod reservation;
 mod values;
@@ -13,14 +15,15 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
+pub use self::array::Array;
 pub use self::job::{JobPolicy, JobSpec};
 pub use self::reservation::ReservationSpec;
-use self::values::Amount;
+use self::values::{Amount, read_words};
 pub use self::when::{When, local_time};
 use super::arbiter::{MAX_JOBS, MAX_RESERVATIONS};
 use super::{Budget, Refusal};
 use crate::error::{Fault, Parsed, quoted};
-use crate::file::{self, Fields, Key, Node, Printed, Shape};
+use crate::file::{self, Entry, Fields, Key, Node, Printed, Shape};
 use crate::recipe::Choice;
 use crate::units::{parse_fraction, parse_period, print_percent, print_time};
 use crate::{Policy, PolicyError};
@@ -32,6 +35,11 @@ const MAX_REPEATED_BYTES: usize = 64 << 20;
 const BUDGET_KEYS: &[Key] = &[
     Key::new("cpu", Shape::Text("8 cores"), "The CPU of all jobs. The default is all there is."),
     Key::new("memory", Shape::Text("32GiB"), "Their memory. The default is 90% of what is free."),
+    Key::new(
+        "gpus",
+        Shape::List(&Shape::AnyOf(&[Shape::Count(0), Shape::Text("GPU-8f6a")])),
+        "The devices that jobs may be given. The default is CUDA_VISIBLE_DEVICES, or what nvidia-smi lists.",
+    ),
     Key::new(
         "max_degradation",
         Shape::Text("50%"),
@@ -149,6 +157,12 @@ impl JobsFile {
         file::has_section(bytes, &Vec::from_iter(names))
     }
 
+    /// The jobs as they are listed, but each behind those that it comes `after`.
+    pub fn in_order(&self) -> impl Iterator<Item = &JobSpec> {
+        let order = after::order(&self.jobs).unwrap_or_else(|_| (0..self.jobs.len()).collect());
+        order.into_iter().map(|at| &self.jobs[at])
+    }
+
     /// A JSON Schema of the file, for editors. It checks keys and types, but not units.
     #[cfg(feature = "schema")]
     pub fn json_schema() -> String {
@@ -157,7 +171,7 @@ impl JobsFile {
 
     fn resolve(root: &Node, source: &str, surroundings: &dyn Surroundings) -> Parsed<Self> {
         let fields = Fields::new(root, "the jobs file", KEYS)?;
-        let budget = fields.section("budget", read_budget)?;
+        let budget = fields.section("budget", |node| read_budget(node, source))?;
         let reader = Reader { source, surroundings, budget: &budget };
         let defaults = JobSpec::defaults(fields.get("defaults").map(|it| &it.node), &reader)?;
 
@@ -169,8 +183,21 @@ impl JobsFile {
             );
             return Err(fields.required("jobs").blame(fault));
         }
-        let jobs = nodes.iter().map(|node| defaults.read(node, &reader, &mut names));
-        let jobs = jobs.collect::<Parsed<_>>()?;
+        let (mut jobs, mut count) = (Vec::new(), 0);
+        for node in nodes {
+            let job = defaults.read(node, &reader, &mut names)?;
+            count += job.count();
+            if count > MAX_JOBS {
+                let cause =
+                    format!("with the tasks of arrays, there are more than {MAX_JOBS} jobs");
+                return Err(node.blame(Fault::new(cause, "let each task do more of the work")));
+            }
+            jobs.push(job);
+        }
+        after::order(&jobs).map_err(|(at, fault)| {
+            let mut entries = nodes[at].entries().into_iter().flatten();
+            entries.find(|it| it.key == "after").map_or(&nodes[at], |it| &it.node).blame(fault)
+        })?;
 
         let (nodes, mut names) = (list(&fields, "reservations", MAX_RESERVATIONS)?, HashSet::new());
         let reservations =
@@ -182,6 +209,7 @@ impl JobsFile {
         let budget = Printed::map([
             ("cpu", self.budget.cpu.map(Amount::print)),
             ("memory", self.budget.memory.map(Amount::print)),
+            ("gpus", self.budget.gpus.as_deref().map(Printed::texts)),
             (
                 "max_degradation",
                 Some(Printed::Text(print_percent(self.budget.max_degradation.get()))),
@@ -197,7 +225,7 @@ impl JobsFile {
     }
 }
 
-fn read_budget(node: &Node) -> Parsed<Budget> {
+fn read_budget(node: &Node, source: &str) -> Parsed<Budget> {
     let (fields, default) = (Fields::new(node, "`budget`", BUDGET_KEYS)?, Budget::default());
     let window = fields.parse("window", |text| match parse_period(text)? {
         window if (Duration::from_millis(500)..=Duration::from_hours(1)).contains(&window) => {
@@ -212,9 +240,30 @@ fn read_budget(node: &Node) -> Parsed<Budget> {
     Ok(Budget {
         cpu: fields.parse("cpu", Amount::parse)?,
         memory: fields.parse("memory", Amount::parse)?,
+        gpus: fields.get("gpus").map(|entry| read_devices(entry, source)).transpose()?,
         max_degradation: max_degradation.unwrap_or(default.max_degradation),
         window: window.unwrap_or(default.window),
     })
+}
+
+fn read_devices(entry: &Entry, source: &str) -> Parsed<Vec<String>> {
+    let remedy = "list the devices by their numbers or ids, as in `gpus: [0, 1]`";
+    if entry.node.items().is_none() {
+        return Err(entry.node.mismatch("the budget's `gpus`", "a list", remedy));
+    }
+    let (devices, mut known) = (read_words(entry, source)?, HashSet::new());
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-/".contains(c);
+    for device in &devices {
+        let problem = if device.starts_with('-') || !device.chars().all(is_plain) {
+            "names no device"
+        } else if !known.insert(device) {
+            "is listed twice"
+        } else {
+            continue;
+        };
+        return Err(entry.node.blame(Fault::new(format!("{} {problem}", quoted(device)), remedy)));
+    }
+    Ok(devices)
 }
 
 /// The items under `key`, of which there may be `most`.

@@ -90,8 +90,28 @@ pub(super) fn read_bounds<T: Amount>(
     Ok(Bounds { min, max: max.or(default.max.map(|max| if max < min { min } else { max })) })
 }
 
-pub(super) fn print_bounds<T: Amount>(bounds: Bounds<T>) -> Printed {
-    Printed::map([("min", Some(bounds.min.print())), ("max", bounds.max.map(T::print))])
+/// Whether `entry` has the bound `name`, by itself or as one amount for both.
+pub(super) fn has_bound(entry: &Entry, name: &str) -> bool {
+    entry.node.entries().filter(|_| entry.node.text().is_none()).is_none_or(|bounds| {
+        bounds.iter().any(|bound| bound.key == name && bound.node.text().is_some())
+    })
+}
+
+/// Leaves out a `min` that `is_unstated`.
+pub(super) fn print_bounds<T: Amount>(bounds: Bounds<T>, is_unstated: bool) -> Option<Printed> {
+    let min = (!is_unstated).then(|| bounds.min.print());
+    Printed::map([("min", min), ("max", bounds.max.map(T::print))]).unless_empty()
+}
+
+/// Reads a list of words. One text may hold several, with commas or spaces between them.
+pub(super) fn read_words(entry: &Entry, source: &str) -> Parsed<Vec<String>> {
+    let nodes = entry.node.items().unwrap_or(std::slice::from_ref(&entry.node));
+    let mut words = Vec::new();
+    for node in nodes {
+        let text = node.spelt(source, &quoted(&entry.key))?;
+        words.extend(text.split([',', ' ']).filter(|word| !word.is_empty()).map(str::to_owned));
+    }
+    Ok(words)
 }
 
 /// Reads a name that is safe for a folder, a command line and a label, and that is not `taken`.
