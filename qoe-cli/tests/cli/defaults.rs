@@ -12,7 +12,7 @@ use crate::share::{row, share, wait_for_row};
 fn holding(mib: u32, name: &str) -> String {
     // `dd` keeps its buffer while it waits to write it.
     format!(
-        "dd if=/dev/zero bs={mib}M count=1 2>/dev/null | {{ head -c1 > {name}; {UNTIL_THE_END}; }}"
+        "dd if=/dev/zero bs={mib}M count=1 iflag=fullblock 2>/dev/null | {{ head -c1 > {name}; {UNTIL_THE_END}; }}"
     )
 }
 

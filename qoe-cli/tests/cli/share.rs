@@ -8,10 +8,12 @@ use crate::linked::SUBJECT;
 use crate::run::UNTIL_THE_END;
 use crate::watch::{json, says};
 
-/// Writes `jobs.yaml`. The budget has room for many jobs, on any machine.
+/// Writes `jobs.yaml`. The budget has room for many jobs, on any machine, and they start together.
 pub(crate) fn write_jobs(lab: &Lab, cpu: &str, jobs: impl Into<Value>) {
     let budget = json!({ "cpu": cpu, "memory": "64GiB", "window": "500ms" });
-    lab.write("jobs.yaml", &json!({ "budget": budget, "jobs": jobs.into() }).to_string());
+    let defaults = json!({ "cpu": { "min": "10%" }, "memory": { "min": "64MiB" } });
+    let file = json!({ "budget": budget, "defaults": defaults, "jobs": jobs.into() });
+    lab.write("jobs.yaml", &file.to_string());
 }
 
 pub(crate) fn share(lab: &Lab) -> Running<'_> {

@@ -9,8 +9,8 @@ use super::needs::scaled;
 
 /// A job whose memory has not risen for this long, or for a window if that is shorter, has shown its size.
 const STEADY: Duration = Duration::from_secs(1);
-/// One that keeps growing holds no other up for more than so many windows.
-const LONGEST_WAIT: u32 = 6;
+/// One that keeps growing, or is silent, holds no other up for more than so many windows.
+pub(super) const LONGEST_SIZING: u32 = 6;
 
 /// What has become of a job that has reached its [room](super::Arbiter::memory_rooms).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,6 @@ impl Growth {
             self.rise = (resident, age);
         }
         self.is_rising = age.saturating_sub(self.rise.1) < STEADY.min(window).mul_f64(0.95);
-        !self.is_rising || age >= LONGEST_WAIT * window
+        !self.is_rising
     }
 }

@@ -6,9 +6,9 @@ use rt_core::Bytes;
 use rt_policy::share::JobState::{
     Cancelled, Finished, GivenUp, Queued, Running, Stopping, Suspended,
 };
-use rt_policy::share::{Action, JobState, JobsFile, Pressure, TimeZone};
+use rt_policy::share::{Action, JobState, JobsFile, Observation, Pressure, TimeZone};
 
-use crate::world::{Phase, Program, World, jobs_file};
+use crate::world::{Phase, Program, World, jobs_file, moment};
 
 /// Adds the job or the tasks that `keys` give, with no defaults of the world's.
 fn add(world: &mut World, name: &str, keys: &str, program: &Program) {
@@ -40,11 +40,23 @@ fn a_job_that_states_nothing_counts_as_one_core_until_it_is_seen_to_use_less() {
         world.step();
         assert!(count(&world, Running) <= 2, "{}", world.story());
     }
-    assert!(world.time < 1.05 * 150.0, "{}", world.time);
+    assert!(world.time < 1.05 * 150.0, "{}\n{}", world.time, world.story());
 
     add(&mut world, "idle", "command: b, array: 1-8", &Phase::using(0.02).into());
     world.run(30.0);
     assert_eq!(count(&world, Running), 8, "{}", world.story());
+}
+
+#[test]
+fn a_silent_job_holds_no_other_up_for_long() {
+    let mut world = World::new("cpu: 2 cores");
+    add(&mut world, "mute", "command: a", &plain(20.0, 10.0));
+    add(&mut world, "next", "command: b", &plain(20.0, 10.0));
+    for second in 0..=6 {
+        assert_eq!(world.states(["next"]), [Queued]);
+        world.arbiter.step(moment(second.into()), [("mute", Observation::Silent)]);
+    }
+    assert_eq!(world.states(["next"]), [Running]);
 }
 
 #[test]

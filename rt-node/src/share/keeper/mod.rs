@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, fchmod, umask};
-use rt_control::{Interest, Screen, State};
+use rt_control::{Event, Interest, Screen, State};
 use rt_core::Cores;
 use rt_host::cgroup::{Cgroups, Control};
 use rt_policy::share::{JobPolicy, Pressure};
@@ -162,6 +162,12 @@ fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
     })
 }
 
+/// No progress is shown in a job's output, so neither is what it is counted in.
+fn show(screen: &Screen, update: &Update) {
+    let news = update.events.iter().filter(|it| !matches!(it, Event::ProgressSource { .. }));
+    news.for_each(|event| screen.event(event));
+}
+
 struct Keeper<'a> {
     job: Job,
     /// The supervisor's folder, and the way to whichever supervisor has it.
@@ -191,7 +197,7 @@ impl Keeper<'_> {
         _ = supervise(&mut self, relay);
         clearing::clear(&self.job, assignment.id, self.desired.kill, self.screen);
         let (end, _, last) = self.job.finish_try();
-        last.events.iter().for_each(|event| self.screen.event(event));
+        show(self.screen, &last);
         TryEnd { message: end.message.as_deref().map(cut), ..end }
     }
 
@@ -271,7 +277,7 @@ impl Parent for Keeper<'_> {
     }
 
     fn show(&mut self, update: Update) {
-        update.events.iter().for_each(|event| self.screen.event(event));
+        show(self.screen, &update);
     }
 
     /// Carries out the supervisor's instructions, and answers them.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rt_core::Moment;
 
 use super::Arbiter;
+use crate::share::growth::LONGEST_SIZING;
 use crate::share::job::{Job, State};
 use crate::share::needs::{Kind, mib, scaled};
 use crate::share::{Action, Ending, NO_WAY_TO_RESUME, Notice, Observation, Order, Sample, words};
@@ -42,6 +43,7 @@ impl Arbiter {
                     }
                     Observation::Silent => {}
                 }
+                job.is_sized |= now >= job.attempt.began + LONGEST_SIZING * self.window;
                 orders.extend(job.watch(now));
             }
             has_changed |= (job.state, job.is_sized) != before;

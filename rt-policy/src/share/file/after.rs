@@ -26,7 +26,8 @@ pub(super) fn order(jobs: &[JobSpec]) -> Result<Vec<usize>, (usize, Fault)> {
     let Some(stuck) = unmet.iter().position(|count| *count > 0) else { return Ok(order) };
     // Each job that is left waits for another that is, so a long enough walk ends within a cycle.
     let next = |at: &usize| forerunners[*at].iter().copied().find(|it| unmet[*it] > 0);
-    let first = std::iter::successors(Some(stuck), next).nth(jobs.len()).unwrap_or(stuck);
+    let within = std::iter::successors(Some(stuck), next).skip(jobs.len());
+    let first = within.take(jobs.len()).min().unwrap_or(stuck);
     let rest = std::iter::successors(next(&first), next).take_while(|at| *at != first);
     let mut names =
         Vec::from_iter([first].into_iter().chain(rest).map(|at| quoted(&jobs[at].name)));
