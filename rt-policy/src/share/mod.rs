@@ -23,6 +23,7 @@ mod arbiter;
 mod calendar;
 mod curve;
 mod file;
+mod forecast;
 mod gauge;
 mod growth;
 pub mod headroom;

@@ -84,6 +84,7 @@ impl Arbiter {
             return;
         }
         self.next_pass = now + self.window;
+        self.lacks_cores = false;
         self.compare_sizes();
         let unfinished = self.mind_forerunners(now, orders);
         let mut turns = Turns::new(&self.jobs, unfinished);
@@ -108,6 +109,7 @@ impl Arbiter {
                 continue;
             }
             let wanted = load.with(job);
+            self.lacks_cores |= wanted.shortage() == Some(Shortage::Core);
             let mut why = wanted.shortage().map(|shortage| wanted.explain(shortage));
             let mut is_claimant = false;
             let size = (

@@ -2,6 +2,7 @@
 
 mod admit;
 mod after;
+mod by_curves;
 mod devices;
 mod divide;
 mod excerpt;
@@ -58,7 +59,7 @@ impl TryFrom<u32> for Version {
 
 /// Decides which jobs run, and with how much CPU and memory.
 ///
-/// Call [`Self::step`] every [`Self::tick`]. If it gives any orders, store the arbiter and then carry
+/// Call [`Self::step`] after each [`Self::pause`]. If it gives any orders, store the arbiter and then carry
 /// them out. What the other methods decide comes with the next step. Moments are wall time, from the
 /// Unix epoch, if the state is to outlive a process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +83,9 @@ pub struct Arbiter {
     /// When the queue is next gone through, unless something happens.
     next_pass: Moment,
     is_over_budget: bool,
+    /// Whether jobs wait for a free core. A probe would then only leave CPU idle that they could use.
+    #[serde(default)]
+    lacks_cores: bool,
     /// Whether the supervisor may not know the standing orders.
     is_adopted: bool,
     /// Whether this supervisor is stopping. The next one is not.
@@ -108,6 +112,7 @@ impl Arbiter {
             pace: Duration::ZERO,
             next_pass: Moment::ORIGIN,
             is_over_budget: false,
+            lacks_cores: false,
             is_adopted: false,
             is_halted: false,
             cancelled: Vec::new(),
@@ -130,15 +135,16 @@ impl Arbiter {
         self.review_queue();
     }
 
-    /// How often to call [`Self::step`].
+    /// The usual time between two steps.
     pub fn tick(&self) -> Duration {
         (self.window / 5).clamp(Duration::from_millis(100), Duration::from_secs(1))
     }
 
-    /// How soon the next step should come: after a [tick](Self::tick), or sooner if jobs wait for that.
+    /// How soon the next step should come: after a [tick](Self::tick), or sooner while memory is being seen.
     pub fn pause(&self) -> Duration {
         let is_sizing = self.jobs.iter().any(Job::is_being_sized);
-        if is_sizing && self.jobs.iter().any(Job::is_waiting) { SIZING_PAUSE } else { self.tick() }
+        let is_awaited = is_sizing && self.jobs.iter().any(Job::is_waiting);
+        self.pause_for_heaps().min(if is_awaited { SIZING_PAUSE } else { self.tick() })
     }
 
     /// Queues a job, with what earlier runs of its command have shown.
@@ -295,6 +301,7 @@ impl Arbiter {
         self.shed(now, &mut orders);
         self.admit(now, &mut orders);
         self.mend(now);
+        self.divide_by_curves(now);
         self.hold_round(now);
         self.issue(now, &mut orders);
         self.hold_memory(now, &mut orders);
@@ -369,7 +376,7 @@ impl Arbiter {
         let mut ended = Vec::new();
         for job in self.jobs.iter_mut().filter(|job| job.has_ended()) {
             if now.saturating_since(job.since) > Duration::from_mins(1) {
-                job.learner = Default::default();
+                (job.learner, job.forecast) = Default::default();
             }
             ended.extend((job.state == State::Finished).then_some(job.since));
         }
