@@ -3,7 +3,7 @@
 #     cargo build --release -p examples
 #     qoe share examples/jobs/programs.yaml
 budget: { cpu: 2 cores, memory: 400MiB, window: 1s }
-defaults: { linked: true, memory: { min: 32MiB } }
+defaults: { linked: true, cpu: { min: 10% }, memory: { min: 32MiB } }
 jobs:
   - name: tiles
     command: [../../target/release/tiles, --views, 400000]
