@@ -15,7 +15,7 @@ use crate::output::printable;
 /// A supervisor may be starting a hundred jobs, or waiting for a slow disk.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub(crate) struct Contact {
     /// The supervisor's jobs file or folder [default: your own queue, or the only one that runs]
     #[arg(long, value_name = "JOBS", value_hint = clap::ValueHint::AnyPath)]
@@ -36,9 +36,7 @@ impl Contact {
         match self.find_running()? {
             Some(supervisor) => Ok(supervisor),
             None if own::exists() => start_own(),
-            None => Err(Failure::other(
-                "no supervisor runs\n  help: `qoe add` starts one, and so does `qoe share JOBS.yaml`",
-            )),
+            None => Err(absence()),
         }
     }
 
@@ -75,6 +73,12 @@ impl Contact {
         }
         Ok(all.pop())
     }
+}
+
+pub(super) fn absence() -> Failure {
+    Failure::other(
+        "no supervisor runs\n  help: `qoe add` starts one, and so does `qoe share JOBS.yaml`",
+    )
 }
 
 fn start_own() -> Result<Supervisor, Failure> {
@@ -138,8 +142,8 @@ pub(super) fn owner_of(
 ) -> Result<Option<(usize, Status)>, Failure> {
     let mut owners = Vec::new();
     for (at, supervisor) in all.iter_mut().enumerate() {
-        let rows = supervisor.ask(&ShareRequest::Outcomes(vec![name.to_owned()]))?.jobs;
-        owners.extend(rows.into_iter().map(|row| (at, row)));
+        let reply = supervisor.ask_while_it_runs(&ShareRequest::Outcomes(vec![name.to_owned()]))?;
+        owners.extend(reply.into_iter().flat_map(|reply| reply.jobs).map(|row| (at, row)));
     }
     if owners.len() > 1 {
         let dirs = Vec::from_iter(owners.iter().map(|(at, _)| printable(all[*at].dir.display())))
@@ -180,7 +184,7 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn request(&mut self, request: &Request) -> Result<Status, Failure> {
+    fn request(&mut self, request: &Request) -> Result<Status, Failure> {
         self.client.ask(request, PATIENCE).map_err(|error| match error {
             Error::Gone | Error::Silent => silence(),
             other => other.into(),

@@ -44,19 +44,20 @@ pub(super) fn start() -> Result<(Client, PathBuf), Failure> {
     let help = "set XDG_STATE_HOME to a folder that you may write to";
     let dir = dir()
         .ok_or_else(|| Failure::other(format!("you have no home for a queue\n  help: {help}")))?;
-    let mut child = spawn(&dir).map_err(|error| {
+    let fail = |error| {
         Failure::other(format!("cannot start your queue in {dir:?}: {error}\n  help: {help}"))
-    })?;
+    };
+    let _turn = wait_for_turn(&dir).map_err(fail)?;
+    if let Some(client) = Client::of_folder(&dir)? {
+        return Ok((client, dir));
+    }
+    let mut child = spawn(&dir).map_err(fail)?;
     let start = Instant::now();
     loop {
         let has_ended = child.try_wait().is_ok_and(|status| status.is_some());
         if let Some(client) = Client::of_folder(&dir)? {
-            if client.process() == Some(child.id()) {
-                output::tell(&format!(
-                    "your queue now runs, and stays; its budget is in {:?}",
-                    dir.join(JOBS_FILE)
-                ));
-            }
+            let file = dir.join(JOBS_FILE);
+            output::tell(&format!("your queue now runs, and stays; its budget is in {file:?}"));
             return Ok((client, dir));
         } else if has_ended || start.elapsed() > PATIENCE {
             let said = fs::read_to_string(dir.join(LOG)).unwrap_or_default();
@@ -67,9 +68,17 @@ pub(super) fn start() -> Result<(Client, PathBuf), Failure> {
     }
 }
 
-fn spawn(dir: &Path) -> io::Result<Child> {
+/// Makes the folder, and gives a lock that one command at a time has.
+fn wait_for_turn(dir: &Path) -> io::Result<File> {
     // It holds the output and the variables of jobs.
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let file = File::create(dir.join("start.lock"))?;
+    // Where nothing can be locked, the second supervisor finds the first and ends.
+    _ = file.lock();
+    Ok(file)
+}
+
+fn spawn(dir: &Path) -> io::Result<Child> {
     match File::create_new(dir.join(JOBS_FILE)) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         file => file?.write_all(FIRST_JOBS_FILE.as_bytes())?,

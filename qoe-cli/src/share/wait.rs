@@ -8,7 +8,7 @@ use rt_control::{State, Status};
 use rt_node::share::ShareRequest;
 use rt_policy::share::Array;
 
-use super::contact::{Contact, Supervisor, owner_of};
+use super::contact::{Contact, Supervisor, absence, owner_of};
 use crate::failure::Failure;
 use crate::output::{self, printable};
 use crate::watch;
@@ -18,7 +18,7 @@ const LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Jobs or arrays, or the folders of runs [default: all the supervisor's jobs]
+    /// Jobs or arrays, or the folders of runs [default: all the jobs of your supervisors]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Fail if they have not ended in this time, such as 30s or 5min; they go on
@@ -49,7 +49,7 @@ impl Pace {
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let pace = Pace { start: Instant::now(), timeout: args.timeout };
     let ended = match args.names.is_empty() {
-        true => wait_for_all(args.contact.find()?, &pace)?,
+        true => wait_for_all(args.contact.find_all()?, &pace)?,
         false => wait_for_named(args, &pace)?,
     };
     if args.contact.json {
@@ -72,7 +72,15 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
 }
 
 /// Gives the jobs that have not finished.
-fn wait_for_all(mut supervisor: Supervisor, pace: &Pace) -> Result<Vec<Status>, Failure> {
+fn wait_for_all(all: Vec<Supervisor>, pace: &Pace) -> Result<Vec<Status>, Failure> {
+    if all.is_empty() {
+        return Err(absence());
+    }
+    let unfinished = all.into_iter().map(|supervisor| wait_for_jobs_of(supervisor, pace));
+    Ok(unfinished.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn wait_for_jobs_of(mut supervisor: Supervisor, pace: &Pace) -> Result<Vec<Status>, Failure> {
     while let Some(status) = supervisor.ask_while_it_runs(&ShareRequest::Unfinished)? {
         match status.jobs.iter().find(|job| !job.state.has_ended()) {
             Some(job) => pace.pause(&job.name)?,
@@ -148,11 +156,13 @@ fn worst(name: &str, jobs: Vec<Status>) -> Option<Status> {
 
 /// A job of a supervisor that has ended, a job on Slurm, or any other run.
 fn unsupervised(name: &str) -> Result<Status, Failure> {
-    let stored = super::likely_dirs().into_iter().find_map(|dir| worst(name, left_by(&dir).ok()?));
-    match (stored, super::stored_job_dir(name)) {
-        (Some(job), _) if job.state.has_ended() => Ok(job),
-        (Some(job), _) => Ok(Status { state: State::Unknown, ..job }),
-        (None, Some(dir)) if rt_node::slurm::look(&dir, None).is_some() => watch::status_of(&dir),
-        (None, _) => watch::status_of(name.as_ref()),
+    if let Some(job) = super::stored_job_dir(name).and_then(|dir| rt_node::slurm::look(&dir, None))
+    {
+        return Ok(job);
+    }
+    match super::likely_dirs().into_iter().find_map(|dir| worst(name, left_by(&dir).ok()?)) {
+        Some(job) if job.state.has_ended() => Ok(job),
+        Some(job) => Ok(Status { state: State::Unknown, ..job }),
+        None => watch::status_of(name.as_ref()),
     }
 }

@@ -132,8 +132,9 @@ impl Supervisor {
                 submitted.insert(&spec.name);
             }
         }
+        let is_first_reading = self.file.jobs.is_empty();
         if let [first, others @ ..] = &spared[..]
-            && self.file.jobs.is_empty()
+            && is_first_reading
         {
             let more = if others.is_empty() {
                 String::new()

@@ -187,7 +187,8 @@ impl Supervisor {
         let number = self.numbers.entry(stem.to_owned()).or_insert(1);
         loop {
             let name = format!("{stem}-{number}");
-            if self.state.named(&name).next().is_none() && !self.store.folder.job(&name).exists() {
+            let is_known = self.state.named(&name).next().is_some();
+            if !is_known && !self.store.folder.job(&name).exists() {
                 return name;
             }
             *number += 1;
@@ -206,6 +207,10 @@ impl Supervisor {
         } else if self.state.named(name).any(|(_, job)| job.end.is_none() || job.entry.is_some()) {
             return Err(format!(
                 "there is a job `{name}` already\n  help: choose another with --name"
+            ));
+        } else if let Some(follower) = self.state.arbiter.follower_of(name) {
+            return Err(format!(
+                "`{follower}` comes after an earlier `{name}`\n  help: choose another with --name"
             ));
         } else if let Some(unknown) = spec.needs.after.iter().find(is_unknown) {
             let help = "add that one first; `qoe status` lists the jobs";

@@ -162,13 +162,30 @@ mod tests {
     use super::super::description::Description;
     use super::super::folder::Folder;
     use super::super::record::Record;
+    use super::super::store;
     use super::*;
     use crate::stored::read;
 
     #[test]
+    fn a_folder_of_version_2_is_read_with_its_changes() {
+        let folder = Folder(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/share-v2").into());
+        let state = store::read(&folder).0.unwrap().unwrap();
+        let ends = ["done", "fails", "sweep:1", "sweep:2"].map(|name| state.jobs[name].end);
+        assert_eq!(ends, [Some(JobState::Finished), Some(JobState::GivenUp), None, None]);
+        assert_eq!(state.attempts().next().unwrap().0, "sweep:1");
+        assert_eq!(state.arbiter.job("sweep:1").unwrap().gpus, ["0"]);
+
+        let description = Description::read(&folder, "sweep:2").unwrap();
+        let command = description.command("sweep:2", &description.spec.command);
+        let raw = command.get_envs().find(|(name, _)| *name == "RAW").and_then(|it| it.1);
+        assert_eq!(raw.unwrap().as_encoded_bytes(), b"\xff");
+        assert_eq!(description.context.unwrap().traits.umask, 0o027);
+    }
+
+    #[test]
     fn a_folder_of_version_1_is_read() {
         let folder = Folder(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/share-v1").into());
-        let state: State = read(&folder.state()).unwrap().unwrap();
+        let state = store::read(&folder).0.unwrap().unwrap();
         assert_eq!(state.jobs["done"].end, Some(JobState::Finished));
         assert_eq!(state.arbiter.reservations().count(), 1);
 

@@ -141,12 +141,12 @@ impl Store {
         _ = fs::remove_file(self.folder.changes());
     }
 
-    /// Now that no stored state needs them, removes the files of jobs that cannot run again. A description
-    /// holds an environment.
+    /// Now that no stored state needs them, removes the files of jobs that have ended. A description holds
+    /// an environment, and stays only for a job that may run again.
     fn conclude(&mut self, state: &State, journal: &mut Journal) {
         let may_run = |job: &StoredJob| job.entry.is_some() || job.end != Some(JobState::Finished);
         let mut spent = std::mem::take(&mut self.touched);
-        spent.retain(|name| !state.jobs.get(name).is_some_and(may_run));
+        spent.retain(|name| state.jobs.get(name).is_none_or(|job| job.end.is_some()));
         for name in &spent {
             _ = fs::remove_file(self.folder.record(name));
             _ = fs::remove_file(self.folder.policy(name));

@@ -140,7 +140,13 @@ impl Soak {
         let remembered = self.added.min(REMEMBERED_JOBS) as u64;
         // Each command keeps a profile, as each job keeps its folder, and every `pipeline` is a new one.
         let (profiles, _) = stock(&share.join("profiles"), None);
-        readings.note("supervisor: files but profiles", count.saturating_sub(profiles), 10);
+        // A job that has not finished keeps its description, for one more try.
+        let (specs, specs_kib) = stock(&share.join("specs"), None);
+        let jobs = rt_node::share::stored_jobs(&share).unwrap_or_default();
+        let unfinished = jobs.iter().filter(|job| job.state != rt_control::State::Finished).count();
+        let kept = profiles + specs.min(unfinished as u64);
+        let kib = kib.saturating_sub(specs_kib);
+        readings.note("supervisor: files but profiles", count.saturating_sub(kept), 10);
         readings.note("supervisor: KiB of files but logs", kib, 64 + 2 * remembered);
     }
 }

@@ -267,7 +267,9 @@ impl Keeper<'_> {
             reading.status.state = State::Suspended;
             reading.status.message = Some(warning.clone());
         }
-        Reading { pressure: self.pressure(), ..reading }
+        // The next room goes by the memory in this reading, whatever its progress.
+        let pressure = self.pressure();
+        Reading { pressure, is_stale: reading.is_stale && pressure.is_none(), ..reading }
     }
 }
 

@@ -74,6 +74,12 @@ impl Arbiter {
         unfinished
     }
 
+    /// A job that has not ended, and that comes after the job or the array `name`.
+    pub fn follower_of(&self, name: &str) -> Option<&str> {
+        let follows = |job: &&Job| job.needs.after.iter().any(|it| Array::covers(name, it));
+        Some(&self.jobs.iter().filter(|job| !job.has_ended()).find(follows)?.name)
+    }
+
     /// Queues again what has failed or was stopped of the job or the array `name`, and the jobs that were not
     /// started because of it. Gives their names.
     ///
