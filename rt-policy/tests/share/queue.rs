@@ -135,6 +135,21 @@ fn of_two_jobs_that_grow_at_once_the_older_gets_the_memory_and_none_is_lost() {
 }
 
 #[test]
+fn many_small_jobs_that_outgrow_the_budget_together_all_finish() {
+    let mut world = World::new("cpu: 80 cores, memory: 1000MiB");
+    add(
+        &mut world,
+        "a",
+        "command: a, array: 1-80, memory: { min: 2MiB }, tries: 2",
+        &plain(1.0, 10.0),
+    );
+    world.run(3.0);
+    let names = Vec::from_iter((1..=80).map(|index| format!("a:{index}")));
+    run_guarded(&mut world, &Vec::from_iter(names.iter().map(|name| (&**name, 15.0))), 60.0);
+    assert_eq!(count(&world, Finished), 80, "{}", world.story());
+}
+
+#[test]
 fn a_job_over_the_whole_budget_ends_only_if_that_was_stated() {
     let mut world = World::new("memory: 1000MiB");
     add(&mut world, "huge", "command: a", &plain(10.0, 1e4));

@@ -20,12 +20,17 @@ const REMEMBERED: usize = 20;
 /// The share of the memory that a job leaves to older ones: always, and while one of them grows.
 const MARGIN: f64 = 0.05;
 const MARGIN_FOR_GROWTH: f64 = 0.5;
-/// Less than this share of the memory is not worth waiting for, or ending a job for.
+/// Jobs that hold less than this share of the memory together are not worth waiting for, or ending.
 const TRIFLE: f64 = 0.02;
 /// The longest that a job waits before work is given up for it.
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
 /// So long may a job that saves itself be over the whole budget, as it is while it writes a copy of its state.
 const TOLERANCE: Duration = Duration::from_mins(1);
+
+/// The part of [`TRIFLE`] for one of so many `jobs`.
+fn trifle(all: u64, jobs: usize) -> u64 {
+    scaled(all, TRIFLE) / jobs.max(1) as u64
+}
 
 impl Job {
     /// The memory that it holds and cannot give back.
@@ -141,7 +146,8 @@ impl Arbiter {
         let taken: u64 = by_age.iter().map(|index| self.jobs[*index].memory_taken()).sum();
         let (mut free, mut margin) = (all.saturating_sub(taken), 0);
         // Half of what is free is handed out, and small swings freeze nobody.
-        let share = (free / 2 + scaled(all, TRIFLE)) / by_age.len().max(1) as u64 + 2;
+        let trifle = trifle(all, by_age.len());
+        let share = free / 2 / by_age.len().max(1) as u64 + trifle + 2;
         let least_step = scaled(all, 0.005).max(4);
         let mut first_short = None;
         for (rank, &index) in by_age.iter().enumerate() {
@@ -171,7 +177,7 @@ impl Arbiter {
                     false
                 }
             };
-            if own >= scaled(all, TRIFLE) {
+            if own >= trifle {
                 let is_growing = is_guarded && (growth.is_rising || pressure.is_some());
                 margin =
                     margin.max(scaled(all, if is_growing { MARGIN_FOR_GROWTH } else { MARGIN }));
@@ -200,7 +206,8 @@ impl Arbiter {
         let all = self.room(now).memory;
         let budget = words::memory(all);
         let waited = now.saturating_since(self.jobs[*short].attempt.growth.short_since?);
-        let counts = |index: &&usize| self.jobs[**index].memory_taken() >= scaled(all, TRIFLE);
+        let trifle = trifle(all, older.len() + rest.len());
+        let counts = |index: &&usize| self.jobs[**index].memory_taken() >= trifle;
         if self.jobs[*short].can_suspend() {
             return (waited >= TOLERANCE).then(|| self.give_up_as_too_large(now, *short));
         }
