@@ -59,7 +59,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         screen.line(&warning);
     }
     let dir = args.dir.clone().unwrap_or_else(|| default_dir(&args.file));
-    let options = Options { fresh: args.fresh, stay: args.stay, source };
+    let options = Options { fresh: args.fresh, stay: args.stay, forgive: args.unattended, source };
     let supervisor = Supervisor::open(&dir, file, options)?;
     screen.line(&format!("each job's output is in {:?}", dir.join("jobs")));
     let status = supervisor.run(|line| {

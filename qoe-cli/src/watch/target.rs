@@ -197,9 +197,10 @@ fn list<'a>(items: impl ExactSizeIterator<Item = &'a String>) -> String {
     Vec::from_iter(items.take(LISTED).map(printable)).join(", ") + more
 }
 
-fn unknown(run: &Path, running: &[Found]) -> Failure {
+fn unknown(run: &Path, all: &[Found]) -> Failure {
     let what = if run.is_dir() { "holds no logs of a run, and is" } else { "is no folder, and" };
-    let help = match running {
+    let running = Vec::from_iter(all.iter().filter(|it| !it.status.state.has_ended()));
+    let help = match running[..] {
         [] => "name a run's folder, such as one in .qoe; `qoe status` lists the running jobs"
             .to_owned(),
         _ => format!("these are running: {}", list(running.iter().map(|it| &it.status.name))),

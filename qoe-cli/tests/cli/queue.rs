@@ -36,6 +36,7 @@ impl Drop for OwnQueue<'_> {
 fn the_first_add_starts_a_queue_that_stays_and_outlives_a_kill() {
     let lab = Lab::new();
     let queue = OwnQueue(&lab);
+    lab.write("err", "");
     says(&lab, &["add", "no-such-program"], 127, "check its name");
     assert!(!queue.dir().exists());
     let add = || lab.outsider(&["add", "sh", "-c", "echo out; echo err >&2"]);

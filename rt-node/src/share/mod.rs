@@ -90,6 +90,7 @@ pub struct Supervisor {
     is_urgent: bool,
     has_rebooted: bool,
     stays: bool,
+    forgives: bool,
     halted_by: Option<String>,
 }
 
@@ -116,8 +117,8 @@ impl Supervisor {
                     .values()
                     .filter(|job| job.entry.is_some() && job.end == Some(JobState::GivenUp));
                 break match self.state.given_up.max(ends.count() as u64) {
-                    0 => (0, None),
-                    failed => (1, Some(format!("jobs given up: {failed}"))),
+                    failed @ 1.. if !self.forgives => (1, Some(format!("jobs given up: {failed}"))),
+                    _ => (0, None),
                 };
             }
             if let Some(why) = self.halted_by.as_ref().filter(|_| is_idle) {

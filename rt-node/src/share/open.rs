@@ -29,6 +29,8 @@ pub struct Options {
     pub fresh: bool,
     /// Go on when no job runs or waits, for those that may be added.
     pub stay: bool,
+    /// End with status 0 although jobs were given up, as a queue does that has stayed for months.
+    pub forgive: bool,
     /// Where the jobs file is, if its edits are to take effect.
     pub source: Option<Source>,
 }
@@ -77,6 +79,7 @@ impl Supervisor {
             hooks: Hooks::default(),
             rows: Rows::new(own),
             stays: options.stay,
+            forgives: options.forgive,
             start: Instant::now(),
             next_look: Instant::now(),
             measured: Instant::now(),
