@@ -15,7 +15,9 @@ use tempfile::TempDir;
 
 const JOBS: usize = 1000;
 const ROUNDS: usize = 3;
-/// About two seconds of one core.
+/// A round of a thousand jobs is an average already.
+const LONG_ROUNDS: usize = 2;
+/// About a second and a half of one core.
 const BUSY: &str = "BEGIN { for (i = 0; i < 6e7; i++) sum += i }";
 
 fn main() {
@@ -28,7 +30,7 @@ fn main() {
             .enter("qoe", || Queue::qoe(qoe).pass(&["add", "true"], &["wait"]))
             .enter("pueue", || Queue::pueue().pass(&["add", "true"], &["wait", "--quiet"]))
             .enter("task-spooler", || Queue::spooler(cores).pass(&["true"], &["-w"]))
-            .run(ROUNDS);
+            .run(LONG_ROUNDS);
         let (all, one) = (results.map(|it| it.all), results.map(|it| it.add));
         suite.report(Row::ratio("trivial: 1000 jobs", &all["qoe"], &all["pueue"]).at_most(1.0));
         suite.report(Row::ratio("trivial: 1000 jobs", &all["qoe"], &all["task-spooler"]));
