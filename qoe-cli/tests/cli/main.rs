@@ -4,6 +4,7 @@ mod check;
 #[path = "../../../.ci/cluster.rs"]
 mod cluster;
 mod curves;
+mod defaults;
 mod doctor;
 mod inspect;
 mod lab;
@@ -16,6 +17,7 @@ mod plan_choices;
 mod plan_limits;
 mod profile;
 mod python;
+mod queue;
 mod recipes;
 mod replay;
 mod report;

@@ -8,10 +8,12 @@ use crate::linked::SUBJECT;
 use crate::run::UNTIL_THE_END;
 use crate::watch::{json, says};
 
-/// Writes `jobs.yaml`. The budget has room for many jobs, on any machine.
+/// Writes `jobs.yaml`. The budget has room for many jobs, on any machine, and they start together.
 pub(crate) fn write_jobs(lab: &Lab, cpu: &str, jobs: impl Into<Value>) {
     let budget = json!({ "cpu": cpu, "memory": "64GiB", "window": "500ms" });
-    lab.write("jobs.yaml", &json!({ "budget": budget, "jobs": jobs.into() }).to_string());
+    let defaults = json!({ "cpu": { "min": "10%" }, "memory": { "min": "64MiB" } });
+    let file = json!({ "budget": budget, "defaults": defaults, "jobs": jobs.into() });
+    lab.write("jobs.yaml", &file.to_string());
 }
 
 pub(crate) fn share(lab: &Lab) -> Running<'_> {
@@ -128,7 +130,7 @@ fn a_job_is_added_and_stopped_with_its_whole_tree_with_or_without_cgroups() {
     for in_slurm in ["", "1"] {
         let lab = Lab::new();
         write_jobs(&lab, "2 cores", json!([]));
-        says(&lab, &["add", "true"], 1, "no supervisor runs");
+        says(&lab, &["reserve"], 1, "no supervisor runs");
         let run =
             lab.spawn(lab.command(&["share", "jobs.yaml", "--stay"]).env("SLURM_JOB_ID", in_slurm));
         lab.wait_for("err", "output is in");
@@ -149,6 +151,7 @@ fn a_job_is_added_and_stopped_with_its_whole_tree_with_or_without_cgroups() {
         says(&lab, &["add", "--supervisor", "jobs.yaml", "--name", "sh-1", "true"], 1, "already");
         says(&lab, &["stop", "sh-1"], 0, "stopped by its owner");
         assert!(!is_alive(lab.read("child").split(' ').next().unwrap()));
+        says(&lab, &["clean"], 0, "forgot 1 job");
         run.signal(SIGTERM);
         assert_eq!(run.finish().status, Some(0));
         for kept in [".qoe/jobs/attempts", ".qoe/jobs/specs"] {

@@ -25,6 +25,7 @@ mod curve;
 mod file;
 mod forecast;
 mod gauge;
+mod growth;
 pub mod headroom;
 mod job;
 mod learner;
@@ -34,6 +35,7 @@ mod needs;
 mod observation;
 mod order;
 mod profile;
+mod program;
 mod slowdown;
 mod standing;
 mod tries;
@@ -44,8 +46,9 @@ pub use account::Account;
 pub use arbiter::Arbiter;
 pub use calendar::Reservation;
 pub use file::{
-    JobPolicy, JobSpec, JobsFile, ReservationSpec, Surroundings, TimeZone, When, local_time,
+    Array, JobPolicy, JobSpec, JobsFile, ReservationSpec, Surroundings, TimeZone, When, local_time,
 };
+pub use growth::Pressure;
 pub use needs::{Amounts, Bounds, Budget, Needs};
 pub use observation::{Ending, Observation, Sample};
 pub use order::{Action, Allocation, Notice, Order, Refusal};

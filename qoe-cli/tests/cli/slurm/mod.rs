@@ -140,3 +140,30 @@ fn any_text_arrives_unchanged_also_in_arrays_and_jobs_files() {
         assert_eq!(again[0]["outcome"], "finished");
     }
 }
+
+#[test]
+fn the_keys_of_a_queue_hold_and_only_what_has_not_finished_is_submitted_again() {
+    let Some(site) = Site::start("") else { return };
+    let sweep = json!({
+        "name": "sweep", "array": "1-3", "tries": 1, "time_limit": "5min",
+        "command": "echo task $QOE_INDEX; [ $QOE_INDEX != 2 -o -e mended ]",
+        "on_end": "echo $QOE_JOB $QOE_STATE $QOE_EXIT_STATUS >> ends",
+    });
+    let sum =
+        json!({ "name": "sum", "after": "sweep", "command": "cat .qoe/jobs/jobs/sweep/*/stdout" });
+    site.write("jobs.yaml", &json!({ "jobs": [sum, sweep] }).to_string());
+    site.qoe(&["submit", "jobs.yaml"]);
+    site.wait_for("ends", "sweep:2 failed 1\n");
+    let dropped = site.wait_for_state(".qoe/jobs/jobs/sum", "failed");
+    assert_eq!(dropped["message"], "not started, since `sweep` has not finished");
+    assert!(site.refusal(&["wait", "sweep"]).contains("have not finished"));
+
+    site.write("mended", "");
+    site.qoe(&["submit", "jobs.yaml"]);
+    site.qoe(&["wait", "sum"]);
+    assert!(site.qoe(&["logs", "sum"]).starts_with("task 1\ntask 2\ntask 2\ntask 3"));
+
+    site.write("gpu.yaml", "jobs: [{ name: a, command: 'true', gpus: 2, time_limit: 90s }]");
+    let script = site.qoe(&["submit", "--dry-run", "gpu.yaml"]);
+    assert!(script.contains("--gres=gpu:2\n") && script.contains("--time=2\n"), "{script}");
+}

@@ -25,7 +25,7 @@ const REST: Duration = Duration::from_millis(10);
 
 impl Arbiter {
     /// How long after this step the next is due: [`Self::tick`], or less while heaps are filling.
-    pub fn pause(&self) -> Duration {
+    pub(super) fn pause_for_heaps(&self) -> Duration {
         let running = Vec::from_iter(self.jobs.iter().filter(|job| job.is_active()));
         let is_filling = |job: &&Job| {
             let age = self.now.unwrap_or_default().saturating_since(job.attempt.began);

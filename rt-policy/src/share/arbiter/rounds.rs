@@ -83,7 +83,8 @@ impl Arbiter {
             if kind == Kind::Heap && self.has_all_curves() {
                 continue;
             }
-            if self.trade(kind, now, false) || self.probe(kind, now) {
+            let may_probe = kind == Kind::Heap || !self.lacks_cores;
+            if self.trade(kind, now, false) || may_probe && self.probe(kind, now) {
                 break;
             }
         }
