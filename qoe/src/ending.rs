@@ -39,6 +39,8 @@ pub(crate) struct Ending {
     pub(crate) record: Option<Record>,
     pub(crate) new_folder: NewFolder,
     pub(crate) has_ranks: bool,
+    /// Whether all ranks have said already that they have done their work.
+    pub(crate) has_met: bool,
     pub(crate) start: Instant,
 }
 
@@ -95,11 +97,26 @@ impl Ending {
         let Services { checkpointer, context, .. } = &*self.services;
         let is_done = self.services.stop().is_none() && context.refusal.message().is_none();
         match returned {
-            Returned::Ok if is_done => checkpointer
+            Returned::Ok if is_done && !self.has_met => checkpointer
                 .conclude()
                 .map_or_else(|error| Returned::of_error(&error), |()| Returned::Ok),
             returned => returned,
         }
+    }
+
+    /// Does all of the end that takes other ranks, for a program that can talk to them no longer. Whether it has
+    /// succeeded is still for it to say. Says whether the run can still finish.
+    pub(crate) fn meet_early() -> bool {
+        let mut running = RUNNING.lock();
+        let Some(ending) = running.as_mut() else { return false };
+        let refusal = &ending.services.context.refusal;
+        if let Returned::Err(cause) | Returned::Changed(cause) =
+            ending.await_ranks(ending.settle(Returned::Ok))
+        {
+            refusal.because(cause);
+        }
+        ending.has_met = ending.services.stop().is_none() && refusal.message().is_none();
+        ending.has_met
     }
 
     /// Lets go of the services, and with the last of them of the run's folder.

@@ -69,6 +69,8 @@ mod awaiting;
 mod ending;
 mod environment;
 mod exit;
+#[doc(hidden)]
+pub mod foreign;
 mod governor;
 mod grace;
 pub mod heap;

@@ -29,7 +29,7 @@ static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 pub(crate) struct Running {
     process: Origin,
     journal: Arc<Journal>,
-    ranks: Ranks,
+    pub(crate) ranks: Ranks,
     /// Whether the program is only asked about itself.
     is_help: bool,
     /// It is taken when the run ends.
@@ -117,8 +117,9 @@ fn begin(job: Job, journal: &Arc<Journal>) -> Result<Runtime, Exit> {
         outputs.start(env.resume, Arc::clone(journal), refusal, checkpointer.repetition());
         ranks::agree(&ranks, context.refusal.exit().map_or(Ok(()), Err))?;
         let services = Arc::new(Services::new(checkpointer, context, dir, signals, after_a_limit));
-        let has_ranks = ranks.count() > 1;
-        Ending { services: Arc::clone(&services), record, new_folder, has_ranks, start }.arm();
+        let (has_ranks, has_met) = (ranks.count() > 1, false);
+        Ending { services: Arc::clone(&services), record, new_folder, has_ranks, has_met, start }
+            .arm();
         Ok::<_, Exit>(services)
     })?;
 

@@ -16,7 +16,7 @@ use crate::journal::Journal;
 use crate::outputs::Outputs;
 use crate::problem::{self, Problem};
 use crate::refusal::{self, Refusal};
-use crate::suspension;
+use crate::{foreign, suspension};
 
 // The keys of the notes. Each value is JSON.
 pub(crate) const PROBLEM: &str = "problem";
@@ -144,6 +144,7 @@ impl Host for Context {
     }
 
     fn first_safepoint(&self) -> Result<(), String> {
+        foreign::note_standard_input().unwrap_or_else(|warning| self.journal.warn(warning));
         self.judge(&self.inputs.end_set_up())?;
         self.outputs.keep_open_files();
         Ok(())

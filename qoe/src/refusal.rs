@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rt_core::text::shell_word;
 
@@ -20,6 +21,8 @@ pub(crate) struct Refusal {
     dir_setting: String,
     dir: PathBuf,
     message: OnceLock<String>,
+    /// Whether all ranks have agreed on it.
+    is_common: AtomicBool,
 }
 
 impl Refusal {
@@ -29,7 +32,8 @@ impl Refusal {
         words.extend(input.map(|path| format!("< {}", shell_word(name_of(&path)))));
         let dir_setting =
             env.dir.as_ref().map(|dir| format!("QOE_DIR={} ", shell_word(dir))).unwrap_or_default();
-        Self { command: words.join(" "), dir_setting, dir: name_of(dir), message: OnceLock::new() }
+        let (message, is_common) = Default::default();
+        Self { command: words.join(" "), dir_setting, dir: name_of(dir), message, is_common }
     }
 
     pub(crate) fn message(&self) -> Option<String> {
@@ -37,7 +41,13 @@ impl Refusal {
     }
 
     pub(crate) fn exit(&self) -> Option<Exit> {
-        self.message().map(|message| Exit::new(Status::Refused, message))
+        let is_common = self.is_common.load(Ordering::Relaxed);
+        self.message().map(|message| Exit { is_common, ..Exit::new(Status::Refused, message) })
+    }
+
+    /// Every rank has one.
+    pub(crate) fn share(&self) {
+        self.is_common.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn because(&self, message: String) -> String {

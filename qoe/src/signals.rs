@@ -81,6 +81,13 @@ impl Handlers {
                 let _ = unsafe { sigaction(signal, &ours) };
             }
         }
+        if crate::foreign::is_in_use() && disposition(Signal::SIGPIPE).sa_sigaction == libc::SIG_DFL
+        {
+            let handler = SigHandler::Handler(handle_broken_pipe);
+            let ours = SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
+            // SAFETY: the handler uses only atomics and async-signal-safe calls.
+            let _ = unsafe { sigaction(Signal::SIGPIPE, &ours) };
+        }
         Self(shared)
     }
 
@@ -162,6 +169,16 @@ pub(crate) fn is_stopping_soon() -> bool {
         std::thread::sleep(Duration::from_millis(100));
     }
     is_stopping()
+}
+
+/// Unlike Rust's, a program in C dies of a write that nobody reads. The signal that stops the job often ends
+/// the reader of its output too, as in `./sim | tee log`, and a write of ours must never end it.
+extern "C" fn handle_broken_pipe(_: c_int) {
+    let errno = Errno::last_raw();
+    if !rt_core::operator::is_unaccounted() && !is_stopping_soon() {
+        act_by_default(Signal::SIGPIPE);
+    }
+    Errno::set_raw(errno);
 }
 
 /// Whether the terminal has sent it, or someone else to the group that our parent is in too. The kernel

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rt_checkpoint::inspect::Summary;
-use rt_checkpoint::{Error, Folder, Ranks, Reason, Restored};
+use rt_checkpoint::{Error, Folder, Notes, Ranks, Reason, Restored};
 use rt_progress::Totals;
 
 use crate::environment::{self, Environment, Resume};
@@ -104,10 +104,15 @@ pub(crate) fn start(
     let mut outputs = Prepared::new(&run, &dir);
     let checkpoint = restored.checkpoint();
     if let Some(checkpoint) = &checkpoint {
-        let accepted = accept(checkpoint, problem, &context, &mut outputs)
+        let accepted = accept(checkpoint, restored.adopted(), problem, &context, &mut outputs)
             .map_err(|cause| Exit::new(Status::Refused, context.refusal.of_the_checkpoint(cause)));
         let (totals, total) = ranks::agree(ranks, accepted)?;
         resume(checkpoint, &totals, total, journal);
+        if checkpoint.ranks != ranks.count() {
+            let (saved, now) = (checkpoint.ranks, ranks.count());
+            journal
+                .say(format_args!("it was saved by {saved} rank(s), and is divided among {now}"));
+        }
         if context.inputs.has_doubts() {
             journal
                 .say("a large input has been touched or copied, so it is compared beside the run");
@@ -228,6 +233,7 @@ fn prepare(
 /// Gives the work that is in the checkpoint, and the total.
 fn accept(
     checkpoint: &Summary,
+    adopted: &[Notes],
     problem: &Problem,
     context: &Context,
     outputs: &mut Prepared,
@@ -238,6 +244,14 @@ fn accept(
         Some(read) => (context.problem.changes(&was, |name| read.has_file(name)), read),
         None => (problem.in_format_1().changes(&was, |_| false), Readings::default()),
     };
+    // A rank that is new has been given the notes of rank 0, and has not read or created those files.
+    let is_new = context.journal.rank >= checkpoint.ranks;
+    if is_new {
+        read = Readings::default();
+    }
+    for notes in adopted {
+        read.adopt(notes::read(notes, notes::READ)?.unwrap_or_default());
+    }
     read.rename(&changes.moves);
     let of_contents = context.inputs.resume(&read, outputs.written());
     if !of_contents.is_empty() {
@@ -251,7 +265,8 @@ fn accept(
     if notes::read::<String>(saved, notes::BUILD)? != context.build && context.journal.rank == 0 {
         context.journal.warn("the checkpoint was saved by a different binary");
     }
-    outputs.resume(checkpoint, notes::read(saved, notes::CREATED)?);
+    let created = if is_new { Some(Vec::new()) } else { notes::read(saved, notes::CREATED)? };
+    outputs.resume(checkpoint, created);
     let totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();
     Ok((totals, notes::read(saved, notes::TOTAL)?))
 }

@@ -77,9 +77,10 @@ impl Alarm {
         self.0.can_stop.store(can, Ordering::Release);
     }
 
-    /// Whether nothing is asked for, and no look has been since [`Self::looks`] gave this.
+    /// Whether nothing is asked for, and no look has been since a saver last saw this many.
+    #[doc(hidden)]
     #[inline(always)]
-    pub(crate) fn is_idle_since(&self, looks: u64) -> bool {
+    pub fn is_idle_since(&self, looks: u64) -> bool {
         self.0.raised.load(Ordering::Relaxed) == looks
     }
 

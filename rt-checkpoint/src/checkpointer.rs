@@ -50,7 +50,7 @@ impl Checkpointer {
     /// # Errors
     /// [`Error::Io`] if the background thread cannot be started.
     pub fn start(restored: Restored, config: Config, host: Arc<dyn Host>) -> Result<Self, Error> {
-        let Restored { folder, store, loaded, warnings, passed_over } = restored;
+        let Restored { folder, store, loaded, warnings, passed_over, .. } = restored;
         warnings.iter().for_each(|warning| host.report(warning));
         let group = store.place.map(|_| RankGroup::new(folder.ranks.clone(), store.latest()));
         let snapshots = Snapshots::new(store, folder.fence().clone(), Arc::clone(&host));

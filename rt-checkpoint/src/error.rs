@@ -66,13 +66,13 @@ pub enum Error {
     #[non_exhaustive]
     NewerFormat { path: PathBuf, version: u32 },
 
-    /// Another number of ranks saved the checkpoints.
+    /// Another number of ranks saved the checkpoints, and they cannot be divided anew.
     #[error(
-        "{dir:?} holds the checkpoints of a run with {saved} rank(s), and this one has {now}; start it \
-         with {saved}, or give it another folder"
+        "{dir:?} holds the checkpoints of a run with {saved} rank(s), and this one has {now}; they cannot \
+         be divided anew, because {cause}; start it with {saved}, or give it another folder"
     )]
     #[non_exhaustive]
-    RankCount { dir: PathBuf, saved: u32, now: u32 },
+    RankCount { dir: PathBuf, saved: u32, now: u32, cause: String },
 
     /// What the program said of its ranks is not so.
     #[error(
@@ -88,12 +88,9 @@ pub enum Error {
     OfRank { rank: u32, cause: String },
 
     /// The saved state does not fit the type that the program has now.
-    #[error(
-        "the saved state {name:?} does not fit the program's type: {cause}; give a new field \
-         #[serde(default)], add a migration, or run the build that saved it"
-    )]
+    #[error("the saved state {name:?} does not fit the program's type: {cause}; {remedy}")]
     #[non_exhaustive]
-    StateChanged { name: String, cause: String },
+    StateChanged { name: String, cause: String, remedy: &'static str },
 
     /// A child that the program has forked has asked for something that only its parent can do.
     #[error("{INHERITED}")]
@@ -141,8 +138,20 @@ impl Error {
     pub(crate) fn of_restore(name: &str, error: codec::Error) -> Self {
         match error {
             codec::Error::Io(error) => Self::io("read the saved state", name.as_ref())(error),
-            unfit => Self::StateChanged { name: name.to_owned(), cause: unfit.to_string() },
+            unfit => Self::of_type(name, unfit.to_string()),
         }
+    }
+
+    pub(crate) fn of_type(name: &str, cause: String) -> Self {
+        let remedy =
+            "give a new field #[serde(default)], add a migration, or run the build that saved it";
+        Self::StateChanged { name: name.to_owned(), cause, remedy }
+    }
+
+    pub(crate) fn of_regions(name: &str, cause: String) -> Self {
+        let remedy = "ask for the saved shape before allocating a region whose size changes, or run \
+                      the build that saved it";
+        Self::StateChanged { name: name.to_owned(), cause, remedy }
     }
 
     /// For `map_err`: says what was attempted, and on which path.

@@ -143,10 +143,22 @@ impl Folder {
         self.dir.join(CHECKPOINTS)
     }
 
-    pub(crate) fn open_store(&self, path: &Path) -> Result<Store, Error> {
+    fn open_store(&self, path: &Path) -> Result<Store, Error> {
         let disk = RealDisk { dir: path.to_owned(), fence: self.fence.clone() };
         let store = create_folder(path).and_then(|()| Store::open(Arc::new(disk)));
         store.map_err(Error::io("open", path))
+    }
+
+    /// This rank's store. That of rank 0 looks after those of the ranks that an earlier run had besides.
+    pub(crate) fn open_own_store(&self) -> Result<Store, Error> {
+        let mut store = self.open_store(&self.store_path())?;
+        let rank = |path: &Path| path.parent()?.file_name()?.to_str()?.parse::<u32>().ok();
+        if self.ranks.rank() == 0 {
+            for path in self.stores().skip(1).filter(|it| rank(it) >= Some(self.ranks.count())) {
+                store.adopt(self.open_store(&path)?);
+            }
+        }
+        Ok(store)
     }
 
     /// The stores that there are, of however many ranks.

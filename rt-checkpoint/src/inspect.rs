@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rt_core::Bytes;
+use serde_json::json;
 
 pub use crate::codec::ArrayView;
 use crate::folder::{CHECKPOINTS, rank_dir};
 pub use crate::part::Kind;
 use crate::ranks::Place;
+use crate::regions::Stored;
 use crate::store::disk::RealDisk;
 use crate::store::manifest::Manifest;
 use crate::store::names::Name;
@@ -134,13 +136,14 @@ fn verify_ranks(dir: &Path) -> Result<Vec<Generation>, Error> {
     let ranks =
         |it: &Generation| it.summary.as_ref().filter(|it| leads(it)).map_or(1, |it| it.ranks);
     let count = all.iter().map(ranks).max().unwrap_or(1);
+    let has = |it: &Generation, rank| it.summary.is_none() || rank < ranks(it);
     for damage in all.iter_mut().filter(|_| count > 1).filter_map(|it| it.damage.as_mut()) {
         damage.insert_str(0, "rank 0: ");
     }
     for rank in 1..count {
         let dir = rank_dir(dir, rank);
         let mut theirs = if dir.exists() { verify_store(&dir)? } else { Vec::new() };
-        for generation in &mut all {
+        for generation in all.iter_mut().filter(|it| has(it, rank)) {
             let Some(part) = theirs.iter_mut().find(|it| it.number == generation.number) else {
                 generation.lacking.push(rank);
                 continue;
@@ -232,10 +235,34 @@ impl Image {
         parts
             .find(|stored| stored.label.kind == part.kind && stored.label.name == part.name)
             .ok_or_else(|| io::Error::other(format!("it has no part {:?}", part.name)))
-            .and_then(|stored| {
-                codec::to_json(&mut self.packs.stream(stored), out, array).map_err(io::Error::other)
+            .and_then(|stored| match self.packs.holds_regions(stored)? {
+                true => self.write_regions(stored, out, array),
+                false => codec::to_json(&mut self.packs.stream(stored), out, array)
+                    .map_err(io::Error::other),
             })
             .map_err(Error::io("export a checkpoint of", &self.dir))
+    }
+
+    /// Writes an object with an entry for each region.
+    fn write_regions(
+        &self,
+        part: &store::manifest::Part,
+        out: &mut dyn Write,
+        array: &mut dyn FnMut(ArrayView<'_>) -> io::Result<String>,
+    ) -> io::Result<()> {
+        let mut entries = serde_json::Map::new();
+        for region in Stored::all(&self.packs, part)? {
+            let mut entry = region.view(&self.packs, |view| {
+                let ArrayView { dtype, shape, is_column_major, .. } = view;
+                let order = if is_column_major { "F" } else { "C" };
+                Ok(json!({ "array": array(view)?, "dtype": dtype, "shape": shape, "order": order }))
+            })?;
+            if let Some(placement) = region.placement() {
+                entry["part"] = json!(placement);
+            }
+            entries.insert(region.name, entry);
+        }
+        Ok(serde_json::to_writer(out, &entries)?)
     }
 }
 

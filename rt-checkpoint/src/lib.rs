@@ -51,6 +51,7 @@ mod part;
 mod ranks;
 mod regions;
 mod registry;
+mod regroup;
 mod restore;
 mod resumption;
 mod saver;

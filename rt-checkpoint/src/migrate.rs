@@ -51,7 +51,7 @@ impl<'a, T: DeserializeOwned> Migrations<'a, T> {
                 Err(error) => cause += &format!("; nor does it fit migration {number}: {error}"),
             }
         }
-        Err(Error::StateChanged { name: name.to_owned(), cause })
+        Err(Error::of_type(name, cause))
     }
 }
 

@@ -48,6 +48,10 @@ pub(crate) trait State {
     fn hook(&self) -> Option<&dyn Fn()> {
         None
     }
+    /// Whether a cut can have it at this safe point. If not, the cut waits for the next call.
+    fn is_at_hand(&self) -> bool {
+        true
+    }
 }
 
 impl<T: Serialize> State for T {
@@ -114,6 +118,33 @@ impl<V: Serialize> LiveState for Deferred<'_, V> {
 
     fn type_name(&self) -> &'static str {
         std::any::type_name::<V>()
+    }
+}
+
+/// Stands for a state that the program prepares only once it has heard that a cut waits for it.
+pub(crate) struct Unprepared;
+
+impl State for Unprepared {
+    fn encode(&self, _: &mut dyn Sink) -> Result<Shape, codec::Error> {
+        Err(codec::Error::Io(io::Error::other("the program has not prepared its state")))
+    }
+
+    fn sample(&self) -> Result<Option<Sample>, codec::Error> {
+        Ok(None)
+    }
+
+    fn is_at_hand(&self) -> bool {
+        false
+    }
+}
+
+impl LiveState for Unprepared {
+    fn survey(&self) -> Result<Survey, codec::Error> {
+        ().survey()
+    }
+
+    fn type_name(&self) -> &'static str {
+        ().type_name()
     }
 }
 

@@ -9,7 +9,9 @@ use serde::de::DeserializeOwned;
 use crate::codec::Source;
 use crate::copy::Copier;
 use crate::error::Failure;
+use crate::mapping::Mapping;
 use crate::part::{Captured, Kind, Label, Rehearsal};
+use crate::regions::Division;
 use crate::stage::{Bookmark, Course, Known, Note, Position, Positions};
 use crate::store::manifest::{Manifest, Part};
 use crate::store::read::{Packs, Prepared};
@@ -96,12 +98,24 @@ impl Claim {
     pub(crate) fn read<R>(&mut self, read: impl FnOnce(&mut dyn Source) -> R) -> R {
         let arrays = match std::mem::replace(&mut self.prepared, Prepared::Arrays(Vec::new())) {
             Prepared::Arrays(arrays) => arrays,
+            divided @ Prepared::Divided(_) => {
+                self.prepared = divided;
+                return read(&mut Undivided(&self.label));
+            }
             Prepared::Whole(part) => match Arc::into_inner(part) {
                 Some(part) => return read(&mut part.into_source()),
                 None => Vec::new(),
             },
         };
         ahead::decode(&self.origin.packs, self.origin.part(&self.label), arrays, read)
+    }
+
+    /// Where its regions are, if another number of ranks has saved it. It can then be had in no other way.
+    pub(crate) fn division(&self) -> Option<Arc<Division>> {
+        match &self.prepared {
+            Prepared::Divided(division) => Some(Arc::clone(division)),
+            Prepared::Whole(_) | Prepared::Arrays(_) => None,
+        }
     }
 
     /// Fills each target with one of the large arrays, in order.
@@ -111,13 +125,37 @@ impl Claim {
 
     /// All of it in memory, for a checkpoint that carries it on.
     fn whole(&mut self) -> io::Result<Arc<Captured>> {
-        if let Prepared::Whole(part) = &self.prepared {
-            return Ok(Arc::clone(part));
+        match &self.prepared {
+            Prepared::Whole(part) => return Ok(Arc::clone(part)),
+            Prepared::Divided(_) => return Err(Undivided(&self.label).error()),
+            Prepared::Arrays(_) => {}
         }
         self.prepared = Prepared::Arrays(Vec::new());
         let part = Arc::new(self.origin.packs.load(self.origin.part(&self.label))?);
         self.prepared = Prepared::Whole(Arc::clone(&part));
         Ok(part)
+    }
+}
+
+/// Stands for a state that another number of ranks has saved, and that no rank has in one piece.
+struct Undivided<'a>(&'a Label);
+
+impl Undivided<'_> {
+    fn error(&self) -> io::Error {
+        let name = &self.0.name;
+        io::Error::other(format!(
+            "another number of ranks has saved {name:?}, so the program must restore its regions first"
+        ))
+    }
+}
+
+impl Source for Undivided<'_> {
+    fn body(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(self.error())
+    }
+
+    fn array(&mut self, _: usize) -> io::Result<Mapping> {
+        Err(self.error())
     }
 }
 

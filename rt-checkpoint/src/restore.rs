@@ -7,10 +7,10 @@ use std::path::Path;
 
 use crate::inspect::Summary;
 use crate::ranks::Place;
+use crate::regroup::Regrouping;
 use crate::store::disk::RealDisk;
-use crate::store::names::Name;
-use crate::store::{self, Loaded, Store, Unusable};
-use crate::{CheckpointEvent, Error, Folder, Ranks};
+use crate::store::{self, Loaded, Store};
+use crate::{CheckpointEvent, Error, Folder, Notes, Ranks};
 
 /// A locked folder with its newest whole checkpoint in memory, ready for
 /// [`Checkpointer::start`](crate::Checkpointer::start).
@@ -21,6 +21,7 @@ pub struct Restored {
     pub(crate) warnings: Vec<CheckpointEvent>,
     /// Whether newer generations were passed over. They stay until there is a new one.
     pub(crate) passed_over: bool,
+    adopted: Vec<Notes>,
 }
 
 impl Restored {
@@ -28,6 +29,19 @@ impl Restored {
     pub fn checkpoint(&self) -> Option<Summary> {
         self.loaded.as_ref().map(|loaded| Summary::of(&loaded.manifest))
     }
+
+    /// If more ranks have saved it than there are now: the notes of some of those that are gone. Each
+    /// goes to one rank.
+    pub fn adopted(&self) -> &[Notes] {
+        &self.adopted
+    }
+}
+
+/// Why a generation is passed over.
+pub(crate) enum Flaw {
+    Damaged(String),
+    /// This rank has no part of it.
+    Incomplete(u32),
 }
 
 /// The generations that are newer than the one to use.
@@ -44,21 +58,15 @@ impl Folder {
     ///
     /// # Errors
     /// [`Error::Damaged`] if none is whole, [`Error::NewerFormat`] if a later release wrote one, and
-    /// [`Error::RankCount`] if another number of ranks did.
+    /// [`Error::RankCount`] if another number of ranks did, and it cannot be divided anew.
     pub fn restore(mut self) -> Result<Restored, Error> {
         let (ranks, path) = (self.ranks.clone(), self.store_path());
         let disk = RealDisk::for_reading(path.clone());
-        let place_of = |&generation: &u64| {
+        let place_of = |generation: u64| {
             store::read_manifest(&disk, generation).ok().map(|manifest| Place::of(&manifest.notes))
         };
-        let opened = self.start_pulse().and_then(|()| self.open_store(&path)).and_then(|store| {
-            let generations = store::generations(&disk).map_err(Error::io("list", &path))?;
-            match generations.iter().rev().filter(|_| ranks.rank() == 0).find_map(place_of) {
-                Some(Place { count: saved, .. }) if saved != ranks.count() => {
-                    Err(Error::RankCount { dir: self.path().to_owned(), saved, now: ranks.count() })
-                }
-                _ => Ok((store, generations)),
-            }
+        let opened = self.start_pulse().and_then(|()| self.open_own_store()).and_then(|store| {
+            Ok((store, store::generations(&disk).map_err(Error::io("list", &path))?))
         });
         let (mut store, generations) = ranks.agree(opened)?;
         if ranks.count() > 1 {
@@ -70,12 +78,14 @@ impl Folder {
                 Some(Place { rank: ranks.rank(), count: ranks.count(), run, follows: false });
         }
 
-        let (loaded, passed) = load_newest(&ranks, &mut store, &generations, &path)?;
+        let (loaded, passed) = self.load_newest(&mut store, &generations, place_of)?;
+        let (loaded, adopted) = loaded.unzip();
         let mut causes =
             Vec::from_iter(passed.damaged.iter().map(|(n, why)| format!("{n}: {why}")));
         if let (None, Some((generation, rank))) = (&loaded, passed.incomplete) {
             // A kill during the very first save leaves the same, and then nothing is lost.
-            let follows = generations.iter().any(|n| place_of(n).is_none_or(|place| place.follows));
+            let follows =
+                generations.iter().any(|&n| place_of(n).is_none_or(|place| place.follows));
             if ranks.gather(follows.into()).contains(&1) {
                 causes.push(format!("{generation}: rank {rank} has no part of it"));
             }
@@ -102,52 +112,70 @@ impl Folder {
         Ok(Restored {
             warnings: warnings.map(CheckpointEvent::Fallback).collect(),
             passed_over: !passed.damaged.is_empty() || passed.incomplete.is_some(),
+            adopted: adopted.unwrap_or_default(),
             folder: self,
             store,
             loaded,
         })
     }
-}
 
-/// `own` are this rank's generations, oldest first.
-fn load_newest(
-    ranks: &Ranks,
-    store: &mut Store,
-    mut own: &[u64],
-    path: &Path,
-) -> Result<(Option<Loaded>, Passed), Error> {
-    let mut passed = Passed::default();
-    loop {
-        let newest = ranks.gather(own.last().copied().unwrap_or(0));
-        let generation = newest.iter().copied().max().unwrap_or(0);
-        if generation == 0 {
-            return Ok((None, passed));
-        }
-        own = &own[..own.partition_point(|&older| older < generation)];
-        if let Some(rank) = newest.iter().position(|&theirs| theirs != generation) {
-            passed.incomplete.get_or_insert((generation, rank as u32));
-            continue;
-        }
-        let loaded = ranks.agree(match store.restore(generation) {
-            Ok(loaded) => Ok(Ok(loaded)),
-            Err(Unusable::Damaged(cause)) => Ok(Err(cause)),
-            Err(Unusable::Io(error)) => Err(Error::io("read a checkpoint in", path)(error)),
-            Err(Unusable::Newer(version)) => {
-                let path = path.join(Name::Manifest(generation).to_string());
-                Err(Error::NewerFormat { path, version })
+    /// `own` are this rank's generations, oldest first. Gives the notes that it adopts too.
+    fn load_newest(
+        &self,
+        store: &mut Store,
+        mut own: &[u64],
+        place_of: impl Fn(u64) -> Option<Place>,
+    ) -> Result<(Option<Found>, Passed), Error> {
+        let (ranks, mut passed) = (&self.ranks, Passed::default());
+        loop {
+            let newest = ranks.gather(own.last().copied().unwrap_or(0));
+            let generation = newest.iter().copied().max().unwrap_or(0);
+            if generation == 0 {
+                return Ok((None, passed));
             }
-        })?;
-        let place = loaded.as_ref().ok().map(|loaded| Place::of(&loaded.manifest.notes));
-        // Zero stands for a part that cannot be read.
-        let runs = ranks.gather(place.map_or(0, |place| u64::from(place.run) + 1));
-        let is_foreign = place.is_some_and(|place| {
-            (place.rank, place.count) != (ranks.rank(), ranks.count())
-                || ![0, u64::from(place.run) + 1].contains(&runs[0])
-        });
-        let damage = loaded.as_ref().err().map(String::as_str);
-        match ranks.first_text(damage.or(is_foreign.then_some("it is of another rank or run"))) {
-            Some(first) => passed.damaged.push((generation, ranks.blame(first))),
-            None => return Ok((loaded.ok(), passed)),
+            own = &own[..own.partition_point(|&older| older < generation)];
+            // Rank 0 has a part in every generation that is complete, however many ranks saved it.
+            let place = (ranks.rank() == 0).then(|| place_of(generation)).flatten();
+            let saved = ranks.gather(place.map_or(0, |place| place.count.into()))[0] as u32;
+            let loaded = if ![0, ranks.count()].contains(&saved) {
+                Regrouping { ranks, run: self.run_path(), generation, saved }.load(store)?
+            } else if let Some(rank) = newest.iter().position(|&theirs| theirs != generation) {
+                Err(Flaw::Incomplete(rank as u32))
+            } else {
+                load(ranks, store, generation, &self.store_path())?.map(|it| (it, Vec::new()))
+            };
+            match loaded {
+                Ok(found) => return Ok((Some(found), passed)),
+                Err(Flaw::Damaged(cause)) => passed.damaged.push((generation, cause)),
+                Err(Flaw::Incomplete(rank)) => {
+                    _ = passed.incomplete.get_or_insert((generation, rank))
+                }
+            }
         }
     }
+}
+
+type Found = (Loaded, Vec<Notes>);
+
+/// Has each rank load its own part of a generation.
+fn load(
+    ranks: &Ranks,
+    store: &mut Store,
+    generation: u64,
+    path: &Path,
+) -> Result<Result<Loaded, Flaw>, Error> {
+    let loaded = store.restore(generation).map(Ok);
+    let loaded = ranks.agree(loaded.or_else(|it| it.damage(path, generation).map(Err)))?;
+    let place = loaded.as_ref().ok().map(|loaded| Place::of(&loaded.manifest.notes));
+    // Zero stands for a part that cannot be read.
+    let runs = ranks.gather(place.map_or(0, |place| u64::from(place.run) + 1));
+    let is_foreign = place.is_some_and(|place| {
+        (place.rank, place.count) != (ranks.rank(), ranks.count())
+            || ![0, u64::from(place.run) + 1].contains(&runs[0])
+    });
+    let damage = loaded.as_ref().err().map(String::as_str);
+    Ok(match ranks.first_text(damage.or(is_foreign.then_some("it is of another rank or run"))) {
+        Some(first) => Err(Flaw::Damaged(ranks.blame(first))),
+        None => loaded.map_err(Flaw::Damaged),
+    })
 }

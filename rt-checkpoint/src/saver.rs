@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::alarm::Look;
 use crate::copy::Copier;
 use crate::cut::{Coordinator, Leaving, Until};
-use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal};
+use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal, Unprepared};
 use crate::snapshot::surroundings;
 use crate::stage::{SaverId, Use};
 use crate::{Alarm, CheckpointEvent, Checkpointer, Error, Stopped};
@@ -112,6 +112,24 @@ impl<T> Saver<T> {
             }
         };
         self.attend(&Deferred { value: &value, hook: &run })
+    }
+
+    pub(crate) fn idle_mark(&self) -> (&Alarm, u64) {
+        (&self.alarm, self.looks_seen)
+    }
+
+    /// Passes a safe point without its state. Says whether a cut waits for [`Self::take_part`].
+    pub(crate) fn is_due(&mut self) -> Result<bool, Stopped> {
+        if self.is_idle() || self.coordinator.process.is_inherited() {
+            return Ok(false);
+        }
+        self.attend(&Unprepared)?;
+        Ok(self.alarm.has_business() && self.coordinator.is_gathering())
+    }
+
+    pub(crate) fn take_part(&mut self, state: &dyn LiveState) -> Result<(), Stopped> {
+        self.coordinator.join_cut(self.id, state);
+        self.coordinator.arrive(self.id, &Unprepared)
     }
 
     pub(crate) fn checkpoint_of(&mut self, state: &dyn LiveState) -> Result<u64, Error> {

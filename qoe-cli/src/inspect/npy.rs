@@ -10,8 +10,9 @@ const ALIGNMENT: usize = 64;
 
 pub(super) fn write(out: &mut impl Write, array: &ArrayView<'_>) -> io::Result<()> {
     let shape: String = array.shape.iter().map(|length| format!("{length},")).collect();
+    let (dtype, order) = (array.dtype, if array.is_column_major { "True" } else { "False" });
     let dictionary =
-        format!("{{'descr': '{}', 'fortran_order': False, 'shape': ({shape})}}", array.dtype);
+        format!("{{'descr': '{dtype}', 'fortran_order': {order}, 'shape': ({shape})}}");
     let start = MAGIC.len() + size_of::<u16>();
     let length = (start + dictionary.len() + 1).next_multiple_of(ALIGNMENT) - start;
     let padded = format!("{dictionary:width$}\n", width = length - 1);

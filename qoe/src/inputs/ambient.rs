@@ -43,6 +43,7 @@ const PREFIXES: &[&str] = &[
     "CUDA_",
     "DBUS_",
     "FI_",
+    "GFORTRAN_",
     "GOMP_",
     "HWLOC_",
     "HYDRA_",

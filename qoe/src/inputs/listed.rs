@@ -13,6 +13,9 @@ use memchr::memmem;
 const LISTERS: [[&str; 3]; 3] =
     [["std", "env", "vars"], ["config", "env", "Environment"], ["providers", "env", "Env"]];
 
+/// What C, C++ and Fortran ask for one variable with. That call goes from their executable straight to a library.
+const ASKERS: [&str; 2] = ["getenv", "get_environment_variable"];
+
 /// Of a variable that may not be the program's at all, as a password is, only so many digits are stored.
 const DIGITS: usize = 4;
 
@@ -40,14 +43,11 @@ pub(super) fn changed(
         let data = header.and_then(|header| executable.section_data(&header).ok());
         data.is_some_and(|(bytes, _)| memmem::find(bytes, text.as_bytes()).is_some())
     };
-    if !lists_variables(|symbol| has(".strtab", symbol)) {
-        return Vec::new();
-    }
-    changed
-        .into_iter()
-        .filter(|name| is_spelled(name, |text| has(".rodata", text)))
-        .cloned()
-        .collect()
+    let lists = lists_variables(|symbol| has(".strtab", symbol));
+    let asks = crate::foreign::is_in_use() && ASKERS.iter().any(|symbol| has(".dynstr", symbol));
+    let spells = |text: &str| has(".rodata", text);
+    let is_read = |name: &&String| asks && spells(name) || lists && is_spelled(name, spells);
+    changed.into_iter().filter(is_read).cloned().collect()
 }
 
 fn lists_variables(has: impl Fn(&str) -> bool) -> bool {

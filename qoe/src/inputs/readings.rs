@@ -1,7 +1,7 @@
 //! What a job has read, as a checkpoint stores it: [`Readings`]. The names of all fields are part of the
 //! format. No value and no contents are among them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -90,6 +90,15 @@ impl Readings {
                 (*name, reading.kind) = (Name::of(to), reading.kind.max(Kind::Read));
             }
         }
+    }
+
+    /// Adds the variables and files of a rank that is gone, whose part of the state this one may take over.
+    pub(crate) fn adopt(&mut self, mut other: Self) {
+        other.variables.append(&mut self.variables);
+        self.variables = other.variables;
+        let known = BTreeSet::from_iter(self.files.iter().map(|(name, _)| name.path()));
+        self.files
+            .extend(other.files.into_iter().filter(|(name, _)| !known.contains(&name.path())));
     }
 
     /// Whether all can be compared before the program runs.

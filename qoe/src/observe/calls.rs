@@ -1,8 +1,8 @@
 //! The functions of the C library that the executable has its own of. Each passes the call on to the next
 //! definition, so that a preloaded library still sees it.
 //!
-//! Those that open files also serve the shared libraries, such as HDF5. The others are hidden from
-//! them: MPI and its like read hundreds of variables that say nothing of the problem.
+//! Those for files also serve the shared libraries, such as HDF5 and Fortran's, and from a shared library of ours
+//! they serve the executable. `getenv` is hidden: MPI and its like read hundreds of variables that say nothing of the problem.
 //!
 //! `open` is variadic in C. On Linux its optional argument is passed just as a declared one is.
 #![allow(unsafe_code)]
@@ -14,19 +14,20 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use libc::{AT_FDCWD, mode_t};
 use nix::errno::Errno;
 
 use super::{
-    adopt, after_asking_in_vain, after_open, before_change, before_open, observe, variables,
+    Opener, adopt, after_asking_in_vain, after_open, before_change, before_open, observe,
+    undecided, variables,
 };
 use crate::outputs::{self, Creation};
 use crate::{inputs, signals};
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64"))]
-std::arch::global_asm!(".hidden getenv, read, write, writev, rename, unlink, statx");
+std::arch::global_asm!(".hidden getenv, statx");
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -89,6 +90,22 @@ static RENAME: Next = Next::new(c"rename");
 static UNLINK: Next = Next::new(c"unlink");
 static STATX: Next = Next::new(c"statx");
 
+/// No file has this name. Opening it shows whether calls come by us.
+static PROBE: &CStr = c"/proc/self/qoe";
+static IS_REACHED: AtomicBool = AtomicBool::new(false);
+
+/// Whether we are what the loader gives those who ask for `open`, or behind what it gives.
+pub(super) fn is_reached_by_name() -> bool {
+    type Function = unsafe extern "C-unwind" fn(*const c_char, c_int, mode_t) -> c_int;
+    // SAFETY: both names are C strings, and what has the first is such a function.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"open".as_ptr());
+        let found = std::mem::transmute::<*mut c_void, Option<Function>>(address);
+        found.unwrap_or(open)(PROBE.as_ptr(), libc::O_RDONLY, 0);
+    }
+    IS_REACHED.load(Ordering::Relaxed)
+}
+
 /// Runs `work` and leaves `errno` as it was.
 fn quietly<R>(work: impl FnOnce() -> R) -> R {
     let errno = Errno::last_raw();
@@ -116,13 +133,16 @@ unsafe fn notable<'a>(path: *const c_char) -> Option<&'a Path> {
 unsafe fn opening(
     path: *const c_char,
     flags: c_int,
-    is_rust: bool,
+    opener: Opener,
     mut open: impl FnMut(*const c_char, c_int) -> c_int,
 ) -> c_int {
+    if path == PROBE.as_ptr() {
+        IS_REACHED.store(true, Ordering::Relaxed);
+    }
     // SAFETY: as the caller promises.
     let name = unsafe { notable(path) }.filter(|_| flags & (libc::O_DIRECTORY | libc::O_PATH) == 0);
     let Some(name) = name else { return open(path, flags) };
-    let descriptor = match before_open(name, flags, is_rust) {
+    let descriptor = match before_open(name, flags, opener) {
         Creation::AsAsked => open(path, flags),
         Creation::Continued => open(path, flags & !libc::O_TRUNC),
         Creation::Elsewhere(stand_in) => {
@@ -139,7 +159,7 @@ unsafe fn opening(
         }
     };
     if descriptor >= 0 || Errno::last() == Errno::ENOENT {
-        quietly(|| after_open(name, flags, Some(descriptor).filter(|&it| it >= 0)));
+        quietly(|| after_open(name, flags, opener, Some(descriptor).filter(|&it| it >= 0)));
     }
     descriptor
 }
@@ -149,7 +169,7 @@ unsafe fn opening(
 unsafe extern "C-unwind" fn open64(path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
     // SAFETY: the arguments are the caller's, but for a path or flags that are as valid.
     unsafe {
-        opening(path, flags, true, |path, flags| {
+        opening(path, flags, Opener::Rust, |path, flags| {
             pass_on!(OPEN64(path: *const c_char, flags: c_int, mode: mode_t) -> c_int,
                 or libc::SYS_openat, AT_FDCWD, path, flags | libc::O_LARGEFILE, mode)
         })
@@ -169,7 +189,7 @@ unsafe extern "C-unwind" fn openat64(
             pass_on!(OPENAT(dir: c_int, path: *const c_char, flags: c_int, mode: mode_t) -> c_int,
                 or libc::SYS_openat, dir, path, flags | libc::O_LARGEFILE, mode)
         };
-        if dir == AT_FDCWD { opening(path, flags, false, open) } else { open(path, flags) }
+        if dir == AT_FDCWD { opening(path, flags, Opener::Other, open) } else { open(path, flags) }
     }
 }
 
@@ -186,25 +206,29 @@ unsafe extern "C-unwind" fn openat(
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn open(path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
+    let opener = if cfg!(target_env = "musl") { Opener::Rust } else { Opener::Fortran };
     // SAFETY: the arguments are the caller's.
     unsafe {
-        opening(path, flags, cfg!(target_env = "musl"), |path, flags| {
+        opening(path, flags, opener, |path, flags| {
             pass_on!(OPEN64(path: *const c_char, flags: c_int, mode: mode_t) -> c_int,
                 or libc::SYS_openat, AT_FDCWD, path, flags | libc::O_LARGEFILE, mode)
         })
     }
 }
 
+/// Opens a stream through `open`, which takes a path and a mode.
+///
+/// # Safety
+/// `path` is null or a C string, `mode` is a C string, and a stream that `open` gives is open.
 #[cfg(not(target_feature = "crt-static"))]
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn fopen64(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
-    type Function = unsafe extern "C-unwind" fn(*const c_char, *const c_char) -> *mut libc::FILE;
-    static FOPEN: Next = Next::new(c"fopen64");
+unsafe fn opening_stream(
+    (path, mode): (*const c_char, *const c_char),
+    opener: Opener,
+    open: impl Fn(*const c_char, *const c_char) -> *mut libc::FILE,
+) -> *mut libc::FILE {
     let mut stream = ptr::null_mut();
-    // SAFETY: the C library has this function, both arguments are C strings, and a stream that it gives
-    // is open.
+    // SAFETY: as the caller promises.
     unsafe {
-        let next = std::mem::transmute::<*mut c_void, Function>(FOPEN.address());
         let asked = match CStr::from_ptr(mode).to_bytes() {
             [b'w', rest @ ..] if !rest.contains(&b'x') => {
                 libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC
@@ -212,19 +236,71 @@ unsafe extern "C-unwind" fn fopen64(path: *const c_char, mode: *const c_char) ->
             [b'r', rest @ ..] if !rest.contains(&b'+') => libc::O_RDONLY,
             _ => libc::O_RDWR,
         };
-        opening(path, asked, false, |path, flags| {
-            stream = next(path, if flags == asked { mode } else { c"a+".as_ptr() });
+        opening(path, asked, opener, |path, flags| {
+            stream = open(path, if flags == asked { mode } else { c"a+".as_ptr() });
             if stream.is_null() { -1 } else { libc::fileno(stream) }
         });
     }
     stream
 }
 
+/// # Safety
+/// As for `fopen`.
+#[cfg(not(target_feature = "crt-static"))]
+unsafe fn open_stream(path: *const c_char, mode: *const c_char, opener: Opener) -> *mut libc::FILE {
+    type Function = unsafe extern "C-unwind" fn(*const c_char, *const c_char) -> *mut libc::FILE;
+    static FOPEN: Next = Next::new(c"fopen64");
+    // SAFETY: the C library has this function, and the arguments are the caller's or as valid.
+    unsafe {
+        let next = std::mem::transmute::<*mut c_void, Function>(FOPEN.address());
+        opening_stream((path, mode), opener, |path, mode| next(path, mode))
+    }
+}
+
+/// It is the one that GNU's C++ library calls, which then has a buffer of its own.
+#[cfg(not(target_feature = "crt-static"))]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn fopen64(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
+    // SAFETY: the arguments are the caller's.
+    unsafe { open_stream(path, mode, Opener::Other) }
+}
+
 #[cfg(not(target_feature = "crt-static"))]
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
     // SAFETY: the arguments are the caller's.
-    unsafe { fopen64(path, mode) }
+    unsafe { open_stream(path, mode, Opener::Stream) }
+}
+
+#[cfg(not(target_feature = "crt-static"))]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn freopen64(
+    path: *const c_char,
+    mode: *const c_char,
+    stream: *mut libc::FILE,
+) -> *mut libc::FILE {
+    type Function = unsafe extern "C-unwind" fn(
+        *const c_char,
+        *const c_char,
+        *mut libc::FILE,
+    ) -> *mut libc::FILE;
+    static FREOPEN: Next = Next::new(c"freopen64");
+    // SAFETY: the C library has this function, and the arguments are the caller's or as valid.
+    unsafe {
+        let next = std::mem::transmute::<*mut c_void, Function>(FREOPEN.address());
+        opening_stream((path, mode), Opener::Stream, |path, mode| next(path, mode, stream))
+    }
+}
+
+#[cfg(not(target_feature = "crt-static"))]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn freopen(
+    path: *const c_char,
+    mode: *const c_char,
+    stream: *mut libc::FILE,
+) -> *mut libc::FILE {
+    // SAFETY: the arguments are the caller's.
+    unsafe { freopen64(path, mode, stream) }
 }
 
 #[unsafe(no_mangle)]
@@ -243,6 +319,19 @@ unsafe extern "C" fn unlink(path: *const c_char) -> c_int {
     unsafe {
         notable(path).into_iter().for_each(before_change);
         pass_on!(UNLINK(path: *const c_char) -> c_int, or libc::SYS_unlinkat, AT_FDCWD, path, 0)
+    }
+}
+
+/// The C library's own does not go through `unlink`.
+#[cfg(not(target_feature = "crt-static"))]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn remove(path: *const c_char) -> c_int {
+    type Function = unsafe extern "C" fn(*const c_char) -> c_int;
+    static REMOVE: Next = Next::new(c"remove");
+    // SAFETY: the C library has this function, and the argument is the caller's, and so a C string.
+    unsafe {
+        notable(path).into_iter().for_each(before_change);
+        std::mem::transmute::<*mut c_void, Function>(REMOVE.address())(path)
     }
 }
 
@@ -328,6 +417,9 @@ unsafe extern "C-unwind" fn read(descriptor: c_int, buffer: *mut c_void, len: us
     unsafe {
         let count = pass_on!(READ(descriptor: c_int, buffer: *mut c_void, len: usize) -> isize,
             or libc::SYS_read, descriptor, buffer, len);
+        if undecided::may_be_unread(descriptor) {
+            quietly(|| observe(|| undecided::after_read(descriptor)));
+        }
         if inputs::may_be_stream(descriptor) && count >= 0 && len > 0 {
             let bytes = std::slice::from_raw_parts(buffer.cast(), count as usize);
             observe(|| inputs::note_read(descriptor, bytes));
@@ -338,6 +430,9 @@ unsafe extern "C-unwind" fn read(descriptor: c_int, buffer: *mut c_void, len: us
 
 /// Writes through `write`, which is given `len()` bytes.
 fn writing(descriptor: c_int, len: impl FnOnce() -> usize, write: impl Fn() -> isize) -> isize {
+    if undecided::may_be_unwritten(descriptor) {
+        quietly(|| observe(|| undecided::before_write(descriptor)));
+    }
     let mut count = None;
     if outputs::may_be_continued(descriptor) {
         let is_accepted = observe(|| {
@@ -351,6 +446,11 @@ fn writing(descriptor: c_int, len: impl FnOnce() -> usize, write: impl Fn() -> i
         errno.set();
         count
     });
+    if count < 0
+        && matches!(Errno::last(), Errno::ENOSPC | Errno::EDQUOT | Errno::EFBIG | Errno::EIO)
+    {
+        undecided::note_failed_write(descriptor);
+    }
     // The signal that stops the job often ends the reader of its output too, as in `./sim | tee log`.
     // `println!` would then panic before the next safe point.
     let has_no_reader = count < 0
@@ -392,6 +492,15 @@ unsafe extern "C-unwind" fn writev(
 pub(crate) fn descriptor_facts(descriptor: RawFd) -> Option<Metadata> {
     // SAFETY: the file is not closed, and only asked about. For a closed descriptor that fails.
     ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) }).metadata().ok()
+}
+
+/// Whether the next write replaces the file's first bytes.
+pub(super) fn writes_from_the_start(descriptor: RawFd) -> bool {
+    // SAFETY: these calls only ask about the descriptor.
+    unsafe {
+        libc::lseek64(descriptor, 0, libc::SEEK_CUR) == 0
+            && libc::fcntl(descriptor, libc::F_GETFL) & libc::O_APPEND == 0
+    }
 }
 
 /// Has a descriptor of the program's write to the end of `file`, or with `None` to the end of its own.

@@ -6,6 +6,7 @@
 //! [unaccounted](rt_core::operator::unaccounted), and goes unseen.
 
 mod calls;
+mod undecided;
 mod variables;
 
 use std::os::fd::RawFd;
@@ -16,9 +17,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rt_core::operator::{is_unaccounted, unaccounted};
 
 pub(crate) use self::calls::{descriptor_facts, redirect};
+pub(crate) use self::undecided::unused;
+pub use self::undecided::{has_any_write_failed, has_failed_to_write};
 pub(crate) use self::variables::{names as variables, note as note_variable};
 use crate::outputs::Creation;
-use crate::{inputs, library, outputs};
+use crate::{foreign, inputs, library, outputs};
 
 /// The process to observe. A child that it forks has the same code, and perhaps a lock that is held.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -33,8 +36,12 @@ pub(crate) fn is_the_runs_process() -> bool {
     PROCESS.load(Ordering::Relaxed) == std::process::id()
 }
 
-/// Whether the program's calls come by us. They do not if Rust's library is linked dynamically, or we are.
+/// Whether the program's calls come by us. Those of a Rust program do not if Rust's library is linked
+/// dynamically, or we are. Those of another do if we come before the C library.
 pub(crate) fn is_working() -> bool {
+    if foreign::is_in_use() {
+        return calls::is_reached_by_name();
+    }
     _ = std::env::var_os(variables::PROBE);
     variables::names().iter().any(|name| name == variables::PROBE) && !library::is_in_one()
 }
@@ -69,16 +76,37 @@ fn is_creation(flags: libc::c_int) -> bool {
     flags & (creating | libc::O_APPEND | libc::O_EXCL) == creating
 }
 
-/// `is_rust` says whether the writes to the file will be seen too.
-fn before_open(path: &Path, flags: libc::c_int, is_rust: bool) -> Creation {
-    if flags & libc::O_ACCMODE == libc::O_RDONLY {
+/// Whose way of opening a file a call is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Opener {
+    /// In a Rust program, the writes to the file will be seen too.
+    Rust,
+    #[cfg_attr(target_feature = "crt-static", expect(dead_code))]
+    Stream,
+    Fortran,
+    Other,
+}
+
+impl Opener {
+    /// Whether [`foreign::flush_files`] reaches all that has been written.
+    pub(crate) fn can_be_flushed(self) -> bool {
+        match self {
+            Self::Stream => foreign::is_in_use() && foreign::can_flush_streams(),
+            Self::Fortran => foreign::can_flush_units(),
+            Self::Rust | Self::Other => false,
+        }
+    }
+}
+
+fn before_open(path: &Path, flags: libc::c_int, opener: Opener) -> Creation {
+    if flags & libc::O_ACCMODE == libc::O_RDONLY || undecided::are_flags_of_one(flags) {
         return Creation::AsAsked;
     }
     let decide = || {
         let name = name_of(path);
         before_change_of(&name);
         match is_creation(flags) {
-            true => outputs::before_creating(&name, is_rust),
+            true => outputs::before_creating(&name, opener == Opener::Rust),
             false => Creation::AsAsked,
         }
     };
@@ -86,9 +114,11 @@ fn before_open(path: &Path, flags: libc::c_int, is_rust: bool) -> Creation {
 }
 
 /// `descriptor` is `None` if there is no such file.
-fn after_open(path: &Path, flags: libc::c_int, descriptor: Option<RawFd>) {
+fn after_open(path: &Path, flags: libc::c_int, opener: Opener, descriptor: Option<RawFd>) {
+    let is_undecided = undecided::are_flags_of_one(flags);
     observe(|| match (flags & libc::O_ACCMODE, descriptor) {
-        (libc::O_RDONLY, _) => {
+        (_, Some(descriptor)) if is_undecided => undecided::add(&name_of(path), descriptor),
+        (access, _) if access == libc::O_RDONLY || is_undecided => {
             let name = name_of(path);
             if descriptor.is_none() {
                 outputs::note_wanted(|gone| gone == name);
@@ -96,7 +126,7 @@ fn after_open(path: &Path, flags: libc::c_int, descriptor: Option<RawFd>) {
             inputs::note_opened(&name, descriptor);
         }
         (_, Some(descriptor)) if is_creation(flags) => {
-            outputs::after_creating(&name_of(path), descriptor)
+            outputs::after_creating(&name_of(path), descriptor, opener)
         }
         _ => {}
     });

@@ -38,6 +38,9 @@ impl Continued {
         if start == 0 {
             return if is_whole { Ok(None) } else { Err(MAY_LACK_ROWS.to_owned()) };
         }
+        if crate::foreign::is_in_use() {
+            return Err("its new rows would replace the old ones".to_owned());
+        }
         let file = File::options().read(true).write(true).open(path).map_err(unreadable)?;
         match Table::read(&mut BufReader::new(&file), is_whole).map_err(unreadable)? {
             Some(table) if !is_whole && !table.has_rows() => Err(MAY_LACK_ROWS.to_owned()),

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 
 use super::claims::{self, Shelf};
 use super::continued::Continued;
-use super::keeper::Keeper;
-use crate::observe::{descriptor_facts, path_of, redirect};
+use super::keeper::{Keeper, elsewhere};
+use crate::observe::{Opener, descriptor_facts, path_of, redirect};
 
 /// What is to become of a call that would create a file, or empty it.
 pub(crate) enum Creation {
@@ -28,9 +28,11 @@ pub(crate) enum Creation {
 
 pub(super) static CREATED: Mutex<Created> = Mutex::new(Created {
     open: BTreeMap::new(),
+    openers: BTreeMap::new(),
     continued: BTreeMap::new(),
     early: BTreeMap::new(),
     keeper: None,
+    is_barred: false,
 });
 
 /// How many files are being [`Continued`].
@@ -39,10 +41,14 @@ static CONTINUED: AtomicUsize = AtomicUsize::new(0);
 pub(super) struct Created {
     /// The program may have closed some of these, and used their descriptors again.
     open: BTreeMap<RawFd, (PathBuf, (u64, u64))>,
+    /// Who has opened them, where that is known.
+    openers: BTreeMap<RawFd, Opener>,
     pub(super) continued: BTreeMap<PathBuf, Continued>,
     /// Those from before the run, and where what they held is, if an unfinished run needs that.
     early: BTreeMap<PathBuf, Option<PathBuf>>,
     pub(super) keeper: Option<Keeper>,
+    /// Whether the program goes on although it has no run, as one in C does for a few lines.
+    pub(super) is_barred: bool,
 }
 
 impl Created {
@@ -53,7 +59,19 @@ impl Created {
     }
 
     pub(super) fn open_names(&mut self) -> BTreeSet<PathBuf> {
-        self.open().map(|(_, name)| name.clone()).collect()
+        let empty = self.empty();
+        let open = self.open().filter(|(one, _)| empty.iter().all(|(other, _)| one != other));
+        open.map(|(_, name)| name.clone()).collect()
+    }
+
+    /// The empty ones that are flushed for each cut, and that a resumed run can therefore create anew.
+    fn empty(&self) -> Vec<(RawFd, Opener)> {
+        let is_empty = |&(descriptor, opener): &(RawFd, Opener)| {
+            let open = self.open.get(&descriptor).filter(|_| opener.can_be_flushed());
+            let facts = open.and_then(|(_, file)| Some((descriptor_facts(descriptor)?, file.1)));
+            facts.is_some_and(|(facts, inode)| facts.len() == 0 && facts.ino() == inode)
+        };
+        self.openers.iter().map(|(&one, &opener)| (one, opener)).filter(is_empty).collect()
     }
 
     fn descriptor_of(&mut self, name: &Path) -> Option<RawFd> {
@@ -61,10 +79,14 @@ impl Created {
     }
 
     pub(super) fn add(&mut self, name: &Path, descriptor: RawFd) {
+        self.openers.remove(&descriptor);
         self.open.extend(identity(descriptor).map(|file| (descriptor, (name.to_owned(), file))));
     }
 
     pub(super) fn decide(&mut self, name: &Path, is_seen: bool) -> Creation {
+        if self.is_barred && path_of(name).is_file() {
+            return elsewhere(&path_of(name));
+        }
         let Some(keeper) = &mut self.keeper else {
             self.hold(name);
             return Creation::AsAsked;
@@ -128,8 +150,10 @@ impl Created {
         io::copy(&mut new, &mut file)?;
         self.advance(name);
         if let Some(descriptor) = descriptor {
+            let opener = self.openers.get(&descriptor).copied();
             redirect(descriptor, Some(&file));
             self.add(name, descriptor);
+            self.openers.extend(opener.map(|opener| (descriptor, opener)));
         }
         Ok(())
     }
@@ -161,11 +185,48 @@ pub(crate) fn before_creating(name: &Path, is_seen: bool) -> Creation {
     CREATED.lock().decide(name, is_seen)
 }
 
-pub(crate) fn after_creating(name: &Path, descriptor: RawFd) {
+pub(crate) fn after_creating(name: &Path, descriptor: RawFd, opener: Opener) {
     if identity(descriptor).is_some() {
         redirect(descriptor, None);
-        CREATED.lock().add(name, descriptor);
+        let mut created = CREATED.lock();
+        created.add(name, descriptor);
+        created.openers.insert(descriptor, opener);
     }
+}
+
+/// The program is about to write from the start of a file that it has opened without emptying it.
+pub(crate) fn before_overwriting(name: &Path, descriptor: RawFd) {
+    let (mut created, path) = (CREATED.lock(), path_of(name));
+    let mut options = File::options();
+    options.read(true).write(true).create_new(true);
+    let other = match created.decide(name, false) {
+        Creation::Elsewhere(stand_in) => {
+            let file = options.open(&stand_in).inspect(|_| _ = fs::remove_file(&stand_in));
+            // A write to the file itself would spoil it, so one that fails is better.
+            return redirect(descriptor, file.or_else(|_| File::open("/dev/null")).ok().as_ref());
+        }
+        // It has been set aside. The program may yet read the rest of it, as with direct access.
+        _ if !path.exists() => options.open(&path).and_then(|mut file| {
+            io::copy(&mut File::open(format!("/proc/self/fd/{descriptor}"))?, &mut file)?;
+            Ok(file)
+        }),
+        _ => return created.add(name, descriptor),
+    };
+    match other.or_else(|_| File::open("/dev/null")) {
+        Ok(mut file) => {
+            redirect(descriptor, Some(&file));
+            _ = file.rewind();
+            created.add(name, descriptor);
+        }
+        Err(error) => created.keeper.iter().for_each(|keeper| {
+            keeper.refusal.because(format!("{name:?} cannot be created anew: {error}"));
+        }),
+    }
+}
+
+/// The files that the program has created and keeps open, which are empty, and which a flush might fill.
+pub(crate) fn empty_files() -> Vec<(RawFd, Opener)> {
+    CREATED.lock().empty()
 }
 
 /// The program has written to a file that was taken for an input.

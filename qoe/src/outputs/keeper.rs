@@ -13,6 +13,7 @@ use super::created::Creation;
 use super::ledger::Ledger;
 use super::{MOST_CLAIMED, MOST_RESULTS};
 use crate::environment::Resume;
+use crate::foreign;
 use crate::journal::Journal;
 use crate::observe::{name_of, path_of};
 use crate::refusal::Refusal;
@@ -64,14 +65,7 @@ impl Keeper {
             return (Creation::Continued, Some(continued));
         }
         match self.saved.get(name) {
-            Some(Kept::Closed) if self.is_repeating() && path.exists() => {
-                let stand_in = path.with_file_name(format!(
-                    ".qoe-{}-{}",
-                    std::process::id(),
-                    nix::unistd::gettid()
-                ));
-                (Creation::Elsewhere(stand_in), None)
-            }
+            Some(Kept::Closed) if self.is_repeating() && path.exists() => (elsewhere(&path), None),
             Some(Kept::Open) => {
                 let len = path.metadata().map_or(0, |facts| facts.len());
                 let continued = match Continued::open(
@@ -80,6 +74,11 @@ impl Keeper {
                     is_seen,
                 ) {
                     Ok(continued) => continued,
+                    // Fortran would cut it off after the first new row.
+                    Err(_) if self.resume == Resume::Force && foreign::is_in_use() => {
+                        self.saved.remove(name);
+                        return (self.create(name, Some(Shelf::Unfinished)), None);
+                    }
                     Err(obstacle) if self.resume == Resume::Force => {
                         self.journal
                             .warn_anew(format_args!("adding to {name:?}, although {obstacle}"));
@@ -87,7 +86,7 @@ impl Keeper {
                     }
                     Err(obstacle) => {
                         self.refuse_to_continue(name, &obstacle);
-                        return (Creation::Refused, None);
+                        return (refused(&path), None);
                     }
                 };
                 self.saved.remove(name);
@@ -95,14 +94,16 @@ impl Keeper {
                 let is_forced = self.resume == Resume::Force;
                 (Creation::Continued, continued.map(|it| if is_forced { it.forced() } else { it }))
             }
-            _ => match self.make_way(name) {
-                Ok(()) => {
-                    self.note_created(name);
-                    (Creation::AsAsked, None)
-                }
-                Err(_) => (Creation::Refused, None),
-            },
+            _ => (self.create(name, None), None),
         }
+    }
+
+    fn create(&mut self, name: &Path, shelf: Option<Shelf>) -> Creation {
+        if self.make_way(name, shelf).is_err() {
+            return refused(&path_of(name));
+        }
+        self.note_created(name);
+        Creation::AsAsked
     }
 
     /// After a checkpoint of format 1, a table that was written to when that was saved is taken to have been open.
@@ -158,12 +159,13 @@ impl Keeper {
     pub(super) fn refuse_to_continue(&self, name: &Path, obstacle: &str) {
         self.refusal.of_the_checkpoint(format!(
             "the program creates {name:?} anew in each run, and {obstacle}; the file is left as it was\n  \
-             help: a file from `rt.output` always goes on where it was, and a log can be opened to append"
+             help: a file from `{}` always goes on where it was, and a log can be opened to append",
+            output_call()
         ));
     }
 
-    /// Sets a file aside that must not be emptied, or refuses to go on.
-    pub(super) fn make_way(&mut self, name: &Path) -> Result<(), String> {
+    /// Sets a file aside that must not be emptied, or that is to go on a `shelf`, or refuses to go on.
+    pub(super) fn make_way(&mut self, name: &Path, shelf: Option<Shelf>) -> Result<(), String> {
         let Ok(file) = path_of(name).canonicalize() else { return Ok(()) };
         if !file.is_file() {
             return Ok(());
@@ -171,7 +173,7 @@ impl Keeper {
         let shelf = match claims::needed_by(&file, Some(&self.run)) {
             Some(_) if self.resume == Resume::Never => Some(Shelf::Unfinished),
             Some(run) => return Err(self.refusal.of_emptying(name, &name_of(&run))),
-            None => self.ledger.shelf(name),
+            None => shelf.or_else(|| self.ledger.shelf(name)),
         };
         let Some(shelf) = shelf else { return Ok(()) };
         let place = shelf.put(&file).map_err(|error| {
@@ -207,6 +209,21 @@ impl Keeper {
             ));
         }
     }
+}
+
+pub(super) fn elsewhere(path: &Path) -> Creation {
+    let name = format!(".qoe-{}-{}", std::process::id(), nix::unistd::gettid());
+    Creation::Elsewhere(path.with_file_name(name))
+}
+
+/// A program in C may well write to a stream that has not opened, and would crash before the refusal is told.
+fn refused(path: &Path) -> Creation {
+    if foreign::is_in_use() { elsewhere(path) } else { Creation::Refused }
+}
+
+/// What gives the program a file that goes back with its state.
+pub(super) fn output_call() -> &'static str {
+    if foreign::is_in_use() { "qoe_output" } else { "rt.output" }
 }
 
 pub(super) fn warn_unless(recorded: std::io::Result<()>, journal: &Journal) {

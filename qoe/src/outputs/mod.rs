@@ -20,8 +20,8 @@ use rt_checkpoint::inspect::Summary;
 
 use self::created::CREATED;
 pub(crate) use self::created::{
-    Creation, after_creating, around_write, before_creating, may_be_continued, note_removed,
-    note_wanted, note_written,
+    Creation, after_creating, around_write, before_creating, before_overwriting, empty_files,
+    may_be_continued, note_removed, note_wanted, note_written,
 };
 use self::keeper::Keeper;
 pub(crate) use self::keeper::Kept;
@@ -126,8 +126,10 @@ fn release(ledger: &Ledger, run: &Path) {
 
 /// For a process whose run has not started: puts back the files that it was about to empty.
 pub(crate) fn put_back() {
+    let mut created = CREATED.lock();
+    created.is_barred = crate::foreign::is_in_use();
     // A file that stays held is found by the next start.
-    _ = CREATED.lock().put_back();
+    _ = created.put_back();
 }
 
 #[cfg(not(target_feature = "crt-static"))]
@@ -144,7 +146,7 @@ impl Outputs {
         open: impl FnOnce() -> Result<T, rt_checkpoint::Error>,
     ) -> Result<T, rt_checkpoint::Error> {
         let name = name_of(path);
-        let made = keeper(|keeper| if empties { keeper.make_way(&name) } else { Ok(()) });
+        let made = keeper(|keeper| if empties { keeper.make_way(&name, None) } else { Ok(()) });
         made.transpose().map_err(|cause| rt_checkpoint::Error::Refused { cause })?;
         crate::inputs::note_changed(&name);
         open().inspect(|_| _ = keeper(|keeper| keeper.claim(&name)))
@@ -162,7 +164,8 @@ impl Outputs {
                 if keeper.kept.len() == 1 && keeper.generation == 0 {
                     keeper.journal.warn(format_args!(
                         "the program has created {name:?} itself and keeps it open, so a resume may have \
-                         to be refused; open it with `rt.output` or after the loop, or to append if it is a log"
+                         to be refused; open it with `{}` or after the loop, or to append if it is a log",
+                        keeper::output_call()
                     ));
                 }
             }

@@ -152,7 +152,7 @@ impl ElementType {
             .then_some(Self { number, lengths })
     }
 
-    pub(super) fn lengths(self) -> impl DoubleEndedIterator<Item = usize> {
+    pub(crate) fn lengths(self) -> impl DoubleEndedIterator<Item = usize> {
         self.lengths.into_iter().filter(|&len| len > 0).map(usize::from)
     }
 
@@ -162,7 +162,7 @@ impl ElementType {
     }
 
     /// NumPy's name for the number type. It has no 128-bit integers, so those are opaque.
-    pub(super) fn dtype(self) -> &'static str {
+    pub(crate) fn dtype(self) -> &'static str {
         match self.number {
             Tag::I8 => "|i1",
             Tag::I16 => "<i2",

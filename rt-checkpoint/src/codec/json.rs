@@ -18,7 +18,9 @@ pub struct ArrayView<'a> {
     pub dtype: &'a str,
     /// The number of elements, and then the lengths within an element such as `[f64; 3]`.
     pub shape: &'a [usize],
-    /// The elements, little-endian and in C order.
+    /// Whether the first dimension varies fastest, as in Fortran, and not the last.
+    pub is_column_major: bool,
+    /// The elements, little-endian.
     pub bytes: &'a [u8],
 }
 
@@ -239,7 +241,7 @@ impl Printer<'_, '_, '_> {
             Some(mapping) => mapping,
             None => self.reader.bytes(heading.size)?,
         };
-        let array = &(self.array)(ArrayView { path, dtype, shape, bytes })?;
+        let array = &(self.array)(ArrayView { path, dtype, shape, is_column_major: false, bytes })?;
         write(out, &Reference { array, dtype, shape })
     }
 }

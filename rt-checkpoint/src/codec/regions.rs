@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use super::Source;
 use super::de::Value;
 use super::error::{Error, Fault};
-use super::format::{NEW_NAME, Tag, VERSION};
+use super::format::{ElementType, NEW_NAME, Tag, VERSION};
 use super::reader::Reader;
 
 /// The name of the tuple struct that holds them.
@@ -27,7 +27,7 @@ pub(crate) fn is_start_of_regions(body: &[u8]) -> bool {
 /// Gives the layouts, and shows each array to `visit`.
 pub(crate) fn decode_regions<T: DeserializeOwned>(
     source: &mut dyn Source,
-    mut visit: impl FnMut(Elements<'_>) -> Result<(), &'static str>,
+    mut visit: impl FnMut(ElementType, Elements<'_>) -> Result<(), &'static str>,
 ) -> Result<T, Error> {
     Reader::read_whole(source, |reader, tag| {
         let mut cursor = reader.open(tag)?;
@@ -44,7 +44,7 @@ pub(crate) fn decode_regions<T: DeserializeOwned>(
                 true => Elements::Apart,
                 false => Elements::Here(reader.bytes(heading.size)?),
             };
-            visit(elements).map_err(Fault::damaged)?;
+            visit(heading.element, elements).map_err(Fault::damaged)?;
         }
         reader.close(&cursor).map(|()| first)
     })

@@ -21,6 +21,9 @@ use crate::snapshot::{Order, Pending, surroundings};
 use crate::stage::{Entry, Known, Note, SaverId};
 use crate::store::manifest::Part;
 
+/// The positions of files get so much memory even from a job that stops because it is over its limit.
+const LEAST_ROOM: Bytes = Bytes::mib(16);
+
 impl Coordinator {
     /// Takes the snapshot of a gathering that is complete, and ends the cut.
     pub(super) fn lead(&self, roster: &mut Locked<'_>, leader: Option<SaverId>) {
@@ -49,7 +52,7 @@ impl Coordinator {
         roster.is_stopped_in_passing = stop.is_some() && roster.savers.is_empty();
         let cut = Cut::new(self, roster, leader);
         let taken = unlocked(roster, move || {
-            let copier = || Copier::new(surroundings::room(&*self.host), None);
+            let copier = || Copier::new(surroundings::room(&*self.host).max(LEAST_ROOM), None);
             let extras = self.registry.lock().capture(note, carried, copier)?;
             let mut pending: Pending = self.snapshots.take(&cut, extras, order)?;
             pending.pause = paused.elapsed();

@@ -129,11 +129,31 @@ impl Coordinator {
         roster.agreed = Some(Agreed { generation: history.generation, stop: all.stop });
         self.gather(roster, reason);
         history.open = Some(roster.cut);
-        self.park(roster, id, state);
-        if all.stop.is_some() {
-            self.end_stop(group, history, roster);
+        if state.is_at_hand() {
+            self.park_with_all(group, history, roster, (id, state));
         }
         running(roster)
+    }
+
+    fn park_with_all(
+        &self,
+        group: &RankGroup,
+        history: &mut GroupHistory,
+        roster: &mut Locked<'_>,
+        (id, state): (SaverId, &dyn State),
+    ) {
+        let is_stop = roster.is_stopping();
+        self.park(roster, id, state);
+        if is_stop {
+            self.end_stop(group, history, roster);
+        }
+    }
+
+    /// Gives a state that was not at hand to the cut that has waited for it.
+    pub(crate) fn join_cut(&self, id: SaverId, state: &dyn State) {
+        let Some(group) = &self.group else { return self.park(&mut self.roster.lock(), id, state) };
+        let history = &mut *group.history.lock();
+        self.park_with_all(group, history, &mut self.roster.lock(), (id, state));
     }
 
     /// [`Self::checkpoint`], where every rank calls it at the same point.

@@ -123,7 +123,9 @@ impl Coordinator {
             self.park(&mut roster, id, state);
         }
         running(&roster)?;
-        self.alarm.set_passed();
+        if state.is_at_hand() || roster.gathering().is_none() {
+            self.alarm.set_passed();
+        }
         Ok(())
     }
 
@@ -204,18 +206,16 @@ impl Coordinator {
     /// Waits at a safe point until the cut that is being gathered is over.
     fn park(&self, roster: &mut Locked<'_>, id: SaverId, state: &dyn State) {
         run_hook(roster, state);
-        if roster.gathering().is_none() {
+        let Phase::Gathering(gathering) = &mut roster.phase else { return };
+        // The time in which the program prepares its state is a part of the pause.
+        let since = *gathering.first_parked.get_or_insert_with(Instant::now);
+        if !state.is_at_hand() {
             return;
         }
-        let now = Instant::now();
         roster.stages.locate(id, thread_id());
         let saver = roster.saver(id);
         (saver.status, saver.thread) = (Status::Parked(Lent::new(state)), thread_id());
         let label = Arc::clone(&saver.label);
-        let since = match &mut roster.phase {
-            Phase::Gathering(gathering) => *gathering.first_parked.get_or_insert(now),
-            _ => now,
-        };
         // Whoever ends the cut sets every parked saver running, so that a thread which is slow to wake
         // is not taken to have arrived for the next.
         while matches!(roster.saver(id).status, Status::Parked(_)) {

@@ -11,6 +11,10 @@ impl Coordinator {
         roster.phase == Phase::Capturing || roster.writing.is_some()
     }
 
+    pub(crate) fn is_gathering(&self) -> bool {
+        self.roster.lock().gathering().is_some()
+    }
+
     pub(crate) fn stop_outcome(&self) -> Option<Result<u64, String>> {
         let roster = self.roster.lock();
         match &roster.phase {

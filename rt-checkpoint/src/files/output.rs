@@ -182,6 +182,15 @@ impl Output {
         check_origin(self.process)?;
         self.shared.stream.lock().flush()
     }
+
+    /// Takes what has been appended to the file by another descriptor, such as a Fortran unit's, as if
+    /// the calling thread had written it now. So it may be cut off again, as a repeated header is.
+    #[doc(hidden)]
+    pub fn absorb(&self) -> io::Result<()> {
+        check_origin(self.process)?;
+        let mut stream = self.shared.stream.lock();
+        stream.absorb().inspect_err(|error| stream.fail(error))
+    }
 }
 
 /// What a forked child is lent in the place of the file. Every call fails.

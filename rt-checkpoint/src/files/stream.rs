@@ -1,7 +1,8 @@
 //! What an output does with each write, and what a checkpoint holds of it: [`Stream`], [`Mark`].
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,9 @@ use crate::stage::{Course, Place, Undecided};
 
 /// So much may await an answer. It is what one step of a stage writes.
 const MOST_AWAITING: usize = 256 << 20;
+
+/// So much of what is absorbed after the first safe point is looked through for the header's lines.
+const MOST_COMPARED: u64 = 1 << 20;
 
 /// The names of the fields are part of the format, whose first version has the first two.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -91,6 +95,26 @@ impl Stream {
             self.awaiting.len() - 1
         });
         write(&mut self.awaiting[index].1)
+    }
+
+    /// Takes the bytes that lie in the file after its position for writes, one for each line.
+    pub(super) fn absorb(&mut self) -> io::Result<()> {
+        self.flush()?;
+        let Some(mut file) = self.file() else { return Ok(()) };
+        let (start, end) = (file.stream_position()?, file.metadata()?.len());
+        let len =
+            end.checked_sub(start).ok_or_else(|| io::Error::other("it has been cut short"))?;
+        let stays = matches!(self.course.place(), Place::Live) && self.is_reopened.is_none();
+        let mut added = vec![0; if stays { len.min(MOST_COMPARED) } else { len } as usize];
+        file.read_exact_at(&mut added, start)?;
+        let mut lines = added.split_inclusive(|&byte| byte == b'\n');
+        if stays {
+            lines.for_each(|line| _ = self.heading.further(line));
+            return file.seek(SeekFrom::Start(end)).map(drop);
+        }
+        file.set_len(start)?;
+        lines.try_for_each(|line| self.lend(|writer| writer.write_all(line)))?;
+        self.position().map(drop)
     }
 
     /// Writes or forgets what has been given its answer.

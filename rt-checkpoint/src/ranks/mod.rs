@@ -10,6 +10,9 @@ pub(crate) mod report;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 pub(crate) use self::place::Place;
 use crate::Error;
 
@@ -95,6 +98,23 @@ impl Ranks {
         all[self.rank as usize] = own;
         self.sum(&mut all);
         all
+    }
+
+    /// Each rank's value, in their order.
+    pub(crate) fn gather_values<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
+        let own = serde_json::to_vec(own).expect("its keys are strings");
+        let lens = self.gather(own.len() as u64);
+        let start: u64 = lens[..self.rank as usize].iter().sum();
+        let mut words = vec![0; lens.iter().sum::<u64>().div_ceil(8) as usize];
+        // The ranks' bytes do not overlap, so a sum of the words carries nothing over.
+        bytemuck::cast_slice_mut(&mut words)[start as usize..][..own.len()].copy_from_slice(&own);
+        self.sum(&mut words);
+        let mut rest: &[u8] = bytemuck::cast_slice(&words);
+        let value = |len: u64| {
+            let bytes = rest.split_off(..len as usize).expect("the words have room for all");
+            serde_json::from_slice(bytes).expect("all ranks run one program")
+        };
+        lens.into_iter().map(value).collect()
     }
 
     pub(crate) fn sum(&self, words: &mut [u64]) {

@@ -1,13 +1,18 @@
 //! A state that is memory of the program's own, saved as arrays are and restored in place: [`Region`].
 
+mod division;
+mod layout;
 mod stored;
+mod tiling;
 
 use serde::de::IgnoredAny;
 
-use self::stored::Layouts;
-use crate::codec::ElementType;
+pub(crate) use self::division::{Division, Outline};
+use self::layout::{Layout, Layouts, Placement, Spread, compare, layouts_of};
+pub(crate) use self::stored::Stored;
+use crate::codec::{self, ElementType};
 use crate::resumption::Resumption;
-use crate::{Checkpointer, Element, Error, Saver, Stopped};
+use crate::{Alarm, Checkpointer, Element, Error, Ranks, Saver, Stopped};
 
 /// A named stretch of the program's memory, with a type and a shape.
 ///
@@ -16,29 +21,72 @@ use crate::{Checkpointer, Element, Error, Saver, Stopped};
 pub struct Region<'a> {
     name: &'a str,
     element: ElementType,
-    shape: Vec<usize>,
-    is_column_major: bool,
+    layout: Layout,
     memory: &'a mut [u8],
 }
 
 impl<'a> Region<'a> {
     /// A region with one dimension.
     pub fn new<T: Element>(name: &'a str, elements: &'a mut [T]) -> Self {
-        let shape = vec![elements.len()];
-        let memory = bytemuck::cast_slice_mut(elements);
-        Self { name, element: T::TYPE, shape, is_column_major: false, memory }
+        Self::of_bytes::<T>(name, bytemuck::cast_slice_mut(elements))
+    }
+
+    /// Like [`Self::new`], for elements that need not be aligned.
+    pub fn of_bytes<T: Element>(name: &'a str, memory: &'a mut [u8]) -> Self {
+        let layout = Layout {
+            element: T::TYPE.to_string(),
+            shape: vec![memory.len() / size_of::<T>()],
+            is_column_major: false,
+            is_complex: false,
+            spread: Spread::Own,
+        };
+        Self { name, element: T::TYPE, layout, memory }
     }
 
     /// Gives it these dimensions, of which the last varies fastest, as in C.
     #[must_use]
-    pub fn row_major(self, shape: &[usize]) -> Self {
-        Self { shape: shape.to_vec(), is_column_major: false, ..self }
+    pub fn row_major(mut self, shape: &[usize]) -> Self {
+        (self.layout.shape, self.layout.is_column_major) = (shape.to_vec(), false);
+        self
     }
 
     /// Gives it these dimensions, of which the first varies fastest, as in Fortran.
     #[must_use]
-    pub fn column_major(self, shape: &[usize]) -> Self {
-        Self { shape: shape.to_vec(), is_column_major: shape.len() > 1, ..self }
+    pub fn column_major(mut self, shape: &[usize]) -> Self {
+        (self.layout.shape, self.layout.is_column_major) = (shape.to_vec(), shape.len() > 1);
+        self
+    }
+
+    /// Says that its elements, which are `[f32; 2]` or `[f64; 2]`, are complex numbers, to be exported as such.
+    #[must_use]
+    pub fn complex(mut self) -> Self {
+        self.layout.is_complex = self.element.lengths().eq([2]);
+        self
+    }
+
+    /// Says that every rank has the same values in it, so that any number of ranks can resume from it.
+    #[must_use]
+    pub fn same_on_all_ranks(mut self) -> Self {
+        self.layout.spread = Spread::Same;
+        self
+    }
+
+    /// Says that it is this rank's block of an array of the shape `whole`, and starts at `offset` in that.
+    /// Any number of ranks can then resume from it, with other blocks.
+    #[must_use]
+    pub fn part_of(self, whole: &[usize], offset: &[usize]) -> Self {
+        self.part_with_halo(whole, offset, &vec![0; whole.len()])
+    }
+
+    /// Like [`Self::part_of`], for a block with `halo` ghost elements at either end of each dimension.
+    /// They count in the region's shape, but not in `whole` or `offset`.
+    ///
+    /// On another number of ranks, a ghost gets the value that the element's owner has saved.
+    #[must_use]
+    pub fn part_with_halo(mut self, whole: &[usize], offset: &[usize], halo: &[usize]) -> Self {
+        let [whole, offset, halo] = [whole, offset, halo].map(<[usize]>::to_vec);
+        self.layout.spread = Spread::Part(Placement { whole, offset, halo });
+        self
     }
 }
 
@@ -46,6 +94,7 @@ impl<'a> Region<'a> {
 pub struct SavedRegions {
     resumption: Resumption<IgnoredAny>,
     layouts: Option<Layouts>,
+    ranks: Ranks,
 }
 
 impl Checkpointer {
@@ -55,9 +104,13 @@ impl Checkpointer {
     /// As for [`Self::resume`].
     pub fn resume_regions(&self, name: &str) -> Result<SavedRegions, Error> {
         let mut resumption = self.begin_resumption(name, stored::rehearse)?;
-        let layouts = resumption.claim().map(stored::read_layouts).transpose();
+        let layouts = resumption.claim().map(|claim| match claim.division() {
+            Some(division) => Ok(division.layouts().clone()),
+            None => stored::read_layouts(claim),
+        });
         Ok(SavedRegions {
-            layouts: layouts.map_err(|error| Error::of_restore(name, error))?,
+            layouts: layouts.transpose().map_err(|error| Error::of_restore(name, error))?,
+            ranks: self.folder.ranks.clone(),
             resumption,
         })
     }
@@ -69,25 +122,68 @@ impl SavedRegions {
         self.layouts.is_some()
     }
 
-    /// The shape that a region was saved with, for a program that must allocate it first.
+    /// Their names, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.layouts.iter().flat_map(Layouts::keys).map(String::as_str)
+    }
+
+    /// The shape that a region was saved with, for a program that must allocate it first. For a
+    /// [part](Region::part_of) of an array it is the shape of the whole, which any ranks may share out anew.
     pub fn shape(&self, region: &str) -> Option<&[usize]> {
-        Some(&self.layouts.as_ref()?.get(region)?.shape)
+        let layout = self.layouts.as_ref()?.get(region)?;
+        Some(layout.placement().map_or(&layout.shape, |placement| &placement.whole))
     }
 
     /// Fills `regions` from the checkpoint if there is one, and gives the saver for them.
+    ///
+    /// If one of them is a [part](Region::part_of) of an array, it is [`Self::restore_together`].
     ///
     /// # Errors
     /// [`Error::StateChanged`], before anything is overwritten, if a region is missing or has another
     /// type or shape. After [`Error::Io`], the regions may be partly filled.
     pub fn restore<'a>(
-        mut self,
+        self,
         regions: impl IntoIterator<Item = Region<'a>>,
     ) -> Result<RegionSaver, Error> {
+        let regions = stored::sorted(regions);
+        match regions.iter().any(|region| region.layout.placement().is_some()) {
+            true => self.restore_together(regions),
+            false => self.fill(regions),
+        }
+    }
+
+    /// Like [`Self::restore`], where all ranks call it at the same point, on the threads that started them.
+    ///
+    /// # Errors
+    /// Also [`Error::Refused`], on all ranks, if the parts of an array overlap or leave a gap.
+    pub fn restore_together<'a>(
+        self,
+        regions: impl IntoIterator<Item = Region<'a>>,
+    ) -> Result<RegionSaver, Error> {
+        let (regions, rank) = (stored::sorted(regions), self.ranks.rank() as usize);
+        let shared = regions.iter().filter(|region| region.layout.spread != Spread::Own);
+        let own = Layouts::from_iter(shared.map(|it| (it.name.to_owned(), it.layout.clone())));
+        let fault = division::check_spread(&self.ranks.gather_values(&own), rank..rank + 1).err();
+        match self.ranks.first_text(fault.as_deref()) {
+            Some((_, cause)) => Err(Error::Refused { cause }),
+            None => self.fill(regions),
+        }
+    }
+
+    fn fill(mut self, mut regions: Vec<Region<'_>>) -> Result<RegionSaver, Error> {
         let name = self.resumption.name().to_owned();
-        let mut regions = stored::sorted(regions);
-        if let Some((claim, layouts)) = self.resumption.claim().zip(self.layouts.as_ref()) {
-            stored::restore(claim, layouts, &mut regions)
-                .map_err(|error| Error::of_restore(&name, error))?;
+        if let Some((claim, saved)) = self.resumption.claim().zip(self.layouts.as_ref()) {
+            let division = claim.division();
+            let compared = layouts_of(&regions).and_then(|now| match &division {
+                Some(division) => division.compare(&now),
+                None => compare(saved, &now, Layout::fits),
+            });
+            compared.map_err(|cause| Error::of_regions(&name, cause))?;
+            let filled = match division {
+                Some(it) => it.restore(self.ranks.rank(), &mut regions).map_err(codec::Error::Io),
+                None => stored::restore(claim, &mut regions),
+            };
+            filled.map_err(|error| Error::of_restore(&name, error))?;
         }
         Ok(RegionSaver(self.resumption.begin()))
     }
@@ -117,7 +213,28 @@ impl RegionSaver {
             return Ok(());
         }
         let coordinator = self.0.coordinator();
-        self.0.safepoint_with(|| stored::lend(regions(), &coordinator.snapshots))
+        self.0.safepoint_with(|| stored::lend(Ok(regions()), &coordinator.snapshots))
+    }
+
+    /// The first half of a safe point, for a program that must prepare its state by itself. If it gives
+    /// `true`, a checkpoint waits for [`Self::take_part`]. No other stage may run within this saver's.
+    #[doc(hidden)]
+    pub fn is_due(&mut self) -> Result<bool, Stopped> {
+        self.0.is_due()
+    }
+
+    /// The second half. With a cause in the place of the regions, the checkpoint fails.
+    #[doc(hidden)]
+    pub fn take_part(&mut self, regions: Result<Vec<Region<'_>>, String>) -> Result<(), Stopped> {
+        let coordinator = self.0.coordinator();
+        self.0.take_part(&stored::lend(regions, &coordinator.snapshots))
+    }
+
+    /// For a binding that cannot reach the saver without a lock: its next safe points have nothing to
+    /// do as long as [`Alarm::is_idle_since`] this number.
+    #[doc(hidden)]
+    pub fn idle_mark(&self) -> (&Alarm, u64) {
+        self.0.idle_mark()
     }
 
     /// Like [`Saver::checkpoint`].
@@ -129,13 +246,13 @@ impl RegionSaver {
         regions: impl IntoIterator<Item = Region<'a>>,
     ) -> Result<u64, Error> {
         let coordinator = self.0.coordinator();
-        self.0.checkpoint_of(&stored::lend(regions, &coordinator.snapshots))
+        self.0.checkpoint_of(&stored::lend(Ok(regions), &coordinator.snapshots))
     }
 
     /// Like [`Saver::finish`].
     pub fn finish<'a>(self, regions: impl IntoIterator<Item = Region<'a>>) {
         let coordinator = self.0.coordinator();
-        self.0.finish_with(&stored::lend(regions, &coordinator.snapshots));
+        self.0.finish_with(&stored::lend(Ok(regions), &coordinator.snapshots));
     }
 
     /// Like [`Saver::discard`].

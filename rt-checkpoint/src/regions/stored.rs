@@ -1,44 +1,23 @@
 //! Regions as an encoded state: a tuple struct named [`REGIONS`], of their [`Layouts`] and then of one array for
 //! each, in the order of their names.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::io;
 
 use serde::ser::{Error as _, SerializeTupleStruct};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
 use super::Region;
+use super::layout::{Layout, Layouts, layouts_of, volume};
 use crate::codec::handover::Memory;
-use crate::codec::{self, Elements, Kind, REGIONS, Source};
+use crate::codec::{self, ElementType, Elements, REGIONS, Source};
+use crate::mapping::Mapping;
 use crate::registry::Claim;
 use crate::snapshot::Snapshots;
+use crate::store::manifest::{Chunk, Part, blob_len};
+use crate::store::read::{Packs, damage};
 
-pub(super) type Layouts = BTreeMap<String, Layout>;
-
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Layout {
-    /// As Rust writes the type.
-    element: String,
-    pub(super) shape: Vec<usize>,
-    is_column_major: bool,
-}
-
-impl Layout {
-    fn of(region: &Region<'_>) -> Self {
-        let Region { element, shape, is_column_major, .. } = region;
-        Self {
-            element: element.to_string(),
-            shape: shape.clone(),
-            is_column_major: *is_column_major,
-        }
-    }
-}
-
-impl std::fmt::Display for Layout {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let order = if self.is_column_major { ", by columns" } else { "" };
-        write!(f, "{} in the shape {:?}{order}", self.element, self.shape)
-    }
-}
+const MISFIT: &str = "an array does not fit its layout";
 
 pub(super) fn sorted<'a>(regions: impl IntoIterator<Item = Region<'a>>) -> Vec<Region<'a>> {
     let mut regions = Vec::from_iter(regions);
@@ -46,44 +25,27 @@ pub(super) fn sorted<'a>(regions: impl IntoIterator<Item = Region<'a>>) -> Vec<R
     regions
 }
 
-/// The layouts of sorted regions, or what is wrong with one.
-fn layouts_of(regions: &[Region<'_>]) -> Result<Layouts, String> {
-    let mut layouts = Layouts::new();
-    for region in regions {
-        let (name, shape) = (region.name, &region.shape);
-        let len = region.memory.len() / region.element.size();
-        if shape.iter().try_fold(1, |all: usize, &one| all.checked_mul(one)) != Some(len) {
-            return Err(format!(
-                "the region {name:?} has {len} elements, which is not the shape {shape:?}"
-            ));
-        }
-        if layouts.insert(name.to_owned(), Layout::of(region)).is_some() {
-            return Err(format!("two regions have the name {name:?}; give each its own"));
-        }
-    }
-    Ok(layouts)
-}
-
-/// The regions as a value to save.
+/// The regions as a value to save. With a cause in their place, the save fails.
 pub(super) fn lend<'a>(
-    regions: impl IntoIterator<Item = Region<'a>>,
+    regions: Result<impl IntoIterator<Item = Region<'a>>, String>,
     snapshots: &Snapshots,
 ) -> impl Serialize {
-    let regions = sorted(regions);
-    if rt_host::is_any_shared(regions.iter().map(|region| &*region.memory)) {
+    let regions = regions.map(sorted);
+    if rt_host::is_any_shared(regions.iter().flatten().map(|region| &*region.memory)) {
         snapshots.mind_shared_memory();
     }
     Encodable(regions)
 }
 
-struct Encodable<'a>(Vec<Region<'a>>);
+struct Encodable<'a>(Result<Vec<Region<'a>>, String>);
 
 impl Serialize for Encodable<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let layouts = layouts_of(&self.0).map_err(S::Error::custom)?;
-        let mut fields = serializer.serialize_tuple_struct(REGIONS, 1 + self.0.len())?;
+        let regions = self.0.as_ref().map_err(S::Error::custom)?;
+        let layouts = layouts_of(regions).map_err(S::Error::custom)?;
+        let mut fields = serializer.serialize_tuple_struct(REGIONS, 1 + regions.len())?;
         fields.serialize_field(&layouts)?;
-        for region in &self.0 {
+        for region in regions {
             fields.serialize_field(&Memory { element: region.element, bytes: region.memory })?;
         }
         fields.end()
@@ -96,47 +58,110 @@ pub(super) fn rehearse<'a>(_: &dyn Fn() -> Box<dyn Source + 'a>) -> Result<(), c
 }
 
 pub(super) fn read_layouts(claim: &mut Claim) -> Result<Layouts, codec::Error> {
-    claim.read(|source| codec::decode_regions(source, |_| Ok(())))
+    claim.read(|source| codec::decode_regions(source, |_, _| Ok(())))
 }
 
-/// Fills sorted regions, which were `saved` with these layouts.
-pub(super) fn restore(
-    claim: &mut Claim,
-    saved: &Layouts,
-    regions: &mut [Region<'_>],
-) -> Result<(), codec::Error> {
-    let refusal = |message| codec::Error::Value { path: String::new(), message, kind: Kind::Other };
-    layouts_of(regions).and_then(|now| compare(saved, &now)).map_err(refusal)?;
+/// Fills sorted regions, which fit those that were saved.
+pub(super) fn restore(claim: &mut Claim, regions: &mut [Region<'_>]) -> Result<(), codec::Error> {
     let (mut targets, mut large) = (regions.iter_mut().map(|it| &mut *it.memory), Vec::new());
-    let fill = |elements: Elements<'_>| {
+    let fill = |_, elements: Elements<'_>| {
         match (elements, targets.next()) {
             (Elements::Here(bytes), Some(target)) if bytes.len() == target.len() => {
                 target.copy_from_slice(bytes);
             }
             (Elements::Apart, Some(target)) => large.push(target),
-            _ => return Err("an array does not fit its layout"),
+            _ => return Err(MISFIT),
         }
         Ok(())
     };
     claim.read(|source| codec::decode_regions::<Layouts>(source, fill))?;
     if targets.next().is_some() {
-        return Err(refusal("the saved state is damaged: a region has no array".to_owned()));
+        return Err(codec::Error::Io(damage("a region has no array".to_owned())));
     }
     claim.read_arrays_into(large).map_err(codec::Error::Io)
 }
 
-fn compare(saved: &Layouts, now: &Layouts) -> Result<(), String> {
-    for (name, layout) in now {
-        match saved.get(name) {
-            None => return Err(format!("the region {name:?} is not in the checkpoint")),
-            Some(was) if was != layout => {
-                return Err(format!("the region {name:?} was saved as {was}, and is now {layout}"));
-            }
-            Some(_) => {}
+/// A region in a generation.
+pub(crate) struct Stored<'a> {
+    pub(crate) name: String,
+    pub(super) layout: Layout,
+    pub(super) element: ElementType,
+    pub(super) contents: Contents<'a>,
+}
+
+pub(super) enum Contents<'a> {
+    Bytes(Vec<u8>),
+    Chunks(&'a [Chunk]),
+}
+
+impl<'a> Stored<'a> {
+    /// The regions that a part is made of, in the order of their names.
+    pub(crate) fn all(packs: &Packs, part: &'a Part) -> io::Result<Vec<Self>> {
+        let (mut arrays, mut large) = (Vec::new(), part.arrays.iter());
+        let take = |element, elements: Elements<'_>| {
+            let contents = match elements {
+                Elements::Here(bytes) => Contents::Bytes(bytes.to_vec()),
+                Elements::Apart => Contents::Chunks(large.next().ok_or(MISFIT)?),
+            };
+            arrays.push((element, contents));
+            Ok(())
+        };
+        let layouts: Layouts =
+            codec::decode_regions(&mut packs.stream(part), take).map_err(|error| match error {
+                codec::Error::Io(error) => error,
+                unfit => damage(unfit.to_string()),
+            })?;
+        let is_complete = layouts.len() == arrays.len();
+        let stored =
+            |((name, layout), (element, contents))| Self { name, layout, element, contents };
+        let all = Vec::from_iter(layouts.into_iter().zip(arrays).map(stored));
+        match is_complete && all.iter().all(Self::is_sound) {
+            true => Ok(all),
+            false => Err(damage(MISFIT.to_owned())),
         }
     }
-    match saved.keys().find(|name| !now.contains_key(*name)) {
-        Some(name) => Err(format!("the region {name:?} was saved, but the program has none")),
-        None => Ok(()),
+
+    fn is_sound(&self) -> bool {
+        let len = match &self.contents {
+            Contents::Bytes(bytes) => bytes.len(),
+            Contents::Chunks(blob) => blob_len(blob),
+        };
+        let size = volume(&self.layout.shape).and_then(|it| it.checked_mul(self.element.size()));
+        size == Some(len) && self.layout.check_placement().is_ok()
+    }
+
+    /// Shows it as NumPy would hold it.
+    pub(crate) fn view<R>(
+        &self,
+        packs: &Packs,
+        look: impl FnOnce(codec::ArrayView<'_>) -> io::Result<R>,
+    ) -> io::Result<R> {
+        let Layout { shape, is_column_major, is_complex, .. } = &self.layout;
+        let (dtype, within) = match (self.element.dtype(), is_complex) {
+            ("<f4", true) => ("<c8", Vec::new()),
+            ("<f8", true) => ("<c16", Vec::new()),
+            (dtype, _) => (dtype, self.element.lengths().collect()),
+        };
+        // The numbers within an element vary fastest.
+        let shape: Cow<'_, [usize]> = match (within.is_empty(), is_column_major) {
+            (true, _) => shape.into(),
+            (false, true) => within.iter().rev().chain(shape).copied().collect(),
+            (false, false) => shape.iter().chain(&within).copied().collect(),
+        };
+        let loaded: Mapping;
+        let bytes: &[u8] = match &self.contents {
+            Contents::Bytes(bytes) => bytes,
+            Contents::Chunks(blob) => {
+                loaded = packs.load_array(blob)?;
+                &loaded
+            }
+        };
+        let (path, shape, is_column_major) = (&self.name, &shape, *is_column_major);
+        look(codec::ArrayView { path, dtype, shape, is_column_major, bytes })
+    }
+
+    /// The shape of the array that it is a part of, its offset in that, and its halo.
+    pub(crate) fn placement(&self) -> Option<impl Serialize> {
+        self.layout.placement()
     }
 }

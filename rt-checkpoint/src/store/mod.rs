@@ -10,6 +10,7 @@ pub(crate) mod names;
 pub(crate) mod read;
 mod reuse;
 pub(crate) mod scratch;
+mod share;
 #[cfg(test)]
 mod tests;
 pub(crate) mod write;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -28,11 +30,12 @@ use self::manifest::{Manifest, PackId, Unreadable};
 use self::names::Name;
 use self::read::{Packs, Prepared};
 use self::reuse::Known;
+pub(crate) use self::share::Share;
 use self::write::{Draft, Written};
 use crate::error::Failure;
 use crate::part::Label;
 use crate::ranks::Place;
-use crate::{Mode, Notes, Reason};
+use crate::{Error, Mode, Notes, Reason};
 
 /// What a manifest says about the occasion of its checkpoint.
 pub(crate) struct Occasion {
@@ -57,6 +60,20 @@ pub(crate) enum Unusable {
     Newer(u32),
     /// This process is at fault (no memory, no permission), and the generation may well be whole.
     Io(io::Error),
+}
+
+impl Unusable {
+    /// The damage to a generation in `dir`, or else the error that ends the run.
+    pub(crate) fn damage(self, dir: &Path, generation: u64) -> Result<String, Error> {
+        match self {
+            Self::Damaged(cause) => Ok(cause),
+            Self::Io(error) => Err(Error::io("read a checkpoint in", dir)(error)),
+            Self::Newer(version) => {
+                let path = dir.join(Name::Manifest(generation).to_string());
+                Err(Error::NewerFormat { path, version })
+            }
+        }
+    }
 }
 
 impl From<io::Error> for Unusable {
@@ -121,6 +138,8 @@ pub(crate) struct Store {
     pub(crate) place: Option<Place>,
     /// Worked out after a commit, so that the next pause does not pay for it.
     reusable: Arc<Known>,
+    /// The stores of the ranks that an earlier run had, and this one has not. Rank 0 sweeps them.
+    vacant: Vec<Arc<dyn Disk>>,
 }
 
 impl Store {
@@ -128,7 +147,14 @@ impl Store {
     pub(crate) fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
         let latest = names(&*disk)?.into_iter().map(Name::generation).max().unwrap_or(0);
         let token = RandomState::new().hash_one(std::process::id()) as u32;
-        Ok(Self { disk, kept: Vec::new(), latest, token, place: None, reusable: Arc::default() })
+        let (kept, reusable, vacant) = Default::default();
+        Ok(Self { disk, kept, latest, token, place: None, reusable, vacant })
+    }
+
+    /// Takes over the store of a rank that this run does not have.
+    pub(crate) fn adopt(&mut self, vacant: Self) {
+        self.skip_to(vacant.latest);
+        self.vacant.push(vacant.disk);
     }
 
     pub(crate) fn latest(&self) -> u64 {
@@ -148,20 +174,29 @@ impl Store {
         let parts = (manifest.parts.iter().enumerate())
             .map(|(at, part)| Ok((part.label.clone(), packs.prepare(part, dense.contains(&at))?)))
             .collect::<io::Result<_>>()?;
-        self.kept = generations(&*self.disk)?
-            .into_iter()
-            .filter(|&older| older < generation)
-            .filter_map(|older| read_manifest(&*self.disk, older).ok())
-            .map(|older| Kept { manifest: Arc::new(older), trusted: false, complete: true })
-            .chain([Kept { manifest: Arc::clone(&manifest), trusted: true, complete: true }])
-            .collect();
+        self.keep_until(generation.saturating_sub(1))?;
+        self.kept.push(Kept { manifest: Arc::clone(&manifest), trusted: true, complete: true });
         Ok(Loaded { manifest, packs, parts })
     }
 
+    /// From now on keeps the generations up to `newest`, without relying on their chunks.
+    pub(crate) fn keep_until(&mut self, newest: u64) -> io::Result<()> {
+        self.kept = generations(&*self.disk)?
+            .into_iter()
+            .filter(|&generation| generation <= newest)
+            .filter_map(|generation| read_manifest(&*self.disk, generation).ok())
+            .map(|manifest| Kept { manifest: Arc::new(manifest), trusted: false, complete: true })
+            .collect();
+        Ok(())
+    }
+
+    /// `None` also if another number of ranks has saved it, so that this store has no whole state of it.
     pub(crate) fn newest(&self) -> io::Result<Option<(Arc<Manifest>, Packs)>> {
+        let count = self.place.map_or(1, |place| place.count);
         let open =
             |kept: &Kept| Ok((kept.manifest.clone(), Packs::open(&*self.disk, &kept.manifest)?));
-        self.kept.last().map(open).transpose()
+        let newest = self.kept.last().filter(|it| Place::of(&it.manifest.notes).count == count);
+        newest.map(open).transpose()
     }
 
     pub(crate) fn draft(&mut self, compress: bool) -> Draft {
@@ -302,24 +337,36 @@ impl Store {
                 Name::Draft(_) => false,
             })
         };
-        let (manifests, others): (Vec<Name>, Vec<Name>) = names(&*self.disk)?
-            .into_iter()
-            .filter(|name| !is_kept(name))
-            .partition(|name| matches!(name, Name::Manifest(_)));
-        let remove_all = |names: &[Name]| {
-            names.iter().try_fold(true, |are_gone, name| {
-                match self.disk.remove(&name.to_string()) {
-                    Err(error) if error.kind() == io::ErrorKind::ResourceBusy => Ok(false),
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-                    _ => Ok(are_gone),
-                }
-            })
-        };
-        if remove_all(&manifests)? && !others.is_empty() {
-            // No crash may bring back a manifest whose packs are gone.
-            self.disk.sync_names()?;
-            remove_all(&others)?;
+        remove_unless(&*self.disk, is_kept)?;
+        // What rank 0 keeps says which generations there are. A chunk may serve several of them.
+        let is_needed = |generation: &u64| is_kept(&Name::Manifest(*generation));
+        for disk in &self.vacant {
+            match generations(&**disk) {
+                Ok(all) if !all.iter().any(is_needed) => remove_unless(&**disk, |_| false)?,
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
         }
         Ok(())
     }
+}
+
+fn remove_unless(disk: &dyn Disk, is_kept: impl Fn(&Name) -> bool) -> io::Result<()> {
+    let (manifests, others): (Vec<Name>, Vec<Name>) = names(disk)?
+        .into_iter()
+        .filter(|name| !is_kept(name))
+        .partition(|name| matches!(name, Name::Manifest(_)));
+    let remove_all = |names: &[Name]| {
+        names.iter().try_fold(true, |are_gone, name| match disk.remove(&name.to_string()) {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => Ok(false),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(are_gone),
+        })
+    };
+    if remove_all(&manifests)? && !others.is_empty() {
+        // No crash may bring back a manifest whose packs are gone.
+        disk.sync_names()?;
+        remove_all(&others)?;
+    }
+    Ok(())
 }

@@ -13,6 +13,7 @@ use super::names::Name;
 use crate::codec::{Source, is_start_of_regions, no_such_array};
 use crate::mapping::{Mapping, prepare_to_fill};
 use crate::part::{Block, Captured};
+use crate::regions::Division;
 use crate::threads::share_out;
 
 /// The chunks that one thread reads at a time, and the threads that read. Several reads in flight
@@ -21,7 +22,7 @@ const BATCH: usize = 8;
 const READERS: usize = 4;
 
 /// The chunks of one read into a buffer that is used again.
-const BUFFERED: usize = 4;
+pub(crate) const BUFFERED: usize = 4;
 
 /// A body of more chunks than this is read again as it is decoded, unless it is dense. It can be several times the size of its
 /// value, and a map takes all of its memory long before the last entry.
@@ -31,6 +32,8 @@ const LOADED_AT_ONCE: usize = 8;
 pub(crate) enum Prepared {
     Whole(Arc<Captured>),
     Arrays(Vec<Mapping>),
+    /// Another number of ranks has saved it.
+    Divided(Arc<Division>),
 }
 
 /// The open packs of a generation. They stay readable after this machine removes the generation.
@@ -77,7 +80,7 @@ impl Packs {
         self.load_arrays(part).map(Prepared::Arrays)
     }
 
-    fn holds_regions(&self, part: &Part) -> io::Result<bool> {
+    pub(crate) fn holds_regions(&self, part: &Part) -> io::Result<bool> {
         Ok(is_start_of_regions(&self.load_array(part.body.get(..1).unwrap_or_default())?))
     }
 
@@ -97,7 +100,7 @@ impl Packs {
         part.arrays.iter().map(|blob| self.load_array(blob)).collect()
     }
 
-    pub(super) fn load_array(&self, blob: &[Chunk]) -> io::Result<Mapping> {
+    pub(crate) fn load_array(&self, blob: &[Chunk]) -> io::Result<Mapping> {
         let mut mapping = Mapping::for_direct_io(blob_len(blob))?;
         let batches = blob.chunks(BATCH).zip(mapping.chunks_mut(BATCH * CHUNK));
         share_out(batches, READERS, |(chunks, target)| self.read(chunks, target))?;
@@ -110,13 +113,16 @@ impl Packs {
         self.verify_blobs(part.blobs())
     }
 
-    fn verify_blobs<'a>(&self, blobs: impl Iterator<Item = &'a [Chunk]>) -> io::Result<()> {
+    pub(crate) fn verify_blobs<'a>(
+        &self,
+        blobs: impl Iterator<Item = &'a [Chunk]>,
+    ) -> io::Result<()> {
         let batches = blobs.flat_map(|blob| blob.chunks(BUFFERED)).map(|chunks| (chunks, ()));
         self.read_through_buffers(batches.collect(), |(), _| {})
     }
 
     /// Gives `take` the bytes of each batch of chunks, with what goes with that batch.
-    fn read_through_buffers<T: Send>(
+    pub(crate) fn read_through_buffers<T: Send>(
         &self,
         batches: Vec<(&[Chunk], T)>,
         take: impl Fn(T, &[u8]) + Sync,
@@ -178,7 +184,7 @@ impl Packs {
     }
 }
 
-fn damage(description: String) -> io::Error {
+pub(crate) fn damage(description: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, description)
 }
 

@@ -1,0 +1,145 @@
+//! Programs in C. With `QOE_TEST_CFLAGS`, as for a sanitizer, they are compiled with those options.
+
+use std::sync::LazyLock;
+
+use rt_checkpoint::inspect::Image;
+
+use crate::rig::{self, KILLED, Subject};
+
+static CASES: LazyLock<Subject> = LazyLock::new(|| {
+    let options = std::env::var("QOE_TEST_CFLAGS").unwrap_or("-O2".to_owned());
+    let options =
+        Vec::from_iter(options.split_whitespace().chain(["-std=c11", "-D_DEFAULT_SOURCE"]));
+    Subject::build("c", "cc", &options, &["tests/subjects/cases.c"])
+});
+
+#[test]
+fn regions_that_move_and_grow_come_back_in_every_mode() {
+    for mode in ["fork", "copy", "serial"] {
+        let mut lab = CASES.lab(&["growing"]);
+        lab.write("policy.yaml", &format!("checkpoint: {{ mode: {mode} }}"));
+        lab.launcher = vec!["env".into(), "QOE_POLICY=policy.yaml".into()];
+        lab.run_through_blows().ends_with("300040 40 14");
+        assert!(lab.read("run/events.jsonl").contains(&format!(r#""call","mode":"{mode}""#)));
+    }
+}
+
+#[test]
+fn an_array_is_exported_with_its_type_and_shape() {
+    let lab = CASES.lab(&["growing"]);
+    lab.run("QOE_TEST_STOP=1", 75);
+    let (image, mut json) = (Image::open(&lab.dir.path().join("run"), 1).unwrap(), Vec::new());
+    let mut name = |array: rt_checkpoint::inspect::ArrayView<'_>| Ok(array.bytes.len().to_string());
+    image.write_json(&image.summary().parts[0], &mut json, &mut name).unwrap();
+    let waves =
+        serde_json::json!({ "array": "96", "dtype": "<c16", "shape": [2, 3], "order": "C" });
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&json).unwrap()["waves"], waves);
+}
+
+#[test]
+fn a_region_of_another_type_is_refused_by_name_with_nothing_overwritten() {
+    let lab = CASES.lab(&["plain"]);
+    lab.run("QOE_TEST_STOP=5", 75);
+    lab.run("QOE_TEST_CHANGED=1", 1).says("\"sum\" was saved as f64").ends_with("-1 0 7");
+    assert_eq!(lab.run("", 0).printed, "resumed: 1\n820\n");
+}
+
+#[test]
+fn a_damaged_checkpoint_gives_way_to_the_one_before() {
+    let lab = CASES.lab(&["growing"]);
+    lab.run("QOE_TEST_SAVE=5 QOE_TEST_STOP=9", 75);
+    let files = std::fs::read_dir(lab.dir.path().join("run/checkpoints")).unwrap();
+    let packs = files.map(|it| it.unwrap().path()).filter(|it| it.extension().unwrap() == "pack");
+    let newest = packs.max().unwrap();
+    let mut bytes = std::fs::read(&newest).unwrap();
+    bytes[1 << 20] ^= 1;
+    std::fs::write(newest, bytes).unwrap();
+    lab.run("", 0).says("checkpoint 2 is damaged").says("checkpoint 1").ends_with("300040 40 14");
+}
+
+#[test]
+fn each_misuse_is_named_and_remembered() {
+    for (how, message) in [
+        ("no-start", "qoe_protect: the run has not started"),
+        ("twice", "qoe_start: a process starts one run"),
+        ("no-name", "qoe_protect: the name is a null pointer"),
+        ("null", "the memory of \"empty\" is a null pointer"),
+        ("type", "the type of \"empty\" is no qoe_type"),
+        ("late-input", "qoe_input: the run has started already"),
+        ("late-region", "\"late\" is new, and would not be restored"),
+        ("overlap", "overlap"),
+        ("freed", "the memory of \"page\" has been freed"),
+        ("output", "no/such/folder"),
+        ("no-resume", "qoe_safepoint: call qoe_resume first"),
+        ("no-due", "ask qoe_due before each safe point"),
+    ] {
+        for ending in ["", "ignored", "no-finish"] {
+            let ran = CASES.lab(&[how, "--ending", ending]).run("", 1);
+            ran.says(message).ends_with("-1 1");
+            assert_eq!(ran.said.matches("error:").count(), 1, "{ran:#?}");
+        }
+    }
+    CASES.lab(&["none"]).run("", 0).ends_with("0 0");
+}
+
+#[test]
+fn the_status_is_the_runs_whatever_main_returns() {
+    for ending in ["ignored", "no-finish"] {
+        let lab = CASES.lab(&["plain", "--ending", ending]);
+        lab.run("QOE_RESUME=perhaps", 2).says("QOE_RESUME");
+        lab.run_through_blows().ends_with("820");
+    }
+}
+
+#[test]
+fn a_changed_input_is_refused_however_it_is_read() {
+    let lab = CASES.lab(&["from-file"]);
+    lab.write("term.txt", "2");
+    lab.run("QOE_TEST_STOP=5", 75);
+    lab.write("term.txt", "3");
+    lab.run("", 1).says("\"term.txt\" has changed");
+    lab.write("term.txt", "2");
+    lab.run("", 0).says("resumed").ends_with("1640");
+    rig::check_standard_input_and_variables(&CASES);
+}
+
+#[test]
+fn no_row_is_lost_or_doubled() {
+    rig::check_outputs(&CASES);
+}
+
+#[test]
+fn a_step_that_an_earlier_try_has_finished_keeps_its_results() {
+    let lab = CASES.lab(&["own-result"]);
+    lab.run("QOE_JOB_ID=7", 0);
+    lab.run("QOE_JOB_ID=7 QOE_RESTART_COUNT=1", 0).says("finished before");
+    assert_eq!(lab.read("result.txt"), "820\n");
+}
+
+#[test]
+fn a_program_resumes_from_its_own_files() {
+    let lab = CASES.lab(&["files"]);
+    lab.run("QOE_TEST_STOP=0", 75);
+    lab.run("QOE_TEST_STOP=7", 75).says("checkpoint 2 is saved");
+    lab.run("QOE_TEST_STOP=9 QOE_TEST_ABANDON=9", 1).says("the tape is full");
+    lab.run("QOE_TEST_STOP=9 QOE_TEST_LEAVE_OPEN=9", 1).says("is still open");
+    lab.run("QOE_TEST_REQUEST=9 QOE_TEST_ABANDON=9 QOE_TEST_KILL=11", KILLED)
+        .says("from checkpoint 2");
+    let ran = lab.run("QOE_TEST_REQUEST=20", 0);
+    ran.says("from checkpoint 2").ends_with("820");
+    assert!(
+        !ran.said.contains("warning") && !lab.dir.path().join("run/restart").exists(),
+        "{ran:#?}"
+    );
+}
+
+#[test]
+fn the_policy_limits_domains_and_workers() {
+    let lab = CASES.lab(&["resources"]);
+    assert!(lab.run("", 0).printed.starts_with("1 1 1 "));
+    lab.write(
+        "policy.yaml",
+        "{ domains: { seats: { limit: 2 } }, resources: { threads: { limit: 1 } } }",
+    );
+    lab.run("QOE_POLICY=policy.yaml", 0).ends_with("1 0 1 1");
+}
