@@ -3,8 +3,8 @@
 !> The procedures are those of qoe.h, which documents them. A failure is remembered, so a program need check
 !> only qoe_resume and qoe_safepoint.
 module qoe
-    use, intrinsic :: iso_c_binding, only: c_associated, c_bool, c_char, c_f_pointer, c_funloc, c_funptr, &
-                                           c_int, c_int64_t, c_loc, c_null_char, c_null_ptr, c_ptr, c_size_t
+    use, intrinsic :: iso_c_binding, only: c_associated, c_bool, c_char, c_f_pointer, c_funloc, c_funptr
+    use, intrinsic :: iso_c_binding, only: c_int, c_int64_t, c_loc, c_null_char, c_null_ptr, c_ptr, c_size_t
     use, intrinsic :: iso_fortran_env, only: int8, int16, int32, int64, real32, real64
     implicit none(type, external)
     private
@@ -560,9 +560,11 @@ contains
     integer(c_int) function open_unit(context) bind(c, name="")
         type(c_ptr), value :: context
         type(opening), pointer :: how
+        integer :: status
         call c_f_pointer(context, how)
         open (newunit=how%unit, file=how%file, status="old", action="write", position="append", &
-              form=how%form, access=how%access, iostat=open_unit)
+              form=how%form, access=how%access, iostat=status)
+        open_unit = merge(0, 1, status == 0)
     end function open_unit
 
     !> The library sees by itself if a write fails.
@@ -574,6 +576,7 @@ contains
         logical :: is_open
         file = transfer(path, file)
         inquire (file=file, opened=is_open, number=unit, iostat=status)
+        ! allow(unchecked-stat)
         if (status == 0 .and. is_open) flush (unit, iostat=status)
     end subroutine flush_unit
 

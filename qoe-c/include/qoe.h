@@ -72,8 +72,8 @@ typedef enum qoe_order { QOE_ROW_MAJOR = 0, QOE_COLUMN_MAJOR = 1 } qoe_order;
  * The same name again follows memory that has moved, grown, or been swapped with another buffer. */
 int qoe_protect(const char *name, void *data, size_t count, qoe_type type);
 /* The same, with a shape. */
-int qoe_protect_array(const char *name, void *data, int dimensions, const size_t *shape,
-                      qoe_type type, qoe_order order);
+int qoe_protect_array(const char *name, void *data, int dimensions, const size_t *shape, qoe_type type,
+                      qoe_order order);
 /* Before qoe_resume: how many elements a region was saved with, or else `fresh`. */
 size_t qoe_saved_count(const char *name, size_t fresh);
 /* Before qoe_resume: gives 1 and writes the shape that a region was saved with, or gives 0 and leaves it.
@@ -84,7 +84,8 @@ int qoe_saved_shape(const char *name, int dimensions, size_t *shape);
 
 enum { QOE_GO = 0, QOE_STOP = 1, QOE_FAILED = -1 };
 
-/* Gives 1 if it has filled the regions from a checkpoint, 0 on a fresh start, and -1 if the program must end. */
+/* Gives 1 if it has filled the regions from a checkpoint, 0 on a fresh start, and -1 if the program must end.
+ */
 int qoe_resume(void);
 /* Says that the program could go on from its regions as they are, and saves them if that is due. Unless it
  * gives QOE_GO, the program must end. */

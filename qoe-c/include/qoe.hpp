@@ -183,7 +183,8 @@ class Run {
     bool has_finished_ = false;
 };
 
-/// Runs `program`, which takes a Run, and gives the exit status. Any exception fails the run with its message.
+/// Runs `program`, which takes a Run, and gives the exit status. Any exception fails the run with its
+/// message.
 template <class Program> int run(int argc, char *const *argv, Program &&program) {
     if (qoe_start(argc, argv) < 0) {
         return qoe_finish();

@@ -233,8 +233,8 @@ unsafe extern "C" fn qoe_protect_array(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn qoe_same_on_all_ranks(name: *const c_char) -> c_int {
-    // SAFETY: the name is null or a C string.
     call("qoe_same_on_all_ranks", || {
+        // SAFETY: the name is null or a C string.
         table().spread(unsafe { text(name, "the name") }?, Spread::Same)
     })
 }

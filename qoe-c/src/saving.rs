@@ -99,6 +99,33 @@ impl Stage {
         let files = if has_files { Files::make_room(rt, &saved)? } else { Files::default() };
         Ok((saved, files))
     }
+
+    /// Gives the saver, and whether there was a checkpoint. Each step that can fail is `agreed` on by all ranks.
+    fn restore(
+        &mut self,
+        rt: &Runtime,
+        has_files: bool,
+        agreed: &dyn Fn(Option<String>) -> Outcome,
+    ) -> Outcome<(RegionSaver, bool)> {
+        let mut table = regions::table();
+        table.close();
+        loop {
+            let prepared = self.prepare(rt, has_files).and_then(|it| Ok((it, table.lend()?)));
+            agreed(prepared.as_ref().err().cloned())?;
+            let ((saved, mut files), regions) = prepared?;
+            let is_restored = saved.exist();
+            match saved.restore_together(regions.into_iter().chain(files.lend())) {
+                Err(Error::DamagedLate { cause, .. }) => {
+                    agreed(foreign::fall_back(rt, cause).err())?
+                }
+                restored => {
+                    let restored = restored.map_err(|error| describe(&error));
+                    agreed(restored.as_ref().err().cloned())?;
+                    return Ok((restored?, is_restored));
+                }
+            }
+        }
+    }
 }
 
 /// Shows all that the program has written to its files.
@@ -115,15 +142,8 @@ fn resume(function: &str, has_files: bool) -> c_int {
                 let own = outcome.map(|cause| format!("{function}: {cause}"));
                 foreign::agree(rt, own).inspect_err(|cause| _ = boundary::remember(cause))
             };
-            let (mut stage, mut table) = (stage()?, regions::table());
-            table.close();
-            let prepared = stage.prepare(rt, has_files).and_then(|it| Ok((it, table.lend()?)));
-            agreed(prepared.as_ref().err().cloned())?;
-            let ((saved, mut files), regions) = prepared?;
-            let is_restored = saved.exist();
-            let saver = saved.restore_together(regions.into_iter().chain(files.lend()));
-            agreed(saver.as_ref().err().map(describe))?;
-            let saver = saver.map_err(|error| describe(&error))?;
+            let mut stage = stage()?;
+            let (saver, is_restored) = stage.restore(rt, has_files, &agreed)?;
             foreign::note_resumed(rt);
             ALARM.get_or_init(|| saver.idle_mark().0.clone());
             let (has_passed, is_due, abandoned, is_stopped) = Default::default();

@@ -14,7 +14,8 @@ use crate::ending::Ending;
 use crate::exit::{Exit, Status};
 use crate::observe::{self, Opener, descriptor_facts};
 pub use crate::observe::{has_any_write_failed, has_failed_to_write};
-use crate::{Runtime, inputs, outputs, ranks};
+use crate::services::Services;
+use crate::{Runtime, inputs, outputs, ranks, startup};
 
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
@@ -103,11 +104,26 @@ pub fn flush_files() {
     paths.for_each(|path| flush(&path));
 }
 
-/// The program has its state. One that is over the limit by itself must be noticed before its first safe point.
+/// After a restore that has found damage: goes back to an older checkpoint, which is to be restored in the same
+/// way. It is collective.
+pub fn fall_back(rt: &Runtime, cause: String) -> Result<(), String> {
+    let Services { checkpointer, context, .. } = &*rt.services;
+    let Some(damaged) = context.unchecked.lock().take() else {
+        return Err(format!("the checkpoint has been damaged since the run started: {cause}"));
+    };
+    let older = unaccounted(|| checkpointer.fall_back(damaged.generation, cause));
+    *context.unchecked.lock() = Some(older.map_err(|error| startup::with_help(&error))?);
+    Ok(())
+}
+
+/// The program has its state.
 pub fn note_resumed(rt: &Runtime) {
-    if let Some(services) = rt.own_services() {
-        services.sampler.lock().sample_memory(&services.checkpointer);
+    let Services { checkpointer, context, sampler, .. } = &*rt.services;
+    if let Some(checkpoint) = context.unchecked.lock().take() {
+        unaccounted(|| startup::resume(&checkpoint, rt.running.ranks.count(), &context.journal));
     }
+    // A state that is over the limit by itself must be noticed before its first safe point.
+    sampler.lock().sample_memory(checkpointer);
 }
 
 /// Ends the run at its next safe point, with status 1 and no further checkpoint. The first cause is told.

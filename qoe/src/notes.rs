@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use rt_checkpoint::inspect::Summary;
 use rt_checkpoint::{CutKind, Host, Notes};
 use rt_core::{Bytes, Fraction, Resource};
 use rt_progress::Totals;
@@ -27,6 +28,9 @@ pub(crate) const CREATED: &str = "created";
 pub(crate) const BUILD: &str = "build";
 pub(crate) const PROGRESS: &str = "progress";
 pub(crate) const TOTAL: &str = "total";
+
+/// Those in which an older checkpoint may differ from one that has been accepted, and still take its place.
+pub(crate) const OF_THE_MOMENT: &[&str] = &[READ, BUILD, PROGRESS, TOTAL];
 
 /// A note that is absent is `None`; one that cannot be understood is an error.
 pub(crate) fn read<T: DeserializeOwned>(notes: &Notes, key: &str) -> Result<Option<T>, String> {
@@ -52,6 +56,8 @@ pub(crate) struct Context {
     is_forced: bool,
     told_of_changes: AtomicBool,
     told_of_overflow: AtomicBool,
+    /// The checkpoint that has been accepted, as long as its regions may turn out to be damaged.
+    pub(crate) unchecked: Mutex<Option<Summary>>,
     /// The work that there is in all, if the program has said.
     pub(crate) total: Mutex<Option<u64>>,
     /// The total as [`Self::expect`] last set it. Any other is the program's.
@@ -77,6 +83,7 @@ impl Context {
             is_forced: env.resume == Resume::Force,
             told_of_changes: AtomicBool::new(false),
             told_of_overflow: AtomicBool::new(false),
+            unchecked: Mutex::new(None),
             total: Mutex::new(None),
             #[cfg(any(feature = "argmin", feature = "tasks"))]
             expected: Mutex::new(None),

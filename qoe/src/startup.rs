@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rt_checkpoint::inspect::Summary;
-use rt_checkpoint::{Error, Folder, Notes, Ranks, Reason, Restored};
+use rt_checkpoint::{Check, Error, Folder, Notes, Ranks, Reason, Restored};
 use rt_progress::Totals;
 
 use crate::environment::{self, Environment, Resume};
@@ -17,9 +17,9 @@ use crate::notes::{self, Context};
 use crate::observe::{self, name_of};
 use crate::outputs::Prepared;
 use crate::problem::Problem;
-use crate::ranks;
 use crate::record::{Finished, Plan, Record};
 use crate::refusal::Refusal;
+use crate::{foreign, ranks};
 
 const ONE_OF_SEVERAL: &str = "\n  help: independent tasks need a folder each, as with \
     QOE_DIR=run-$SLURM_PROCID; ranks that work together call `Job::ranks`";
@@ -92,12 +92,9 @@ pub(crate) fn start(
     inputs.ignore_folder(&run);
     let refusal = Arc::new(Refusal::new(env, &run));
 
-    let restored = folder.restore().map_err(|error| match error {
-        Error::Damaged { .. } | Error::RankCount { .. } => {
-            Exit::new(Status::Failed, format!("{error}\n  help: QOE_RESUME=never sets them aside"))
-        }
-        _ => error.into(),
-    });
+    let check = if foreign::is_in_use() { Check::Late(notes::OF_THE_MOMENT) } else { Check::Early };
+    let restored =
+        folder.restore_with(check).map_err(|error| Exit::new(Status::Failed, with_help(&error)));
     let restored = ranks::agree(ranks, restored)?;
     let (movable, is_forced) = (problem.within(observe::home()), env.resume == Resume::Force);
     let context = Arc::new(Context::new(Arc::clone(journal), movable, inputs, refusal, env));
@@ -106,12 +103,10 @@ pub(crate) fn start(
     if let Some(checkpoint) = &checkpoint {
         let accepted = accept(checkpoint, restored.adopted(), problem, &context, &mut outputs)
             .map_err(|cause| Exit::new(Status::Refused, context.refusal.of_the_checkpoint(cause)));
-        let (totals, total) = ranks::agree(ranks, accepted)?;
-        resume(checkpoint, &totals, total, journal);
-        if checkpoint.ranks != ranks.count() {
-            let (saved, now) = (checkpoint.ranks, ranks.count());
-            journal
-                .say(format_args!("it was saved by {saved} rank(s), and is divided among {now}"));
+        ranks::agree(ranks, accepted)?;
+        match restored.is_unchecked() {
+            true => *context.unchecked.lock() = Some(checkpoint.clone()),
+            false => resume(checkpoint, ranks.count(), journal),
         }
         if context.inputs.has_doubts() {
             journal
@@ -230,14 +225,13 @@ fn prepare(
     Ok(record)
 }
 
-/// Gives the work that is in the checkpoint, and the total.
 fn accept(
     checkpoint: &Summary,
     adopted: &[Notes],
     problem: &Problem,
     context: &Context,
     outputs: &mut Prepared,
-) -> Result<(Totals, Option<u64>), String> {
+) -> Result<(), String> {
     let saved = &checkpoint.notes;
     let was: Problem = notes::read(saved, notes::PROBLEM)?.unwrap_or_default();
     let (mut changes, mut read) = match notes::read::<Readings>(saved, notes::READ)? {
@@ -267,11 +261,28 @@ fn accept(
     }
     let created = if is_new { Some(Vec::new()) } else { notes::read(saved, notes::CREATED)? };
     outputs.resume(checkpoint, created);
-    let totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();
-    Ok((totals, notes::read(saved, notes::TOTAL)?))
+    work_in(checkpoint).map(drop)
 }
 
-fn resume(checkpoint: &Summary, totals: &Totals, total: Option<u64>, journal: &Journal) {
+/// The work that is done, and the total.
+fn work_in(checkpoint: &Summary) -> Result<(Totals, Option<u64>), String> {
+    let totals = notes::read(&checkpoint.notes, notes::PROGRESS)?.unwrap_or_default();
+    Ok((totals, notes::read(&checkpoint.notes, notes::TOTAL)?))
+}
+
+/// The message of a failure to load a checkpoint.
+pub(crate) fn with_help(error: &Error) -> String {
+    match error {
+        Error::Damaged { .. } | Error::RankCount { .. } => {
+            format!("{error}\n  help: QOE_RESUME=never sets them aside")
+        }
+        _ => error.to_string(),
+    }
+}
+
+/// Takes up the progress of the checkpoint that so many `ranks` go on from, and tells of it.
+pub(crate) fn resume(checkpoint: &Summary, ranks: u32, journal: &Journal) {
+    let (totals, total) = work_in(checkpoint).unwrap_or_default();
     totals.restore();
     let (generation, done) = (checkpoint.generation, totals.work());
     journal.record(Event::Resumed {
@@ -288,4 +299,8 @@ fn resume(checkpoint: &Summary, totals: &Totals, total: Option<u64>, journal: &J
             String::new()
         },
     ));
+    if checkpoint.ranks != ranks {
+        let saved = checkpoint.ranks;
+        journal.say(format_args!("it was saved by {saved} rank(s), and is divided among {ranks}"));
+    }
 }

@@ -61,6 +61,11 @@ pub enum Error {
     #[non_exhaustive]
     Damaged { dir: PathBuf, causes: String },
 
+    /// The regions have turned out to be damaged while they were restored, on some rank.
+    #[error("the checkpoint is damaged: {cause}")]
+    #[non_exhaustive]
+    DamagedLate { cause: String },
+
     /// A later release wrote the checkpoint.
     #[error("{path:?} has format version {version}, from a later release; upgrade qoe to open it")]
     #[non_exhaustive]

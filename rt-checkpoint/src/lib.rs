@@ -40,6 +40,7 @@ mod cut;
 mod durable;
 mod error;
 mod event;
+mod fallback;
 mod files;
 mod folder;
 mod forked;
@@ -70,6 +71,7 @@ pub use checkpointer::Checkpointer;
 pub use config::{Config, Every, Mode};
 pub use error::{Error, Stopped};
 pub use event::{CheckpointEvent, CutKind, Host, Notes, Reason, Saved};
+pub use fallback::Check;
 #[cfg(feature = "csv")]
 pub use files::CsvOutput;
 pub use files::{Input, Items, Output};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -11,7 +12,7 @@ use crate::copy::Copier;
 use crate::error::Failure;
 use crate::mapping::Mapping;
 use crate::part::{Captured, Kind, Label, Rehearsal};
-use crate::regions::Division;
+use crate::regions::{self, Division};
 use crate::stage::{Bookmark, Course, Known, Note, Position, Positions};
 use crate::store::manifest::{Manifest, Part};
 use crate::store::read::{Packs, Prepared};
@@ -38,6 +39,11 @@ pub(crate) trait Companion: Send + Sync {
     /// none once it has been closed before any safe point.
     fn position(&self, _bookmark: Option<&Bookmark>) -> Option<Position> {
         None
+    }
+
+    /// Takes up what an older checkpoint has of it, before the program has come back to the newer one.
+    fn go_back(&self, _older: &mut Claim) -> io::Result<()> {
+        Err(io::Error::other("it cannot go back to an older checkpoint"))
     }
 
     /// The program has ended. Makes all that it has written durable, or says what is lost.
@@ -108,6 +114,14 @@ impl Claim {
             },
         };
         ahead::decode(&self.origin.packs, self.origin.part(&self.label), arrays, read)
+    }
+
+    pub(crate) fn source(&self, run: PathBuf) -> regions::Source {
+        regions::Source {
+            run,
+            generation: self.origin.manifest.generation,
+            label: self.label.clone(),
+        }
     }
 
     /// Where its regions are, if another number of ranks has saved it. It can then be had in no other way.
@@ -183,6 +197,15 @@ impl Registry {
         let unclaimed =
             parts.into_iter().map(|(label, prepared)| (label.clone(), claim(&label, prepared)));
         Self { unclaimed: unclaimed.collect(), ..Self::default() }
+    }
+
+    /// Replaces the restored parts by those of an older generation, which has the same labels.
+    pub(crate) fn go_back_to(&mut self, older: Loaded) -> Result<(), Error> {
+        self.unclaimed = Self::new(Some(older)).unclaimed;
+        self.companions.iter().try_for_each(|(label, companion)| {
+            let Some(mut claim) = self.unclaimed.remove(label) else { return Ok(()) };
+            companion.go_back(&mut claim).map_err(Error::io("cut back", label.name.as_ref()))
+        })
     }
 
     /// Takes the label of a channel or file for this run.

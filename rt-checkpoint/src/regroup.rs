@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::part::{Kind, Label};
 use crate::ranks::Place;
-use crate::regions::{Division, Outline};
+use crate::regions::{Division, Outline, Source};
 use crate::restore::Flaw;
 use crate::store::read::Prepared;
 use crate::store::{Loaded, Share, Store, Unusable};
@@ -44,6 +44,7 @@ impl Regrouping<'_> {
     pub(crate) fn load(
         &self,
         store: &mut Store,
+        is_unchecked: bool,
     ) -> Result<Result<(Loaded, Vec<Notes>), Flaw>, Error> {
         let (ranks, mut adopted) = (self.ranks, Vec::new());
         let findings = self.own_ranks().map(|old| self.examine(old as u32, &mut adopted));
@@ -53,7 +54,8 @@ impl Regrouping<'_> {
             Ok(divisions) => divisions,
             Err(flaw) => return Ok(Err(flaw)),
         };
-        let loaded = self.verify().and_then(|()| {
+        let checked = if is_unchecked { Ok(()) } else { self.verify() };
+        let loaded = checked.and_then(|()| {
             // A rank that is new has the notes of rank 0, and none of its files.
             let old = if ranks.rank() < self.saved { ranks.rank() } else { 0 };
             let Share { manifest, packs } = Share::open(self.run, old, self.generation)?;
@@ -79,7 +81,7 @@ impl Regrouping<'_> {
     }
 
     /// The old ranks whose shares start within that stretch.
-    fn own_ranks(&self) -> Range<usize> {
+    pub(crate) fn own_ranks(&self) -> Range<usize> {
         let (Range { start, end }, now) = (self.stretch(), self.ranks.count() as usize);
         start.div_ceil(now)..end.div_ceil(now)
     }
@@ -158,8 +160,9 @@ impl Regrouping<'_> {
                 return Err(format!("only some ranks have the state {name:?}"));
             }
             let label = Label::new(Kind::State, name);
-            let place = (self.run.to_owned(), self.generation, label.clone());
-            let division = Division::new(place, outlines, self.own_ranks())?;
+            let (run, generation) = (self.run.to_owned(), self.generation);
+            let source = Source { run, generation, label: label.clone() };
+            let division = Division::of_outlines(source, outlines, self.own_ranks())?;
             Ok((label, Prepared::Divided(Arc::new(division))))
         };
         let divisions: Result<_, String> =

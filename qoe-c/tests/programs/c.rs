@@ -46,15 +46,25 @@ fn a_region_of_another_type_is_refused_by_name_with_nothing_overwritten() {
 
 #[test]
 fn a_damaged_checkpoint_gives_way_to_the_one_before() {
-    let lab = CASES.lab(&["growing"]);
-    lab.run("QOE_TEST_SAVE=5 QOE_TEST_STOP=9", 75);
-    let files = std::fs::read_dir(lab.dir.path().join("run/checkpoints")).unwrap();
-    let packs = files.map(|it| it.unwrap().path()).filter(|it| it.extension().unwrap() == "pack");
-    let newest = packs.max().unwrap();
-    let mut bytes = std::fs::read(&newest).unwrap();
-    bytes[1 << 20] ^= 1;
-    std::fs::write(newest, bytes).unwrap();
-    lab.run("", 0).says("checkpoint 2 is damaged").says("checkpoint 1").ends_with("300040 40 14");
+    // The first is checked before the program runs, since its shapes change, and the second as it is restored.
+    for (case, last) in [("growing", "300040 40 14"), ("large-rows", "820")] {
+        let lab = CASES.lab(&[case]);
+        lab.run("QOE_TEST_SAVE=10 QOE_TEST_STOP=19", 75);
+        lab.damage("run/checkpoints", 2);
+        let ran = lab.run("QOE_TEST_SAVE=15", 0);
+        ran.says("checkpoint 2 is damaged").says("resumed from checkpoint 1").ends_with(last);
+        assert_eq!(ran.said.matches("resumed").count(), 1);
+        assert!(lab.read("run/samples.jsonl").lines().last().unwrap().contains(r#""done":40.0"#));
+        if case == "large-rows" {
+            let rows = rig::rows(|_, sum| sum.to_string());
+            assert_eq!(lab.read("early.txt"), format!("before the resume\n{rows}"));
+        }
+
+        lab.run("QOE_TEST_SAVE=10 QOE_TEST_STOP=19", 75);
+        (1..=2).for_each(|generation| lab.damage("run/checkpoints", generation));
+        lab.run("", 1).says("every checkpoint in");
+        assert!(rt_checkpoint::inspect::verify(&lab.dir.path().join("run")).unwrap().len() == 2);
+    }
 }
 
 #[test]

@@ -42,9 +42,12 @@ impl Mpi {
 
         let mut lab = subject.lab(&["finalize-first"]);
         self.run(&mut lab, 4, "QOE_TEST_STOP=2", 75).says("a signal arrived at rank 3");
-        self.run(&mut lab, 3, "QOE_TEST_STOP=80", 75)
+        self.run(&mut lab, 3, "QOE_TEST_STOP=30", 75)
             .says("saved by 4 rank(s), and is divided among 3");
-        self.run(&mut lab, 2, "", 0).says("resumed");
+        self.run(&mut lab, 3, "QOE_TEST_STOP=100", 75);
+        lab.damage("run/ranks/2/checkpoints", 3);
+        let ran = self.try_run(&mut lab, 2, "");
+        assert_eq!(ran.says("checkpoint 3 is damaged").says("from checkpoint 2").status, 0);
         assert_eq!(lab.read("result.txt"), undisturbed);
         self.run(&mut lab, 2, "", 0).says("has finished before");
 

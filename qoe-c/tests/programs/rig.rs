@@ -109,6 +109,16 @@ impl Lab {
         ran
     }
 
+    /// Changes a bit in the second MiB of a generation's pack.
+    pub(crate) fn damage(&self, store: &str, generation: u64) {
+        let mut files = fs::read_dir(self.dir.path().join(store)).unwrap().flatten();
+        let is_pack = |name: &str| name.starts_with(&format!("{generation:08}-"));
+        let pack = files.find(|it| is_pack(it.file_name().to_str().unwrap())).unwrap().path();
+        let mut bytes = fs::read(&pack).unwrap();
+        bytes[1 << 20] ^= 1;
+        fs::write(pack, bytes).unwrap();
+    }
+
     pub(crate) fn write(&self, name: &str, text: &str) {
         fs::write(self.dir.path().join(name), text).unwrap();
     }

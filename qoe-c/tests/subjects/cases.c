@@ -79,6 +79,16 @@ static void rows(void) {
     fputs("after the end\n", late);
 }
 
+static void large_rows(void) {
+    static double large[LARGE];
+    for (int at = 0; at < LARGE; at++) {
+        large[at] = at;
+    }
+    qoe_protect("large", large, LARGE, QOE_F64);
+    write_rows(qoe_output("early.txt"), stdout);
+    printf("%g\n", sum);
+}
+
 static void own_rows(void) { write_rows(fopen("early.txt", "w"), stdout); }
 
 static void own_result(void) {
@@ -209,11 +219,17 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"plain", plain},         {"from-file", from_file},
-                 {"from-input", from_input}, {"from-variable", from_variable},
-                 {"rows", rows},           {"own-rows", own_rows},
-                 {"own-result", own_result}, {"growing", growing},
-                 {"files", files},         {"resources", resources}};
+    } cases[] = {{"plain", plain},
+                 {"from-file", from_file},
+                 {"from-input", from_input},
+                 {"from-variable", from_variable},
+                 {"rows", rows},
+                 {"own-rows", own_rows},
+                 {"own-result", own_result},
+                 {"growing", growing},
+                 {"large-rows", large_rows},
+                 {"files", files},
+                 {"resources", resources}};
     if (argc < 2) {
         return 2;
     }

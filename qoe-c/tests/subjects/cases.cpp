@@ -36,7 +36,8 @@ void work(qoe::Run &run, bool throws) {
         }
     }
     const qoe::Grant grant(qoe_consume(qoe_declare_domain("seats", 1), 1));
-    std::cout << sums.size() << ' ' << pairs.at(0).step << ' ' << waves[1] << ' ' << (grant != nullptr) << '\n';
+    std::cout << sums.size() << ' ' << pairs.at(0).step << ' ' << waves[1] << ' ' << (grant != nullptr)
+              << '\n';
 }
 
 } // namespace

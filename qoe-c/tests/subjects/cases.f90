@@ -80,7 +80,6 @@ contains
     subroutine read_namelist()
         integer :: unit
         namelist /settings/ term
-        ! allow(missing-action-specifier)
         open (newunit=unit, file="settings.nml")
         read (unit, nml=settings)
     end subroutine read_namelist
@@ -100,8 +99,8 @@ contains
 
     subroutine kinds()
         type :: particle
-            real(real64) :: x = 0
-            integer(int64) :: hits = 0
+            real(real64) :: x
+            integer(int64) :: hits
         end type particle
         integer(int8), target :: tiny
         integer(int16), target :: small(2)
@@ -113,6 +112,7 @@ contains
         type(particle), target :: one
         integer(int64), allocatable, target :: list(:, :)
         integer :: sizes(2)
+        one = particle(0, 0)
         tiny = 0
         small = 0
         cube = 0
@@ -154,7 +154,6 @@ contains
         if (which == "rows") then
             call qoe_output("early.txt", early)
         else
-            ! allow(missing-action-specifier)
             open (newunit=early, file="early.txt", position=merge("append", "asis  ", which == "own-log"))
         end if
         call qoe_output("late.txt", late)
@@ -173,7 +172,6 @@ contains
 
     subroutine own_result()
         integer :: plain, replaced
-        ! allow(missing-action-specifier)
         open (newunit=plain, file="result.txt")
         open (newunit=replaced, file="again.txt", status="replace", action="write")
         call add_up()

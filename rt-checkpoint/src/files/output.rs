@@ -19,7 +19,7 @@ use crate::copy::Copier;
 use crate::durable::sync_folder;
 use crate::error::{Failure, check_origin};
 use crate::part::{Captured, Label};
-use crate::registry::Companion;
+use crate::registry::{Claim, Companion};
 use crate::{Checkpointer, Error};
 
 /// How long a checkpoint waits for a write that has a whole closure to itself.
@@ -235,6 +235,10 @@ impl Companion for Shared {
     fn sync(&self) -> io::Result<()> {
         let file = self.stream.lock().file();
         self.sync_file(file)
+    }
+
+    fn go_back(&self, older: &mut Claim) -> io::Result<()> {
+        self.stream.lock().go_back(older.decode().map_err(io::Error::other)?)
     }
 
     fn complete(&self) -> io::Result<()> {

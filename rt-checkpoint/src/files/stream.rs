@@ -72,6 +72,25 @@ impl Stream {
         }
     }
 
+    /// Goes on from an `older` mark. Nothing has been written since the file was opened at a newer one.
+    pub(super) fn go_back(&mut self, older: Mark) -> io::Result<()> {
+        let now = self.position()?;
+        match self.file() {
+            None if (now.offset, now.window) == (older.offset, older.window) => Ok(()),
+            Some(mut file)
+                if older.gzip.is_none() && window(&file, older.offset)? == older.window =>
+            {
+                file.set_len(older.offset)?;
+                file.seek(SeekFrom::Start(older.offset))?;
+                let is_reopened = self.is_reopened.take().filter(|_| older.closed);
+                *self =
+                    Self::new(Arc::clone(&self.course), Sink::new(file, None)?, older, is_reopened);
+                Ok(())
+            }
+            _ => Err(io::Error::other("it does not hold what it held at the older checkpoint")),
+        }
+    }
+
     /// Lends `write` the way that one write of the calling thread is to go.
     pub(super) fn lend<R>(&mut self, write: impl FnOnce(&mut dyn Write) -> R) -> R {
         self.course.note_use();

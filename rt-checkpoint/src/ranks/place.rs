@@ -4,8 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Notes;
 
-const KEY: &str = "ranks";
-
 /// It is a note, in JSON. The names of the fields are part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Place {
@@ -18,14 +16,19 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    pub(crate) const KEY: &str = "ranks";
+
     /// A checkpoint without the note is that of a single process.
     pub(crate) fn of(notes: &Notes) -> Self {
-        let noted = notes.get(KEY).and_then(|json| serde_json::from_str::<Self>(json).ok());
+        let noted = notes.get(Self::KEY).and_then(|json| serde_json::from_str::<Self>(json).ok());
         let sound = noted.filter(|place| place.rank < place.count && place.count <= super::MOST);
         sound.unwrap_or(Self { rank: 0, count: 1, run: 0, follows: true })
     }
 
     pub(crate) fn add_to(self, notes: &mut Notes) {
-        notes.insert(KEY.to_owned(), serde_json::to_string(&self).expect("it holds only numbers"));
+        notes.insert(
+            Self::KEY.to_owned(),
+            serde_json::to_string(&self).expect("it holds only numbers"),
+        );
     }
 }

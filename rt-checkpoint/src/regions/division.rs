@@ -1,4 +1,4 @@
-//! A state of regions that another number of ranks has saved: [`Division`].
+//! A state of regions that the ranks have shared out in another way than they do now: [`Division`].
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Region;
-use super::layout::{Layout, Layouts, Spread, compare};
+use super::layout::{Layouts, Spread};
 use super::stored::{Contents, Stored};
 use super::tiling::{self, Runs};
 use crate::mapping::prepare_to_fill;
@@ -21,7 +21,7 @@ use crate::store::read::{BUFFERED, Packs, damage};
 /// What one rank has saved of a state, without the bytes.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Outline {
-    layouts: Layouts,
+    pub(crate) layouts: Layouts,
     /// Those of the regions that are to be the same on all ranks.
     digests: BTreeMap<String, u64>,
 }
@@ -43,19 +43,26 @@ impl Outline {
     }
 }
 
+/// Which state of which generation.
+pub(crate) struct Source {
+    /// The run's folder.
+    pub(crate) run: PathBuf,
+    pub(crate) generation: u64,
+    pub(crate) label: Label,
+}
+
 /// Where each element of a state is, among the shares of a generation.
 pub(crate) struct Division {
-    run: PathBuf,
-    generation: u64,
-    label: Label,
+    source: Source,
     /// For each of the ranks that have saved it, of which there is at least one.
     layouts: Vec<Layouts>,
 }
 
 impl Division {
-    /// Fails with why the state cannot be divided anew. Only the ranks in `own` are tried for overlaps.
-    pub(crate) fn new(
-        (run, generation, label): (PathBuf, u64, Label),
+    /// For another number of ranks. Fails with why the state cannot be divided among them. Only the ranks
+    /// in `own` are tried for overlaps.
+    pub(crate) fn of_outlines(
+        source: Source,
         outlines: Vec<Outline>,
         own: Range<usize>,
     ) -> Result<Self, String> {
@@ -75,52 +82,57 @@ impl Division {
                 ));
             }
         }
-        let layouts = Vec::from_iter(outlines.into_iter().map(|outline| outline.layouts));
-        check_spread(&layouts, own)?;
-        Ok(Self { run, generation, label, layouts })
+        Self::new(source, outlines.into_iter().map(|outline| outline.layouts).collect(), own)
     }
 
-    /// Those of rank 0.
-    pub(super) fn layouts(&self) -> &Layouts {
-        &self.layouts[0]
+    /// With as many ranks as before, each may have regions of its own too.
+    pub(super) fn new(
+        source: Source,
+        layouts: Vec<Layouts>,
+        own: Range<usize>,
+    ) -> Result<Self, String> {
+        check_spread(&layouts, own).map(|()| Self { source, layouts })
     }
 
-    pub(super) fn compare(&self, now: &Layouts) -> Result<(), String> {
-        compare(self.layouts(), now, Layout::goes_with)
+    /// The old rank from which this one takes all but its parts. They differ, to spread the reading.
+    fn counterpart(&self, rank: u32) -> usize {
+        rank as usize % self.layouts.len()
     }
 
-    /// Fills sorted regions, which have been compared. Opens only the shares that hold some of them.
+    pub(super) fn layouts(&self, rank: u32) -> &Layouts {
+        &self.layouts[self.counterpart(rank)]
+    }
+
+    /// Fills regions that have been compared with [`Self::layouts`]. Opens only the shares that hold some of them.
     pub(super) fn restore(&self, rank: u32, regions: &mut [Region<'_>]) -> io::Result<()> {
         regions.iter_mut().for_each(|region| prepare_to_fill(region.memory));
-        // The ranks take what is the same on all from different shares, and so from different disks.
-        let source_of_same = rank as usize % self.layouts.len();
+        let Source { run, generation, label } = &self.source;
         for (old, layouts) in self.layouts.iter().enumerate() {
-            let runs = |(saved, region): (&Layout, &Region<'_>)| {
-                Runs::between(saved, &region.layout, region.element.size())
-                    .filter(|_| saved.spread != Spread::Same || old == source_of_same)
+            let runs = |region: &Region<'_>| {
+                let (saved, element) = (layouts.get(region.name)?, region.element.size());
+                match saved.placement().and(region.layout.placement()) {
+                    Some(_) => Runs::between(saved, &region.layout, element),
+                    None => (old == self.counterpart(rank)).then(|| Runs::all(region.memory.len())),
+                }
             };
-            let runs = Vec::from_iter(layouts.values().zip(&*regions).map(runs));
+            let runs = Vec::from_iter(regions.iter().map(runs));
             if runs.iter().all(Option::is_none) {
                 continue;
             }
-            let Share { manifest, packs } = Share::open(&self.run, old as u32, self.generation)?;
-            let part = manifest.parts.iter().find(|part| part.label == self.label);
-            let stored =
-                part.map(|part| Stored::all(&packs, part)).transpose()?.unwrap_or_default();
-            if !stored.iter().map(|it| &it.layout).eq(layouts.values()) {
-                return Err(damage(format!("the part of rank {old} has changed meanwhile")));
-            }
-            for ((stored, runs), region) in stored.iter().zip(runs).zip(&mut *regions) {
-                match (runs, &stored.contents) {
-                    (None, _) => {}
-                    _ if stored.element != region.element => {
-                        return Err(damage(format!("{:?} has another type", stored.name)));
-                    }
-                    (Some(runs), Contents::Bytes(bytes)) => {
-                        scatter(&runs, (0, bytes), (0, region.memory))
-                    }
-                    (Some(runs), Contents::Chunks(blob)) => {
-                        read(&packs, blob, &runs, region.memory)?
+            let Share { manifest, packs } = Share::open(run, old as u32, *generation)?;
+            let part = manifest.parts.iter().find(|part| part.label == *label);
+            let all = part.map(|part| Stored::all(&packs, part)).transpose()?.unwrap_or_default();
+            for (runs, region) in runs.into_iter().zip(&mut *regions) {
+                let Some(runs) = runs else { continue };
+                let is_as_told = |it: &&Stored<'_>| {
+                    it.layout == layouts[region.name] && it.element == region.element
+                };
+                let stored = all.iter().find(|it| it.name == region.name).filter(is_as_told);
+                match stored.map(|stored| &stored.contents) {
+                    Some(Contents::Bytes(bytes)) => scatter(&runs, (0, bytes), (0, region.memory)),
+                    Some(Contents::Chunks(blob)) => read(&packs, blob, &runs, region.memory)?,
+                    None => {
+                        return Err(damage(format!("the part of rank {old} has changed meanwhile")));
                     }
                 }
             }

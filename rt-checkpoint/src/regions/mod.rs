@@ -5,13 +5,18 @@ mod layout;
 mod stored;
 mod tiling;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use serde::de::IgnoredAny;
 
-pub(crate) use self::division::{Division, Outline};
-use self::layout::{Layout, Layouts, Placement, Spread, compare, layouts_of};
+pub(crate) use self::division::{Division, Outline, Source};
+pub(crate) use self::layout::Layouts;
+use self::layout::{Layout, Placement, Spread, compare, layouts_of};
 pub(crate) use self::stored::Stored;
 use crate::codec::{self, ElementType};
 use crate::resumption::Resumption;
+use crate::store::Unusable;
 use crate::{Alarm, Checkpointer, Element, Error, Ranks, Saver, Stopped};
 
 /// A named stretch of the program's memory, with a type and a shape.
@@ -72,7 +77,7 @@ impl<'a> Region<'a> {
     }
 
     /// Says that it is this rank's block of an array of the shape `whole`, and starts at `offset` in that.
-    /// Any number of ranks can then resume from it, with other blocks.
+    /// Any number of ranks can then resume from it, with any blocks.
     #[must_use]
     pub fn part_of(self, whole: &[usize], offset: &[usize]) -> Self {
         self.part_with_halo(whole, offset, &vec![0; whole.len()])
@@ -81,7 +86,7 @@ impl<'a> Region<'a> {
     /// Like [`Self::part_of`], for a block with `halo` ghost elements at either end of each dimension.
     /// They count in the region's shape, but not in `whole` or `offset`.
     ///
-    /// On another number of ranks, a ghost gets the value that the element's owner has saved.
+    /// If the blocks have changed, a ghost gets the value that the element's owner has saved.
     #[must_use]
     pub fn part_with_halo(mut self, whole: &[usize], offset: &[usize], halo: &[usize]) -> Self {
         let [whole, offset, halo] = [whole, offset, halo].map(<[usize]>::to_vec);
@@ -95,6 +100,8 @@ pub struct SavedRegions {
     resumption: Resumption<IgnoredAny>,
     layouts: Option<Layouts>,
     ranks: Ranks,
+    /// The run's folder.
+    run: PathBuf,
 }
 
 impl Checkpointer {
@@ -105,12 +112,13 @@ impl Checkpointer {
     pub fn resume_regions(&self, name: &str) -> Result<SavedRegions, Error> {
         let mut resumption = self.begin_resumption(name, stored::rehearse)?;
         let layouts = resumption.claim().map(|claim| match claim.division() {
-            Some(division) => Ok(division.layouts().clone()),
+            Some(division) => Ok(division.layouts(self.folder.ranks.rank()).clone()),
             None => stored::read_layouts(claim),
         });
         Ok(SavedRegions {
             layouts: layouts.transpose().map_err(|error| Error::of_restore(name, error))?,
             ranks: self.folder.ranks.clone(),
+            run: self.folder.run_path().to_owned(),
             resumption,
         })
     }
@@ -142,50 +150,93 @@ impl SavedRegions {
     /// [`Error::StateChanged`], before anything is overwritten, if a region is missing or has another
     /// type or shape. After [`Error::Io`], the regions may be partly filled.
     pub fn restore<'a>(
-        self,
+        mut self,
         regions: impl IntoIterator<Item = Region<'a>>,
     ) -> Result<RegionSaver, Error> {
         let regions = stored::sorted(regions);
-        match regions.iter().any(|region| region.layout.placement().is_some()) {
-            true => self.restore_together(regions),
-            false => self.fill(regions),
+        if regions.iter().any(|region| region.layout.placement().is_some()) {
+            return self.restore_together(regions);
         }
+        let division = self.resumption.claim().and_then(|claim| claim.division());
+        self.fill(regions, division).map(|()| RegionSaver(self.resumption.begin()))
     }
 
     /// Like [`Self::restore`], where all ranks call it at the same point, on the threads that started them.
     ///
     /// # Errors
-    /// Also [`Error::Refused`], on all ranks, if the parts of an array overlap or leave a gap.
+    /// Also, on all ranks, [`Error::Refused`] if the parts of an array overlap or leave a gap, and
+    /// [`Error::DamagedLate`].
     pub fn restore_together<'a>(
-        self,
+        mut self,
         regions: impl IntoIterator<Item = Region<'a>>,
     ) -> Result<RegionSaver, Error> {
         let (regions, rank) = (stored::sorted(regions), self.ranks.rank() as usize);
         let shared = regions.iter().filter(|region| region.layout.spread != Spread::Own);
         let own = Layouts::from_iter(shared.map(|it| (it.name.to_owned(), it.layout.clone())));
         let fault = division::check_spread(&self.ranks.gather_values(&own), rank..rank + 1).err();
-        match self.ranks.first_text(fault.as_deref()) {
-            Some((_, cause)) => Err(Error::Refused { cause }),
-            None => self.fill(regions),
+        if let Some((_, cause)) = self.ranks.first_text(fault.as_deref()) {
+            return Err(Error::Refused { cause });
+        }
+        let division = self.division(&own)?;
+        let filled = self.fill(regions, division);
+        let damage = match &filled {
+            Err(Error::Io { source, .. }) if Unusable::is_damage(source) => {
+                Some(source.to_string())
+            }
+            _ => None,
+        };
+        match self.ranks.first_text(damage.as_deref()) {
+            Some(first) => Err(Error::DamagedLate { cause: self.ranks.blame(first) }),
+            None => filled.map(|()| RegionSaver(self.resumption.begin())),
         }
     }
 
-    fn fill(mut self, mut regions: Vec<Region<'_>>) -> Result<RegionSaver, Error> {
-        let name = self.resumption.name().to_owned();
-        if let Some((claim, saved)) = self.resumption.claim().zip(self.layouts.as_ref()) {
-            let division = claim.division();
-            let compared = layouts_of(&regions).and_then(|now| match &division {
-                Some(division) => division.compare(&now),
-                None => compare(saved, &now, Layout::fits),
-            });
-            compared.map_err(|cause| Error::of_regions(&name, cause))?;
-            let filled = match division {
-                Some(it) => it.restore(self.ranks.rank(), &mut regions).map_err(codec::Error::Io),
-                None => stored::restore(claim, &mut regions),
-            };
-            filled.map_err(|error| Error::of_restore(&name, error))?;
+    /// Where the regions are, unless each rank has just the parts that it has saved. It is collective.
+    fn division(&mut self, now: &Layouts) -> Result<Option<Arc<Division>>, Error> {
+        let (saved, rank) = (self.layouts.clone().unwrap_or_default(), self.ranks.rank() as usize);
+        let claim = self.resumption.claim();
+        if let Some(division) = claim.as_ref().and_then(|claim| claim.division()) {
+            return Ok(Some(division));
         }
-        Ok(RegionSaver(self.resumption.begin()))
+        let has_moved = now.iter().any(|(name, now)| {
+            saved.get(name).is_some_and(|it| it.goes_with(now) && !it.fits(now))
+        });
+        if !self.ranks.gather(has_moved.into()).contains(&1) {
+            return Ok(None);
+        }
+        let all = self.ranks.gather_values(&saved);
+        let division =
+            claim.map(|it| Division::new(it.source(self.run.clone()), all, rank..rank + 1));
+        let division = division.transpose();
+        match self.ranks.first_text(division.as_ref().err().map(String::as_str)) {
+            Some((_, cause)) => {
+                Err(Error::Refused { cause: format!("in the checkpoint, {cause}") })
+            }
+            None => Ok(division.ok().flatten().map(Arc::new)),
+        }
+    }
+
+    fn fill(
+        &mut self,
+        mut regions: Vec<Region<'_>>,
+        division: Option<Arc<Division>>,
+    ) -> Result<(), Error> {
+        let name = self.resumption.name().to_owned();
+        let Some((claim, saved)) = self.resumption.claim().zip(self.layouts.as_ref()) else {
+            return Ok(());
+        };
+        let matches = match (&division, claim.division()) {
+            (None, _) => Layout::fits,
+            (Some(_), None) => |was: &Layout, now: &Layout| was.fits(now) || was.goes_with(now),
+            (Some(_), Some(_)) => Layout::goes_with,
+        };
+        let compared = layouts_of(&regions).and_then(|now| compare(saved, &now, matches));
+        compared.map_err(|cause| Error::of_regions(&name, cause))?;
+        let filled = match division {
+            Some(it) => it.restore(self.ranks.rank(), &mut regions).map_err(codec::Error::Io),
+            None => stored::restore(claim, &mut regions),
+        };
+        filled.map_err(|error| Error::of_restore(&name, error))
     }
 }
 

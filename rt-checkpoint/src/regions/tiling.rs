@@ -13,7 +13,7 @@ impl Block {
     /// `side` is given the offset, the extent, the halo and the whole's length along each axis.
     fn of(layout: &Layout, side: impl Fn(usize, usize, usize, usize) -> Range<usize>) -> Self {
         let Some(Placement { whole, offset, halo }) = layout.placement() else {
-            return Self(layout.shape.iter().map(|&len| 0..len).collect());
+            unreachable!("only parts are laid side by side")
         };
         let side =
             |at: usize| side(offset[at], layout.shape[at] - 2 * halo[at], halo[at], whole[at]);
@@ -113,6 +113,12 @@ pub(super) struct Runs {
 }
 
 impl Runs {
+    /// So many bytes, which stay where they are.
+    pub(super) fn all(len: usize) -> Self {
+        let [from, to] = [(); 2].map(|()| Strided { start: 0, strides: Vec::new() });
+        Self { counts: Vec::new(), len, from, to }
+    }
+
     /// `None` if there are none. `element` is the size of one in bytes.
     pub(super) fn between(saved: &Layout, now: &Layout, element: usize) -> Option<Self> {
         let (from, to) = (Block::held(saved), Block::held(now));

@@ -141,6 +141,10 @@ impl Snapshots {
         self.store.lock().newest()
     }
 
+    pub(crate) fn with_store<R>(&self, work: impl FnOnce(&mut Store) -> R) -> R {
+        work(&mut self.store.lock())
+    }
+
     pub(crate) fn release_buffers(&self) {
         self.buffers.release();
     }

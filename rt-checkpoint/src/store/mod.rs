@@ -26,14 +26,14 @@ use std::time::SystemTime;
 use rt_core::Bytes;
 
 use self::disk::{Access, Disk};
-use self::manifest::{Manifest, PackId, Unreadable};
+use self::manifest::{Manifest, PackId, Part, Unreadable};
 use self::names::Name;
 use self::read::{Packs, Prepared};
 use self::reuse::Known;
 pub(crate) use self::share::Share;
 use self::write::{Draft, Written};
 use crate::error::Failure;
-use crate::part::Label;
+use crate::part::{Kind, Label};
 use crate::ranks::Place;
 use crate::{Error, Mode, Notes, Reason};
 
@@ -45,7 +45,7 @@ pub(crate) struct Occasion {
     pub(crate) notes: Notes,
 }
 
-/// A generation whose every chunk has been checked.
+/// A generation whose every chunk has been checked, unless that [can wait](crate::fallback).
 pub(crate) struct Loaded {
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) packs: Packs,
@@ -63,6 +63,12 @@ pub(crate) enum Unusable {
 }
 
 impl Unusable {
+    pub(crate) fn is_damage(error: &io::Error) -> bool {
+        use io::ErrorKind::{InvalidData, IsADirectory, NotFound, UnexpectedEof};
+        matches!(error.kind(), InvalidData | IsADirectory | NotFound | UnexpectedEof)
+            || matches!(error.raw_os_error(), Some(libc::EIO | libc::EBADMSG | libc::EUCLEAN))
+    }
+
     /// The damage to a generation in `dir`, or else the error that ends the run.
     pub(crate) fn damage(self, dir: &Path, generation: u64) -> Result<String, Error> {
         match self {
@@ -78,14 +84,7 @@ impl Unusable {
 
 impl From<io::Error> for Unusable {
     fn from(error: io::Error) -> Self {
-        use io::ErrorKind::{InvalidData, IsADirectory, NotFound, UnexpectedEof};
-        if matches!(error.kind(), InvalidData | IsADirectory | NotFound | UnexpectedEof)
-            || matches!(error.raw_os_error(), Some(libc::EIO | libc::EBADMSG | libc::EUCLEAN))
-        {
-            Self::Damaged(error.to_string())
-        } else {
-            Self::Io(error)
-        }
+        if Self::is_damage(&error) { Self::Damaged(error.to_string()) } else { Self::Io(error) }
     }
 }
 
@@ -168,11 +167,27 @@ impl Store {
 
     /// Loads `generation`, and from then on keeps it and the older ones.
     pub(crate) fn restore(&mut self, generation: u64) -> Result<Loaded, Unusable> {
+        self.load(generation, |packs, part, is_dense| packs.prepare(part, is_dense))
+    }
+
+    /// Like [`Self::restore`], for states of regions that are checked only as they are read.
+    pub(crate) fn restore_unchecked(&mut self, generation: u64) -> Result<Loaded, Unusable> {
+        self.load(generation, |packs, part, is_dense| match part.label.kind {
+            Kind::State => Ok(Prepared::Arrays(Vec::new())),
+            Kind::Channel | Kind::File => packs.prepare(part, is_dense),
+        })
+    }
+
+    fn load(
+        &mut self,
+        generation: u64,
+        prepare: fn(&Packs, &Part, bool) -> io::Result<Prepared>,
+    ) -> Result<Loaded, Unusable> {
         let manifest = Arc::new(read_manifest(&*self.disk, generation)?);
         let packs = Packs::open(&*self.disk, &manifest)?;
         let dense = manifest.dense();
         let parts = (manifest.parts.iter().enumerate())
-            .map(|(at, part)| Ok((part.label.clone(), packs.prepare(part, dense.contains(&at))?)))
+            .map(|(at, part)| Ok((part.label.clone(), prepare(&packs, part, dense.contains(&at))?)))
             .collect::<io::Result<_>>()?;
         self.keep_until(generation.saturating_sub(1))?;
         self.kept.push(Kept { manifest: Arc::clone(&manifest), trusted: true, complete: true });

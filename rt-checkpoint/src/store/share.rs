@@ -22,13 +22,17 @@ impl Share {
         manifest.try_exists().unwrap_or(true)
     }
 
+    pub(crate) fn generations(run: &Path, rank: u32) -> io::Result<Vec<u64>> {
+        super::generations(&disk(run, rank))
+    }
+
     pub(crate) fn try_open(run: &Path, rank: u32, generation: u64) -> Result<Self, Unusable> {
         let disk = disk(run, rank);
         let manifest = read_manifest(&disk, generation)?;
         Ok(Self { packs: Packs::open(&disk, &manifest)?, manifest })
     }
 
-    /// For one that has been opened before, by some rank.
+    /// Like [`Self::try_open`], where it is all one why that fails.
     pub(crate) fn open(run: &Path, rank: u32, generation: u64) -> io::Result<Self> {
         Self::try_open(run, rank, generation).map_err(|unusable| match unusable {
             Unusable::Io(error) => error,

@@ -5,6 +5,7 @@ mod forks;
 mod modes;
 mod ranks;
 mod regions;
+mod regrouping;
 mod restoring;
 mod sharing;
 mod stages;

@@ -38,15 +38,15 @@ impl World {
     }
 }
 
-struct Rank<'a> {
-    number: u32,
-    run: Run,
+pub(crate) struct Rank<'a> {
+    pub(crate) number: u32,
+    pub(crate) run: Run,
     /// The program's own communication.
     exchange: &'a (dyn Fn(&mut [u64]) + Sync),
 }
 
 /// Runs `program` on each rank, with `keep` generations.
-fn try_ranks<R: Send>(
+pub(crate) fn try_ranks<R: Send>(
     dir: &TempDir,
     (count, mode, keep): (u32, Mode, usize),
     program: impl Fn(&Rank<'_>) -> R + Sync,
@@ -104,7 +104,7 @@ fn resumed_step(dir: &TempDir) -> u64 {
     alike(dir, USUAL, |rank| rank.run.resume("step", || 0_u64).unwrap().0)
 }
 
-fn refusal(dir: &TempDir, count: u32) -> String {
+pub(crate) fn refusal(dir: &TempDir, count: u32) -> String {
     let all = try_ranks(dir, (count, Mode::Serial, 2), |_| ());
     Vec::from_iter(all.into_iter().map(|one| one.unwrap_err().to_string())).remove(0)
 }
