@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::io::Write;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, LazyLock, Once};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use qoe::{Exit, Job, Runtime, foreign};
@@ -21,6 +21,9 @@ static RUNTIME: Mutex<Option<Arc<Runtime>>> = Mutex::new(None);
 /// The status with which the run has ended, or a negative number.
 static STATUS: AtomicI32 = AtomicI32::new(-1);
 
+/// The process that has started the run, or has failed to.
+static PROCESS: OnceLock<u32> = OnceLock::new();
+
 // It is in the module of `qoe_start`, so that the linker takes it from the static library too.
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -35,6 +38,11 @@ pub(crate) fn change_job(change: impl FnOnce(Job) -> Job) -> Outcome {
     let mut job = JOB.lock();
     *job = Some(change(job.take().ok_or("the run has started already; call it before qoe_start")?));
     Ok(())
+}
+
+/// Whether this is a child that the program has forked, which leaves the run alone.
+pub(crate) fn is_inherited() -> bool {
+    PROCESS.get().is_some_and(|&process| process != std::process::id())
 }
 
 fn runtime() -> Option<Arc<Runtime>> {
@@ -60,11 +68,11 @@ pub(crate) fn with_runtime<T>(work: impl FnOnce(&Runtime) -> Outcome<T>) -> Outc
 
 /// Leaves the first failure with the run, which tells of it when it ends. Without a run it is told now.
 pub(crate) fn fail(cause: String) {
-    if let Some(rt) = runtime() {
+    if let Some(rt) = runtime().filter(|_| !is_inherited()) {
         return foreign::fail(&rt, cause);
     }
     _ = writeln!(std::io::stderr(), "qoe: error: {cause}");
-    if STATUS.load(Ordering::Acquire) < 0 {
+    if STATUS.load(Ordering::Acquire) < 0 && !is_inherited() {
         foreign::give_up();
     }
     STATUS.fetch_max(FAILED, Ordering::AcqRel);
@@ -122,6 +130,9 @@ fn conclude(exit: &Exit) {
 
 #[unsafe(no_mangle)]
 pub(crate) extern "C" fn qoe_finish() -> c_int {
+    if is_inherited() {
+        return STATUS.load(Ordering::Acquire).max(0);
+    }
     if STATUS.load(Ordering::Acquire) < 0 {
         attempt("qoe_finish", || with_runtime(|_| wind_up()));
         attempt("qoe_finish", || {
@@ -150,16 +161,16 @@ fn guard_the_status() {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
-    static GUARD: Once = Once::new();
-    let process = std::ptr::without_provenance_mut(std::process::id() as usize);
-    // SAFETY: the handler has the type that glibc calls, and takes its argument as a number.
-    GUARD.call_once(|| unsafe { _ = on_exit(at_exit, process) });
+    PROCESS.get_or_init(|| {
+        // SAFETY: the handler has the type that glibc calls, and does not use its argument.
+        unsafe { on_exit(at_exit, std::ptr::null_mut()) };
+        std::process::id()
+    });
 }
 
 /// It runs before qoe's own handler, which ends a run that the program has not.
-extern "C" fn at_exit(status: c_int, process: *mut c_void) {
-    // A child that the program has forked has the handler too.
-    if process.addr() != std::process::id() as usize {
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    if is_inherited() {
         return;
     }
     // Any other status may be that of an error within Fortran's `write`, which holds the unit's lock.

@@ -14,7 +14,7 @@ use rt_checkpoint::Alarm;
 
 use crate::boundary::{self, Outcome, attempt, call, text};
 use crate::restart::{self, Files};
-use crate::run::with_runtime;
+use crate::run::{self, with_runtime};
 use crate::{outputs, ranks, regions, units};
 
 const GO: c_int = 0;
@@ -130,6 +130,9 @@ impl Stage {
 
 /// Shows all that the program has written to its files.
 fn flush() -> Outcome {
+    if run::is_inherited() {
+        return Ok(());
+    }
     outputs::flush();
     foreign::flush_files();
     units::absorb()

@@ -192,7 +192,7 @@ impl Ending {
             0 => Returned::Ok,
             other => Returned::Exited(other as u8),
         };
-        if self.has_ranks {
+        if self.has_ranks && !self.has_met {
             // There is no telling whether the other ranks have finished.
             self.record = None;
         }

@@ -119,6 +119,16 @@ fn no_row_is_lost_or_doubled() {
 }
 
 #[test]
+fn a_forked_child_leaves_the_run_alone() {
+    let mut lab = CASES.lab(&["forking"]);
+    // A sanitizer in the child would miss the parent's threads.
+    lab.launcher = vec!["env".into(), "ASAN_OPTIONS=detect_leaks=0".into()];
+    lab.run_through_blows();
+    let rows = rig::rows(|_, sum| sum.to_string());
+    assert_eq!(lab.read("early.txt"), format!("before the resume\n{rows}"));
+}
+
+#[test]
 fn a_step_that_an_earlier_try_has_finished_keeps_its_results() {
     let lab = CASES.lab(&["own-result"]);
     lab.run("QOE_JOB_ID=7", 0);

@@ -6,5 +6,6 @@ mod c;
 mod cpp;
 mod fortran;
 mod header;
+mod manual;
 mod mpi;
 mod rig;

@@ -11,8 +11,9 @@ use tempfile::TempDir;
 /// What a shell shows for SIGKILL.
 pub(crate) const KILLED: i32 = 137;
 
+/// A path from the crate's folder, unless it is absolute.
 pub(crate) fn source(path: &str) -> String {
-    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path).display().to_string()
 }
 
 /// The sums of the steps from 1 to 40, in lines that `row` makes.

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "blows.h"
 
@@ -87,6 +89,22 @@ static void large_rows(void) {
     qoe_protect("large", large, LARGE, QOE_F64);
     write_rows(qoe_output("early.txt"), stdout);
     printf("%g\n", sum);
+}
+
+static void forking(void) {
+    FILE *const rows = qoe_output("early.txt");
+    fputs("before the resume\n", rows);
+    protect();
+    qoe_resume();
+    while (goes_on(1)) {
+        fprintf(rows, "%g\n", sum);
+        int status = 0;
+        if (fork() == 0) {
+            exit(qoe_safepoint() + qoe_finish());
+        } else if (wait(&status) < 0 || status != 0) {
+            qoe_fail("the child has failed");
+        }
+    }
 }
 
 static void own_rows(void) { write_rows(fopen("early.txt", "w"), stdout); }
@@ -228,6 +246,7 @@ int main(int argc, char **argv) {
                  {"own-result", own_result},
                  {"growing", growing},
                  {"large-rows", large_rows},
+                 {"forking", forking},
                  {"files", files},
                  {"resources", resources}};
     if (argc < 2) {

@@ -27,6 +27,7 @@ fn a_wrong_block_of_each_kind_is_found() {
         ("text\nanything", "nothing checks"),
         ("rust,ignore\nanything", "nothing checks"),
         ("rust\nlet x = 1;", "doctests"),
+        ("fortran\nend", "list the page in qoe-c"),
         ("yaml\nresourcse: {}", "resourcse"),
         ("toml\n[dependencies]\nqoe = { path = \"qoe\", features = [\"taks\"] }", "taks"),
         ("json\n{\"version\":2,\"event\":\"started\"}", "version 2"),
@@ -61,6 +62,14 @@ fn faults(page: &Page) -> Option<Vec<String>> {
 fn check(desk: &Desk, page: &Page, block: &Block, next: Option<&Block>) -> Checked {
     match &*block.kind {
         "rust" | "rust,no_run" => check_rust(page, &block.text),
+        "c" | "cpp" | "fortran" => {
+            let test = "qoe-c/tests/programs/manual.rs";
+            let is_listed = fs::read_to_string(checkout().join(test)).unwrap().contains(&page.path);
+            ensure(
+                is_listed,
+                format!("list the page in {test}, which compiles and runs its programs"),
+            )
+        }
         "yaml" => {
             desk.write("sample.yaml", &block.text);
             desk.qoe(&["check", "sample.yaml"]).map(drop)

@@ -132,7 +132,9 @@ impl Division {
                     Some(Contents::Bytes(bytes)) => scatter(&runs, (0, bytes), (0, region.memory)),
                     Some(Contents::Chunks(blob)) => read(&packs, blob, &runs, region.memory)?,
                     None => {
-                        return Err(damage(format!("the part of rank {old} has changed meanwhile")));
+                        return Err(damage(format!(
+                            "the part of rank {old} has changed meanwhile"
+                        )));
                     }
                 }
             }

@@ -291,7 +291,7 @@ fn a_sum_that_does_not_add_is_refused() {
     }
 }
 
-fn copy_tree(from: &Path, to: &Path, prefix: &str) {
+pub(crate) fn copy_tree(from: &Path, to: &Path, prefix: &str) {
     fs::create_dir_all(to).unwrap();
     for entry in from.read_dir().unwrap().map(Result::unwrap) {
         if entry.path().is_dir() {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rt_checkpoint::{Error, Mode, Region, inspect};
 use tempfile::{TempDir, tempdir};
 
-use crate::ranks::{Rank, refusal, try_ranks};
+use crate::ranks::{Rank, copy_tree, refusal, try_ranks};
 
 /// An array of which each rank has a block. Each element, ghosts too, holds its place and the step.
 #[derive(Clone, Debug)]
@@ -245,4 +245,17 @@ fn another_whole_is_refused_and_a_divided_state_is_not_saved_unread() {
         assert!(error.to_string().contains("must restore its regions first"), "{error}");
     });
     assert_eq!(advance(&dir, &field, &[3], 0), 1);
+}
+
+#[test]
+fn the_sample_of_two_blocks_is_divided_among_three() {
+    let field = Field { whole: vec![4, 5], halo: vec![0, 1], is_column_major: true };
+    let dir = tempdir().unwrap();
+    if !std::path::Path::new("tests/samples/v2-blocks").exists() {
+        advance(&dir, &field, &[1, 2], 1);
+        copy_tree(dir.path(), "tests/samples/v2-blocks".as_ref(), "");
+        return;
+    } //GEN
+    copy_tree("tests/samples/v2-blocks".as_ref(), dir.path(), "");
+    assert_eq!(advance(&dir, &field, &[3, 1], 0), 1);
 }

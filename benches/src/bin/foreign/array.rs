@@ -5,7 +5,6 @@ use std::time::Instant;
 use qoe::{Array, Job};
 
 const LEN: usize = 1 << 27;
-const PER_CHUNK: usize = 1 << 17;
 
 pub(crate) fn run() -> ! {
     let start = Instant::now();
@@ -16,7 +15,7 @@ pub(crate) fn run() -> ! {
         saver.safepoint(&grid).expect("nothing stops it");
         grid.iter_mut().enumerate().for_each(|(at, cell)| *cell = at as f64);
         for _ in std::io::stdin().lines() {
-            grid.iter_mut().step_by(PER_CHUNK).for_each(|cell| *cell += 1.0);
+            grid.iter_mut().for_each(|cell| *cell += 1.0);
             rt.request_checkpoint();
             println!("{}", benches::time(|| saver.safepoint(&grid)).as_secs_f64());
         }

@@ -2,7 +2,7 @@
  *
  *     large save|restore|fwrite|fread RANKS
  *
- * `save` and `fwrite` change every chunk and save, for each line of standard input. Each prints seconds, and
+ * `save` and `fwrite` rewrite all and save, for each line of standard input. Each prints seconds, and
  * `restore` also the most KiB that the process has had beyond its region. The ranks are processes that sleep
  * while they wait, since those of MPI would spin, and there may be fewer cores than ranks.
  */
@@ -17,7 +17,7 @@
 
 #include "clock.h"
 
-enum { ROWS = 1 << 14, COLUMNS = 1 << 13, PER_CHUNK = 1 << 17, MOST_WORDS = 1 << 12 };
+enum { ROWS = 1 << 14, COLUMNS = 1 << 13, MOST_WORDS = 1 << 12 };
 
 static struct {
     pthread_barrier_t barrier;
@@ -78,7 +78,7 @@ static void fill(double *grid, size_t first, size_t count) {
 }
 
 static void change(double *grid, size_t count) {
-    for (size_t at = 0; at < count; at += PER_CHUNK) {
+    for (size_t at = 0; at < count; at++) {
         grid[at] += 1;
     }
 }
@@ -134,7 +134,7 @@ int main(int argc, char **argv) {
         const double took = now() - start;
         struct rusage usage;
         getrusage(RUSAGE_SELF, &usage);
-        need(grid[len - 1] == (double)(offset[0] * COLUMNS + len - 1));
+        need(grid[len - 1] - grid[0] == (double)(len - 1));
         if (ranks.rank == 0) {
             printf("%f %ld\n", took, usage.ru_maxrss - (long)(len * sizeof *grid / 1024));
         }

@@ -28,7 +28,9 @@ fn main() {
     let (mut suite, shop) = (Suite::from_args(), Shop::new());
     idle(&mut suite, &shop);
     stencil(&mut suite, &shop);
-    large(&mut suite, &shop);
+    saves(&mut suite, &shop, "copy");
+    saves(&mut suite, &shop, "fork");
+    restores(&mut suite, &shop);
     ranks(&mut suite, &shop);
     suite.finish();
 }
@@ -63,6 +65,31 @@ impl Shop {
         fs::create_dir_all(&folder).expect("a folder");
         command.args(arguments).current_dir(folder).env("QOE_DIR", "run").env_remove("QOE_POLICY");
         command
+    }
+
+    /// The commands of C, of Rust, and of C by hand. The first and the last have these actions.
+    fn large(&self, [in_c, by_hand]: [&str; 2]) -> [Command; 3] {
+        let program = self.compile("large", &[&format!("{HERE}/large.c")]);
+        [
+            self.command("in-c", &program, &[in_c, "1"]),
+            self.command("in-rust", &std::env::current_exe().expect("a path"), &[AS_ARRAY]),
+            self.command("by-hand", &program, &[by_hand, "1"]),
+        ]
+    }
+
+    /// The same three, started afresh.
+    fn savers(&self, mode: &str) -> [Saving; 3] {
+        let policy = self.0.path().join("policy.yaml");
+        fs::write(&policy, format!("checkpoint: {{ mode: {mode}, every: never }}"))
+            .expect("a file");
+        for folder in ["in-c", "in-rust"] {
+            _ = fs::remove_dir_all(self.0.path().join(folder));
+        }
+        let [c, rust, hand] = self.large(["save", "fwrite"]);
+        [(c, true), (rust, true), (hand, false)].map(|(mut command, has_log)| {
+            command.env("QOE_POLICY", &policy);
+            Saving::start(command, has_log)
+        })
     }
 }
 
@@ -100,7 +127,7 @@ fn stencil(suite: &mut Suite, shop: &Shop) {
     let without = shop.compile("without", &["-fopenmp", &format!("-I{HERE}/without"), &source]);
     let run = |program| time(|| figures(&mut shop.command("stencils", program, &[])));
     let times =
-        Contest::new().enter("with qoe", || run(&with)).enter("without", || run(&without)).run(15);
+        Contest::new().enter("with qoe", || run(&with)).enter("without", || run(&without)).run(11);
     suite.report(Row::ratio(case, &times["with qoe"], &times["without"]).at_most(1.01));
 }
 
@@ -152,45 +179,49 @@ impl Drop for Saving {
     }
 }
 
-fn large(suite: &mut Suite, shop: &Shop) {
-    let case = "1 GiB from malloc";
-    if !suite.wants(case) {
+/// The pause and the time until durable, when the whole array has been written to.
+fn saves(suite: &mut Suite, shop: &Shop, mode: &str) {
+    let case = format!("1 GiB from malloc, saved by {mode}");
+    if !suite.wants(&case) {
         return;
     }
-    let (program, this) =
-        (shop.compile("large", &[&format!("{HERE}/large.c")]), std::env::current_exe());
-    let in_c = |action| shop.command("in-c", &program, &[action, "1"]);
-    let in_rust = || shop.command("in-rust", this.as_ref().expect("a path"), &[AS_ARRAY]);
-    let by_hand = |action| shop.command("by-hand", &program, &[action, "1"]);
-
-    let [mut c, mut rust] = [in_c("save"), in_rust()].map(|command| Saving::start(command, true));
-    let mut hand = Saving::start(by_hand("fwrite"), false);
+    let [mut c, mut rust, mut hand] = shop.savers(mode);
     let saves = Contest::new()
         .enter("C", || c.save())
         .enter("Array", || rust.save())
         .enter("fwrite and fsync", || hand.save())
         .warm_up()
         .run(7);
-    drop((c, rust, hand));
     for (what, times) in [("pause", saves.map(|it| it.0)), ("until durable", saves.map(|it| it.1))]
     {
         let case = format!("{case}: {what}");
         suite.report(Row::ratio(&case, &times["C"], &times["Array"]).at_most(1.25));
         suite.report(Row::ratio(&case, &times["C"], &times["fwrite and fsync"]));
     }
+}
 
+fn restores(suite: &mut Suite, shop: &Shop) {
+    let case = "1 GiB from malloc, restored";
+    if !suite.wants(case) {
+        return;
+    }
+    // As a job leaves them, there are two generations.
+    for mut saver in shop.savers("serial") {
+        saver.save();
+        saver.save();
+    }
+    let [mut c, mut rust, mut hand] = shop.large(["restore", "fread"]);
     let restores = Contest::new()
-        .enter("C", || figures(&mut in_c("restore")))
-        .enter("Array", || figures(&mut in_rust()))
-        .enter("fread, from the page cache", || figures(&mut by_hand("fread")))
+        .enter("C", || figures(&mut c))
+        .enter("Array", || figures(&mut rust))
+        .enter("fread, from the page cache", || figures(&mut hand))
         .warm_up()
         .run(11);
-    let (times, name) =
-        (restores.map(|it| Duration::from_secs_f64(it[0])), format!("{case}: restore"));
-    suite.report(Row::ratio(&name, &times["C"], &times["Array"]).at_most(1.25));
-    suite.report(Row::ratio(&name, &times["C"], &times["fread, from the page cache"]));
+    let times = restores.map(|it| Duration::from_secs_f64(it[0]));
+    suite.report(Row::ratio(case, &times["C"], &times["Array"]).at_most(1.25));
+    suite.report(Row::ratio(case, &times["C"], &times["fread, from the page cache"]));
     let most = restores["C"].values().iter().map(|it| Bytes::new(it[1] as u64 * 1024)).max();
-    let memory = Row::figure(format!("{name}, memory beyond the region"), most.expect("a round"));
+    let memory = Row::figure(format!("{case}: memory beyond the region"), most.expect("a round"));
     suite.report(memory.at_most(Bytes::mib(64).get() as f64));
 }
 

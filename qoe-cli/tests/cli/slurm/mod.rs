@@ -1,5 +1,6 @@
 //! `qoe submit`, and the commands that follow its jobs, on a real Slurm.
 
+mod fortran;
 mod recipes;
 mod scripts;
 mod site;
