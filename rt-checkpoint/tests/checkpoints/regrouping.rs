@@ -251,11 +251,6 @@ fn another_whole_is_refused_and_a_divided_state_is_not_saved_unread() {
 fn the_sample_of_two_blocks_is_divided_among_three() {
     let field = Field { whole: vec![4, 5], halo: vec![0, 1], is_column_major: true };
     let dir = tempdir().unwrap();
-    if !std::path::Path::new("tests/samples/v2-blocks").exists() {
-        advance(&dir, &field, &[1, 2], 1);
-        copy_tree(dir.path(), "tests/samples/v2-blocks".as_ref(), "");
-        return;
-    } //GEN
     copy_tree("tests/samples/v2-blocks".as_ref(), dir.path(), "");
     assert_eq!(advance(&dir, &field, &[3, 1], 0), 1);
 }

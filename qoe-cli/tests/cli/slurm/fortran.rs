@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use super::site::Site;
 use crate::lab::kill;
 
-const SOLVER: &str = "./poisson 200 20000";
+const SOLVER: &str = "./poisson 100 50000";
 
 fn outlives_all_and_ends_on_one_rank(build: &str) {
     let Some(site) = Site::start("") else { return };
@@ -21,17 +21,16 @@ fn outlives_all_and_ends_on_one_rank(build: &str) {
     assert!(shell.status().unwrap().success());
     site.run(&["sh", "-c", build]);
 
-    // It cannot finish at this pace, however fast the machine.
-    site.write("p.yaml", "{ resources: { cpu: { limit: 2% } }, checkpoint: { every: 3s } }");
-    let submit = |options: &[&str]| {
-        let line = format!("exec srun --mpi=pmi2 --kill-on-bad-exit {SOLVER}");
-        site.submit("d", &[options, &["--policy=p.yaml"]].concat(), &line)
-    };
+    site.write("p.yaml", "checkpoint: { every: 3s }");
+    // Ranks that spin on one core take time slices for each sweep, so only a single one can finish.
+    let line = format!("exec srun --mpi=pmi2 --kill-on-bad-exit taskset -c 0 {SOLVER}");
+    let submit =
+        |options: &[&str]| site.submit("d", &[options, &["--policy=p.yaml"]].concat(), &line);
     let job = submit(&["-N2", "-n2", "-t1", "--margin=50s"]);
     site.wait_for("d.out", "requeued, since its time limit was near; checkpoint");
     site.run(&["scontrol", "update", &format!("JobId={job}"), "TimeLimit=30"]);
     let restarts = site.wait_for_try("d", 1)["slurm"]["restarts"].as_u64().unwrap();
-    site.qoe(&["checkpoint", "d"]);
+    site.qoe(&["checkpoint", "d", "--timeout=1min"]);
     let log = site.read("d/ranks/1/events.jsonl");
     let started = log.lines().rfind(|line| line.contains(r#""event":"started""#)).unwrap();
     let started: serde_json::Value = serde_json::from_str(started).unwrap();
@@ -46,7 +45,6 @@ fn outlives_all_and_ends_on_one_rank(build: &str) {
     site.qoe(&["stop", "d"]);
     site.wait_for_slurm(&job, "CANCELLED");
 
-    site.write("p.yaml", "");
     let job = submit(&["-n1", "-t30"]);
     site.wait_for_slurm(&job, "COMPLETED");
     let (output, rows) = (site.read("d.out"), site.read("changes.txt"));
@@ -58,7 +56,7 @@ fn outlives_all_and_ends_on_one_rank(build: &str) {
 }
 
 #[test]
-#[ignore = "takes three minutes"]
+#[ignore = "takes two minutes"]
 fn soak_of_a_solver_built_through_pkg_config() {
     outlives_all_and_ends_on_one_rank(
         "PKG_CONFIG_PATH=prefix/lib/pkgconfig make -f examples/Makefile poisson",
@@ -66,7 +64,7 @@ fn soak_of_a_solver_built_through_pkg_config() {
 }
 
 #[test]
-#[ignore = "takes three minutes"]
+#[ignore = "takes two minutes"]
 fn soak_of_a_solver_built_through_cmake() {
     outlives_all_and_ends_on_one_rank(
         "cmake -S examples -B . -DCMAKE_PREFIX_PATH=$PWD/prefix -DCMAKE_BUILD_TYPE=Release && make poisson",
