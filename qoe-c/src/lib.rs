@@ -14,4 +14,5 @@ mod resources;
 mod restart;
 mod run;
 mod saving;
+mod swaps;
 mod units;

@@ -55,6 +55,8 @@ struct Entry {
     shape: Vec<usize>,
     is_column_major: bool,
     spread: Spread,
+    /// Whether the program has protected it again since it resumed.
+    is_followed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -99,6 +101,19 @@ impl Table {
         Ok(self.entries.iter().map(|(name, entry)| unsafe { entry.region(name) }).collect())
     }
 
+    /// The memory of the regions that the program has left where they were when it resumed.
+    pub(crate) fn unmoved(&self) -> BTreeMap<&str, &[u8]> {
+        let is_unmoved =
+            |it: &Entry| !it.is_followed && !it.memory.is_empty() && is_mapped(&it.memory);
+        let bytes = |Entry { memory, .. }: &Entry| {
+            let start = std::ptr::with_exposed_provenance(memory.start);
+            // SAFETY: the header has the program keep it, and leave it alone during a safe point.
+            unsafe { std::slice::from_raw_parts(start, memory.len()) }
+        };
+        let unmoved = self.entries.iter().filter(|(_, entry)| is_unmoved(entry));
+        unmoved.map(|(name, entry)| (name.as_str(), bytes(entry))).collect()
+    }
+
     /// Without an order, a region keeps its shape if it has as many elements as before.
     fn put(
         &mut self,
@@ -122,8 +137,10 @@ impl Table {
         let Some(entry) = self.entries.get_mut(name) else {
             self.check_new(name)?;
             let (is_column_major, spread) = (is_column_major == Some(true), Spread::Own);
-            self.entries
-                .insert(name.to_owned(), Entry { memory, kind, shape, is_column_major, spread });
+            self.entries.insert(
+                name.to_owned(),
+                Entry { memory, kind, shape, is_column_major, spread, is_followed: false },
+            );
             return Ok(());
         };
         if entry.kind != kind {
@@ -134,7 +151,7 @@ impl Table {
         if is_column_major.is_some() || entry.memory.len() != memory.len() {
             (entry.shape, entry.is_column_major) = (shape, is_column_major == Some(true));
         }
-        entry.memory = memory;
+        (entry.memory, entry.is_followed) = (memory, self.is_closed);
         Ok(())
     }
 

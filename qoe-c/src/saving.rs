@@ -15,6 +15,7 @@ use rt_checkpoint::Alarm;
 use crate::boundary::{self, Outcome, attempt, call, text};
 use crate::restart::{self, Files};
 use crate::run::{self, with_runtime};
+use crate::swaps::Watch;
 use crate::{outputs, ranks, regions, units};
 
 const GO: c_int = 0;
@@ -52,6 +53,8 @@ struct Live {
     /// Why the program has given that save up.
     abandoned: Option<String>,
     is_stopped: bool,
+    is_restored: bool,
+    watch: Watch,
 }
 
 pub(crate) fn leave_the_fast_path() {
@@ -149,9 +152,17 @@ fn resume(function: &str, has_files: bool) -> c_int {
             let (saver, is_restored) = stage.restore(rt, has_files, &agreed)?;
             foreign::note_resumed(rt);
             ALARM.get_or_init(|| saver.idle_mark().0.clone());
-            let (has_passed, is_due, abandoned, is_stopped) = Default::default();
-            *stage =
-                Stage::Live(Live { saver, has_files, has_passed, is_due, abandoned, is_stopped });
+            let (has_passed, is_due, abandoned, is_stopped, watch) = Default::default();
+            *stage = Stage::Live(Live {
+                saver,
+                has_files,
+                has_passed,
+                is_due,
+                abandoned,
+                is_stopped,
+                is_restored,
+                watch,
+            });
             Ok(is_restored)
         })
     });
@@ -224,6 +235,24 @@ impl Live {
         passed.ok()
     }
 
+    /// Two regions that alternate may be right, if the program chooses between them by a saved number.
+    fn mind_swaps(&mut self, rt: &Runtime) -> Outcome {
+        if self.watch.is_over() {
+            return Ok(());
+        }
+        let found = self.watch.look(&regions::table().unmoved());
+        let Some(name) = found.first() else { return Ok(()) };
+        let cause = format!(
+            "{name:?} changes only at every second safe point, as a buffer does that is swapped with \
+             another; protect it again in each step, even if it has not moved"
+        );
+        if found.len() == 1 && !self.is_restored {
+            return Err(cause);
+        }
+        foreign::warn(rt, &cause);
+        Ok(())
+    }
+
     fn first_half(&mut self, rt: &Runtime) -> Outcome {
         if self.is_due {
             return Err("a save is due already; call qoe_safepoint after each qoe_due".to_owned());
@@ -275,7 +304,8 @@ fn attend<T>(function: &str, work: impl FnOnce(&mut Live, &Runtime) -> Outcome<T
             let result = work(live, rt)?;
             IDLE_MARK.store(live.saver.idle_mark().1, Ordering::SeqCst);
             // Another thread may have failed meanwhile.
-            if live.is_due || live.is_stopped || boundary::failure().is_some() {
+            let is_busy = live.is_due || live.is_stopped || !live.watch.is_over();
+            if is_busy || boundary::failure().is_some() {
                 leave_the_fast_path();
             }
             Ok(result)
@@ -306,7 +336,11 @@ extern "C" fn pass_safepoint() -> c_int {
             if live.has_files {
                 return Err("after qoe_resume_files, ask qoe_due before each safe point".to_owned());
             }
+            live.mind_swaps(rt)?;
             live.first_half(rt)?;
+        } else {
+            // It may protect its regions again only when a save is due.
+            live.watch.end();
         }
         live.second_half(rt).map(|()| if live.is_stopped { STOP } else { GO })
     };

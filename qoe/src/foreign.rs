@@ -126,6 +126,13 @@ pub fn note_resumed(rt: &Runtime) {
     sampler.lock().sample_memory(checkpointer);
 }
 
+/// Shows a warning, and records it.
+pub fn warn(rt: &Runtime, message: &str) {
+    if let Some(services) = rt.own_services() {
+        unaccounted(|| services.context.journal.warn(message));
+    }
+}
+
 /// Ends the run at its next safe point, with status 1 and no further checkpoint. The first cause is told.
 pub fn fail(rt: &Runtime, cause: String) {
     if let Some(services) = rt.own_services() {

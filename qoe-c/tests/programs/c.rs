@@ -129,6 +129,16 @@ fn a_forked_child_leaves_the_run_alone() {
 }
 
 #[test]
+fn a_swapped_buffer_that_is_not_protected_again_is_refused_in_the_first_steps() {
+    let run = |variables, status| CASES.lab(&["swapping"]).run(variables, status);
+    run("", 1).says("\"even\" changes only at every second safe point").ends_with("8");
+    run("QOE_TEST_PROTECT=both", 0).says("warning: \"even\" changes only").ends_with("40");
+    for harmless in ["QOE_TEST_PROTECT=whole", "QOE_TEST_PROTECT=again"] {
+        assert_eq!(run(harmless, 0).said, "");
+    }
+}
+
+#[test]
 fn a_step_that_an_earlier_try_has_finished_keeps_its_results() {
     let lab = CASES.lab(&["own-result"]);
     lab.run("QOE_JOB_ID=7", 0);

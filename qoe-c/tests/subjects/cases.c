@@ -107,6 +107,23 @@ static void forking(void) {
     }
 }
 
+/* Has two buffers, of which QOE_TEST_PROTECT says what it protects. */
+static void swapping(void) {
+    static double buffers[2][100];
+    const char *const how = getenv("QOE_TEST_PROTECT") != NULL ? getenv("QOE_TEST_PROTECT") : "";
+    qoe_protect("even", buffers[0], strcmp(how, "whole") == 0 ? 200 : 100, QOE_F64);
+    qoe_protect("odd", buffers[1], strcmp(how, "both") == 0 ? 100 : 0, QOE_F64);
+    protect();
+    qoe_resume();
+    while (goes_on(1)) {
+        buffers[step % 2][7] = buffers[1 - step % 2][7] + 1;
+        if (strcmp(how, "again") == 0) {
+            qoe_protect("even", buffers[step % 2], 100, QOE_F64);
+        }
+    }
+    printf("%g\n", buffers[0][7]);
+}
+
 static void own_rows(void) { write_rows(fopen("early.txt", "w"), stdout); }
 
 static void own_result(void) {
@@ -247,6 +264,7 @@ int main(int argc, char **argv) {
                  {"growing", growing},
                  {"large-rows", large_rows},
                  {"forking", forking},
+                 {"swapping", swapping},
                  {"files", files},
                  {"resources", resources}};
     if (argc < 2) {
