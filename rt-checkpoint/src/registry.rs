@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -9,7 +10,9 @@ use serde::de::DeserializeOwned;
 use crate::codec::Source;
 use crate::copy::Copier;
 use crate::error::Failure;
+use crate::mapping::Mapping;
 use crate::part::{Captured, Kind, Label, Rehearsal};
+use crate::regions::{self, Division};
 use crate::stage::{Bookmark, Course, Known, Note, Position, Positions};
 use crate::store::manifest::{Manifest, Part};
 use crate::store::read::{Packs, Prepared};
@@ -36,6 +39,11 @@ pub(crate) trait Companion: Send + Sync {
     /// none once it has been closed before any safe point.
     fn position(&self, _bookmark: Option<&Bookmark>) -> Option<Position> {
         None
+    }
+
+    /// Takes up what an older checkpoint has of it, before the program has come back to the newer one.
+    fn go_back(&self, _older: &mut Claim) -> io::Result<()> {
+        Err(io::Error::other("it cannot go back to an older checkpoint"))
     }
 
     /// The program has ended. Makes all that it has written durable, or says what is lost.
@@ -96,12 +104,32 @@ impl Claim {
     pub(crate) fn read<R>(&mut self, read: impl FnOnce(&mut dyn Source) -> R) -> R {
         let arrays = match std::mem::replace(&mut self.prepared, Prepared::Arrays(Vec::new())) {
             Prepared::Arrays(arrays) => arrays,
+            divided @ Prepared::Divided(_) => {
+                self.prepared = divided;
+                return read(&mut Undivided(&self.label));
+            }
             Prepared::Whole(part) => match Arc::into_inner(part) {
                 Some(part) => return read(&mut part.into_source()),
                 None => Vec::new(),
             },
         };
         ahead::decode(&self.origin.packs, self.origin.part(&self.label), arrays, read)
+    }
+
+    pub(crate) fn source(&self, run: PathBuf) -> regions::Source {
+        regions::Source {
+            run,
+            generation: self.origin.manifest.generation,
+            label: self.label.clone(),
+        }
+    }
+
+    /// Where its regions are, if another number of ranks has saved it. It can then be had in no other way.
+    pub(crate) fn division(&self) -> Option<Arc<Division>> {
+        match &self.prepared {
+            Prepared::Divided(division) => Some(Arc::clone(division)),
+            Prepared::Whole(_) | Prepared::Arrays(_) => None,
+        }
     }
 
     /// Fills each target with one of the large arrays, in order.
@@ -111,13 +139,37 @@ impl Claim {
 
     /// All of it in memory, for a checkpoint that carries it on.
     fn whole(&mut self) -> io::Result<Arc<Captured>> {
-        if let Prepared::Whole(part) = &self.prepared {
-            return Ok(Arc::clone(part));
+        match &self.prepared {
+            Prepared::Whole(part) => return Ok(Arc::clone(part)),
+            Prepared::Divided(_) => return Err(Undivided(&self.label).error()),
+            Prepared::Arrays(_) => {}
         }
         self.prepared = Prepared::Arrays(Vec::new());
         let part = Arc::new(self.origin.packs.load(self.origin.part(&self.label))?);
         self.prepared = Prepared::Whole(Arc::clone(&part));
         Ok(part)
+    }
+}
+
+/// Stands for a state that another number of ranks has saved, and that no rank has in one piece.
+struct Undivided<'a>(&'a Label);
+
+impl Undivided<'_> {
+    fn error(&self) -> io::Error {
+        let name = &self.0.name;
+        io::Error::other(format!(
+            "another number of ranks has saved {name:?}, so the program must restore its regions first"
+        ))
+    }
+}
+
+impl Source for Undivided<'_> {
+    fn body(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(self.error())
+    }
+
+    fn array(&mut self, _: usize) -> io::Result<Mapping> {
+        Err(self.error())
     }
 }
 
@@ -145,6 +197,15 @@ impl Registry {
         let unclaimed =
             parts.into_iter().map(|(label, prepared)| (label.clone(), claim(&label, prepared)));
         Self { unclaimed: unclaimed.collect(), ..Self::default() }
+    }
+
+    /// Replaces the restored parts by those of an older generation, which has the same labels.
+    pub(crate) fn go_back_to(&mut self, older: Loaded) -> Result<(), Error> {
+        self.unclaimed = Self::new(Some(older)).unclaimed;
+        self.companions.iter().try_for_each(|(label, companion)| {
+            let Some(mut claim) = self.unclaimed.remove(label) else { return Ok(()) };
+            companion.go_back(&mut claim).map_err(Error::io("cut back", label.name.as_ref()))
+        })
     }
 
     /// Takes the label of a channel or file for this run.

@@ -44,6 +44,7 @@ const PREFIXES: &[&str] = &[
     "CUDA_",
     "DBUS_",
     "FI_",
+    "GFORTRAN_",
     "GOMP_",
     "HWLOC_",
     "HYDRA_",

@@ -19,7 +19,7 @@ use crate::copy::Copier;
 use crate::durable::sync_folder;
 use crate::error::{Failure, check_origin};
 use crate::part::{Captured, Label};
-use crate::registry::Companion;
+use crate::registry::{Claim, Companion};
 use crate::{Checkpointer, Error};
 
 /// How long a checkpoint waits for a write that has a whole closure to itself.
@@ -182,6 +182,15 @@ impl Output {
         check_origin(self.process)?;
         self.shared.stream.lock().flush()
     }
+
+    /// Takes what has been appended to the file by another descriptor, such as a Fortran unit's, as if
+    /// the calling thread had written it now. So it may be cut off again, as a repeated header is.
+    #[doc(hidden)]
+    pub fn absorb(&self) -> io::Result<()> {
+        check_origin(self.process)?;
+        let mut stream = self.shared.stream.lock();
+        stream.absorb().inspect_err(|error| stream.fail(error))
+    }
 }
 
 /// What a forked child is lent in the place of the file. Every call fails.
@@ -226,6 +235,10 @@ impl Companion for Shared {
     fn sync(&self) -> io::Result<()> {
         let file = self.stream.lock().file();
         self.sync_file(file)
+    }
+
+    fn go_back(&self, older: &mut Claim) -> io::Result<()> {
+        self.stream.lock().go_back(older.decode().map_err(io::Error::other)?)
     }
 
     fn complete(&self) -> io::Result<()> {
