@@ -73,6 +73,8 @@ mod governor;
 mod grace;
 pub mod heap;
 mod inputs;
+#[doc(hidden)]
+pub mod interpreter;
 mod job;
 mod journal;
 mod library;

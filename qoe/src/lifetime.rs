@@ -90,7 +90,7 @@ fn begin(job: Job, journal: &Arc<Journal>) -> Result<Runtime, Exit> {
     library::keep_loaded();
     let (signals, start) = (Handlers::install(job.host.clone()), Instant::now());
     observe::adopt();
-    if !observe::is_working() {
+    if !observe::is_working() && !observe::reported::has_begun() {
         journal.warn("qoe cannot see what this executable reads, so a resume compares only the arguments and their files");
     }
     let allotment = journal.take_over_from_parent();

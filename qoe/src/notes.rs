@@ -48,6 +48,8 @@ pub(crate) struct Context {
     pub(crate) refusal: Arc<Refusal>,
     /// The fingerprint of the program's code.
     pub(crate) build: Option<String>,
+    /// What to call code with another fingerprint.
+    pub(crate) other_build: String,
     /// Whether the user wants the run to go on whatever has changed.
     is_forced: bool,
     told_of_changes: AtomicBool,
@@ -55,7 +57,6 @@ pub(crate) struct Context {
     /// The work that there is in all, if the program has said.
     pub(crate) total: Mutex<Option<u64>>,
     /// The total as [`Self::expect`] last set it. Any other is the program's.
-    #[cfg(any(feature = "argmin", feature = "tasks"))]
     expected: Mutex<Option<u64>>,
 }
 
@@ -74,11 +75,14 @@ impl Context {
             outputs: Outputs,
             refusal,
             build: problem::fingerprint(&env.code).ok(),
+            other_build: match env.code.starts_with("/proc") {
+                true => "a different binary".to_owned(),
+                false => format!("a different version of {}", env.program()),
+            },
             is_forced: env.resume == Resume::Force,
             told_of_changes: AtomicBool::new(false),
             told_of_overflow: AtomicBool::new(false),
             total: Mutex::new(None),
-            #[cfg(any(feature = "argmin", feature = "tasks"))]
             expected: Mutex::new(None),
         }
     }
@@ -107,7 +111,6 @@ impl Context {
     }
 
     /// Sets the total from the work that is `left`, unless the program has set one.
-    #[cfg(any(feature = "argmin", feature = "tasks"))]
     pub(crate) fn expect(&self, left: Option<u64>) {
         let expected = left.map(|left| left.saturating_add(Totals::now().work() as u64));
         let (mut ours, mut total) = (self.expected.lock(), self.total.lock());

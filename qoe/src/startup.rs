@@ -249,7 +249,7 @@ fn accept(
     }
     context.judge(&changes.differences)?;
     if notes::read::<String>(saved, notes::BUILD)? != context.build && context.journal.rank == 0 {
-        context.journal.warn("the checkpoint was saved by a different binary");
+        context.journal.warn(format_args!("the checkpoint was saved by {}", context.other_build));
     }
     outputs.resume(checkpoint, notes::read(saved, notes::CREATED)?);
     let totals = notes::read(saved, notes::PROGRESS)?.unwrap_or_default();

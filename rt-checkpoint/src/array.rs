@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 use std::{fmt, slice};
 
 pub use element::Element;
+pub use serde_impls::ArrayRef;
 use storage::Storage;
 
 /// A fixed number of numbers, which checkpoints save and restore without per-element work.

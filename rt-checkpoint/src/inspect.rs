@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rt_core::Bytes;
+use serde::de::DeserializeOwned;
 
 pub use crate::codec::ArrayView;
 use crate::folder::{CHECKPOINTS, rank_dir};
@@ -228,14 +229,28 @@ impl Image {
         out: &mut dyn Write,
         array: &mut dyn FnMut(ArrayView<'_>) -> io::Result<String>,
     ) -> Result<(), Error> {
-        let mut parts = self.manifest.parts.iter();
-        parts
-            .find(|stored| stored.label.kind == part.kind && stored.label.name == part.name)
-            .ok_or_else(|| io::Error::other(format!("it has no part {:?}", part.name)))
+        self.stored(part)
             .and_then(|stored| {
                 codec::to_json(&mut self.packs.stream(stored), out, array).map_err(io::Error::other)
             })
             .map_err(Error::io("export a checkpoint of", &self.dir))
+    }
+
+    /// Decodes a part as the program that saved it would.
+    ///
+    /// # Errors
+    /// [`Error::StateChanged`] if it is no `T`.
+    pub fn read<T: DeserializeOwned>(&self, part: &Part) -> Result<T, Error> {
+        let stored = self.stored(part).map_err(Error::io("read a checkpoint of", &self.dir))?;
+        codec::decode(&mut self.packs.stream(stored))
+            .map_err(|error| Error::of_restore(&part.name, error))
+    }
+
+    fn stored(&self, part: &Part) -> io::Result<&store::manifest::Part> {
+        let mut parts = self.manifest.parts.iter();
+        parts
+            .find(|stored| stored.label.kind == part.kind && stored.label.name == part.name)
+            .ok_or_else(|| io::Error::other(format!("it has no part {:?}", part.name)))
     }
 }
 

@@ -69,8 +69,10 @@ impl<T> Saver<T> {
         Arc::clone(&self.coordinator)
     }
 
+    /// Whether a safe point would do nothing now. A caller that must let go of a lock before it may wait,
+    /// as an interpreter must, asks this first.
     #[inline(always)]
-    pub(crate) fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         self.alarm.is_idle_since(self.looks_seen)
     }
 

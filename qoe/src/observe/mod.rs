@@ -6,6 +6,7 @@
 //! [unaccounted](rt_core::operator::unaccounted), and goes unseen.
 
 mod calls;
+pub(crate) mod reported;
 mod variables;
 
 use std::os::fd::RawFd;

@@ -75,7 +75,7 @@ fn the_program_may_be_a_script_with_arguments_of_its_own() {
     assert!(folder.to_str().unwrap().starts_with("script.py-"), "{folder:?}");
     script("-O 7").working().end_with(SIGTERM).exited(75).said("resumed").never_said("warning");
     fs::write(lab.path("script.py"), "two").unwrap();
-    script("-O 7").finish().exited(0).said("resumed").said("different binary");
+    script("-O 7").finish().exited(0).said("resumed").said("different version of");
 }
 
 fn a_runtime_that_is_dropped_has_failed_and_another_can_follow() {

@@ -9,12 +9,22 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Array, Element, Storage};
 use crate::codec::handover::{self, Contents};
 
+/// Borrowed numbers that are saved as an [`Array`] is, with no copy, and come back as one.
+#[derive(Clone, Copy, Debug)]
+pub struct ArrayRef<'a, T: Element>(pub &'a [T]);
+
 impl<T: Element> Serialize for Array<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        ArrayRef(self).serialize(serializer)
+    }
+}
+
+impl<T: Element> Serialize for ArrayRef<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if handover::is_active() {
-            serializer.serialize_newtype_struct(handover::MARKER, &Elements(self))
+            serializer.serialize_newtype_struct(handover::MARKER, &Elements(self.0))
         } else {
-            serializer.collect_seq(self)
+            serializer.collect_seq(self.0)
         }
     }
 }
