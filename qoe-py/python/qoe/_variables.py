@@ -1,0 +1,124 @@
+"""The variables of the function in which a loop runs, as far as the loop changes them."""
+
+import array
+import inspect
+import re
+import sys
+import threading
+import types
+from collections import ChainMap, deque
+from collections.abc import Collection, Container, Mapping
+from typing import Any
+
+from qoe import _generators, _kept, _program
+from qoe._errors import StateError
+from qoe._graph import is_a, is_array, is_atom
+from qoe._source import LoopText
+
+# IPython keeps the results of cells under these.
+_RESULT = re.compile(r"_+\d*")
+
+_CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.SimpleNamespace)
+
+
+def read(frame: types.FrameType) -> dict[str, Any]:
+    """The local and global variables of a frame."""
+    local = frame.f_locals
+    values = dict(ChainMap(local, frame.f_globals))
+    if isinstance(local, dict) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        # Before Python 3.13 this is a copy, which would keep alive what the program lets go of.
+        local.clear()
+    return values
+
+
+def _write(frame: types.FrameType, values: Mapping[str, object]) -> None:
+    code, local = frame.f_code, frame.f_locals
+    if not code.co_flags & inspect.CO_OPTIMIZED:
+        local.update(values)
+        return
+    own = code.co_varnames + code.co_cellvars + code.co_freevars
+    for name, value in values.items():
+        (local if name in own else frame.f_globals)[name] = value
+    if sys.version_info < (3, 13):
+        import ctypes
+
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+        local.clear()
+
+
+def is_loader(value: object) -> bool:
+    """Whether it is a `DataLoader`."""
+    return is_a(value, "torch.utils.data", "DataLoader")
+
+
+def check_loader(value: Any) -> None:
+    """Refuses a `DataLoader` whose epochs depend on those before."""
+    if is_loader(value) and value.persistent_workers:
+        raise StateError(
+            "a DataLoader with `persistent_workers=True` keeps random generators in its workers, "
+            "where no checkpoint can reach them; leave that option out"
+        )
+
+
+def _is_data(value: object) -> bool:
+    """A file, a figure or another object of a library's is not the program's to save."""
+    if isinstance(value, _CONTAINERS) or is_a(value, "pandas.core.generic", "NDFrame"):
+        return True
+    if is_array(value):
+        return not is_a(value, "numpy", "memmap")
+    is_iterator = hasattr(type(value), "__next__") and not hasattr(type(value), "fileno")
+    return is_iterator or not is_atom(value) and _program.is_own_class(type(value))
+
+
+class Variables:
+    """Those that a loop assigns or changes, and the generators and models that it can reach."""
+
+    def __init__(
+        self, frame: types.FrameType, text: LoopText | None, ignored: Container[str]
+    ) -> None:
+        self._frame = frame
+        now = {name: it for name, it in read(frame).items() if not _RESULT.fullmatch(name)}
+        for value in now.values():
+            check_loader(value)
+        assigned = text.carried | text.left if text else frozenset()
+        changed = {name for name in (text.changed if text else ()) if _is_data(now.get(name))}
+        if threading.current_thread() is not threading.main_thread():
+            # The global ones are there for all threads.
+            own = frame.f_code.co_varnames + frame.f_code.co_cellvars
+            now = {name: it for name, it in now.items() if name in own}
+        stateful = {name for name, it in now.items() if _kept.is_stateful(it) and not is_loader(it)}
+        generators = {name for name, it in now.items() if _generators.is_generator(it)}
+        generators |= {
+            f"{name}.generator" for name, it in now.items() if is_loader(it) and it.generator
+        }
+        self._kept = sorted(name for name in stateful - assigned if name not in ignored)
+        names = assigned | (changed - stateful) | generators
+        self._names = sorted(name for name in names if name not in ignored)
+
+    def values(self) -> dict[str, Any]:
+        """Those that are pickled."""
+        now = read(self._frame)
+        values = {}
+        for name in self._names:
+            variable, _, attribute = name.partition(".")
+            if variable in now:
+                values[name] = (
+                    getattr(now[variable], attribute, None) if attribute else now[variable]
+                )
+        return values
+
+    def kept(self) -> dict[str, Any]:
+        """Those that give their own state."""
+        now = read(self._frame) if self._kept else {}
+        return {name: now[name] for name in self._kept if _kept.is_stateful(now.get(name))}
+
+    def leave_out(self, names: Collection[str]) -> None:
+        """Saves these no more."""
+        self._names = [name for name in self._names if name not in names]
+        self._kept = [name for name in self._kept if name not in names]
+
+    def restore(self, values: Mapping[str, object]) -> None:
+        """Assigns what `values` gave."""
+        _write(
+            self._frame, {it: values[it] for it in self._names if it in values and "." not in it}
+        )
