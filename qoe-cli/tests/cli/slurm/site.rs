@@ -110,6 +110,17 @@ impl Site {
         }
     }
 
+    /// For what holds only briefly.
+    #[track_caller]
+    pub(super) fn wait_closely(&self, what: &str, mut holds: impl FnMut() -> bool) {
+        self.wait_until(what, || {
+            (0..1000).any(|_| {
+                std::thread::sleep(Duration::from_millis(10));
+                holds()
+            })
+        });
+    }
+
     #[track_caller]
     pub(super) fn wait_for(&self, name: &str, text: &str) {
         self.wait_until(&format!("{text:?} in {name}"), || self.read(name).contains(text));

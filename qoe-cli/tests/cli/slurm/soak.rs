@@ -9,7 +9,7 @@ use crate::lab::{is_alive, kill};
 use crate::linked::SUBJECT;
 
 /// Fills the cluster with a job of the higher partition, for a moment.
-fn preempt(site: &Site) {
+pub(super) fn preempt(site: &Site) {
     site.run(&["sbatch", "-p", "high", "-N2", "--exclusive", "-o", "/dev/null", "--wrap", "true"]);
 }
 
@@ -89,7 +89,7 @@ fn every_kind_of_preemption_is_outlived() {
 fn a_script_that_exits_with_0_when_preempted_has_not_finished() {
     let Some(site) = Site::start("") else { return };
     let line = "srun sh -c 'echo began; until test -e end; do sleep 1; done; echo done'; exit 0";
-    let job = site.submit("d", &[], line);
+    let job = site.submit("d", &["--tries=3"], line);
     site.wait_for("d.out", "began");
     preempt(&site);
     site.wait_until("a second try", || {
@@ -143,7 +143,7 @@ fn a_stop_reaches_every_rank_and_waits_for_it() {
     for (dir, line) in [
         ("srun", "exec srun /bin/sh rank"),
         ("script", "srun /bin/sh rank; echo went on"),
-        ("mpiexec", "exec mpiexec /bin/sh rank"),
+        ("mpiexec", "exec mpiexec.hydra /bin/sh rank"),
     ] {
         let output = format!("{dir}.out");
         site.submit(dir, &["-N2", "-n2", "--export=PATH"], line);
@@ -176,7 +176,7 @@ fn two_mpi_ranks_outlive_a_time_limit_under_either_launcher() {
     site.write("p.yaml", "resources: { cpu: { limit: 2% } }");
     let (sor, options) = ("./sor-mpi --size 100 --sweeps 20000", ["-N2", "-t1", "--margin=50s"]);
     let options = [&options[..], &["--policy=p.yaml"]].concat();
-    let launchers = [("srun", "srun --mpi=pmi2 --kill-on-bad-exit"), ("mpiexec", "mpiexec")];
+    let launchers = [("srun", "srun --mpi=pmi2 --kill-on-bad-exit"), ("mpiexec", "mpiexec.hydra")];
     for (dir, launcher) in launchers {
         site.submit(dir, &options, &format!("exec {launcher} {sor}"));
     }
