@@ -3,8 +3,10 @@
 //! Whatever may wait lets go of the interpreter's lock first.
 #![cfg(feature = "python")]
 
+mod cache;
 mod domain;
 mod errors;
+mod evicted;
 mod load;
 mod memory;
 mod meter;
@@ -19,6 +21,7 @@ mod workers;
 mod _native {
     #[pymodule_export]
     use crate::{
+        cache::Cache,
         domain::{Domain, Guard},
         load::load,
         memory::{Block, Memory, digest},

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use parking_lot::RwLock;
 use pyo3::prelude::*;
 
+use crate::cache::Cache;
 use crate::errors::{self, Failed};
 use crate::output::Output;
 use crate::pickled::Saved;
@@ -150,6 +151,11 @@ impl Runtime {
             });
         };
         self.call(py, |runtime| runtime.on_call(name, call))
+    }
+
+    fn add_cache(&self, py: Python<'_>, name: &str, cache: &Cache) -> PyResult<()> {
+        let heap = cache.heap();
+        self.call(py, |runtime| runtime.add_heap(name, heap))
     }
 
     fn warn(&self, py: Python<'_>, message: &str) -> PyResult<()> {

@@ -109,7 +109,7 @@ def test_a_forked_child_cannot_use_the_run(lab):
 
 def test_ranks_save_and_resume_as_one(lab):
     need_module("mpi4py")
-    need("mpiexec", shutil.which("mpiexec"))
+    need("MPICH", shutil.which("mpiexec.hydra"))
     script = """
         import time
         from mpi4py import MPI
@@ -125,7 +125,7 @@ def test_ranks_save_and_resume_as_one(lab):
             if both:
                 print(both)
     """
-    command = ("mpiexec", "-n", "2", sys.executable, "job.py")
+    command = ("mpiexec.hydra", "-launcher", "fork", "-n", "2", sys.executable, "job.py")
     lab.script(script.replace("COMM)", ")"))
     lab.run(*command).exited(1).said("comm=MPI.COMM_WORLD")
     lab.script(script.replace("COMM)", "comm=comm)"))

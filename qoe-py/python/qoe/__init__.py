@@ -12,6 +12,7 @@ Stop it with Ctrl-C, or kill it, and the same command goes on from its last chec
 """
 
 from qoe import _native, _watching, _workers
+from qoe._cache import Cached, CacheInfo, cache
 from qoe._domain import Domain, Guard
 from qoe._errors import Error, Exit, Failed, LimitError, StateError, Stopped
 from qoe._loading import load
@@ -21,6 +22,8 @@ from qoe._run import Job, Run, Steps, run
 
 __all__ = [
     "BinaryOutput",
+    "CacheInfo",
+    "Cached",
     "Domain",
     "Error",
     "Exit",
@@ -33,6 +36,7 @@ __all__ = [
     "Steps",
     "Stopped",
     "TextOutput",
+    "cache",
     "load",
     "progress",
     "run",

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from pathlib import Path
-from typing import final
+from typing import Any, final
 
 from typing_extensions import Buffer
 
@@ -33,6 +33,7 @@ class Runtime:
     def request_checkpoint(self) -> None: ...
     def request_stop(self) -> None: ...
     def on_call(self, name: str, callback: Callable[[str], object]) -> None: ...
+    def add_cache(self, name: str, cache: Cache) -> None: ...
     def warn(self, message: str) -> None: ...
     def judge(self, difference: str) -> None:
         """Refuses the checkpoint as one of another problem, unless the run is forced."""
@@ -103,6 +104,16 @@ class Domain:
     def used(self) -> int: ...
     def limit(self) -> int | None: ...
     def consume(self, amount: int, timeout: float | None) -> Guard: ...
+
+class Cache:
+    """A subclass gives it `__wrapped__`, and `_weigh(key, value)`."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _counts(self) -> tuple[int, int, int]:
+        """Its hits, its misses and its bytes."""
+
+    def _renew(self, is_inherited: bool) -> None:
+        """Empties it, and takes it from the run."""
 
 @final
 class Guard:

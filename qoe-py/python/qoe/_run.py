@@ -10,7 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Generic, Literal, SupportsIndex, TypeVar, overload
 
-from qoe import _kept, _native, _program, _watching, _workers
+from qoe import _cache, _kept, _native, _program, _watching, _workers
 from qoe._context import Context
 from qoe._course import Course
 from qoe._errors import Error, Failed, StateError, Stopped
@@ -167,7 +167,9 @@ class Job:
 
     def __enter__(self) -> Run:
         global _running
-        self._run = Run(self._start())
+        context = self._start()
+        self._run = Run(context)
+        _cache.follow(context.runtime)
         _running = os.getpid()
         _workers.mark_run(True)
         return self._run
@@ -181,6 +183,7 @@ class Job:
         global _running
         _running = None
         _workers.mark_run(False)
+        _cache.follow(None)
         has_succeeded = error is None or isinstance(error, SystemExit) and error.code in (None, 0)
         summary = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
         code, message = self._run._end(None if has_succeeded else summary)

@@ -110,8 +110,28 @@ where
         let hash = self.0.hasher.hash_one(key);
         match self.0.index.find(hash, key) {
             Some(entry) => Ok(self.0.hit(entry)),
-            None => self.compute(hash, key, compute),
+            None => self.compute(hash, key, || own_time(compute)),
         }
+    }
+
+    /// The value for `key`, if it is kept.
+    #[doc(hidden)]
+    #[inline]
+    pub fn find(&self, key: &K) -> Option<Cached<V>> {
+        self.0.index.find(self.0.hasher.hash_one(key), key).map(|entry| self.0.hit(entry))
+    }
+
+    /// For a caller that must not wait, after [`Self::find`]: keeps what `compute` gives, unless the key
+    /// has a value by then.
+    #[doc(hidden)]
+    pub fn compute_alone<E>(
+        &self,
+        key: &K,
+        compute: impl FnOnce() -> Result<V, E>,
+    ) -> Result<(), E> {
+        let (value, time) = own_time(compute);
+        let value = value?;
+        self.compute(self.0.hasher.hash_one(key), key, || (Ok(value), time)).map(drop)
     }
 
     #[cold]
@@ -119,11 +139,11 @@ where
         &self,
         hash: u64,
         key: &K,
-        compute: impl FnOnce() -> Result<V, E>,
+        timed: impl FnOnce() -> (Result<V, E>, Duration),
     ) -> Result<Cached<V>, E> {
         let shared = &*self.0;
         let entry = || {
-            let (value, time) = own_time(compute);
+            let (value, time) = timed();
             let value = value?;
             let size = (shared.weigh)(key, &value) + Bytes::from(size_of::<(K, V)>() + OVERHEAD);
             let cost = shared.cycles.lock().record(size, time, thread::current().id());
