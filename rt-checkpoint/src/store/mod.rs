@@ -3,6 +3,7 @@
 //! `docs/checkpoint-format.md` argues why a crash at any step leaves a whole generation.
 
 pub(crate) mod ahead;
+mod behind;
 mod body;
 pub(crate) mod disk;
 pub(crate) mod manifest;

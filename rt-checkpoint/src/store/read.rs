@@ -94,15 +94,27 @@ impl Packs {
     }
 
     fn load_arrays(&self, part: &Part) -> io::Result<Vec<Mapping>> {
-        part.arrays.iter().map(|blob| self.load_array(blob)).collect()
+        self.load_blobs(part.arrays.iter().map(Vec::as_slice))
     }
 
     pub(super) fn load_array(&self, blob: &[Chunk]) -> io::Result<Mapping> {
-        let mut mapping = Mapping::for_direct_io(blob_len(blob))?;
-        let batches = blob.chunks(BATCH).zip(mapping.chunks_mut(BATCH * CHUNK));
+        Ok(self.load_blobs(std::iter::once(blob))?.remove(0))
+    }
+
+    /// The readers share out all of them, since many short ones would else be read one by one.
+    fn load_blobs<'a>(
+        &self,
+        blobs: impl Iterator<Item = &'a [Chunk]> + Clone,
+    ) -> io::Result<Vec<Mapping>> {
+        let mappings = blobs.clone().map(|blob| Mapping::for_direct_io(blob_len(blob)));
+        let mut mappings = mappings.collect::<io::Result<Vec<_>>>()?;
+        let batches = blobs
+            .zip(&mut mappings)
+            .flat_map(|(blob, mapping)| blob.chunks(BATCH).zip(mapping.chunks_mut(BATCH * CHUNK)));
+        let batches = Vec::from_iter(batches).into_iter();
         share_out(batches, READERS, |(chunks, target)| self.read(chunks, target))?;
-        mapping.include_in_fork();
-        Ok(mapping)
+        mappings.iter().for_each(Mapping::include_in_fork);
+        Ok(mappings)
     }
 
     /// Checks every chunk of a part, in little memory.

@@ -10,6 +10,7 @@ use rt_core::Bytes;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::behind::WriteBehind;
 use super::body::PartSink;
 use super::disk::{ALIGNMENT, Access, Disk};
 use super::manifest::{CHUNK, Chunk, PackId, Part, blob_len};
@@ -21,10 +22,11 @@ use crate::mapping::Mapping;
 use crate::part::{ALWAYS_TRIED, Label, State, is_dense};
 use crate::threads::beside;
 
-/// Chunks that cannot be written from where they lie are gathered into writes of this size.
-const GATHERED: usize = 8 * CHUNK;
+/// Chunks that cannot be written from where they lie are gathered into writes of this size, in two buffers by turns.
+const GATHERED: usize = 6 * CHUNK;
 /// The longest single write. Direct writes must be long to keep a disk busy.
 const LONGEST_WRITE: usize = 64 * CHUNK;
+const SHORTEST_WRITE: usize = 2 * CHUNK;
 
 /// A generation that has a number, and nothing on disk yet.
 #[derive(Clone)]
@@ -66,7 +68,7 @@ pub(crate) trait Overseer: Send {
 
 pub(crate) struct PackWriter {
     draft: Draft,
-    file: PackFile,
+    file: WriteBehind,
     overseer: Box<dyn Overseer>,
     compressor: Option<zstd::bulk::Compressor<'static>>,
     /// The chunks of this pack, so that equal ones are stored once.
@@ -85,7 +87,7 @@ pub(crate) struct PackWriter {
 impl PackWriter {
     pub(crate) fn create(draft: &Draft, mut overseer: Box<dyn Overseer>) -> io::Result<Self> {
         overseer.step(Step::WaitingForDisk)?;
-        let file = PackFile::create(draft)?;
+        let file = WriteBehind::new(PackFile::create(draft)?);
         overseer.step(Step::Computing)?;
         Ok(Self {
             draft: draft.clone(),
@@ -135,14 +137,15 @@ impl PackWriter {
     pub(crate) fn finish(&mut self) -> io::Result<Written> {
         self.flush()?;
         self.overseer.step(Step::WaitingForDisk)?;
-        self.file.sync()?;
+        let file = self.file.file()?;
+        file.sync()?;
         let mut parts = std::mem::take(&mut self.parts);
         parts.sort_by(|a, b| a.label.cmp(&b.label));
         Ok(Written {
             parts,
             pack_len: self.end,
-            direct: self.file.access() == Access::Direct,
-            staged: self.file.staged.clone(),
+            direct: file.access() == Access::Direct,
+            staged: file.staged.clone(),
             arrays: std::mem::take(&mut self.arrays),
             samples: std::mem::take(&mut self.samples),
             dense: std::mem::take(&mut self.dense),
@@ -165,8 +168,12 @@ impl PackWriter {
         if let Some(chunk) = self.known(hash) {
             return Ok(chunk);
         }
+        if bytes.len() == CHUNK && self.compressor.is_none() {
+            // A restore can then read it straight into its place.
+            self.pad();
+        }
         if self.gathered_len + bytes.len() > GATHERED {
-            self.flush()?;
+            self.flush_behind()?;
         }
         let room = &mut self.gathered[self.gathered_len..][..bytes.len()];
         // Compression fails when the result is no shorter, and then the bytes are stored as they are.
@@ -182,11 +189,28 @@ impl PackWriter {
         Ok(self.record(hash, offset, bytes.len(), stored))
     }
 
+    fn pad(&mut self) {
+        let padded = self.gathered_len.next_multiple_of(ALIGNMENT);
+        self.gathered[self.gathered_len..padded].fill(0);
+        self.gathered_len = padded;
+    }
+
     fn flush(&mut self) -> io::Result<()> {
-        let used = std::mem::take(&mut self.gathered_len);
-        let padded = used.next_multiple_of(ALIGNMENT);
-        self.gathered[used..padded].fill(0);
-        append(&mut self.file, &mut *self.overseer, &mut self.end, &self.gathered[..padded])
+        self.pad();
+        let len = std::mem::take(&mut self.gathered_len);
+        append(&mut self.file, &mut *self.overseer, &mut self.end, &self.gathered[..len])
+    }
+
+    /// The same where more is to come, which can be hashed and gathered meanwhile.
+    fn flush_behind(&mut self) -> io::Result<()> {
+        if !self.overseer.allows_threads() {
+            return self.flush();
+        }
+        self.pad();
+        let len = std::mem::take(&mut self.gathered_len);
+        self.file.append(&mut self.gathered, len, self.end)?;
+        self.end += len as u64;
+        Ok(())
     }
 
     /// Hashes on a second thread where it may, so that the disk never waits for a hash.
@@ -213,7 +237,10 @@ impl PackWriter {
         bytes: &[u8],
         hashes: impl Iterator<Item = u128>,
     ) -> io::Result<Vec<Chunk>> {
-        let in_place = self.compressor.is_none() && bytes.as_ptr().addr().is_multiple_of(ALIGNMENT);
+        // Many short writes would take longer than the copy.
+        let in_place = self.compressor.is_none()
+            && bytes.as_ptr().addr().is_multiple_of(ALIGNMENT)
+            && bytes.len() >= SHORTEST_WRITE;
         let mut chunks = Vec::with_capacity(bytes.len().div_ceil(CHUNK));
         let mut run = 0..0;
         for (piece, hash) in bytes.chunks(CHUNK).zip(hashes) {
@@ -238,14 +265,14 @@ impl PackWriter {
 }
 
 fn append(
-    file: &mut PackFile,
+    file: &mut WriteBehind,
     overseer: &mut dyn Overseer,
     end: &mut u64,
     bytes: &[u8],
 ) -> io::Result<()> {
     if !bytes.is_empty() {
         overseer.step(Step::WaitingForDisk)?;
-        file.append(bytes, *end)?;
+        file.file()?.append(bytes, *end)?;
         *end += bytes.len() as u64;
         overseer.step(Step::Computing)?;
     }
