@@ -1,4 +1,4 @@
-"""The cost of a turn of `rt.steps`, a hit of `@qoe.cache` and `import qoe`, each beside its peer."""
+"""A turn of `rt.steps`, a hit of `@qoe.cache` and `import qoe`, each beside its peer."""
 
 import functools
 import os

@@ -35,8 +35,7 @@ def saving(name: str, folder: Path, shapes: dict[str, int], driver: Connection) 
         pause = time.perf_counter() - start
         for array in arrays.values():
             array += 1
-        durable = time.perf_counter() - start if saver.wait() else pause
-        driver.send((pause, durable))
+        driver.send((pause, pause + saver.wait(start + pause)))
     saver.close()
 
 

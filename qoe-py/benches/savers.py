@@ -1,6 +1,7 @@
 """The contenders of `checkpoints.py`, each in its best form."""
 
 import contextlib
+import json
 import os
 import pickle
 import shutil
@@ -33,9 +34,9 @@ class Saver:
         """Returns when the program may change the arrays."""
         raise NotImplementedError
 
-    def wait(self) -> bool:
-        """Returns when the save is durable, and says whether that was after `save`."""
-        return False
+    def wait(self, paused: float) -> float:
+        """Gives the seconds from the end of the pause, at `paused`, until the save was durable."""
+        return 0
 
     def restore(self, shapes: dict[str, int]) -> Any:
         raise NotImplementedError
@@ -110,9 +111,9 @@ class AsyncSave(Saver):
             self.tensors, checkpoint_id=self.folder, async_stager=self.stager, no_dist=True
         )
 
-    def wait(self) -> bool:
+    def wait(self, paused: float) -> float:
         self.future.result()
-        return True
+        return time.perf_counter() - paused
 
     def restore(self, shapes: dict[str, int]) -> Any:
         tensors = {name: self.torch.from_numpy(np.empty(size)) for name, size in shapes.items()}
@@ -133,9 +134,9 @@ class Orbax(Saver):
     def save(self) -> None:
         self.checkpointer.save(self.folder / "state", self.arrays)
 
-    def wait(self) -> bool:
+    def wait(self, paused: float) -> float:
         self.checkpointer.wait_until_finished()
-        return True
+        return time.perf_counter() - paused
 
     def restore(self, shapes: dict[str, int]) -> Any:
         return self.checkpointer.restore(self.folder / "state")
@@ -169,10 +170,14 @@ class Qoe(Saver):
         self.rt.request_checkpoint()
         self.rt.safepoint()
 
-    def wait(self) -> bool:
-        while (self.folder / "events.jsonl").read_text().count('"event":"checkpoint"') < self.saves:
-            time.sleep(0.002)
-        return True
+    def wait(self, paused: float) -> float:
+        """A serial save is durable before the arrays have been rewritten, so its event is asked."""
+        while True:
+            lines = (self.folder / "events.jsonl").read_text().splitlines(keepends=True)
+            saves = [json.loads(it) for it in lines if "durable_after_s" in it and it[-1] == "\n"]
+            if len(saves) == self.saves:
+                return saves[-1]["durable_after_s"] - saves[-1]["pause_s"]
+            time.sleep(0.01)
 
     def restore(self, shapes: dict[str, int]) -> Any:
         os.environ["QOE_RESUME"] = "force"

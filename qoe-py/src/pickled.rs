@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use qoe::Array;
+use qoe::heap::Bytes;
 use qoe::interpreter::{ArrayRef, MemoryCheck};
 use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
@@ -12,12 +13,12 @@ use crate::memory::{Block, Loan};
 /// The names of the fields are part of the format.
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "qoe::Pickled")]
-pub(crate) struct Pickled<Bytes = Array<u8>> {
+pub(crate) struct Pickled<Memory = Array<u8>> {
     /// Pickles that share one memo. They name each array by its position in `places`.
-    pickles: Bytes,
+    pickles: Memory,
     /// For each array: its block, and where in that its lowest byte is.
     places: Array<[u64; 2]>,
-    blocks: Vec<Bytes>,
+    blocks: Vec<Memory>,
 }
 
 /// What the package has pickled, or why it could not.
@@ -31,7 +32,17 @@ struct Loans {
 /// The pickles, the arrays, and the positions of those whose memory may be shared with another process.
 type Dump<'py> = (Bound<'py, PyAny>, Vec<Bound<'py, PyAny>>, Vec<usize>);
 
+impl Loans {
+    fn size(&self) -> usize {
+        self.pickles.blocks().chain(self.arrays.blocks()).map(<[u8]>::len).sum()
+    }
+}
+
 impl Lent {
+    pub(crate) fn size(&self) -> Bytes {
+        self.0.as_ref().map_or(0, Loans::size).into()
+    }
+
     pub(crate) fn of(dump: &Bound<'_, PyAny>, check: &MemoryCheck) -> Self {
         let lend = || {
             let (pickles, arrays, foreign): Dump<'_> = dump.call0()?.extract()?;
@@ -81,10 +92,11 @@ impl Saved {
         most: usize,
     ) -> PyResult<Option<Self>> {
         let py = pickles.py();
-        let (pickles, arrays) = (Loan::of(&[pickles])?, Loan::of(&arrays)?);
-        if pickles.blocks().chain(arrays.blocks()).map(<[u8]>::len).sum::<usize>() > most {
+        let loans = Loans { pickles: Loan::of(&[pickles])?, arrays: Loan::of(&arrays)? };
+        if loans.size() > most {
             return Ok(None);
         }
+        let Loans { pickles, arrays } = loans;
         let (places, blocks) = (arrays.places().into(), arrays.blocks().map(Array::from).collect());
         Self::new(py, Pickled { pickles: pickles.span(0).into(), places, blocks }).map(Some)
     }

@@ -74,13 +74,14 @@ impl Stage {
         })
     }
 
-    fn finish(&self, dump: &Bound<'_, PyAny>) {
+    fn finish(&self, dump: &Bound<'_, PyAny>, has_news: bool) -> PyResult<()> {
         let state = Lent::of(dump, &self.check);
-        dump.py().detach(|| {
-            if let Slot::Live(saver) = self.take() {
-                saver.finish_with(&state);
-            }
-        });
+        dump.py().detach(|| match self.take() {
+            Slot::Live(saver) => saver
+                .finish_sparingly(&state, state.size(), has_news)
+                .map_err(|_| errors::stopped()),
+            Slot::Pending(_) | Slot::Ended => Ok(()),
+        })
     }
 
     fn discard(&self, py: Python<'_>) {

@@ -64,6 +64,63 @@ def test_code_between_loops_sees_what_it_saw_in_the_first_run(lab):
     lab.resumes_alike(script, [[2], [3], [4, 1], [7]])
 
 
+@pytest.mark.parametrize(
+    "before",
+    ['first = state["u"].sum()', "first = energy()", 'first = state["u"]', 'first = state["t"]'],
+)
+def test_what_is_taken_from_the_first_state_stays_of_that(lab, before):
+    script = f"""
+        import numpy as np
+        def energy():
+            return state["u"] @ state["u"]
+        with qoe.run() as rt:
+            state = rt.resume("main", lambda: {{"u": np.ones(3), "t": 0}})
+            {before}
+            for _ in rt.steps(4):
+                state.update(u=state["u"] * 2, t=state["t"] + 1)
+                tick()
+            print(first, state)
+    """
+    lab.resumes_alike(script, [[1, 1]])
+
+
+def test_a_state_that_is_only_shown_or_named_before_the_loop_is_not_made_again(lab):
+    lab.script("""
+        def make():
+            print("made")
+            return {"log": []}
+        with qoe.run() as rt:
+            state = rt.resume("main", make)
+            log = state["log"]
+            print(len(log))
+            for step in rt.steps(3):
+                with open("frame", "w") as file:
+                    log.append(step)
+                tick()
+            with open("frame") as file:
+                print(state, file.read())
+    """)
+    lab.run(at=2).exited(75).quietly()
+    assert lab.run().exited(0).quietly().out == "2\n{'log': [0, 1, 2]} \n"
+
+
+def test_a_last_state_is_saved_and_not_copied_if_memory_is_short(lab):
+    lab.script("""
+        import numpy as np
+        with qoe.run() as rt:
+            grid = rt.resume("main", lambda: np.ones(1 << 23))
+            for step in rt.steps(2):
+                grid += 1
+                print(step)
+            before = peak()
+            tick()
+            print(grid[-1], before < 150 << 20)
+    """)
+    lab.policy("{ resources: { memory: { limit: 300MiB } }, checkpoint: { mode: serial } }")
+    lab.run(at="1 SIGKILL").exited(-9).quietly()
+    assert lab.run().exited(0).quietly().out == "3.0 True\n"
+
+
 def test_a_state_may_hold_what_was_made_before_it(lab):
     script = """
         import dataclasses, random
@@ -199,6 +256,8 @@ def test_loops_of_the_programs_own_follow_one_another(lab):
         ("for x in rt.steps({'a', 'b'}): pass", "a set has another order"),
         ("for i in range(9): state.append(i); rt.safepoint()", "all turns of this `range` again"),
         ("while n < 9: n += 1; rt.safepoint()", "the variable 'n' changes from turn to turn"),
+        ("for _ in rt.steps(3): next(source)", "the loop takes from 'source'"),
+        ("for _ in rt.steps(3): file.readline()", "the loop takes from 'file'"),
         ("rt.resume('main', list)", "the name 'main' is in use"),
     ],
 )
@@ -206,6 +265,7 @@ def test_a_loop_that_could_not_go_on_is_refused_at_once(lab, loop, message):
     lab.script(f"""
         with qoe.run() as rt:
             state, n = rt.resume("main", list), 0
+            source, file = (it for it in "abc"), open("probe.py")
             {loop}
     """)
     lab.run().exited(1).said(message)

@@ -42,9 +42,9 @@ def test_a_cache_serves_methods_and_recursion_and_keeps_no_exception():
 
 
 def test_the_policy_sizes_a_cache_and_its_memory_is_freed(lab):
-    lab.policy("heap: { min: 64MiB, max: 64MiB }")
+    lab.policy("heap: { resize: fixed, max: 64MiB }")
     lab.script("""
-        import subprocess, time, weakref, numpy as np
+        import pathlib, time, weakref, numpy as np
         made = []
         @qoe.cache
         def row(index):
@@ -55,8 +55,8 @@ def test_the_policy_sizes_a_cache_and_its_memory_is_freed(lab):
         with qoe.run() as rt:
             assert all(row(index)["values"][0] == index for index in range(200))
             print(alive(), row.cache_info().size >> 20)
-            smaller = ["heap.min=8MiB", "heap.max=8MiB"]
-            subprocess.run(["qoe", "set", rt.dir, *smaller], check=True, capture_output=True)
+            pathlib.Path("new.yaml").write_text("heap: { resize: fixed, max: 8MiB }")
+            pathlib.Path("new.yaml").rename("policy.yaml")
             while alive() > 8:
                 time.sleep(0.01)
     """)

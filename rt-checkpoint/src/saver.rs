@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use rt_core::Bytes;
 use rt_core::operator::unaccounted;
 use serde::Serialize;
 
@@ -13,7 +14,10 @@ use crate::cut::{Coordinator, Leaving, Until};
 use crate::part::{Deferred, Kind, Label, LiveState, Rehearsal};
 use crate::snapshot::surroundings;
 use crate::stage::{SaverId, Use};
-use crate::{Alarm, CheckpointEvent, Checkpointer, Error, Stopped};
+use crate::{Alarm, CheckpointEvent, Checkpointer, Error, Every, Stopped};
+
+/// The share of the room for snapshots that a copy may take which nobody has asked for.
+const SPARINGLY: f64 = 0.25;
 
 /// Saves one named state, at the safe points of the thread that has it.
 ///
@@ -138,6 +142,33 @@ impl<T> Saver<T> {
                 ))),
             }
         });
+    }
+
+    /// Like [`Self::finish_with`], for a program that has not asked for the copy. If the state's `size` is much
+    /// of the memory that is free, it is saved now if it `has_news`, and a later cut reads it back.
+    ///
+    /// # Errors
+    /// [`Stopped`] if the job must stop.
+    #[doc(hidden)]
+    pub fn finish_sparingly(
+        mut self,
+        state: &impl Serialize,
+        size: Bytes,
+        has_news: bool,
+    ) -> Result<(), Stopped> {
+        let coordinator = self.coordinator();
+        if coordinator.process.is_inherited()
+            || !coordinator.has_one_saver()
+            || size <= unaccounted(|| surroundings::room(&*coordinator.host)).scale(SPARINGLY)
+        {
+            self.finish_with(state);
+        } else if has_news && coordinator.config().every != Every::Never {
+            // Any other failure has been reported.
+            if let Err(Error::Stopped(stopped)) = self.checkpoint_of(state) {
+                return Err(stopped);
+            }
+        }
+        Ok(())
     }
 
     /// Ends this saver, and leaves its state out of later checkpoints: after a restart it starts afresh.

@@ -27,6 +27,7 @@ fn a_wrong_block_of_each_kind_is_found() {
         ("text\nanything", "nothing checks"),
         ("rust,ignore\nanything", "nothing checks"),
         ("rust\nlet x = 1;", "doctests"),
+        ("python\nx = 1", "whole job"),
         ("yaml\nresourcse: {}", "resourcse"),
         ("toml\n[dependencies]\nqoe = { path = \"qoe\", features = [\"taks\"] }", "taks"),
         ("json\n{\"version\":2,\"event\":\"started\"}", "version 2"),
@@ -61,6 +62,8 @@ fn faults(page: &Page) -> Option<Vec<String>> {
 fn check(desk: &Desk, page: &Page, block: &Block, next: Option<&Block>) -> Checked {
     match &*block.kind {
         "rust" | "rust,no_run" => check_rust(page, &block.text),
+        // That takes the wheel, so `qoe-py/tests/test_manual.py` runs each.
+        "python" => ensure(block.text.contains("qoe.run("), "only a whole job can be run"),
         "yaml" => {
             desk.write("sample.yaml", &block.text);
             desk.qoe(&["check", "sample.yaml"]).map(drop)

@@ -13,7 +13,7 @@ use super::{Checked, Desk, checkout, ensure, printed};
 use crate::{Cli, submit};
 
 /// Programs that are not ours, and those that stand for the reader's own.
-const OTHERS: &str = "[ : cat cd cmp done echo export for git kill ls mkdir mv python3 reboot rustup \
+const OTHERS: &str = "[ : cat cd cmp done echo export for git kill ls mkdir mv pip python3 reboot rustup \
                       sacct solver tail tar wait";
 /// These start a later word of their line.
 const LAUNCHERS: &str = "do mpiexec sbatch srun sudo systemd-run timeout while";

@@ -88,9 +88,8 @@ class Context:
         for module, checksum in (saved.header["modules"] if saved else {}).items():
             # The runtime tells of the script itself.
             if self.modules.get(module, checksum) != checksum and not module.endswith("main__"):
-                self.warn_once(
-                    f"the checkpoint was saved by a different version of the module {module}"
-                )
+                what = module if " " in module else f"the module {module}"
+                self.warn_once(f"the checkpoint was saved by a different version of {what}")
         return native, saved
 
     def _store(self) -> Path:

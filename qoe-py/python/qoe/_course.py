@@ -1,5 +1,6 @@
 """The states of one thread, and its stages, which follow one another or nest: `Course`."""
 
+import contextlib
 import sys
 import threading
 import time
@@ -9,7 +10,7 @@ from typing import Any
 
 from qoe import _generators, _kept, _source, _variables
 from qoe._context import Context
-from qoe._errors import StateError
+from qoe._errors import StateError, Stopped
 from qoe._graph import Graph, is_atom, parts
 from qoe._loop import Loop
 from qoe._stage import Stage
@@ -136,8 +137,10 @@ class Course:
                     self._end_turn(stage, inner_names)
         except GeneratorExit:
             loop.was_left = loop.is_at_a_break()
+            # Nothing can be raised from here, so the next safe point tells of a stop.
             if loop.was_left:
-                self._finish(stage)
+                with contextlib.suppress(Stopped):
+                    self._finish(stage)
             raise
         else:
             self._finish(stage)
@@ -168,7 +171,7 @@ class Course:
             self.context.outputs.flush_wrappers()
             stage.native.discard()
         else:
-            stage.native.finish(stage.last_dump)
+            stage.finish()
         self._drop(stage)
 
     def _drop(self, stage: Stage) -> None:
@@ -211,7 +214,7 @@ class Course:
         except _source.NoSourceError:
             text = None
         # A stage that begins at this call is restored here, with the loop already under way.
-        if text and stage:
+        if text and stage and (text.carried or text.counts_from_zero):
             now, saved = _variables.read(frame), self._saved_objects()
             for name in sorted(text.carried - self.context.ignored_names):
                 if name in now and id(now[name]) not in saved:

@@ -1,6 +1,7 @@
 """The objects that a state is made of, and whether anything else refers to them."""
 
 import enum
+import functools
 import numbers
 import os
 import sys
@@ -52,7 +53,13 @@ def is_array(value: object) -> bool:
 
 def is_atom(value: object) -> bool:
     """Whether it cannot change, so that it makes no difference who else refers to it."""
-    return issubclass(type(value), _ATOMS) or any(is_a(value, *it) for it in _ATOMS_OF_LIBRARIES)
+    return _is_of_atoms(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_of_atoms(kind: type) -> bool:
+    found = [getattr(sys.modules.get(module), name, None) for module, name in _ATOMS_OF_LIBRARIES]
+    return issubclass(kind, (*_ATOMS, *filter(None, found)))
 
 
 def parts(value: Any) -> Iterable[tuple[str, object]]:

@@ -54,7 +54,7 @@ class Stage:
         """Counts a turn, and gives `is_due`."""
 
     def safepoint(self, dump: _Dump) -> None: ...
-    def finish(self, dump: _Dump) -> None:
+    def finish(self, dump: _Dump, has_news: bool) -> None:
         """Ends it, and keeps its last state in later checkpoints."""
 
     def discard(self) -> None:

@@ -1,5 +1,6 @@
 """Files that go back with the state."""
 
+import contextlib
 import gc
 import io
 import os
@@ -196,7 +197,9 @@ class Outputs:
             raise
         finally:
             for file in self._files:
-                file._native.close()
+                # The runtime knows of a failure.
+                with contextlib.suppress(OSError):
+                    file.close()
 
     def _count_references(self) -> list[int]:
         """A search takes long, and no wrapper can be new unless one of these has changed."""

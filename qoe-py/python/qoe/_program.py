@@ -1,7 +1,9 @@
 """What is running: the script or module, and which code is its own and not a library's."""
 
+import linecache
 import os
 import sys
+import traceback
 import zlib
 from typing import NamedTuple
 
@@ -65,8 +67,12 @@ def identify(name: str | None) -> Program:
 
 
 def fingerprints() -> dict[str, int]:
-    """A checksum of each of the program's own modules."""
+    """A checksum of each of the program's own modules, and in a notebook of the cell."""
     found = {}
+    if is_interactive():
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+        cell = next((file for file in files if not is_library(file)), "")
+        found["this cell"] = zlib.crc32("".join(linecache.getlines(cell)).encode(errors="replace"))
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and os.path.isabs(file) and not is_library(file):

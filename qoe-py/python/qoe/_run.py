@@ -60,7 +60,7 @@ class Run:
         """The state of this name from the last checkpoint, or else what `init` makes.
 
         It is anything that pickles and that the program changes in place, such as a dict. If the
-        program changes it before its loop, or has other names for its parts, a resumed run calls
+        program uses it before its loop, or has made its parts elsewhere, a resumed run calls
         `init` again, and restores the state in place when the loop begins.
         """
         if not callable(init):

@@ -2,22 +2,26 @@
 
 import ast
 import functools
+import itertools
 import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_STATEMENTS = (ast.stmt, ast.ExceptHandler)
+_STATEMENTS = (ast.stmt, ast.ExceptHandler, ast.match_case)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 _CHANGING_METHODS = frozenset(
     "append appendleft extend extendleft insert add update setdefault pop popleft popitem remove "
-    "discard clear sort reverse fill subtract rotate".split()
+    "discard clear sort reverse fill subtract rotate read readline".split()
 )
 _CHANGING_FUNCTIONS = frozenset({"heappush", "heappop", "heappushpop", "insort", "shuffle", "next"})
+
+_SHOWING_FUNCTIONS = frozenset({"print", "pprint", "debug", "info", "warning"})
 
 # Around `steps`, these would count or pair from the start again in a resumed run.
 _COUNTING_FUNCTIONS = frozenset(
@@ -33,7 +37,7 @@ class LoopText:
 
     # Assigned in one turn, and read in the next.
     carried: frozenset[str]
-    # Assigned in the loop and read outside it, or assigned by functions that it may call.
+    # Assigned in the loop and read after it, or assigned by functions that it may call.
     left: frozenset[str]
     # Those whose objects it changes in place, as by `name.append(x)` or `name[i] = x`.
     changed: frozenset[str]
@@ -63,6 +67,46 @@ def loop_around(frame: FrameType) -> LoopText | None:
     return _describe(frame.f_code, frame.f_lineno, is_heading=False)
 
 
+class Uses(NamedTuple):
+    """What some statements do with names, other than to show their values."""
+
+    computed_with: set[str]
+    # For each name that is assigned with no computation, as in `u = state["u"]`: from which.
+    taken_from: dict[str, set[str]]
+
+
+def uses_since(frame: FrameType, line: int) -> Uses:
+    """Those between a line and the one that the frame is running."""
+    return _uses(frame.f_code.co_filename, frame.f_code, line, frame.f_lineno)
+
+
+@functools.lru_cache(maxsize=256)
+def _uses(file: str, _code: CodeType, first: int, last: int) -> Uses:
+    uses = Uses(set(), {})
+    waiting = list(ast.iter_child_nodes(_scope_and_statements(_tree(file), last)[0]))
+    while waiting:
+        node = waiting.pop()
+        is_between = first < _lines(node)[0] and _lines(node)[1] < last
+        if isinstance(node, ast.expr):
+            uses.computed_with.update(_loaded([node]) if is_between else ())
+        elif isinstance(node, ast.Assign) and is_between and _stored([node]) and _is_a_part(node):
+            uses.taken_from.update(dict.fromkeys(_stored([node]), _loaded([node])))
+        elif not isinstance(node, _SCOPES) and not _only_shows(node):
+            waiting += ast.iter_child_nodes(node)
+    return uses
+
+
+def _only_shows(node: ast.AST) -> bool:
+    is_call = isinstance(node, ast.Expr) and _called(node.value) in _SHOWING_FUNCTIONS
+    return is_call or isinstance(node, ast.Assert)
+
+
+def _is_a_part(node: ast.AST) -> bool:
+    return not any(
+        isinstance(it, ast.Call | ast.operator | ast.cmpop | ast.unaryop) for it in ast.walk(node)
+    )
+
+
 @functools.lru_cache(maxsize=8)
 def _parse(text: str) -> ast.Module:
     return ast.parse(text)
@@ -88,13 +132,8 @@ def _describe(code: CodeType, line: int, is_heading: bool) -> LoopText | None:
 @functools.lru_cache(maxsize=256)
 def _describe_in(file: str, _code: CodeType, line: int, is_heading: bool) -> LoopText | None:
     tree = _tree(file)
-    scope: ast.AST = tree
-    loops: list[Loop] = []
-    for node in _statements_around(scope, line):
-        if isinstance(node, _SCOPES):
-            scope, loops = node, []
-        elif isinstance(node, Loop):
-            loops.append(node)
+    around = _scope_and_statements(tree, line)
+    loops = [node for node in around if isinstance(node, Loop)]
     if not loops:
         return None
     *outer, loop = loops
@@ -112,11 +151,11 @@ def _describe_in(file: str, _code: CodeType, line: int, is_heading: bool) -> Loo
     return LoopText(
         carried=frozenset(assigned & read_first),
         left=frozenset(
-            assigned & _loaded_outside(scope, loop)
+            assigned & _read_later(around[: around.index(loop) + 1])
             | _declared(tree, ast.Global)
-            | _declared(scope, ast.Nonlocal)
+            | _declared(around[0], ast.Nonlocal)
         ),
-        changed=frozenset(filter(None, map(_changed_name, own))),
+        changed=frozenset(filter(None, map(_changed_name, own))) & (read_first | _loaded([head])),
         heading=frozenset(_loaded([head])),
         cases=tuple(sorted(_stored(it.target for it in outer if isinstance(it, ast.For)))),
         counter=_counter(head),
@@ -125,13 +164,25 @@ def _describe_in(file: str, _code: CodeType, line: int, is_heading: bool) -> Loo
     )
 
 
+def _scope_and_statements(tree: ast.Module, line: int) -> list[ast.AST]:
+    """The innermost scope that has the line, and then its statements that have it."""
+    around: list[ast.AST] = [tree]
+    for node in _statements_around(tree, line):
+        around = [node] if isinstance(node, _SCOPES) else [*around, node]
+    return around
+
+
 def _statements_around(node: ast.AST, line: int) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.match_case):
-            yield from _statements_around(child, line)
-        elif isinstance(child, _STATEMENTS) and child.lineno <= line <= (child.end_lineno or line):
+        first = child.pattern if isinstance(child, ast.match_case) else child
+        last = child.body[-1] if isinstance(child, ast.match_case) else child
+        if isinstance(child, _STATEMENTS) and _lines(first)[0] <= line <= _lines(last)[1]:
             yield child
             yield from _statements_around(child, line)
+
+
+def _lines(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "end_lineno", 0)
 
 
 def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -147,13 +198,11 @@ def _stored(nodes: Iterable[ast.AST]) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
-def _loaded(nodes: Iterable[ast.AST], skipped: ast.AST | None = None) -> set[str]:
+def _loaded(nodes: Iterable[ast.AST]) -> set[str]:
     """The names of this scope that are read, also from within inner ones."""
     names: set[str] = set()
     for node in nodes:
-        if node is skipped:
-            continue
-        inner = _loaded(ast.iter_child_nodes(node), skipped)
+        inner = _loaded(ast.iter_child_nodes(node))
         if isinstance(node, _FUNCTIONS):
             inner -= {it.arg for it in ast.walk(node.args) if isinstance(it, ast.arg)}
             inner -= _stored(ast.iter_child_nodes(node))
@@ -171,8 +220,25 @@ def _declared(scope: ast.AST, kind: type[ast.Global | ast.Nonlocal]) -> set[str]
     return {name for node in ast.walk(scope) if isinstance(node, kind) for name in node.names}
 
 
-def _loaded_outside(scope: ast.AST, loop: Loop) -> set[str]:
-    return _loaded([*ast.iter_child_nodes(scope), *loop.orelse], skipped=loop)
+def _read_later(around: list[ast.AST]) -> set[str]:
+    """The names that may be read after the last of these nested nodes, before they are assigned."""
+    inner_scopes = [
+        it for it in _own_nodes(ast.iter_child_nodes(around[0])) if isinstance(it, _SCOPES)
+    ]
+    read, defined = _loaded([*inner_scopes, *getattr(around[-1], "orelse", ())]), set[str]()
+    for parent, child in reversed(list(itertools.pairwise(around))):
+        for _, block in ast.iter_fields(parent):
+            if isinstance(block, list) and isinstance(child, ast.stmt) and child in block:
+                # A jump may pass over what follows within a loop or a `try`.
+                is_sure = parent is around[0] or not any(
+                    isinstance(it, Loop | ast.Try) for it in around[:-1]
+                )
+                read |= _read_first(
+                    block[block.index(child) + 1 :], defined if is_sure else set(defined)
+                )
+        if isinstance(parent, Loop | ast.Try):
+            read |= _read_first([parent], set(defined))
+    return read
 
 
 def _read_first(body: list[ast.stmt], defined: set[str]) -> set[str]:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from qoe import _generators, _grafting, _kept, _native, _pickling, _saved
+from qoe import _generators, _grafting, _kept, _native, _pickling, _saved, _variables
 from qoe._errors import StateError
 from qoe._graph import Graph, is_atom
 from qoe._loop import Loop
@@ -33,12 +33,14 @@ class Stage:
         self.name = name
         self.native, self._saved = self._context.open_stage(name)
         self.was_saved = self._saved is not None
+        self._restored_record: _saved.LoopRecord | None = None
         self.entries: dict[str, _saved.Entry] = {}
         self.loop: Loop | None = None
         # Whether it has a loop of the program's own, with calls of `safepoint`.
         self.has_safepoints = False
         self.began = time.monotonic()
-        self._digests: dict[str, int] = {}
+        # For each new state: its digest, and where the program was when it got it.
+        self._origins: dict[str, tuple[int, dict[int, int]]] = {}
         self._anchors = _grafting.Anchors({})
         self._is_new = True
 
@@ -61,7 +63,8 @@ class Stage:
         is_attached = saved is not None or Graph(made).has_aliases()
         states[name] = made.popitem()[1]
         if not is_attached:
-            self._digests[name] = _pickling.digest(path_of(name), states[name])
+            digest = _pickling.digest(path_of(name), states[name])
+            self._origins[name] = (digest, _variables.places_of_callers())
         self._add(name, "attached" if is_attached else "direct")
         return states[name]
 
@@ -103,7 +106,7 @@ class Stage:
         self._restore()
         if difference := loop.difference(record, is_same_code):
             self._context.runtime.judge(difference)
-        self.native.turns = record["turns"]
+        self.native.turns, self._restored_record = record["turns"], record
         self._begin()
         return loop.go_on(record) if items is None else items
 
@@ -122,11 +125,19 @@ class Stage:
         self._context.runtime.sample_memory()
 
     def _attach_what_the_program_has_used(self, loop: Loop) -> None:
-        for name, digest in self._digests.items():
+        """Code before the loop must see such a state as it was then, and not as it was saved."""
+        for name, (digest, places) in self._origins.items():
             state = self._course.states[name]
-            has_changed = _pickling.digest(path_of(name), state) != digest
-            if has_changed or loop.may_draw or loop.heading & Graph({name: state}).nodes.keys():
+            objects = Graph({name: state}).nodes
+            if (
+                loop.may_draw
+                or loop.heading & objects.keys()
+                or _variables.have_computed_with(objects, loop.frame, places)
+                or _pickling.digest(path_of(name), state) != digest
+            ):
                 self.entries[name]["kind"] = "attached"
+            else:
+                loop.variables.add_aliases(objects)
 
     def _direct(self) -> Graph:
         names = [name for name, entry in self.entries.items() if entry["kind"] == "direct"]
@@ -144,7 +155,8 @@ class Stage:
     def _take_anchors(self) -> None:
         self._anchors = _grafting.Anchors({})
         self._course.forget_abandoned()
-        if roots := self._roots():
+        roots = self._roots()
+        if not all(map(is_atom, roots.values())):
             self._anchors = _grafting.Anchors.of(Graph(roots, self._direct().nodes))
         self._context.claim_objects(self, self._anchors.alive())
 
@@ -198,8 +210,12 @@ class Stage:
             self._try(dump)
         return dump
 
-    def last_dump(self) -> _pickling.Dump:
-        """Runs when the stage has finished."""
+    def finish(self) -> None:
+        """Keeps its last state, so that a resumed run does not do it again."""
+        record = self.loop.record(self.native.turns) if self.loop else None
+        self.native.finish(self._last_dump, record is None or record != self._restored_record)
+
+    def _last_dump(self) -> _pickling.Dump:
         self._context.flush()
         return self._pickle()
 

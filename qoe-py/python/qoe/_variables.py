@@ -1,16 +1,19 @@
 """The variables of the function in which a loop runs, as far as the loop changes them."""
 
 import array
+import contextlib
 import inspect
+import io
 import re
 import sys
 import threading
+import traceback
 import types
 from collections import ChainMap, deque
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Any
 
-from qoe import _generators, _kept, _program
+from qoe import _generators, _kept, _pickling, _program, _source
 from qoe._errors import StateError
 from qoe._graph import is_a, is_array, is_atom
 from qoe._source import LoopText
@@ -46,6 +49,38 @@ def _write(frame: types.FrameType, values: Mapping[str, object]) -> None:
         local.clear()
 
 
+def places_of_callers() -> dict[int, int]:
+    """For each frame on the stack, by its identity: the line that it is running."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    return {id(frame): line for frame, line in frames}
+
+
+def have_computed_with(
+    objects: Container[int], frame: types.FrameType, since: dict[int, int]
+) -> bool:
+    """Whether the code from those places to this frame has used any of these objects."""
+    for caller, _ in traceback.walk_stack(frame):
+        is_own = not _program.is_library(caller.f_code.co_filename)
+        with contextlib.suppress(_source.NoSourceError):
+            if is_own and _uses_any(objects, caller, since.get(id(caller), 0)):
+                return True
+        if id(caller) in since:
+            break
+    return False
+
+
+def _uses_any(objects: Container[int], frame: types.FrameType, line: int) -> bool:
+    uses, now = _source.uses_since(frame, line), read(frame)
+    names = set(uses.computed_with)
+    for name, sources in uses.taken_from.items():
+        if id(now.get(name)) not in objects:
+            names |= sources
+    for function in [now.get(name) for name in names]:
+        if isinstance(function, types.FunctionType):
+            names.update(function.__code__.co_names, function.__code__.co_freevars)
+    return any(id(now.get(name)) in objects for name in names)
+
+
 def is_loader(value: object) -> bool:
     """Whether it is a `DataLoader`."""
     return is_a(value, "torch.utils.data", "DataLoader")
@@ -60,13 +95,25 @@ def check_loader(value: Any) -> None:
         )
 
 
+def _check_iterator(name: str, value: Any) -> None:
+    """Refuses one that a resumed run would take from its start again."""
+    is_file = isinstance(value, io.IOBase)
+    is_read = not is_file or not value.closed and value.readable()
+    if isinstance(value, Iterator) and is_read and _pickling.failure_of(value):
+        raise StateError(
+            f"the loop takes from {name!r}, whose position cannot be saved; loop over it, as in "
+            f"`rt.steps({name})` or `rt.steps(zip(range(n), {name}))`. If it does not bear on the "
+            f"results, say `qoe.run(ignore_names=[{name!r}])`"
+        )
+
+
 def _is_data(value: object) -> bool:
     """A file, a figure or another object of a library's is not the program's to save."""
     if isinstance(value, _CONTAINERS) or is_a(value, "pandas.core.generic", "NDFrame"):
         return True
     if is_array(value):
         return not is_a(value, "numpy", "memmap")
-    is_iterator = hasattr(type(value), "__next__") and not hasattr(type(value), "fileno")
+    is_iterator = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
     return is_iterator or not is_atom(value) and _program.is_own_class(type(value))
 
 
@@ -76,10 +123,13 @@ class Variables:
     def __init__(
         self, frame: types.FrameType, text: LoopText | None, ignored: Container[str]
     ) -> None:
-        self._frame = frame
+        self._frame, self._ignored = frame, ignored
         now = {name: it for name, it in read(frame).items() if not _RESULT.fullmatch(name)}
         for value in now.values():
             check_loader(value)
+        for name in text.changed if text else ():
+            if name not in ignored:
+                _check_iterator(name, now.get(name))
         assigned = text.carried | text.left if text else frozenset()
         changed = {name for name in (text.changed if text else ()) if _is_data(now.get(name))}
         if threading.current_thread() is not threading.main_thread():
@@ -92,8 +142,8 @@ class Variables:
             f"{name}.generator" for name, it in now.items() if is_loader(it) and it.generator
         }
         self._kept = sorted(name for name in stateful - assigned if name not in ignored)
-        names = assigned | (changed - stateful) | generators
-        self._names = sorted(name for name in names if name not in ignored)
+        self._names: list[str] = []
+        self._add(assigned | (changed - stateful) | generators)
 
     def values(self) -> dict[str, Any]:
         """Those that are pickled."""
@@ -112,6 +162,14 @@ class Variables:
         now = read(self._frame) if self._kept else {}
         return {name: now[name] for name in self._kept if _kept.is_stateful(now.get(name))}
 
+    def add_aliases(self, objects: Container[int]) -> None:
+        """Saves the other names for parts of a state, since the loop may replace those parts."""
+        now = read(self._frame)
+        self._add(name for name in now if id(now[name]) in objects and not _RESULT.fullmatch(name))
+
+    def _add(self, names: Iterable[str]) -> None:
+        self._names = sorted({*self._names, *(it for it in names if it not in self._ignored)})
+
     def leave_out(self, names: Collection[str]) -> None:
         """Saves these no more."""
         self._names = [name for name in self._names if name not in names]
@@ -119,6 +177,7 @@ class Variables:
 
     def restore(self, values: Mapping[str, object]) -> None:
         """Assigns what `values` gave."""
+        self._add(values)
         _write(
             self._frame, {it: values[it] for it in self._names if it in values and "." not in it}
         )

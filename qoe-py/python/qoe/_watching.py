@@ -1,5 +1,6 @@
 """Tells the runtime which files and variables the program reads, and which files it writes."""
 
+import atexit
 import contextlib
 import errno
 import fcntl
@@ -24,6 +25,8 @@ _OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/null", "/dev/std", "/dev/tty", os.pat
 # Libraries that read variables on the program's behalf.
 _READERS_OF_SETTINGS = ("/click/", "/environs/", "/decouple.py", "/omegaconf/")
 
+_WAYS_TO_ASK = ("get", "getenv", "setdefault", "pop", "__contains__", "__iter__")
+
 # The files that Python has opened for writing without emptying them.
 _updated: set[str] = set()
 
@@ -34,14 +37,18 @@ _listed_at: tuple[int, int] | None = None
 def begin() -> None:
     """Watches the rest of this process."""
     _native.begin_reports()
-    sys.addaudithook(_hear)
+    listeners = dict(_LISTENERS)
+
+    # It is called to the very end of the process, when the globals of this module are gone.
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in listeners:
+            listeners[event](*arguments)
+
+    sys.addaudithook(hear)
+    atexit.register(listeners.clear)
+    atexit.register(setattr, os.environ, "__class__", type(os.environ))
     os.environ.__class__ = _Environment
     _watch_standard_input()
-
-
-def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _LISTENERS:
-        _LISTENERS[event](*arguments)
 
 
 def _path_of(argument: object) -> str | None:
@@ -116,7 +123,7 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 def _asker() -> FrameType | None:
     """The frame that has come to `os.environ`, unless it is a library's."""
     frame = sys._getframe(1).f_back
-    while frame and frame.f_code.co_name in ("get", "getenv", "__contains__", "__iter__"):
+    while frame and frame.f_code.co_name in _WAYS_TO_ASK:
         if frame.f_globals.get("__name__") not in ("os", "collections.abc", "_collections_abc"):
             break
         frame = frame.f_back
@@ -154,11 +161,15 @@ def _watch_standard_input() -> None:
 def outlive_readers() -> None:
     """Ctrl-C ends `tee` too, and a `print` must not then fail before the next safe point."""
 
+    # These outlast the globals of this module.
+    as_usual, is_stopping_soon = io.FileIO.write, _native.is_stopping_soon
+    has_no_reader = (errno.EPIPE, errno.EIO)
+
     def write(raw: io.FileIO, data: Any) -> int | None:
         try:
-            return io.FileIO.write(raw, data)
+            return as_usual(raw, data)
         except OSError as error:
-            if error.errno in (errno.EPIPE, errno.EIO) and _native.is_stopping_soon():
+            if error.errno in has_no_reader and is_stopping_soon():
                 return len(data)
             raise
 

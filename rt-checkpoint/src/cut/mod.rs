@@ -96,6 +96,11 @@ impl Coordinator {
         self.roster.lock().config
     }
 
+    /// Whether a cut needs no other thread or rank.
+    pub(crate) fn has_one_saver(&self) -> bool {
+        self.group.is_none() && self.roster.lock().savers.len() == 1
+    }
+
     pub(crate) fn wake_on_stop(&self, wait: std::sync::Weak<dyn Wait>) {
         let mut waits = self.waits.lock();
         waits.retain(|wait| wait.strong_count() > 0);
