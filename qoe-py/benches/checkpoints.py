@@ -30,6 +30,9 @@ def saving(name: str, folder: Path, shapes: dict[str, int], driver: Connection) 
     driver.send(None)
     while driver.recv():
         saver.prepare()
+        # No save pays for the removal of an earlier one.
+        time.sleep(0.3)
+        os.sync()
         start = time.perf_counter()
         saver.save()
         pause = time.perf_counter() - start

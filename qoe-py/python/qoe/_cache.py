@@ -1,7 +1,6 @@
 """An `lru_cache` whose size in bytes the policy sets: `cache`."""
 
 import functools
-import inspect
 import os
 import sys
 import types
@@ -106,6 +105,8 @@ def cache(
         return functools.partial(cache, weigh=weigh)
     if not callable(function):
         raise TypeError("`qoe.cache` takes no size, since the policy sets that; write `@qoe.cache`")
+    import inspect
+
     if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
         raise TypeError("a generator or a coroutine can be used only once, so it cannot be cached")
     cached: Cached[_T] = Cached()

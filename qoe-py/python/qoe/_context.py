@@ -5,7 +5,6 @@ import os
 import sys
 import threading
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qoe import _native, _program, _progress, _trust, _watching
@@ -14,6 +13,8 @@ from qoe._output import Outputs
 from qoe._saved import SavedStage
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from qoe._stage import Stage
 
 
@@ -92,7 +93,7 @@ class Context:
                 self.warn_once(f"the checkpoint was saved by a different version of {what}")
         return native, saved
 
-    def _store(self) -> Path:
+    def _store(self) -> "Path":
         return _trust.store_of(self.runtime.dir())
 
     def flush(self) -> None:

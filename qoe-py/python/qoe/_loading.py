@@ -1,7 +1,6 @@
 """Reads a checkpoint without a run: `load`."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from qoe import _native, _trust
@@ -17,6 +16,8 @@ def load(folder: str | os.PathLike[str], *, rank: int = 0, trust: bool = False) 
     its `state_dict`. Unless you `trust` it, that is refused if another user could have written it.
     A state of another language is what `qoe inspect --export` writes, with NumPy's arrays in it.
     """
+    from pathlib import Path
+
     run = Path(folder)
     states: dict[str, Any] = {}
     pickled = []

@@ -1,7 +1,6 @@
 """One loop over `Run.steps`: where it stands in the program, and what it takes its items from."""
 
 import dis
-import inspect
 import itertools
 import numbers
 import os
@@ -10,7 +9,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, MappingView,
 from types import FrameType
 from typing import Any
 
-from qoe import _generators, _source, _variables
+from qoe import _frames, _generators, _source, _variables
 from qoe._errors import StateError
 from qoe._graph import is_array
 from qoe._saved import LoopRecord
@@ -44,13 +43,13 @@ class Loop:
 
     def __init__(self, items: Iterable[Any], caller: FrameType, ignored: Container[str]) -> None:
         # A wrapper such as tqdm is a generator.
-        while caller.f_code.co_flags & inspect.CO_GENERATOR and caller.f_back:
+        while _frames.is_generator(caller) and caller.f_back:
             caller = caller.f_back
         self.items, self.frame = items, caller
         self.text = self._read_text()
         _variables.check_loader(items)
         self.variables = _variables.Variables(caller, self.text, ignored)
-        now = _variables.read(caller)
+        now = _frames.read(caller)
         self.heading = {id(now[it]) for it in (self.text.heading if self.text else ()) if it in now}
         self._cases = {it: _label(now.get(it)) for it in (self.text.cases if self.text else ())}
         self._line = caller.f_lineno

@@ -3,10 +3,10 @@
 import linecache
 import os
 import sys
-import traceback
 import zlib
 from typing import NamedTuple
 
+from qoe import _frames
 from qoe._errors import Error
 
 _HOME = os.getcwd()
@@ -70,7 +70,7 @@ def fingerprints() -> dict[str, int]:
     """A checksum of each of the program's own modules, and in a notebook of the cell."""
     found = {}
     if is_interactive():
-        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+        files = (frame.f_code.co_filename for frame in _frames.outwards(sys._getframe()))
         cell = next((file for file in files if not is_library(file)), "")
         found["this cell"] = zlib.crc32("".join(linecache.getlines(cell)).encode(errors="replace"))
     for name, module in list(sys.modules.items()):

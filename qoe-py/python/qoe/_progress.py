@@ -1,7 +1,6 @@
 """Counts calls as work: `progress`."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
@@ -53,6 +52,8 @@ def progress(
         raise TypeError(
             '`qoe.progress` takes a name by keyword, as in `@qoe.progress(name="sweep")`'
         )
+    import inspect
+
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError("a call of a generator does no work; count a function that its loop calls")
     global _counts_calls

@@ -6,15 +6,17 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from types import TracebackType
-from typing import Any, Generic, Literal, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, SupportsIndex, TypeVar, overload
 
 from qoe import _cache, _kept, _native, _program, _watching, _workers
 from qoe._context import Context
 from qoe._course import Course
 from qoe._errors import Error, Failed, StateError, Stopped
 from qoe._output import BinaryOutput, TextOutput
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _T = TypeVar("_T")
 _Kept = TypeVar("_Kept", bound=_kept.Stateful)
@@ -145,7 +147,7 @@ class Run:
         self._context.runtime.on_call(name, callback)
 
     @property
-    def dir(self) -> Path:
+    def dir(self) -> "Path":
         """The run's folder."""
         return self._context.runtime.dir()
 
@@ -171,7 +173,8 @@ class Job:
         self._run = Run(context)
         _cache.follow(context.runtime)
         _running = os.getpid()
-        _workers.mark_run(True)
+        if not _workers.mark_run(True):
+            context.warn_once("a signal to the whole job may end its workers before it is saved")
         return self._run
 
     def __exit__(

@@ -6,7 +6,6 @@ import itertools
 import linecache
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -31,8 +30,7 @@ _COUNTING_FUNCTIONS = frozenset(
 Loop = ast.For | ast.While
 
 
-@dataclass(frozen=True)
-class LoopText:
+class LoopText(NamedTuple):
     """The names in one `for` or `while` statement."""
 
     # Assigned in one turn, and read in the next.

@@ -6,9 +6,12 @@ import grp
 import os
 import pwd
 import stat
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qoe._errors import Error
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 @functools.cache
@@ -31,12 +34,12 @@ def _others_may_write(facts: os.stat_result) -> bool:
     return _others_may(facts, stat.S_IWGRP, stat.S_IWOTH)
 
 
-def store_of(run: Path) -> Path:
+def store_of(run: "Path") -> "Path":
     """The folder of checkpoints in a run's folder, or the folder itself if it is one of those."""
     return run / "checkpoints" if (run / "checkpoints").is_dir() else run
 
 
-def seal(run: Path) -> None:
+def seal(run: "Path") -> None:
     """Closes the checkpoints to other users, where new files would be open to their writes."""
     store = run / "checkpoints"
     # `check` tells of a folder that stays open.
@@ -46,7 +49,7 @@ def seal(run: Path) -> None:
             store.chmod(stat.S_IMODE(facts.st_mode) & ~0o077)
 
 
-def check(store: Path, call: str) -> None:
+def check(store: "Path", call: str) -> None:
     """Refuses a folder of checkpoints that another user could have written to."""
     is_open = _others_may(store.stat(), stat.S_IXGRP, stat.S_IXOTH)
     for path in (store, *store.iterdir()):

@@ -2,18 +2,16 @@
 
 import array
 import contextlib
-import inspect
 import io
 import re
 import sys
 import threading
-import traceback
 import types
-from collections import ChainMap, deque
+from collections import deque
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Any
 
-from qoe import _generators, _kept, _pickling, _program, _source
+from qoe import _frames, _generators, _kept, _pickling, _program, _source
 from qoe._errors import StateError
 from qoe._graph import is_a, is_array, is_atom
 from qoe._source import LoopText
@@ -24,42 +22,16 @@ _RESULT = re.compile(r"_+\d*")
 _CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.SimpleNamespace)
 
 
-def read(frame: types.FrameType) -> dict[str, Any]:
-    """The local and global variables of a frame."""
-    local = frame.f_locals
-    values = dict(ChainMap(local, frame.f_globals))
-    if isinstance(local, dict) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-        # Before Python 3.13 this is a copy, which would keep alive what the program lets go of.
-        local.clear()
-    return values
-
-
-def _write(frame: types.FrameType, values: Mapping[str, object]) -> None:
-    code, local = frame.f_code, frame.f_locals
-    if not code.co_flags & inspect.CO_OPTIMIZED:
-        local.update(values)
-        return
-    own = code.co_varnames + code.co_cellvars + code.co_freevars
-    for name, value in values.items():
-        (local if name in own else frame.f_globals)[name] = value
-    if sys.version_info < (3, 13):
-        import ctypes
-
-        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
-        local.clear()
-
-
 def places_of_callers() -> dict[int, int]:
     """For each frame on the stack, by its identity: the line that it is running."""
-    frames = traceback.walk_stack(sys._getframe(1))
-    return {id(frame): line for frame, line in frames}
+    return {id(frame): frame.f_lineno for frame in _frames.outwards(sys._getframe(1))}
 
 
 def have_computed_with(
     objects: Container[int], frame: types.FrameType, since: dict[int, int]
 ) -> bool:
     """Whether the code from those places to this frame has used any of these objects."""
-    for caller, _ in traceback.walk_stack(frame):
+    for caller in _frames.outwards(frame):
         is_own = not _program.is_library(caller.f_code.co_filename)
         with contextlib.suppress(_source.NoSourceError):
             if is_own and _uses_any(objects, caller, since.get(id(caller), 0)):
@@ -70,7 +42,7 @@ def have_computed_with(
 
 
 def _uses_any(objects: Container[int], frame: types.FrameType, line: int) -> bool:
-    uses, now = _source.uses_since(frame, line), read(frame)
+    uses, now = _source.uses_since(frame, line), _frames.read(frame)
     names = set(uses.computed_with)
     for name, sources in uses.taken_from.items():
         if id(now.get(name)) not in objects:
@@ -124,7 +96,7 @@ class Variables:
         self, frame: types.FrameType, text: LoopText | None, ignored: Container[str]
     ) -> None:
         self._frame, self._ignored = frame, ignored
-        now = {name: it for name, it in read(frame).items() if not _RESULT.fullmatch(name)}
+        now = {name: it for name, it in _frames.read(frame).items() if not _RESULT.fullmatch(name)}
         for value in now.values():
             check_loader(value)
         for name in text.changed if text else ():
@@ -134,8 +106,7 @@ class Variables:
         changed = {name for name in (text.changed if text else ()) if _is_data(now.get(name))}
         if threading.current_thread() is not threading.main_thread():
             # The global ones are there for all threads.
-            own = frame.f_code.co_varnames + frame.f_code.co_cellvars
-            now = {name: it for name, it in now.items() if name in own}
+            now = {name: it for name, it in now.items() if name in _frames.own_names(frame)}
         stateful = {name for name, it in now.items() if _kept.is_stateful(it) and not is_loader(it)}
         generators = {name for name, it in now.items() if _generators.is_generator(it)}
         generators |= {
@@ -147,7 +118,7 @@ class Variables:
 
     def values(self) -> dict[str, Any]:
         """Those that are pickled."""
-        now = read(self._frame)
+        now = _frames.read(self._frame)
         values = {}
         for name in self._names:
             variable, _, attribute = name.partition(".")
@@ -159,12 +130,12 @@ class Variables:
 
     def kept(self) -> dict[str, Any]:
         """Those that give their own state."""
-        now = read(self._frame) if self._kept else {}
+        now = _frames.read(self._frame) if self._kept else {}
         return {name: now[name] for name in self._kept if _kept.is_stateful(now.get(name))}
 
     def add_aliases(self, objects: Container[int]) -> None:
         """Saves the other names for parts of a state, since the loop may replace those parts."""
-        now = read(self._frame)
+        now = _frames.read(self._frame)
         self._add(name for name in now if id(now[name]) in objects and not _RESULT.fullmatch(name))
 
     def _add(self, names: Iterable[str]) -> None:
@@ -178,6 +149,6 @@ class Variables:
     def restore(self, values: Mapping[str, object]) -> None:
         """Assigns what `values` gave."""
         self._add(values)
-        _write(
+        _frames.write(
             self._frame, {it: values[it] for it in self._names if it in values and "." not in it}
         )

@@ -33,16 +33,19 @@ def begin() -> None:
         if util:
             util.register_after_fork(sys.modules[__name__], lambda _: _shield())
     else:
-        try:
-            descriptor = os.memfd_create("qoe")
-        except (AttributeError, OSError):
-            # Some builds of Python lack the call.
-            import tempfile
-
-            with tempfile.TemporaryFile() as file:
-                descriptor = os.dup(file.fileno())
-        _mark = os.environ[_VARIABLE] = f"/proc/{os.getpid()}/fd/{descriptor}"
+        _mark = os.environ[_VARIABLE] = f"/proc/{os.getpid()}/fd/{_nameless_file()}"
     os.register_at_fork(after_in_child=_shield)
+
+
+def _nameless_file() -> int:
+    """Its descriptor, or -1."""
+    # Some builds of Python lack the first call.
+    with contextlib.suppress(AttributeError, OSError):
+        return os.memfd_create("qoe")
+    for folder in ("/dev/shm", "/tmp"):
+        with contextlib.suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600)
+    return -1
 
 
 def _job() -> int:
@@ -61,13 +64,16 @@ def _shield() -> None:
         loader._set_worker_signal_handlers = set_handlers_and_shield
 
 
-def mark_run(is_under_way: bool) -> None:
-    """Tells the workers."""
-    if _job() == os.getpid():
+def mark_run(is_under_way: bool) -> bool:
+    """Tells the workers, and says whether it could."""
+    if _job() != os.getpid():
+        return True
+    with contextlib.suppress(OSError):
         # A program may have closed all its descriptors, and used this one again.
-        with contextlib.suppress(OSError):
-            if os.stat(_mark).st_nlink == 0 and os.stat(_mark).st_size <= 1:
-                os.truncate(_mark, is_under_way)
+        if (facts := os.stat(_mark)).st_nlink == 0 and facts.st_size <= 1:
+            os.truncate(_mark, is_under_way)
+            return True
+    return False
 
 
 def prepare() -> None:
