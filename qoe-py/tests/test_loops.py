@@ -36,6 +36,50 @@ def test_the_variables_of_a_loop_are_saved(lab):
     lab.resumes_alike(script, [[1, 2], [6], [8]])
 
 
+def test_objects_that_called_functions_change_are_saved(lab):
+    script = """
+        import numpy as np
+        class Walk:
+            def __init__(self, rt):
+                self.rt, self.rng, self.x = rt, np.random.default_rng(0), np.zeros(3)
+            def step(self):
+                self.x += self.rng.normal(size=3)
+        def kick(speed, step):
+            speed += settings["kick"]
+            if step > 2:
+                late["steps"].append(step)
+        settings, speed, late = {"kick": KICK}, np.zeros(2), {"steps": []}
+        with qoe.run() as rt:
+            walk = Walk(rt)
+            x, steps = walk.x, late["steps"]
+            for step in rt.steps(6):
+                walk.step()
+                kick(speed, step)
+                tick()
+            print(speed, x, steps, walk.rt is rt)
+    """
+    lab.resumes_alike(script.replace("KICK", "1"), [[2, 2, 1]])
+    lab.run(at=2).exited(75)
+    lab.script(script.replace("KICK", "10"))
+    assert lab.run().exited(0).out.startswith("[42. 42.]")
+
+
+def test_a_sweep_that_passes_over_cases_does_not_get_the_loop_of_another(lab):
+    lab.script("""
+        import os
+        def solve(case):
+            for _ in rt.steps(3):
+                tick()
+            os.mkdir(f"done{case}")
+        with qoe.run() as rt:
+            for case in (1, 2):
+                if not os.path.exists(f"done{case}"):
+                    solve(case)
+    """)
+    lab.run(at=5).exited(75)
+    lab.run().exited(1).said("was saved with case = 1, and now has 2").quietly()
+
+
 def test_code_between_loops_sees_what_it_saw_in_the_first_run(lab):
     script = """
         import numpy as np

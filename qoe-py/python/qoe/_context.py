@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from qoe import _native, _program, _progress, _trust, _watching
-from qoe._errors import StateError
+from qoe._errors import Error, Failed, StateError
 from qoe._output import Outputs
 from qoe._saved import SavedStage
 
@@ -67,6 +67,13 @@ class Context:
         if message not in self._told:
             self._told.add(message)
             self.runtime.warn(message)
+
+    def judge(self, difference: str) -> None:
+        """Refuses the checkpoint as one of another problem, unless the run is forced."""
+        try:
+            self.runtime.judge(difference)
+        except Error as refusal:
+            raise Failed(1, str(refusal)) from None
 
     def is_untried(self, stage: str) -> bool:
         """True once for each name."""

@@ -26,19 +26,6 @@ class Anchors:
         self._strong = {path: it for path, it in anchors.items() if not is_array(it)}
         self._weak = {path: weakref.ref(it) for path, it in anchors.items() if is_array(it)}
 
-    @classmethod
-    def of(cls, graph: Graph) -> "Anchors":
-        """Those objects that the program can reach by another way, or through their memory."""
-        nodes = graph.nodes.values()
-        bases = {id(it.value.base) for it in nodes if is_a(it.value, "numpy", "ndarray")}
-
-        def shares_memory(value: Any) -> bool:
-            is_tensor_or_view = is_array(value) and getattr(value, "base", ()) is not None
-            return is_tensor_or_view or id(value) in bases
-
-        wanted = [it for it in nodes if graph.is_aliased(it) or shares_memory(it.value)]
-        return cls({it.path: it.value for it in wanted})
-
     def alive(self) -> dict[str, Any]:
         """Those that something else still refers to."""
         # The dictionary and the call each have a reference.
@@ -46,6 +33,25 @@ class Anchors:
             del self._strong[path]
         arrays = ((path, reference()) for path, reference in self._weak.items())
         return self._strong | {path: it for path, it in arrays if it is not None}
+
+
+def find_anchors(graphs: Iterable[Graph]) -> dict[str, Any]:
+    """The objects that the program can reach by another way, or through their memory."""
+    wanted = []
+    for graph in graphs:
+        nodes = graph.nodes.values()
+        bases = {id(it.value.base) for it in nodes if is_a(it.value, "numpy", "ndarray")}
+        wanted += [
+            it
+            for it in nodes
+            if graph.is_aliased(it) or _is_a_view(it.value) or id(it.value) in bases
+        ]
+    return {it.path: it.value for it in wanted}
+
+
+def _is_a_view(value: Any) -> bool:
+    """Any tensor may be one."""
+    return is_array(value) and getattr(value, "base", ()) is not None
 
 
 def graft(pairs: Iterable[tuple[Any, Any]], values: Any, untouched: Iterable[Any]) -> Any:

@@ -114,6 +114,8 @@ class Graph:
     """The objects that can be reached from some roots, without atoms and those in `skipped`."""
 
     def __init__(self, roots: Mapping[str, object], skipped: Container[int] = ()) -> None:
+        # Its references are counted below, so it must last.
+        self._roots = roots
         self.nodes: dict[int, Node] = {}
         self._references: Counter[int] = Counter()
         waiting = deque(roots.items())

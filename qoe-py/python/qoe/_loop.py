@@ -1,5 +1,6 @@
 """One loop over `Run.steps`: where it stands in the program, and what it takes its items from."""
 
+import contextlib
 import dis
 import itertools
 import numbers
@@ -9,7 +10,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, MappingView,
 from types import FrameType
 from typing import Any
 
-from qoe import _frames, _generators, _source, _variables
+from qoe import _frames, _generators, _program, _source, _variables
 from qoe._errors import StateError
 from qoe._graph import is_array
 from qoe._saved import LoopRecord
@@ -38,6 +39,18 @@ def _label(item: object) -> str:
     return str(item) if isinstance(item, numbers.Number) else ""
 
 
+def _cases(frame: FrameType) -> dict[str, str]:
+    """Which turn the program's loops around this frame are in."""
+    cases: dict[str, str] = {}
+    for caller in _frames.outwards(frame):
+        with contextlib.suppress(_source.NoSourceError):
+            is_own = not _program.is_library(caller.f_code.co_filename)
+            if is_own and (names := _source.cases_around(caller)):
+                now = _frames.read(caller)
+                cases = {name: _label(now.get(name)) for name in names} | cases
+    return cases
+
+
 class Loop:
     """It is made from within the loop's first call of `next`."""
 
@@ -51,7 +64,7 @@ class Loop:
         self.variables = _variables.Variables(caller, self.text, ignored)
         now = _frames.read(caller)
         self.heading = {id(now[it]) for it in (self.text.heading if self.text else ()) if it in now}
-        self._cases = {it: _label(now.get(it)) for it in (self.text.cases if self.text else ())}
+        self._cases = _cases(caller)
         self._line = caller.f_lineno
         self.length = length_of(items)
         self.was_left = False

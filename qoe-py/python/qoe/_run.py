@@ -25,8 +25,15 @@ _Path = str | os.PathLike[str]
 # The process whose run is under way.
 _running: int | None = None
 
+_present: "Run | None" = None
+
 # What this process has run. A resumed script could not tell two runs of one problem apart.
 _problems: set[str] = set()
+
+
+def _present_run() -> "Run | None":
+    """Its name in a pickle stands for `rt`, and is part of the format."""
+    return _present
 
 
 class Steps(Generic[_T]):
@@ -49,6 +56,9 @@ class Run:
         self._context = context
         self._local = threading.local()
         self._courses: list[Course] = []
+
+    def __reduce__(self) -> tuple[Callable[[], "Run | None"], tuple[()]]:
+        return _present_run, ()
 
     def _course(self) -> Course:
         try:
@@ -168,9 +178,9 @@ class Job:
         self._start = start
 
     def __enter__(self) -> Run:
-        global _running
+        global _running, _present
         context = self._start()
-        self._run = Run(context)
+        self._run = _present = Run(context)
         _cache.follow(context.runtime)
         _running = os.getpid()
         if not _workers.mark_run(True):
@@ -183,8 +193,8 @@ class Job:
         error: BaseException | None,
         _: TracebackType | None,
     ) -> None:
-        global _running
-        _running = None
+        global _running, _present
+        _running = _present = None
         _workers.mark_run(False)
         _cache.follow(None)
         has_succeeded = error is None or isinstance(error, SystemExit) and error.code in (None, 0)

@@ -39,10 +39,10 @@ class LoopText(NamedTuple):
     left: frozenset[str]
     # Those whose objects it changes in place, as by `name.append(x)` or `name[i] = x`.
     changed: frozenset[str]
+    # Read in its body before they are assigned.
+    named: frozenset[str]
     # Read in its first line.
     heading: frozenset[str]
-    # The variables of the `for` loops around it.
-    cases: tuple[str, ...]
     # A function around the call of `steps` that has a count of its own.
     counter: str | None
     # Whether to leave it early is the same as to have no more turns.
@@ -63,6 +63,17 @@ def loop_headed_at(frame: FrameType) -> LoopText | None:
 def loop_around(frame: FrameType) -> LoopText | None:
     """The innermost loop whose body the frame is running."""
     return _describe(frame.f_code, frame.f_lineno, is_heading=False)
+
+
+def cases_around(frame: FrameType) -> frozenset[str]:
+    """The variables of the `for` statements whose bodies the frame is running."""
+    return _cases(frame.f_code.co_filename, frame.f_code, frame.f_lineno)
+
+
+@functools.lru_cache(maxsize=256)
+def _cases(file: str, _code: CodeType, line: int) -> frozenset[str]:
+    loops = [it for it in _scope_and_statements(_tree(file), line) if isinstance(it, ast.For)]
+    return frozenset(_stored(it.target for it in loops if line > _lines(it.iter)[1]))
 
 
 class Uses(NamedTuple):
@@ -134,7 +145,7 @@ def _describe_in(file: str, _code: CodeType, line: int, is_heading: bool) -> Loo
     loops = [node for node in around if isinstance(node, Loop)]
     if not loops:
         return None
-    *outer, loop = loops
+    loop = loops[-1]
     head = loop.iter if isinstance(loop, ast.For) else loop.test
     if is_heading and not (isinstance(loop, ast.For) and line <= (head.end_lineno or line)):
         return None
@@ -154,8 +165,8 @@ def _describe_in(file: str, _code: CodeType, line: int, is_heading: bool) -> Loo
             | _declared(around[0], ast.Nonlocal)
         ),
         changed=frozenset(filter(None, map(_changed_name, own))) & (read_first | _loaded([head])),
+        named=frozenset(read_first),
         heading=frozenset(_loaded([head])),
-        cases=tuple(sorted(_stored(it.target for it in outer if isinstance(it, ast.For)))),
         counter=_counter(head),
         can_be_skipped=not loop.orelse and not has_return,
         counts_from_zero=_called(head) == "range" and len(head.args) == 1 and not has_jump,  # type: ignore[attr-defined]

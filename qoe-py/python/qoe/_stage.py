@@ -25,6 +25,10 @@ def path_of(name: str) -> str:
     return f"rt.resume({name!r})"
 
 
+def _root(path: str) -> str:
+    return path.partition("[")[0].partition(".")[0]
+
+
 class Stage:
     """It opens at the first `resume`, `keep`, `steps` or `safepoint` after the last one's loop."""
 
@@ -95,17 +99,19 @@ class Stage:
         record = self._saved.header["loop"] if self._saved else None
         if self._saved is None or record is None:
             self._attach_what_the_program_has_used(loop)
+            self._suspect_the_rest(loop)
             if self._saved:
                 self._restore()
             self._take_anchors()
             self._begin()
             return loop.start(self._course.generators())
         is_same_code = self._saved.header["modules"] == self._context.modules
+        self._suspect_the_rest(loop)
         # Items that are made as they are taken come from the states as they were before the loop.
         items = None if loop.is_indexed else loop.go_on(record)
         self._restore()
         if difference := loop.difference(record, is_same_code):
-            self._context.runtime.judge(difference)
+            self._context.judge(difference)
         self.native.turns, self._restored_record = record["turns"], record
         self._begin()
         return loop.go_on(record) if items is None else items
@@ -139,6 +145,21 @@ class Stage:
             else:
                 loop.variables.add_aliases(objects)
 
+    def _suspect_the_rest(self, loop: Loop) -> None:
+        known = self._course.states | self._course.kept
+        loop.variables.suspect_the_rest(set(map(id, known.values())))
+        # A program that has states has most likely put into them what matters.
+        if not known:
+            self._warn_of(loop.variables.suspects.failures)
+
+    def _warn_of(self, failures: dict[str, Exception]) -> None:
+        for name, failure in failures.items():
+            self._context.warn_once(
+                f"the loop may change the variable {name!r}, which cannot be pickled ({failure}), "
+                "so a resumed run goes on without it; if that is right, say "
+                f"`qoe.run(ignore_names=[{name!r}])`"
+            )
+
     def _direct(self) -> Graph:
         names = [name for name, entry in self.entries.items() if entry["kind"] == "direct"]
         return Graph({name: self._course.states[name] for name in names})
@@ -148,17 +169,28 @@ class Stage:
         direct = {name for name, entry in self.entries.items() if entry["kind"] == "direct"}
         return {name: state for name, state in self._course.states.items() if name not in direct}
 
-    def _roots(self) -> dict[str, Any]:
+    def _graphs(self) -> list[Graph]:
+        """What is restored in place: first what is surely saved, and then the suspects."""
         roots = {path_of(name): state for name, state in self._others().items()}
-        return roots | (self.loop.variables.values() if self.loop else {})
+        roots |= self.loop.variables.values() if self.loop else {}
+        suspects = self.loop.variables.suspects.values if self.loop else {}
+        if all(map(is_atom, roots.values())) and not suspects:
+            return []
+        direct = self._direct().nodes
+        sure = Graph(roots, direct)
+        return [sure, Graph(suspects, direct.keys() | sure.nodes.keys())]
 
     def _take_anchors(self) -> None:
         self._anchors = _grafting.Anchors({})
         self._course.forget_abandoned()
-        roots = self._roots()
-        if not all(map(is_atom, roots.values())):
-            self._anchors = _grafting.Anchors.of(Graph(roots, self._direct().nodes))
+        self._anchors = _grafting.Anchors(_grafting.find_anchors(self._graphs()))
         self._context.claim_objects(self, self._anchors.alive())
+
+    def _anchors_to_save(self) -> dict[str, Any]:
+        suspects = self.loop.variables.suspects.values if self.loop else {}
+        return {
+            path: it for path, it in self._anchors.alive().items() if _root(path) not in suspects
+        }
 
     def _restore(self) -> None:
         """Puts all that is not a direct state back as it was saved."""
@@ -171,17 +203,16 @@ class Stage:
         }
         states = {name: states[name] for name in self._others() if name in states}
         direct = self._direct().nodes if rest["anchors"] else {}
-        live = (
-            {node.path: node.value for node in Graph(self._roots(), direct).nodes.values()}
-            if rest["anchors"]
-            else {}
-        )
+        graphs = self._graphs()
+        live = {node.path: node.value for graph in graphs for node in graph.nodes.values()}
         anchors = {path: live[path] for path in rest["anchors"] if path in live}
+        # A suspect that had not changed yet may still do so.
+        later = _grafting.find_anchors(graphs[1:])
         self._context.claim_objects(self, anchors)
         pairs = [(old, rest["anchors"][path]) for path, old in anchors.items()]
         untouched = saved.arrays() + [node.value for node in direct.values()]
         states, variables = _grafting.graft(pairs, (states, rest["variables"]), untouched)
-        self._anchors = _grafting.Anchors(anchors)
+        self._anchors = _grafting.Anchors(later | anchors)
         for name, state in states.items():
             if state is not course.states[name] and not isinstance(state, tuple):
                 raise StateError(
@@ -221,6 +252,8 @@ class Stage:
 
     def _pickle(self) -> _pickling.Dump:
         course, loop = self._course, self.loop
+        if loop:
+            loop.variables.add_changed_suspects()
         kept = {name: _kept.capture(it) for name, it in course.kept.items()}
         values = course.states | kept
         header = _saved.Header(
@@ -239,7 +272,7 @@ class Stage:
             kept_variables={
                 name: _kept.capture(it) for name, it in unkept.items() if id(it) not in known
             },
-            anchors=self._anchors.alive(),
+            anchors=self._anchors_to_save(),
             generators=course.generators(),
         )
         try:
@@ -257,17 +290,13 @@ class Stage:
         failures = {
             name: failure for name, it in variables.items() if (failure := _pickling.failure_of(it))
         }
-        for name, failure in failures.items():
-            self._context.warn_once(
-                f"the loop changes the variable {name!r}, which cannot be pickled ({failure}), so "
-                "a resumed run goes on without it; if that is right, say "
-                f"`qoe.run(ignore_names=[{name!r}])`"
-            )
+        self._warn_of(failures)
         if self.loop:
             self.loop.variables.leave_out(failures)
-        fit = {path: it for path, it in rest["anchors"].items() if not _pickling.failure_of(it)}
+        alive = self._anchors.alive()
+        fit = {path: it for path, it in alive.items() if not _pickling.failure_of(it)}
         self._anchors = _grafting.Anchors(fit)
-        return bool(failures) or len(fit) < len(rest["anchors"])
+        return bool(failures) or len(fit) < len(alive)
 
     @staticmethod
     def _try(dump: _pickling.Dump) -> None:

@@ -15,6 +15,7 @@ from qoe import _frames, _generators, _kept, _pickling, _program, _source
 from qoe._errors import StateError
 from qoe._graph import is_a, is_array, is_atom
 from qoe._source import LoopText
+from qoe._suspects import Suspects
 
 # IPython keeps the results of cells under these.
 _RESULT = re.compile(r"_+\d*")
@@ -79,6 +80,18 @@ def _check_iterator(name: str, value: Any) -> None:
         )
 
 
+def _named_through_functions(names: Iterable[str], now: Mapping[str, Any]) -> set[str]:
+    """These, and the names in those of the program's functions that they lead to."""
+    found, waiting = set(), list(names)
+    while waiting:
+        if (name := waiting.pop()) in now and name not in found:
+            found.add(name)
+            code = now[name].__code__ if isinstance(now[name], types.FunctionType) else None
+            if code and not _program.is_library(code.co_filename):
+                waiting += code.co_names + code.co_freevars
+    return found
+
+
 def _is_data(value: object) -> bool:
     """A file, a figure or another object of a library's is not the program's to save."""
     if isinstance(value, _CONTAINERS) or is_a(value, "pandas.core.generic", "NDFrame"):
@@ -104,7 +117,10 @@ class Variables:
                 _check_iterator(name, now.get(name))
         assigned = text.carried | text.left if text else frozenset()
         changed = {name for name in (text.changed if text else ()) if _is_data(now.get(name))}
+        self._named = _named_through_functions(text.named, now) if text else set()
+        self.suspects = Suspects({})
         if threading.current_thread() is not threading.main_thread():
+            self._named = set()
             # The global ones are there for all threads.
             now = {name: it for name, it in now.items() if name in _frames.own_names(frame)}
         stateful = {name for name, it in now.items() if _kept.is_stateful(it) and not is_loader(it)}
@@ -133,6 +149,23 @@ class Variables:
         now = _frames.read(self._frame) if self._kept else {}
         return {name: now[name] for name in self._kept if _kept.is_stateful(now.get(name))}
 
+    def suspect_the_rest(self, saved: Container[int]) -> None:
+        """Watches the other objects that the loop names, unless they are `saved` anyway."""
+        now = _frames.read(self._frame)
+        names = sorted(self._named.intersection(now).difference(self._names, self._kept))
+        found = {it: now[it] for it in names if it not in self._ignored and _is_data(now[it])}
+        self.suspects = Suspects(
+            {
+                name: it
+                for name, it in found.items()
+                if id(it) not in saved and not isinstance(it, Iterator)
+            }
+        )
+
+    def add_changed_suspects(self) -> None:
+        """Saves them from now on."""
+        self._add(self.suspects.take_changed())
+
     def add_aliases(self, objects: Container[int]) -> None:
         """Saves the other names for parts of a state, since the loop may replace those parts."""
         now = _frames.read(self._frame)
@@ -149,6 +182,7 @@ class Variables:
     def restore(self, values: Mapping[str, object]) -> None:
         """Assigns what `values` gave."""
         self._add(values)
+        self.suspects.forget(list(values))
         _frames.write(
             self._frame, {it: values[it] for it in self._names if it in values and "." not in it}
         )
