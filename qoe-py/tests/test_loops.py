@@ -128,6 +128,21 @@ def test_what_is_taken_from_the_first_state_stays_of_that(lab, before):
     lab.resumes_alike(script, [[1, 1]])
 
 
+def test_a_generator_that_has_made_the_first_state_goes_on_alike(lab):
+    script = """
+        import random
+        rng = random.Random(1)
+        with qoe.run() as rt:
+            state = rt.resume("main", lambda: [rng.random()])
+            coupling = rng.random()
+            for _ in rt.steps(3):
+                state[0] += coupling * rng.random()
+                tick()
+            print(state)
+    """
+    lab.resumes_alike(script, [[1]])
+
+
 def test_a_state_that_is_only_shown_or_named_before_the_loop_is_not_made_again(lab):
     lab.script("""
         def make():
@@ -302,6 +317,7 @@ def test_loops_of_the_programs_own_follow_one_another(lab):
         ("while n < 9: n += 1; rt.safepoint()", "the variable 'n' changes from turn to turn"),
         ("for _ in rt.steps(3): next(source)", "the loop takes from 'source'"),
         ("for _ in rt.steps(3): file.readline()", "the loop takes from 'file'"),
+        ("while len(state) < 9: state.append(rng.random()); rt.safepoint()", "the variable 'rng'"),
         ("rt.resume('main', list)", "the name 'main' is in use"),
     ],
 )
@@ -309,6 +325,7 @@ def test_a_loop_that_could_not_go_on_is_refused_at_once(lab, loop, message):
     lab.script(f"""
         with qoe.run() as rt:
             state, n = rt.resume("main", list), 0
+            rng = __import__("random").Random(1)
             source, file = (it for it in "abc"), open("probe.py")
             {loop}
     """)

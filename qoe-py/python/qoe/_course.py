@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
-from qoe import _frames, _generators, _kept, _source
+from qoe import _frames, _generators, _kept, _source, _variables
 from qoe._context import Context
 from qoe._errors import StateError, Stopped
 from qoe._graph import Graph, is_atom, parts
@@ -214,9 +214,9 @@ class Course:
         except _source.NoSourceError:
             text = None
         # A stage that begins at this call is restored here, with the loop already under way.
-        if text and stage and (text.carried or text.counts_from_zero):
+        if text and stage:
             now, saved = _frames.read(frame), self._saved_objects()
-            for name in sorted(text.carried - self.context.ignored_names):
+            for name in sorted(_variables.changed_by(text, now) - self.context.ignored_names):
                 if name in now and id(now[name]) not in saved:
                     raise StateError(
                         f"the variable {name!r} changes from turn to turn, and is in no state; put "

@@ -18,7 +18,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _LINKS = ("fileobj", "buffer", "raw", "_fp", "fp")
 
 
-class _File:
+class _File(io.IOBase):
     """What the two kinds of output share."""
 
     def __init__(self, native: _native.Output, name: str) -> None:
@@ -35,6 +35,17 @@ class _File:
     def writable(self) -> bool:
         """Always true."""
         return True
+
+    def flush(self) -> None:
+        """Lets others see what has been written. A checkpoint does so by itself."""
+        self._native.flush()
+
+    def close(self) -> None:
+        """Completes the file. The end of the run does so by itself."""
+        try:
+            super().close()
+        finally:
+            self._native.close()
 
     def _write_bytes(self, data: Any) -> int:
         self.takes_bytes = True
@@ -106,17 +117,6 @@ class TextOutput(_File, io.TextIOBase):
         self._native.write(lines.encode(self._encoding))
         return len(text)
 
-    def flush(self) -> None:
-        """Lets others see what has been written. A checkpoint does so by itself."""
-        self._native.flush()
-
-    def close(self) -> None:
-        """Completes the file. The end of the run does so by itself."""
-        try:
-            super().close()
-        finally:
-            self._native.close()
-
 
 class BinaryOutput(_File, io.BufferedIOBase):
     """A binary file from `Run.output`."""
@@ -130,17 +130,6 @@ class BinaryOutput(_File, io.BufferedIOBase):
     def write(self, data: Any, /) -> int:
         """Writes all of it, and gives its length."""
         return self._write_bytes(data)
-
-    def flush(self) -> None:
-        """Lets others see what has been written. A checkpoint does so by itself."""
-        self._native.flush()
-
-    def close(self) -> None:
-        """Completes the file. The end of the run does so by itself."""
-        try:
-            super().close()
-        finally:
-            self._native.close()
 
 
 class Outputs:

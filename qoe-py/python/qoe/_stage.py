@@ -58,13 +58,15 @@ class Stage:
                 _generators.restore(saved["generators"])
             self._add(name, "direct")
             return states[name]
+        generators = _variables.digest_of_generators()
         made = {path_of(name): self._course.initialise(init)}
         if is_atom(made[path_of(name)]):
             raise StateError(
                 f"the state {name!r} is a {type(made[path_of(name)]).__name__}, which cannot be "
                 "changed in place; put it into a dict, or into an object of your own"
             )
-        is_attached = saved is not None or Graph(made).has_aliases()
+        has_drawn = _variables.digest_of_generators() != generators
+        is_attached = saved is not None or has_drawn or Graph(made).has_aliases()
         states[name] = made.popitem()[1]
         if not is_attached:
             digest = _pickling.digest(path_of(name), states[name])

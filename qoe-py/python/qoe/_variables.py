@@ -28,6 +28,21 @@ def places_of_callers() -> dict[int, int]:
     return {id(frame): frame.f_lineno for frame in _frames.outwards(sys._getframe(1))}
 
 
+def digest_of_generators() -> int:
+    """Of the random generators that are variables of the program's innermost frame."""
+    frames = _frames.outwards(sys._getframe(1))
+    own = next((it for it in frames if not _program.is_library(it.f_code.co_filename)), None)
+    values = _frames.read(own).values() if own else ()
+    return _pickling.digest("a generator", list(filter(_generators.is_generator, values)))
+
+
+def changed_by(text: LoopText, now: Mapping[str, Any]) -> set[str]:
+    """The variables that a loop surely changes from turn to turn."""
+    named = _named_through_functions(text.named, now)
+    drawn_from = {name for name in named if _generators.is_generator(now[name])}
+    return {name for name in text.changed if _is_data(now.get(name))} | drawn_from | text.carried
+
+
 def have_computed_with(
     objects: Container[int], frame: types.FrameType, since: dict[int, int]
 ) -> bool:
