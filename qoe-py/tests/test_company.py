@@ -125,6 +125,7 @@ def test_ranks_save_and_resume_as_one(lab):
             if both:
                 print(both)
     """
+    lab.env["MPI4PY_MPIABI"] = "mpich"
     command = ("mpiexec.hydra", "-launcher", "fork", "-n", "2", sys.executable, "job.py")
     lab.script(script.replace("COMM)", ")"))
     lab.run(*command).exited(1).said("comm=MPI.COMM_WORLD")
