@@ -257,7 +257,7 @@ fn accept(
     }
     context.judge(&changes.differences)?;
     if notes::read::<String>(saved, notes::BUILD)? != context.build && context.journal.rank == 0 {
-        context.journal.warn("the checkpoint was saved by a different binary");
+        context.journal.warn(format_args!("the checkpoint was saved by {}", context.other_build));
     }
     let created = if is_new { Some(Vec::new()) } else { notes::read(saved, notes::CREATED)? };
     outputs.resume(checkpoint, created);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rt_core::Bytes;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 pub use crate::codec::ArrayView;
@@ -231,10 +232,7 @@ impl Image {
         out: &mut dyn Write,
         array: &mut dyn FnMut(ArrayView<'_>) -> io::Result<String>,
     ) -> Result<(), Error> {
-        let mut parts = self.manifest.parts.iter();
-        parts
-            .find(|stored| stored.label.kind == part.kind && stored.label.name == part.name)
-            .ok_or_else(|| io::Error::other(format!("it has no part {:?}", part.name)))
+        self.stored(part)
             .and_then(|stored| match self.packs.holds_regions(stored)? {
                 true => self.write_regions(stored, out, array),
                 false => codec::to_json(&mut self.packs.stream(stored), out, array)
@@ -263,6 +261,23 @@ impl Image {
             entries.insert(region.name, entry);
         }
         Ok(serde_json::to_writer(out, &entries)?)
+    }
+
+    /// Decodes a part as the program that saved it would.
+    ///
+    /// # Errors
+    /// [`Error::StateChanged`] if it is no `T`.
+    pub fn read<T: DeserializeOwned>(&self, part: &Part) -> Result<T, Error> {
+        let stored = self.stored(part).map_err(Error::io("read a checkpoint of", &self.dir))?;
+        codec::decode(&mut self.packs.stream(stored))
+            .map_err(|error| Error::of_restore(&part.name, error))
+    }
+
+    fn stored(&self, part: &Part) -> io::Result<&store::manifest::Part> {
+        let mut parts = self.manifest.parts.iter();
+        parts
+            .find(|stored| stored.label.kind == part.kind && stored.label.name == part.name)
+            .ok_or_else(|| io::Error::other(format!("it has no part {:?}", part.name)))
     }
 }
 

@@ -28,6 +28,7 @@ fn a_wrong_block_of_each_kind_is_found() {
         ("rust,ignore\nanything", "nothing checks"),
         ("rust\nlet x = 1;", "doctests"),
         ("fortran\nend", "list the page in qoe-c"),
+        ("python\nx = 1", "whole job"),
         ("yaml\nresourcse: {}", "resourcse"),
         ("toml\n[dependencies]\nqoe = { path = \"qoe\", features = [\"taks\"] }", "taks"),
         ("json\n{\"version\":2,\"event\":\"started\"}", "version 2"),
@@ -70,6 +71,8 @@ fn check(desk: &Desk, page: &Page, block: &Block, next: Option<&Block>) -> Check
                 format!("list the page in {test}, which compiles and runs its programs"),
             )
         }
+        // That takes the wheel, so `qoe-py/tests/test_manual.py` runs each.
+        "python" => ensure(block.text.contains("qoe.run("), "only a whole job can be run"),
         "yaml" => {
             desk.write("sample.yaml", &block.text);
             desk.qoe(&["check", "sample.yaml"]).map(drop)
