@@ -1,6 +1,6 @@
 //! Manifests and packs. Checksums are computed after the mutation, which they would otherwise catch.
 //!
-//! The types here follow `docs/checkpoint-format.md`, and share no code with the reader.
+//! The types here follow `rt-checkpoint/docs/checkpoint-format.md`, and share no code with the reader.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

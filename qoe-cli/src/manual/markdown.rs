@@ -21,9 +21,11 @@ pub(super) struct Block {
 
 impl Page {
     pub(super) fn all() -> Vec<Self> {
-        let docs = fs::read_dir(checkout().join("docs")).unwrap();
-        let mut paths =
-            Vec::from_iter(docs.map(|it| format!("docs/{}", it.unwrap().file_name().display())));
+        let within = |folder: &'static str| {
+            let entries = fs::read_dir(checkout().join(folder)).unwrap();
+            entries.map(move |it| format!("{folder}/{}", it.unwrap().file_name().display()))
+        };
+        let mut paths = Vec::from_iter(["docs", "docs/planning"].into_iter().flat_map(within));
         paths.retain(|path| path.ends_with(".md"));
         paths.push("README.md".to_owned());
         paths.sort();

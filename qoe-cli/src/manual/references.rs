@@ -88,7 +88,7 @@ fn the_references_have_each_key_of_the_schemas() {
         ("policy", "policy"),
         ("jobs", "jobs-file"),
         ("recipe", "recipes"),
-        ("scenario", "scenarios"),
+        ("scenario", "planning/scenarios"),
     ];
     for (kind, path) in kinds {
         // A job may hold a whole policy, and a whole recipe.
