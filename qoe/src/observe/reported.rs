@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{observe, variables};
+use super::{Opener, observe, variables};
 use crate::outputs::Creation;
 use crate::{inputs, signals};
 
@@ -27,17 +27,17 @@ pub(crate) fn has_begun() -> bool {
 /// No descriptor is followed, so the caller must see to it that a file which is created here is not open at a checkpoint.
 pub fn before_open(path: &Path, flags: i32) -> bool {
     if flags & libc::O_ACCMODE != libc::O_RDONLY {
-        return matches!(super::before_open(path, flags, false), Creation::AsAsked);
+        return matches!(super::before_open(path, flags, Opener::Other), Creation::AsAsked);
     }
     // With this flag, opening a pipe or a device has no effect on it.
     match observe(|| File::options().read(true).custom_flags(libc::O_PATH).open(path)) {
         Some(Ok(file))
             if super::descriptor_facts(file.as_raw_fd()).is_some_and(|it| it.is_file()) =>
         {
-            super::after_open(path, flags, Some(file.as_raw_fd()));
+            super::after_open(path, flags, Opener::Other, Some(file.as_raw_fd()));
         }
         Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
-            super::after_open(path, flags, None);
+            super::after_open(path, flags, Opener::Other, None);
         }
         _ => {}
     }
