@@ -97,8 +97,7 @@ impl Stage {
     fn prepare(&mut self, rt: &Runtime, has_files: bool) -> Outcome<(SavedRegions, Files)> {
         let saved = self.saved(rt)?.take().expect("it has been looked up");
         // What has been written so far is a repetition if the run resumes.
-        outputs::flush();
-        units::absorb()?;
+        flush()?;
         let files = if has_files { Files::make_room(rt, &saved)? } else { Files::default() };
         Ok((saved, files))
     }

@@ -30,7 +30,7 @@ mod _native {
         pickled::Saved,
         reports::{
             after_asking_for, after_reading_input, before_change, before_listing, before_open,
-            begin_reports, is_stopping_soon,
+            begin_reports, descriptors_to_flush, is_stopping_soon,
         },
         runtime::{Job, Runtime},
         stage::Stage,

@@ -16,6 +16,11 @@ pub(crate) fn before_open(py: Python<'_>, path: PathBuf, flags: i32) -> bool {
 }
 
 #[pyfunction]
+pub(crate) fn descriptors_to_flush(py: Python<'_>) -> Vec<i32> {
+    py.detach(interpreter::descriptors_to_flush)
+}
+
+#[pyfunction]
 pub(crate) fn before_change(py: Python<'_>, path: PathBuf) {
     py.detach(|| interpreter::before_change(&path));
 }

@@ -122,3 +122,48 @@ def test_a_write_that_fails_fails_the_run(lab):
                 pass
     """)
     lab.run().exited(1).said("may be lost")
+
+
+APPENDERS = {
+    "after a header": (
+        "with open('rows.csv', 'w') as out: print('a,b', file=out)",
+        "with open('rows.csv', 'a') as out: print(step, file=out)",
+    ),
+    "with a header": (
+        "with open('rows.csv', 'a') as out: print('a,b', file=out)",
+        "with open('rows.csv', 'a') as out: print(step, file=out)",
+    ),
+    "kept open": ("out = open('rows.csv', 'a'); print('a,b', file=out)", "print(step, file=out)"),
+}
+
+
+@pytest.mark.parametrize("way", APPENDERS)
+def test_a_table_that_is_appended_to_goes_back_with_the_state(lab, way):
+    opening, row = APPENDERS[way]
+    lab.script(f"""
+        with qoe.run() as rt:
+            {opening}
+            for step in rt.steps(9):
+                {row}
+                tick()
+    """)
+    lab.run(at="2 SIGKILL").exited(-9)
+    lab.run(at=2).exited(75).quietly()
+    lab.run(at="3 SIGKILL").exited(-9)
+    lab.run(at=1).exited(75).quietly()
+    lab.run().exited(0).quietly()
+    assert lab.read("rows.csv").split() == ["a,b", *"012345678"]
+
+
+def test_a_row_that_is_appended_after_each_case_comes_once(lab):
+    script = """
+        with qoe.run() as rt:
+            for case in range(3):
+                total = 0
+                for step in rt.steps(3):
+                    total += case * step
+                    tick()
+                with open("rows.csv", "a") as out:
+                    print(case, total, file=out)
+    """
+    lab.resumes_alike(script, [[3], [4, 3], [6, 1], [8]], ["rows.csv"])

@@ -92,14 +92,14 @@ pub fn flush_files() {
     if !observe::is_the_runs_process() {
         return;
     }
-    let empty = outputs::empty_files();
+    let files = outputs::files_to_flush();
     // It waits for any thread that is reading a stream, so it is not done without need.
-    if empty.iter().any(|&(_, opener)| opener == Opener::Stream) {
+    if files.iter().any(|&(_, opener)| opener == Opener::Stream) {
         // SAFETY: a null pointer stands for all streams.
         unsafe { libc::fflush(std::ptr::null_mut()) };
     }
     let Some(flush) = FLUSH_UNIT.get() else { return };
-    let descriptors = empty.into_iter().map(|(descriptor, _)| descriptor).chain(observe::unused());
+    let descriptors = files.into_iter().map(|(descriptor, _)| descriptor).chain(observe::unused());
     let paths = descriptors.filter_map(|it| std::fs::read_link(format!("/proc/self/fd/{it}")).ok());
     paths.for_each(|path| flush(&path));
 }

@@ -24,13 +24,15 @@ pub(crate) const PROBLEM: &str = "problem";
 /// What the program has read, and the files that it has created itself. Format 1 has neither.
 pub(crate) const READ: &str = "read";
 pub(crate) const CREATED: &str = "created";
+/// The files that it appends to. Older checkpoints lack this.
+pub(crate) const APPENDED: &str = "appended";
 /// The fingerprint of the executable.
 pub(crate) const BUILD: &str = "build";
 pub(crate) const PROGRESS: &str = "progress";
 pub(crate) const TOTAL: &str = "total";
 
 /// Those in which an older checkpoint may differ from one that has been accepted, and still take its place.
-pub(crate) const OF_THE_MOMENT: &[&str] = &[READ, BUILD, PROGRESS, TOTAL];
+pub(crate) const OF_THE_MOMENT: &[&str] = &[READ, APPENDED, BUILD, PROGRESS, TOTAL];
 
 /// A note that is absent is `None`; one that cannot be understood is an error.
 pub(crate) fn read<T: DeserializeOwned>(notes: &Notes, key: &str) -> Result<Option<T>, String> {
@@ -147,6 +149,7 @@ impl Host for Context {
             note(PROBLEM, &self.problem),
             note(READ, &self.inputs.readings(cut.is_stop)),
             note(CREATED, &self.outputs.note()),
+            note(APPENDED, &self.outputs.note_appended(cut.is_between_stages)),
             note(BUILD, &self.build),
             note(PROGRESS, &Totals::now()),
             note(TOTAL, &*self.total.lock()),
@@ -160,7 +163,12 @@ impl Host for Context {
         Ok(())
     }
 
+    fn has_caught_up(&self) {
+        self.outputs.drop_repeated_rows();
+    }
+
     fn stage_has_ended(&self) {
+        self.outputs.note_end_of_stage();
         self.inputs.begin_set_up();
     }
 

@@ -260,7 +260,8 @@ fn accept(
         context.journal.warn(format_args!("the checkpoint was saved by {}", context.other_build));
     }
     let created = if is_new { Some(Vec::new()) } else { notes::read(saved, notes::CREATED)? };
-    outputs.resume(checkpoint, created);
+    let appended = if is_new { None } else { notes::read(saved, notes::APPENDED)? };
+    outputs.resume(checkpoint, created, appended.unwrap_or_default());
     work_in(checkpoint).map(drop)
 }
 

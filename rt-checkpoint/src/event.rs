@@ -139,6 +139,10 @@ pub trait Host: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Called once in a resumed run, when the program is back at the moment of the checkpoint. It must not
+    /// call the checkpointer.
+    fn has_caught_up(&self) {}
+
     /// Called when a saver has ended.
     fn stage_has_ended(&self) {}
 

@@ -50,6 +50,7 @@ fn be_the_subject(traits: &str) -> ! {
         }
         let table = rt.output(std::env::var("TABLE").unwrap_or("table.csv".into()))?;
         writeln!(append("run.log")?, "started in {:?}", std::env::current_dir()?)?;
+        let mut rows = has("appends").then(|| append("rows.txt")).transpose()?;
         let mut outside = 0;
         while state.step < if has("endless") { 100_000 } else { 50 } {
             std::thread::sleep(Duration::from_millis(5));
@@ -59,8 +60,8 @@ fn be_the_subject(traits: &str) -> ! {
             outside += state.step;
             writeln!(table, "{},{}", state.step, state.sum)?;
             println!("step {}", state.step);
-            if has("appends") {
-                writeln!(append("rows.txt")?, "{}", state.step)?;
+            if let Some(rows) = &mut rows {
+                writeln!(rows, "{}", state.step)?;
                 std::thread::sleep(Duration::from_millis(1));
             }
             if !has("never_saves") {

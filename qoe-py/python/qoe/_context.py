@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from qoe import _native, _program, _progress, _trust, _watching
+from qoe import _appending, _native, _program, _progress, _trust, _watching
 from qoe._errors import Error, Failed, StateError
 from qoe._output import Outputs
 from qoe._saved import SavedStage
@@ -103,9 +103,14 @@ class Context:
     def _store(self) -> "Path":
         return _trust.store_of(self.runtime.dir())
 
-    def flush(self) -> None:
-        """Passes on what has been printed and written so far."""
+    def flush_files(self) -> None:
+        """Passes on what has been written so far."""
         self.outputs.flush_wrappers()
+        _appending.flush()
+
+    def flush(self) -> None:
+        """The same, with what has been printed."""
+        self.flush_files()
         # A log that cannot be written is no reason to lose the checkpoint.
         with contextlib.suppress(OSError, ValueError, AttributeError):
             sys.stdout.flush()

@@ -128,7 +128,7 @@ class Stage:
         self.has_safepoints = True
 
     def _begin(self) -> None:
-        self._context.outputs.flush_wrappers()
+        self._context.flush_files()
         self.native.begin()
         self._context.runtime.sample_memory()
 
@@ -246,6 +246,7 @@ class Stage:
     def finish(self) -> None:
         """Keeps its last state, so that a resumed run does not do it again."""
         record = self.loop.record(self.native.turns) if self.loop else None
+        self._context.flush_files()
         self.native.finish(self._last_dump, record is None or record != self._restored_record)
 
     def _last_dump(self) -> _pickling.Dump:

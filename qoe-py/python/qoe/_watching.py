@@ -215,6 +215,6 @@ def check_open_files(allowed: Collection[str]) -> None:
             raise StateError(
                 f"the program keeps {os.path.relpath(path)!r} open for writing, and a resumed run "
                 "would lose or double what it holds; open it with `rt.output`, or after the loop, "
-                "or to append if it is a log. If the program sees to that itself, name it in "
+                "or to append. If the program sees to that itself, name it in "
                 "`qoe.run(ignore_files=[...])`"
             )

@@ -124,7 +124,7 @@ pub(super) fn is_variable(name: &str) -> bool {
     is_ambient && !INDICES.contains(&name)
 }
 
-pub(super) fn is_file(name: &Path) -> bool {
+pub(crate) fn is_file(name: &Path) -> bool {
     let is_within = |folders: &[&str]| folders.iter().any(|folder| name.starts_with(folder));
     is_within(SYSTEM_FOLDERS) && !is_within(USERS_FOLDERS) || name.iter().any(|step| step == ".qoe")
 }

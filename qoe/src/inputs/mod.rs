@@ -28,6 +28,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, poll};
 use parking_lot::Mutex;
 
+pub(crate) use self::ambient::is_file as is_ambient_file;
 use self::compare::{Comparison, describe, stamp};
 use self::digest::short_digest;
 use self::hashing::Hasher;
@@ -35,7 +36,7 @@ use self::readings::{Contents, Kind};
 pub(crate) use self::readings::{Name, Readings};
 use self::seen::{IS_SETTING_UP, MOST_FILES, SEEN, STANDARD_INPUT};
 pub(crate) use self::seen::{
-    may_be_stream, note_absent, note_changed, note_listed, note_opened, note_read,
+    is_setting_up, may_be_stream, note_absent, note_changed, note_listed, note_opened, note_read,
 };
 use self::stream::{Heard, Stream};
 use crate::observe::{self, descriptor_facts, name_of, path_of};

@@ -164,6 +164,10 @@ pub(crate) fn note_changed(name: &Path) -> bool {
     (seen.written.len() < MOST_FILES || seen.files.contains_key(name)) && seen.disown(name)
 }
 
+pub(crate) fn is_setting_up() -> bool {
+    IS_SETTING_UP.load(Ordering::Relaxed)
+}
+
 pub(crate) fn may_be_stream(descriptor: RawFd) -> bool {
     descriptor == libc::STDIN_FILENO && !IS_INPUT_SETTLED.load(Ordering::Relaxed)
         || descriptor == NAMED_PIPE.load(Ordering::Relaxed)

@@ -234,6 +234,7 @@ unsafe fn opening_stream(
                 libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC
             }
             [b'r', rest @ ..] if !rest.contains(&b'+') => libc::O_RDONLY,
+            [b'a', ..] => libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND,
             _ => libc::O_RDWR,
         };
         opening(path, asked, opener, |path, flags| {
@@ -501,6 +502,20 @@ pub(super) fn writes_from_the_start(descriptor: RawFd) -> bool {
         libc::lseek64(descriptor, 0, libc::SEEK_CUR) == 0
             && libc::fcntl(descriptor, libc::F_GETFL) & libc::O_APPEND == 0
     }
+}
+
+/// Whether the descriptor is for writing, and not to append.
+pub(crate) fn writes_at_its_own_offset(descriptor: RawFd) -> bool {
+    // SAFETY: this call only asks about the descriptor.
+    let flags = unsafe { libc::fcntl(descriptor, libc::F_GETFL) };
+    flags & libc::O_ACCMODE != libc::O_RDONLY && flags & libc::O_APPEND == 0
+}
+
+/// Whether the next write adds to the file's end.
+pub(super) fn writes_at_the_end(descriptor: RawFd) -> bool {
+    // SAFETY: this call only asks about the descriptor.
+    let offset = unsafe { libc::lseek64(descriptor, 0, libc::SEEK_CUR) };
+    descriptor_facts(descriptor).is_some_and(|facts| u64::try_from(offset) == Ok(facts.len()))
 }
 
 /// Has a descriptor of the program's write to the end of `file`, or with `None` to the end of its own.

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rt_core::operator::{is_unaccounted, unaccounted};
 
-pub(crate) use self::calls::{descriptor_facts, redirect};
+pub(crate) use self::calls::{descriptor_facts, redirect, writes_at_its_own_offset};
 pub(crate) use self::undecided::unused;
 pub use self::undecided::{has_any_write_failed, has_failed_to_write};
 pub(crate) use self::variables::{names as variables, note as note_variable};
@@ -85,6 +85,8 @@ pub(crate) enum Opener {
     #[cfg_attr(target_feature = "crt-static", expect(dead_code))]
     Stream,
     Fortran,
+    /// It flushes the files that it appends to before each save.
+    Interpreter,
     Other,
 }
 
@@ -94,6 +96,7 @@ impl Opener {
         match self {
             Self::Stream => foreign::is_in_use() && foreign::can_flush_streams(),
             Self::Fortran => foreign::can_flush_units(),
+            Self::Interpreter => true,
             Self::Rust | Self::Other => false,
         }
     }
@@ -106,6 +109,9 @@ fn before_open(path: &Path, flags: libc::c_int, opener: Opener) -> Creation {
     let decide = || {
         let name = name_of(path);
         before_change_of(&name);
+        if flags & libc::O_APPEND != 0 {
+            outputs::before_appending(&name, opener);
+        }
         match is_creation(flags) {
             true => outputs::before_creating(&name, opener == Opener::Rust),
             false => Creation::AsAsked,

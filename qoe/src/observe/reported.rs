@@ -7,8 +7,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Opener, observe, variables};
-use crate::outputs::Creation;
+use super::{Opener, name_of, observe, variables};
+use crate::outputs::{self, Creation};
 use crate::{inputs, signals};
 
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
@@ -26,22 +26,35 @@ pub(crate) fn has_begun() -> bool {
 ///
 /// No descriptor is followed, so the caller must see to it that a file which is created here is not open at a checkpoint.
 pub fn before_open(path: &Path, flags: i32) -> bool {
+    observe(|| outputs::before_using(&name_of(path)));
     if flags & libc::O_ACCMODE != libc::O_RDONLY {
-        return matches!(super::before_open(path, flags, Opener::Other), Creation::AsAsked);
+        return match super::before_open(path, flags, Opener::Interpreter) {
+            Creation::AsAsked => true,
+            Creation::Elsewhere(_) => {
+                observe(|| outputs::hold_during_creation(&name_of(path))) == Some(true)
+            }
+            Creation::Continued | Creation::Refused => false,
+        };
     }
     // With this flag, opening a pipe or a device has no effect on it.
     match observe(|| File::options().read(true).custom_flags(libc::O_PATH).open(path)) {
         Some(Ok(file))
             if super::descriptor_facts(file.as_raw_fd()).is_some_and(|it| it.is_file()) =>
         {
-            super::after_open(path, flags, Opener::Other, Some(file.as_raw_fd()));
+            super::after_open(path, flags, Opener::Interpreter, Some(file.as_raw_fd()));
         }
         Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
-            super::after_open(path, flags, Opener::Other, None);
+            super::after_open(path, flags, Opener::Interpreter, None);
         }
         _ => {}
     }
     true
+}
+
+/// The descriptors of the files that must be flushed before a save.
+pub fn descriptors_to_flush() -> Vec<i32> {
+    let files = observe(outputs::files_to_flush).unwrap_or_default();
+    files.into_iter().map(|(descriptor, _)| descriptor).collect()
 }
 
 /// The program is about to replace, move or remove a file.

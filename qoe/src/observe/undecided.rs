@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::calls::writes_from_the_start;
-use super::{before_change_of, descriptor_facts};
+use super::calls::{writes_at_the_end, writes_from_the_start};
+use super::{Opener, before_change_of, descriptor_facts};
 use crate::{foreign, inputs, outputs};
 
 /// A device and an inode.
@@ -88,6 +88,8 @@ pub(super) fn before_write(descriptor: RawFd) {
         before_change_of(&name);
         if writes_from_the_start(descriptor) {
             outputs::before_overwriting(&name, descriptor);
+        } else if writes_at_the_end(descriptor) {
+            outputs::before_appending(&name, Opener::Fortran);
         }
     }
 }

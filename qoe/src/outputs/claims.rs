@@ -2,6 +2,9 @@
 //!
 //! A run with other arguments has another folder, and may write to the same file. So the run that writes
 //! `DIR/NAME` names its folder in `DIR/.qoe/claims/NAME` until it has finished.
+//!
+//! A run that has begun a file and appends to it says so in `DIR/.qoe/appended/NAME`, with the length at which
+//! it began. Any other run that appends to the file removes that mark, and then neither takes the file back.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -12,6 +15,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::record::Record;
 
 const CLAIMS: &str = "claims";
+const APPENDED: &str = "appended";
 
 /// Where in the `.qoe` beside a file it is put.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +26,8 @@ pub(super) enum Shelf {
     Unfinished,
     /// A file that the program was about to empty before its run had started.
     Held,
+    /// Rows that were appended after the checkpoint that a run has resumed from.
+    Cut,
 }
 
 /// `file` has no symbolic links in it.
@@ -34,6 +40,7 @@ impl Shelf {
         match self {
             Self::Previous => beside(file, "previous"),
             Self::Held => beside(file, "held"),
+            Self::Cut => beside(file, "cut"),
             Self::Unfinished => {
                 let mut places =
                     (1_u64..).map(|number| beside(file, &format!("unfinished-{number}")));
@@ -57,14 +64,42 @@ fn way(file: &Path, run: &Path) -> PathBuf {
     up.chain(run.components().skip(common)).collect()
 }
 
-pub(super) fn claim(file: &Path, run: &Path) -> io::Result<()> {
-    let claim = beside(file, CLAIMS);
+fn write_mark(place: &Path, contents: &[u8]) -> io::Result<()> {
     let write = || {
-        fs::create_dir_all(claim.parent().unwrap_or(&claim))?;
-        fs::write(&claim, way(file, run).as_os_str().as_encoded_bytes())
+        fs::create_dir_all(place.parent().unwrap_or(place))?;
+        fs::write(place, contents)
     };
     // Another run may be tidying the folder away.
     rt_host::shielded(|| write().or_else(|_| write()))
+}
+
+pub(super) fn claim(file: &Path, run: &Path) -> io::Result<()> {
+    write_mark(&beside(file, CLAIMS), way(file, run).as_os_str().as_encoded_bytes())
+}
+
+pub(super) fn mark_appended(file: &Path, owner: &Path, len: u64) -> io::Result<()> {
+    let mark =
+        [way(file, owner).as_os_str().as_encoded_bytes(), format!("\n{len}").as_bytes()].concat();
+    write_mark(&beside(file, APPENDED), &mark)
+}
+
+/// The length at which `owner` began to append to the file, if no other run has done so since.
+pub(super) fn appended_from(file: &Path, owner: &Path) -> Option<u64> {
+    let mark = fs::read(beside(file, APPENDED)).ok()?;
+    let len = mark.strip_prefix(way(file, owner).as_os_str().as_encoded_bytes())?;
+    str::from_utf8(len).ok()?.strip_prefix('\n')?.parse().ok()
+}
+
+pub(super) fn unmark_appended(file: &Path, owner: &Path) {
+    if appended_from(file, owner).is_some() {
+        tidy(&beside(file, APPENDED));
+    }
+}
+
+pub(super) fn disown_others(file: &Path, owner: &Path) {
+    if beside(file, APPENDED).exists() && appended_from(file, owner).is_none() {
+        tidy(&beside(file, APPENDED));
+    }
 }
 
 /// The folder of the run that has last claimed the file.

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::claims::{self, Shelf};
 use super::continued::Continued;
 use super::keeper::{Keeper, elsewhere};
+use crate::inputs;
 use crate::observe::{Opener, descriptor_facts, path_of, redirect};
 
 /// What is to become of a call that would create a file, or empty it.
@@ -31,6 +32,7 @@ pub(super) static CREATED: Mutex<Created> = Mutex::new(Created {
     openers: BTreeMap::new(),
     continued: BTreeMap::new(),
     early: BTreeMap::new(),
+    appended_early: BTreeMap::new(),
     keeper: None,
     is_barred: false,
 });
@@ -46,6 +48,8 @@ pub(super) struct Created {
     pub(super) continued: BTreeMap<PathBuf, Continued>,
     /// Those from before the run, and where what they held is, if an unfinished run needs that.
     early: BTreeMap<PathBuf, Option<PathBuf>>,
+    /// Those that were opened to append before the run: by whom, and at which length.
+    pub(super) appended_early: BTreeMap<PathBuf, (Opener, u64)>,
     pub(super) keeper: Option<Keeper>,
     /// Whether the program goes on although it has no run, as one in C does for a few lines.
     pub(super) is_barred: bool,
@@ -224,9 +228,42 @@ pub(crate) fn before_overwriting(name: &Path, descriptor: RawFd) {
     }
 }
 
-/// The files that the program has created and keeps open, which are empty, and which a flush might fill.
-pub(crate) fn empty_files() -> Vec<(RawFd, Opener)> {
-    CREATED.lock().empty()
+pub(crate) fn before_appending(name: &Path, opener: Opener) {
+    before_using(name);
+    let facts = path_of(name).metadata().ok();
+    if facts.as_ref().is_some_and(|facts| !facts.is_file()) || inputs::is_ambient_file(name) {
+        return;
+    }
+    let (opening, created) = ((opener, facts.map_or(0, |facts| facts.len())), &mut *CREATED.lock());
+    if let Some(keeper) = &mut created.keeper {
+        keeper.before_appending(name, opening);
+    } else if created.appended_early.len() < super::MOST_CLAIMED {
+        created.appended_early.entry(name.to_owned()).or_insert(opening);
+    }
+}
+
+/// For a creation that cannot be sent [elsewhere](Creation::Elsewhere): moves the file out of its way, until
+/// the program uses it again. Says whether it has.
+pub(crate) fn hold_during_creation(name: &Path) -> bool {
+    CREATED.lock().keeper.as_mut().is_some_and(|keeper| keeper.appended.hold(name).is_ok())
+}
+
+pub(crate) fn before_using(name: &Path) {
+    let mut created = CREATED.lock();
+    created
+        .keeper
+        .iter_mut()
+        .filter(|it| it.appended.is_held(name))
+        .for_each(Keeper::put_back_held);
+}
+
+/// The open files whose lengths a checkpoint goes by: those that the program has created and that are
+/// empty, and those that it appends to.
+pub(crate) fn files_to_flush() -> Vec<(RawFd, Opener)> {
+    let created = CREATED.lock();
+    let appended = created.keeper.iter().flat_map(|keeper| keeper.appended.open());
+    let appended = appended.map(|(_, descriptor, opener)| (descriptor, opener));
+    created.empty().into_iter().chain(appended).collect()
 }
 
 /// The program has written to a file that was taken for an input.

@@ -7,16 +7,17 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::appended::{self, Appended, Origin};
 use super::claims::{self, Shelf};
 use super::continued::Continued;
 use super::created::Creation;
 use super::ledger::Ledger;
 use super::{MOST_CLAIMED, MOST_RESULTS};
 use crate::environment::Resume;
-use crate::foreign;
 use crate::journal::Journal;
-use crate::observe::{name_of, path_of};
+use crate::observe::{Opener, name_of, path_of};
 use crate::refusal::Refusal;
+use crate::{foreign, inputs};
 
 /// How a file that the program has created, and has kept open over a safe point, was at a checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,12 +43,18 @@ pub(super) struct Keeper {
     /// Those that this run has kept open over a safe point.
     pub(super) kept: BTreeSet<PathBuf>,
     pub(super) results: BTreeSet<PathBuf>,
+    /// Those of them that it has created more than once.
+    pub(super) recreated: BTreeSet<PathBuf>,
     /// Those of them that the next checkpoint claims.
     pub(super) unclaimed: Vec<PathBuf>,
     /// Results from before the checkpoint that someone else has removed.
     pub(super) gone: BTreeSet<PathBuf>,
     /// The folders that the user has been told of.
     pub(super) shelves: BTreeSet<PathBuf>,
+    pub(super) appended: Appended,
+    pub(super) at_end_of_stage: Option<appended::Note>,
+    /// Those from `Runtime::output`.
+    pub(super) outputs: BTreeSet<PathBuf>,
 }
 
 impl Keeper {
@@ -94,6 +101,12 @@ impl Keeper {
                 let is_forced = self.resume == Resume::Force;
                 (Creation::Continued, continued.map(|it| if is_forced { it.forced() } else { it }))
             }
+            _ if self.appended.is_created_as_before(name)
+                && (inputs::is_setting_up() || self.is_repeating())
+                && path.exists() =>
+            {
+                (elsewhere(&path), None)
+            }
             _ => (self.create(name, None), None),
         }
     }
@@ -124,10 +137,52 @@ impl Keeper {
         }
         self.saved.remove(name);
         self.gone.remove(name);
+        if self.appended.forget(name) || self.results.contains(name) {
+            self.recreated.insert(name.to_owned());
+        }
         let is_new = self.results.len() < MOST_RESULTS && self.results.insert(name.to_owned());
         if is_new && self.unclaimed.len() + self.ledger.made.len() < MOST_CLAIMED {
             self.unclaimed.push(name.to_owned());
         }
+    }
+
+    /// `opening` is who opens the file to append, and the length that it has.
+    pub(super) fn before_appending(&mut self, name: &Path, opening: (Opener, u64)) {
+        if self.outputs.contains(name) || self.appended.is_full(name) {
+            return;
+        }
+        let origin = match (self.results.contains(name), self.recreated.contains(name)) {
+            (_, true) => Origin::CreatedAgain,
+            (true, false) => Origin::CreatedOnce,
+            (false, false) => Origin::Found,
+        };
+        let is_new = self.unclaimed.iter().any(|it| it == name);
+        match self.appended.note_opening(name, opening, (origin, is_new)) {
+            Ok(false) => {}
+            Ok(true) => self.note_written(name),
+            Err(error) => self.journal.warn(format_args!(
+                "{name:?} will not go back with the checkpoint, so a kill can double its rows: {error}"
+            )),
+        }
+    }
+
+    /// Refuses to go on if a file that is appended to could not be moved or cut.
+    pub(super) fn refuse_unless(&self, moved: std::io::Result<()>) {
+        if let Err(error) = moved {
+            self.refusal.because(format!(
+                "a file that the program appends to cannot be taken back to the checkpoint: {error}"
+            ));
+        }
+    }
+
+    pub(super) fn note_appended(&mut self) -> appended::Note {
+        self.put_back_held();
+        self.appended.note(&self.journal)
+    }
+
+    pub(super) fn put_back_held(&mut self) {
+        let moved = self.appended.put_back();
+        self.refuse_unless(moved);
     }
 
     /// At a checkpoint: a resumed run will not write these again.

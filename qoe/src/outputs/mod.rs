@@ -1,9 +1,10 @@
 //! Sees to it that no run empties a file that is still needed: [`Outputs`].
 //!
 //! A file from `Runtime::output` goes back with the checkpoint by itself. This module has the rest: the
-//! files that the program [creates](created) by its own means, those that another run [claims], and the
+//! files that the program [creates](created) or [appends to](appended) by its own means, those that another run [claims], and the
 //! results of the last run.
 
+mod appended;
 mod claims;
 mod continued;
 mod created;
@@ -18,10 +19,12 @@ use std::time::{Duration, SystemTime};
 
 use rt_checkpoint::inspect::Summary;
 
+use self::appended::Appended;
 use self::created::CREATED;
 pub(crate) use self::created::{
-    Creation, after_creating, around_write, before_creating, before_overwriting, empty_files,
-    may_be_continued, note_removed, note_wanted, note_written,
+    Creation, after_creating, around_write, before_appending, before_creating, before_overwriting,
+    before_using, files_to_flush, hold_during_creation, may_be_continued, note_removed,
+    note_wanted, note_written,
 };
 use self::keeper::Keeper;
 pub(crate) use self::keeper::Kept;
@@ -47,21 +50,33 @@ pub(crate) struct Outputs;
 /// What a start has found out, before the program runs.
 pub(crate) struct Prepared {
     run: PathBuf,
+    dir: PathBuf,
     ledger: Ledger,
-    saved: Option<(u64, Note)>,
+    saved: Option<(u64, Note, appended::Note)>,
     unlisted_since: Option<SystemTime>,
 }
 
 impl Prepared {
     /// `dir` is this rank's folder within `run`.
     pub(crate) fn new(run: &Path, dir: &Path) -> Self {
-        Self { run: run.to_owned(), ledger: Ledger::read(dir), saved: None, unlisted_since: None }
+        Self {
+            run: run.to_owned(),
+            dir: dir.to_owned(),
+            ledger: Ledger::read(dir),
+            saved: None,
+            unlisted_since: None,
+        }
     }
 
-    pub(crate) fn resume(&mut self, checkpoint: &Summary, note: Option<Note>) {
+    pub(crate) fn resume(
+        &mut self,
+        checkpoint: &Summary,
+        note: Option<Note>,
+        appended: appended::Note,
+    ) {
         // The clock that stamps files is a little behind.
         self.unlisted_since = note.is_none().then(|| checkpoint.created - Duration::from_secs(2));
-        self.saved = Some((checkpoint.generation, note.unwrap_or_default()));
+        self.saved = Some((checkpoint.generation, note.unwrap_or_default(), appended));
     }
 
     pub(crate) fn written(&self) -> &BTreeSet<PathBuf> {
@@ -76,14 +91,22 @@ impl Prepared {
         refusal: Arc<Refusal>,
         repetition: impl Fn() -> bool + Send + 'static,
     ) {
-        let Self { run, mut ledger, saved, unlisted_since } = self;
+        let Self { run, dir, mut ledger, saved, unlisted_since } = self;
         let mut created = CREATED.lock();
         let early = created.put_back();
-        if saved.is_none() {
+        let (is_fresh, mut appended) = (saved.is_none(), Appended::new(dir));
+        let (generation, saved, lengths) = saved.unwrap_or_default();
+        let appended_early = std::mem::take(&mut created.appended_early);
+        if is_fresh && resume == Resume::Never {
+            appended.release(ledger.written.iter());
+        }
+        let taken_back =
+            appended.go_back(lengths, ledger.written.iter(), &appended_early, &journal);
+        if is_fresh {
+            appended.release(ledger.written.iter());
             release(&ledger, &run);
             keeper::warn_unless(ledger.restart(resume == Resume::Never), &journal);
         }
-        let (generation, saved) = saved.unwrap_or_default();
         let mut gone = ledger.made.clone();
         gone.retain(|name| !path_of(name).exists());
         if let Some(name) = gone.first() {
@@ -106,15 +129,25 @@ impl Prepared {
             saved: saved.into_iter().map(|(name, kept)| (name.path(), kept)).collect(),
             kept: BTreeSet::new(),
             results: BTreeSet::new(),
+            recreated: BTreeSet::new(),
             unclaimed: Vec::new(),
             gone,
             shelves: BTreeSet::new(),
+            appended,
+            at_end_of_stage: None,
+            outputs: BTreeSet::new(),
         });
         let catch_up = |(name, new): (PathBuf, _)| created.catch_up(&name, new);
         if let Err(error) = early.and_then(|early| early.into_iter().try_for_each(catch_up)) {
             refusal.because(format!(
                 "a file that the program has created cannot be put back from `.qoe/held`: {error}"
             ));
+        }
+        if let Some(keeper) = &mut created.keeper {
+            keeper.refuse_unless(taken_back);
+            for (name, opening) in appended_early {
+                keeper.before_appending(&name, opening);
+            }
         }
     }
 }
@@ -149,6 +182,7 @@ impl Outputs {
         let made = keeper(|keeper| if empties { keeper.make_way(&name, None) } else { Ok(()) });
         made.transpose().map_err(|cause| rt_checkpoint::Error::Refused { cause })?;
         crate::inputs::note_changed(&name);
+        keeper(|keeper| keeper.outputs.insert(name.clone()));
         open().inspect(|_| _ = keeper(|keeper| keeper.claim(&name)))
     }
 
@@ -158,6 +192,8 @@ impl Outputs {
         let open = created.open_names();
         let Some(keeper) = &mut created.keeper else { return };
         keeper.unlisted_since = None;
+        keeper.put_back_held();
+        keeper.appended.check_buffers(&keeper.journal);
         for name in &open {
             if keeper.kept.insert(name.clone()) {
                 keeper.claim(name);
@@ -184,6 +220,28 @@ impl Outputs {
         note.into_iter().map(|(name, kept)| (Name::of(name), kept)).collect()
     }
 
+    pub(crate) fn note_appended(&self, is_between_stages: bool) -> appended::Note {
+        let note = keeper(|keeper| match &keeper.at_end_of_stage {
+            Some(note) if is_between_stages => note.clone(),
+            _ => keeper.note_appended(),
+        });
+        note.unwrap_or_default()
+    }
+
+    /// A checkpoint between two stages is of this moment, whenever it is saved.
+    pub(crate) fn note_end_of_stage(&self) {
+        keeper(|keeper| keeper.at_end_of_stage = Some(keeper.note_appended()));
+    }
+
+    /// The program is back at its checkpoint, which has all that it has appended on the way.
+    pub(crate) fn drop_repeated_rows(&self) {
+        keeper(|keeper| {
+            keeper.put_back_held();
+            let dropped = keeper.appended.drop_repeated_rows();
+            keeper.refuse_unless(dropped);
+        });
+    }
+
     /// After a stop that saved `generation`: records the files that the program has closed since, and so
     /// has written all of.
     pub(crate) fn note_closed(&self, generation: u64) {
@@ -207,6 +265,7 @@ impl Outputs {
     pub(crate) fn check(&self, very_end: bool) {
         let created = &mut *CREATED.lock();
         let open = created.open_names();
+        created.keeper.iter_mut().for_each(Keeper::put_back_held);
         for (name, continued) in
             created.continued.iter_mut().filter(|(name, _)| very_end || !open.contains(*name))
         {
@@ -219,6 +278,7 @@ impl Outputs {
     /// The job has finished, so its files are results that no run needs.
     pub(crate) fn finish(&self) {
         keeper(|keeper| {
+            keeper.appended.release(keeper.ledger.written.iter());
             release(&keeper.ledger, &keeper.run);
             if let Err(error) =
                 keeper.ledger.note_results(keeper.results.union(&keeper.ledger.written))

@@ -41,6 +41,10 @@ fn steps(rt: &Runtime, name: &str, mut write: impl FnMut(u32) -> std::io::Result
     Ok(())
 }
 
+fn append(name: &str) -> std::io::Result<File> {
+    File::options().append(true).create(true).open(name)
+}
+
 /// Writes a table to `out.txt` in the way that its first argument says.
 fn writer() -> ExitCode {
     let way = env::args().nth(1).unwrap();
@@ -86,8 +90,16 @@ fn writer() -> ExitCode {
                     writeln!(file, "{}", ["heads", "tails"][step as usize % 2])
                 })
             }
+            "appended" | "begun" => {
+                if way == "begun" {
+                    drop(create());
+                } else {
+                    writeln!(append("out.txt")?, "step,root")?;
+                }
+                steps(rt, "main", |step| writeln!(append("out.txt")?, "{}", row(step)))
+            }
             _ => {
-                let mut log = File::options().append(true).create(true).open("out.txt")?;
+                let mut log = append(&env::args().nth(2).unwrap())?;
                 steps(rt, "main", |step| writeln!(log, "{}", row(step)))
             }
         }
@@ -187,9 +199,32 @@ fn a_created_file_that_is_no_table_is_refused_and_kept_unless_the_run_is_forced(
 
 fn a_log_that_is_appended_to_causes_no_refusal() {
     let lab = Lab::new();
-    run(&lab, "log out.txt", &[("SAVE", 10), ("KILL", 20)]).died_of(SIGKILL);
-    run(&lab, "log out.txt", &[("STOP", 30)]).exited(75);
-    assert_eq!(run(&lab, "log out.txt", &[]).exited(0).never_said("warning").first_step(), 30);
+    run(&lab, "log out.log", &[("SAVE", 10), ("KILL", 20)]).died_of(SIGKILL);
+    run(&lab, "log out.log", &[("STOP", 30)]).exited(75);
+    assert_eq!(run(&lab, "log out.log", &[]).exited(0).never_said("warning").first_step(), 30);
+    assert_eq!(fs::read_to_string(lab.path("out.log")).unwrap().lines().count(), 5010);
+    run(&lab, "log out.txt", &[]).exited(0).said("keeps \"out.txt\" open to append");
+}
+
+fn a_table_that_each_step_appends_to_goes_back_with_the_state() {
+    for way in ["appended", "begun"] {
+        let lab = Lab::new();
+        run(&lab, way, &[("KILL", 5)]).died_of(SIGKILL);
+        run(&lab, way, &[("SAVE", 10), ("KILL", 20)]).died_of(SIGKILL);
+        run(&lab, way, &[("STOP", 30)]).exited(75).said("moved to \".qoe/cut/out.txt\"");
+        run(&lab, way, &[("STEPS", 100)]).exited(0).never_said("warning").never_said("moved");
+        assert_holds(&lab, "out.txt", &table(100));
+        assert!(!lab.path(".qoe/appended").exists());
+    }
+}
+
+fn a_table_that_another_job_appends_to_loses_no_row() {
+    let lab = Lab::new();
+    run(&lab, "appended first", &[("SAVE", 10), ("KILL", 20)]).died_of(SIGKILL);
+    run(&lab, "appended second", &[("STEPS", 7)]).exited(0);
+    let before = fs::read_to_string(lab.path("out.txt")).unwrap();
+    run(&lab, "appended first", &[("STEPS", 30)]).exited(0).said("cannot be taken back");
+    assert!(fs::read_to_string(lab.path("out.txt")).unwrap().starts_with(&before));
 }
 
 fn a_call_of_exit_completes_the_outputs_and_counts_as_finished() {
@@ -271,6 +306,8 @@ cases! {
         after_a_kill_a_created_table_goes_on_if_no_row_is_missing_and_is_refused_if_one_is,
         a_created_file_that_is_no_table_is_refused_and_kept_unless_the_run_is_forced,
         a_log_that_is_appended_to_causes_no_refusal,
+        a_table_that_each_step_appends_to_goes_back_with_the_state,
+        a_table_that_another_job_appends_to_loses_no_row,
         a_call_of_exit_completes_the_outputs_and_counts_as_finished,
         an_output_that_cannot_be_written_fails_the_run_even_if_the_program_does_not_notice,
         a_fresh_start_leaves_the_file_of_an_unfinished_run_alone,

@@ -74,8 +74,8 @@ impl Coordinator {
                 (Place::Finished(goes_on), Some(Bookmark::Earlier(read.into())))
             }
         };
-        if !roster.stages.is_past(id) {
-            self.course.catch_up();
+        if !roster.stages.is_past(id) && self.course.catch_up() {
+            self.host.has_caught_up();
         }
         self.course.move_to(place);
         bookmark.into_iter().for_each(|bookmark| self.course.set_bookmark(bookmark));
@@ -107,8 +107,8 @@ impl Coordinator {
                 Some((Role::Finished, Known::Copy(state.into(), Some(saver.rehearsal)), read))
             }
         };
-        if roster.stages.is_the_last_saved(id) {
-            self.course.catch_up();
+        if roster.stages.is_the_last_saved(id) && self.course.catch_up() {
+            self.host.has_caught_up();
         }
         roster.has_news |= !roster.stages.is_past(id) || saver.has_passed;
         let outer = roster.stages.end(id, last);

@@ -127,8 +127,9 @@ impl Course {
         self.is_catching_up.load(Acquire)
     }
 
-    pub(crate) fn catch_up(&self) {
-        self.is_catching_up.store(false, Release);
+    /// Says whether this is the moment.
+    pub(crate) fn catch_up(&self) -> bool {
+        self.is_catching_up.swap(false, AcqRel)
     }
 
     /// Tells one time without savers from the next. A cut in such a time is of its first moment.
