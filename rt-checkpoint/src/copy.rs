@@ -1,5 +1,7 @@
 //! Copies encoded parts into memory: [`Copier`], and the [`Buffers`] that it keeps ready.
 
+mod streaming;
+
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
 use std::io;
@@ -211,7 +213,7 @@ fn copy_in_parallel<'a>(jobs: impl ExactSizeIterator<Item = (&'a mut [u8], Vec<&
         for piece in pieces {
             let filled;
             (filled, target) = target.split_at_mut(piece.len());
-            filled.copy_from_slice(piece);
+            streaming::copy(filled, piece);
         }
         Ok::<(), Infallible>(())
     });

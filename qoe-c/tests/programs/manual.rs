@@ -5,8 +5,9 @@ use crate::rig::{Subject, source};
 #[test]
 #[ignore = "needs MPICH, and compilers for C++ and Fortran"]
 fn every_program_of_the_manual_finishes() {
+    let pages = ["README.md", "docs/c.md", "docs/fortran.md"];
     let pages =
-        [include_str!("../../../docs/c.md"), include_str!("../../../docs/fortran.md")].concat();
+        pages.map(|page| std::fs::read_to_string(source(&format!("../{page}"))).unwrap()).concat();
     let (dir, mut count) = (tempfile::tempdir().unwrap(), 0);
     for (kind, code) in pages.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n')) {
         let has_ranks = code.contains("qoe_mpi");

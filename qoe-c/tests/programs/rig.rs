@@ -182,13 +182,16 @@ pub(crate) fn check_outputs(subject: &Subject) -> Lab {
     lab.run("", 0);
     assert_eq!([lab.read("result.txt"), lab.read(".qoe/previous/result.txt")], ["820\n"; 2]);
 
+    let sums = format!("before the resume\n{}", rows(|_, it| it.to_string()));
+    let table = rows(|step, sum| format!("{step},{sum}"));
+    let lab = subject.lab(&["appended"]);
+    lab.run_through_blows();
+    assert_eq!(lab.read("early.txt"), sums);
+    assert_eq!(lab.read("late.txt"), format!("step,sum\n{table}"));
+
     let lab = subject.lab(&["rows"]);
     lab.run_through_blows();
-    assert_eq!(
-        lab.read("early.txt"),
-        format!("before the resume\n{}", rows(|_, it| it.to_string()))
-    );
-    let table = rows(|step, sum| format!("{step},{sum}"));
+    assert_eq!(lab.read("early.txt"), sums);
     assert_eq!(lab.read("late.txt"), format!("step,sum\n{table}after the end\n"));
     lab
 }

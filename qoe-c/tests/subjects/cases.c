@@ -81,6 +81,24 @@ static void rows(void) {
     fputs("after the end\n", late);
 }
 
+static void appended(void) {
+    FILE *const begun = fopen("late.txt", "w");
+    fclose(begun);
+    FILE *const early = fopen("early.txt", "a");
+    FILE *const late = fopen("late.txt", "a");
+    fputs("before the resume\n", early);
+    fputs("step,sum\n", late);
+    protect();
+    qoe_resume();
+    while (goes_on(1)) {
+        fprintf(early, "%g\n", sum);
+        fflush(early);
+        fprintf(late, "%lld,%g\n", (long long)step, sum);
+    }
+    fclose(early);
+    fclose(late);
+}
+
 static void large_rows(void) {
     static double large[LARGE];
     for (int at = 0; at < LARGE; at++) {
@@ -260,6 +278,7 @@ int main(int argc, char **argv) {
                  {"from-variable", from_variable},
                  {"rows", rows},
                  {"own-rows", own_rows},
+                 {"appended", appended},
                  {"own-result", own_result},
                  {"growing", growing},
                  {"large-rows", large_rows},

@@ -31,6 +31,8 @@ program cases
         call kinds()
     case ("rows", "own-rows", "own-log")
         call rows()
+    case ("appended")
+        call appended()
     case ("own-result")
         call own_result()
     case ("files")
@@ -169,6 +171,25 @@ contains
         close (early)
         write (late, "(a)") "after the end"
     end subroutine rows
+
+    subroutine appended()
+        integer :: early, late
+        open (newunit=early, file="early.txt", status="replace")
+        write (early, "(a)") "before the resume"
+        close (early)
+        open (newunit=late, file="late.txt")
+        write (late, "(a)") "step,sum"
+        close (late)
+        open (newunit=early, file="early.txt", position="append")
+        call resume()
+        do while (goes_on())
+            write (early, "(i0)") total
+            open (newunit=late, file="late.txt", position="append")
+            write (late, "(i0, ',', i0)") step, total
+            close (late)
+        end do
+        close (early)
+    end subroutine appended
 
     subroutine own_result()
         integer :: plain, replaced

@@ -155,7 +155,7 @@ impl Inquiry<'_> {
         };
         let mut fault = None;
         match end {
-            End::Finished { printed, mut printed_earlier, was_abrupt } => {
+            End::Finished { printed, mut printed_earlier, first_saver, was_abrupt } => {
                 if by == Interruption::Stop {
                     self.knowledge.stopped.clone_from(&printed_earlier);
                 } else {
@@ -163,7 +163,10 @@ impl Inquiry<'_> {
                 }
                 let kept = self.kept();
                 let by = if was_abrupt { Interruption::Kill } else { by };
-                fault = self.confirmed_fault(&Results { files, printed, printed_earlier }, by)?;
+                fault = self.confirmed_fault(
+                    &Results { files, printed, printed_earlier, first_saver },
+                    by,
+                )?;
                 fs::remove_dir_all(kept).map_err(Error::of("remove a trial's results"))?;
                 trial.outcome = Outcome::Agrees;
             }
@@ -220,7 +223,7 @@ impl Inquiry<'_> {
             return Err(Doubt::NoSuchOutput { pattern: pattern.to_string() }.into());
         }
         self.knowledge.times.extend((disturbance == Disturbance::None).then_some(run.elapsed));
-        let results = Results { files, printed: run.printed, printed_earlier: Vec::new() };
+        let results = Results { files, printed: run.printed, ..Results::default() };
         self.knowledge.undisturbed.push(results);
         Ok(())
     }

@@ -35,6 +35,8 @@ pub(super) enum End {
     Finished {
         printed: PathBuf,
         printed_earlier: Vec<PathBuf>,
+        /// The first of those before that has saved a checkpoint.
+        first_saver: Option<usize>,
         /// Whether a run has ended with no chance to tidy up.
         was_abrupt: bool,
     },
@@ -93,11 +95,12 @@ impl Schedule {
             resumes: 0,
             outcome: Outcome::NeverResumed,
         };
-        let (mut printed_earlier, mut was_abrupt) = (Vec::new(), false);
+        let (mut printed_earlier, mut first_saver, mut was_abrupt) = (Vec::new(), None, false);
         let end = loop {
             let mut run = runner.run(&self.plan(trial.interruptions, random))?;
             let is_first = trial.interruptions == 0;
             trial.resumes += usize::from(run.seen.has_resumed);
+            let has_saved = !run.seen.modes.is_empty();
             if !self.has_recipe {
                 trial.modes.append(&mut run.seen.modes);
             }
@@ -113,7 +116,12 @@ impl Schedule {
             } else if run.seen.is_afresh || has_finished && (trial.resumes == 0 || is_unkilled) {
                 break End::Missed { warning: run.seen.warning };
             } else if has_finished {
-                break End::Finished { printed: run.printed, printed_earlier, was_abrupt };
+                break End::Finished {
+                    printed: run.printed,
+                    printed_earlier,
+                    first_saver,
+                    was_abrupt,
+                };
             } else if !run.was_interrupted && is_first {
                 return Err(Doubt::FailsUndisturbed(runner.failure(&run)).into());
             } else if !run.was_interrupted {
@@ -124,6 +132,7 @@ impl Schedule {
             was_abrupt |= !run.seen.has_stopped;
             trial.interruptions += 1;
             trial.in_mid_save += usize::from(run.was_saving);
+            first_saver = first_saver.or(has_saved.then_some(printed_earlier.len()));
             printed_earlier.push(run.printed);
         };
         Ok((trial, end))

@@ -1,7 +1,7 @@
 //! Compares what is not cut back at a resume, such as standard output: [`Log`]. Pure.
 //!
-//! Lines are sorted by their shape, which is their words without their values. A line that an
-//! interrupted run has printed too, such as "starting at step 0", is no result. Of a shape that is
+//! Lines are sorted by their shape, which is their words without their values. A line that the
+//! interrupted runs have printed too, such as "starting at step 0", is no result. Of a shape that is
 //! printed as the work goes on, such as "step 17: energy 0.5", only the last line is one. All other
 //! lines are printed at the end, and must agree.
 
@@ -41,6 +41,8 @@ impl Shapes {
 pub(super) struct Printed<'a> {
     /// The lines of runs that were interrupted.
     pub(super) earlier: &'a [&'a Shapes],
+    /// Those of the first among them that has saved a checkpoint.
+    pub(super) first_saver: Option<&'a Shapes>,
     /// The lines of the run that finished.
     pub(super) last: &'a Shapes,
     /// Whether a kill may have lost lines that were still in a buffer.
@@ -52,6 +54,13 @@ pub(super) struct Printed<'a> {
 pub(super) struct Agreement {
     pub(super) lines: usize,
     pub(super) evidence: Evidence,
+}
+
+impl Agreement {
+    fn add(&mut self, evidence: Evidence) {
+        self.lines += 1;
+        self.evidence = self.evidence.max(evidence);
+    }
 }
 
 /// The undisturbed versions of a log.
@@ -114,9 +123,13 @@ impl Log {
             let mut earlier = printed.earlier.iter().flat_map(|it| it.get(shape)).peekable();
             let is_running = earlier.peek().is_some();
             let found = texts(printed.last.get(shape), is_unordered);
-            if is_running && is_unordered
-                || earlier.any(|(_, line)| self.noise.difference(last_row, line).is_none())
-            {
+            let agrees = |line: &str| self.noise.difference(last_row, line).is_none();
+            if is_running && is_unordered || earlier.any(|(_, line)| agrees(line)) {
+                // What a run prints as it starts, it has printed before its first checkpoint.
+                let is_of_the_end = printed.first_saver.is_some_and(|it| it.get(shape).is_empty());
+                if is_of_the_end && found.last().is_some_and(|line| agrees(line)) {
+                    agreement.add(self.noise.evidence(last_row));
+                }
                 continue;
             }
             let count = if is_running { 1 } else { rows.len() }.min(found.len());
@@ -125,8 +138,7 @@ impl Log {
                 if let Some(difference) = self.noise.difference(row, line) {
                     return Err(Difference { line: *number, ..difference });
                 }
-                agreement.lines += 1;
-                agreement.evidence = agreement.evidence.max(self.noise.evidence(row));
+                agreement.add(self.noise.evidence(row));
             }
             if !is_running {
                 self.check_count(shape, printed)?;

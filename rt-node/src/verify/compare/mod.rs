@@ -28,6 +28,8 @@ pub(super) struct Results {
     pub(super) printed: PathBuf,
     /// The standard output of its runs that were interrupted, and of those that earlier trials stopped.
     pub(super) printed_earlier: Vec<PathBuf>,
+    /// The first of those runs that has saved a checkpoint.
+    pub(super) first_saver: Option<usize>,
 }
 
 /// How one file is compared.
@@ -132,6 +134,7 @@ impl Baseline {
         let earlier = earlier.collect::<io::Result<Vec<_>>>()?;
         let printed = Printed {
             earlier: &Vec::from_iter(&earlier),
+            first_saver: found.first_saver.map(|index| &earlier[index]),
             last: &shapes(&found.printed)?,
             may_lack_lines: by == Interruption::Kill,
         };
@@ -202,7 +205,8 @@ impl File {
         self.has_been_compared_as_log = true;
         // All runs have written to the one file, so it stands for the earlier ones and for the last.
         let all = shapes(found)?;
-        let printed = Printed { earlier: &[&all], last: &all, may_lack_lines: true };
+        let printed =
+            Printed { earlier: &[&all], first_saver: None, last: &all, may_lack_lines: true };
         Ok(learn_log(self.versions.iter())?.compare(&printed).err())
     }
 }

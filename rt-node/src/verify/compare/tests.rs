@@ -150,3 +150,16 @@ fn settings_and_counters_beside_random_numbers_are_no_evidence() {
         assert_eq!(baseline.unwrap().doubt(), doubt, "{undisturbed:?}");
     }
 }
+
+#[test]
+fn a_result_counts_although_a_run_was_interrupted_after_printing_it() {
+    let line = "mean: 0.4987\n";
+    for (earlier, doubt) in [(["", line, line], None), ([line; 3], Some(Doubt::NoResults))] {
+        let shelf = Shelf::new();
+        let mut baseline =
+            Baseline::learn(&[line; 2].map(|it| shelf.printed(&[], it)), false).unwrap();
+        let found = Results { first_saver: Some(0), ..shelf.printed(&earlier, line) };
+        assert!(baseline.difference(&found, Interruption::Kill).unwrap().is_none());
+        assert_eq!(baseline.doubt(), doubt);
+    }
+}
