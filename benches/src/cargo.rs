@@ -5,13 +5,21 @@ use std::process::Command;
 
 use serde_json::{Deserializer, Value};
 
-/// Builds what Cargo's `selection` names, optimised, and gives the path of the first program.
+/// Builds the targets that Cargo's `selection` names, optimised, and gives the path of the first program.
+/// All suites select from the whole workspace, so they share one build of the dependencies.
 ///
 /// Panics with the compiler's messages if it does not build.
 pub fn build(selection: &[&str]) -> String {
     let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
     let built = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--message-format=json", "--manifest-path", manifest])
+        .args([
+            "build",
+            "--release",
+            "--workspace",
+            "--message-format=json",
+            "--manifest-path",
+            manifest,
+        ])
         .args(selection)
         .output()
         .expect("cargo runs");
@@ -25,6 +33,5 @@ pub fn build(selection: &[&str]) -> String {
 /// Builds the workspace's programs of these `names`, and gives the folder that they are in.
 pub fn build_programs(names: &[&str]) -> PathBuf {
     let bins = names.iter().flat_map(|name| ["--bin", name]);
-    PathBuf::from(build(&Vec::from_iter(["--workspace"].into_iter().chain(bins))))
-        .with_file_name("")
+    PathBuf::from(build(&Vec::from_iter(bins))).with_file_name("")
 }

@@ -42,6 +42,12 @@ def need_module(name):
     need(name, importlib.util.find_spec(name))
 
 
+def heed_signals():
+    """A shell has its background jobs ignore the first, and `nohup` the second."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def until(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():
@@ -102,8 +108,7 @@ class Lab:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            # A shell has its background jobs ignore it.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=heed_signals,
         )
         self.started.append(process)
         return process

@@ -31,8 +31,8 @@ pub(crate) type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 /// | 101 | a panic, which saves nothing |
 /// | 1 | any other failure |
 ///
-/// The problem is the arguments, and the variables and files that the program reads before its first safe
-/// point. A checkpoint of another problem is refused. [`Job`] can add to that, and leave things out.
+/// The problem is the arguments, and the variables and files that the program reads.
+/// A checkpoint of another problem is refused. [`Job`] can add to that, and leave things out.
 pub fn run(program: impl FnOnce(&Runtime) -> Outcome) -> ExitCode {
     Job::new().run(program)
 }

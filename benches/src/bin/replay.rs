@@ -18,7 +18,7 @@ const LOAD: f64 = 0.95;
 
 fn main() {
     let mut suite = Suite::from_args();
-    let qoe = build(&["--workspace", "--bin", "qoe"]);
+    let qoe = build(&["--bin", "qoe"]);
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
     let data = std::env::var_os("QOE_TEST_DATA").map_or_else(beside, PathBuf::from);
     let dir = tempfile::tempdir().unwrap();

@@ -128,7 +128,8 @@ static void forking(void) {
 /* Has two buffers, of which QOE_TEST_PROTECT says what it protects. */
 static void swapping(void) {
     static double buffers[2][100];
-    const char *const how = getenv("QOE_TEST_PROTECT") != NULL ? getenv("QOE_TEST_PROTECT") : "";
+    const char *const setting = getenv("QOE_TEST_PROTECT");
+    const char *const how = setting != NULL ? setting : "";
     qoe_protect("even", buffers[0], strcmp(how, "whole") == 0 ? 200 : 100, QOE_F64);
     qoe_protect("odd", buffers[1], strcmp(how, "both") == 0 ? 100 : 0, QOE_F64);
     protect();

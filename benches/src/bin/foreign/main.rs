@@ -40,7 +40,7 @@ struct Shop(TempDir);
 
 impl Shop {
     fn new() -> Self {
-        let built = benches::build(&["-p", "qoe-c", "-p", "benches", "--lib", "--bin", "foreign"]);
+        let built = benches::build(&["--lib", "--bin", "foreign"]);
         let shop = Self(tempfile::tempdir().expect("a folder"));
         let library = Path::new(&built).with_file_name("libqoe_c.so");
         fs::copy(library, shop.0.path().join("libqoe.so.0")).expect("it has been built");

@@ -21,7 +21,7 @@ pub(crate) type Runs<'a> = BTreeMap<&'a str, Series<Run>>;
 
 impl Program {
     pub(crate) fn build(name: &str, args: &'static [&'static str]) -> Self {
-        Self { path: benches::build(&["-p", "examples", "--bin", name]), args }
+        Self { path: benches::build(&["--bin", name]), args }
     }
 
     /// Runs it with `resize: {rule}` for each rule. Panics unless all runs print the same.
