@@ -8,6 +8,7 @@
 mod boundary;
 mod job;
 mod outputs;
+mod overruns;
 mod ranks;
 mod regions;
 mod resources;

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use qoe::checkpoint::Region;
 
 use crate::boundary::{Outcome, call, sizes, text};
-use crate::{restart, run};
+use crate::{overruns, restart, run};
 
 static TABLE: Mutex<Table> = Mutex::new(Table { entries: BTreeMap::new(), is_closed: false });
 
@@ -87,6 +87,16 @@ impl Table {
                 "the memory of {name:?} has been freed, or is shorter than its count of elements; \
                  protect a region again after it has moved"
             ));
+        }
+        for (name, entry) in &filled {
+            // SAFETY: the memory is mapped, and the program has said that it can be read.
+            if let Some(len) = unsafe { overruns::block_shorter_than(&entry.memory) } {
+                return Err(format!(
+                    "{name:?} has {} bytes, but starts at a block of only {len} from malloc; give its count \
+                     of elements, and protect rows that were allocated one by one as a region each",
+                    entry.memory.len()
+                ));
+            }
         }
         if let Some([(one, _), (other, _)]) = filled
             .array_windows()

@@ -115,11 +115,11 @@ unsafe extern "C" fn qoe_start(argc: c_int, argv: *const *mut c_char) -> c_int {
 }
 
 /// The program has done its work, or has stopped. Its regions may have been freed.
-fn wind_up() -> Outcome {
+fn wind_up(rt: &Runtime) -> Outcome {
     foreign::flush_files();
     let absorbed = units::close();
     outputs::close();
-    saving::end();
+    saving::end(rt);
     absorbed
 }
 
@@ -134,7 +134,7 @@ pub(crate) extern "C" fn qoe_finish() -> c_int {
         return STATUS.load(Ordering::Acquire).max(0);
     }
     if STATUS.load(Ordering::Acquire) < 0 {
-        attempt("qoe_finish", || with_runtime(|_| wind_up()));
+        attempt("qoe_finish", || with_runtime(wind_up));
         attempt("qoe_finish", || {
             take_runtime().into_iter().for_each(|rt| conclude(&rt.finish(Ok(()))));
             Ok(())
@@ -147,7 +147,7 @@ pub(crate) extern "C" fn qoe_finish() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn qoe_leave_ranks() {
-    let meet = |rt: &Runtime| wind_up().map(|()| foreign::meet_early(rt));
+    let meet = |rt: &Runtime| wind_up(rt).map(|()| foreign::meet_early(rt));
     let can_finish = STATUS.load(Ordering::Acquire) < 0
         && attempt("qoe_leave_ranks", || with_runtime(meet)) == Some(true);
     if !can_finish {

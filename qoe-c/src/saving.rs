@@ -48,6 +48,8 @@ struct Live {
     saver: RegionSaver,
     has_files: bool,
     has_passed: bool,
+    /// Counts the safe points that take the slow path, which the first two do.
+    passes: u64,
     /// Whether a save waits for the second half of a safe point.
     is_due: bool,
     /// Why the program has given that save up.
@@ -61,11 +63,16 @@ pub(crate) fn leave_the_fast_path() {
     IDLE_MARK.store(NEVER_IDLE, Ordering::SeqCst);
 }
 
-pub(crate) fn end() {
+pub(crate) fn end(rt: &Runtime) {
     leave_the_fast_path();
-    if let Stage::Live(Live { has_files: true, .. }) =
-        std::mem::replace(&mut *STAGE.lock(), Stage::Ended)
-    {
+    let Stage::Live(live) = std::mem::replace(&mut *STAGE.lock(), Stage::Ended) else { return };
+    if live.passes == 1 && !live.is_restored && !live.is_stopped && boundary::failure().is_none() {
+        let doubt = "the program has ended at its first safe point; compare what qoe_safepoint gives \
+                     with QOE_GO, which is 0";
+        foreign::warn(rt, doubt);
+    }
+    if live.has_files {
+        drop(live);
         restart::remove();
     }
 }
@@ -151,11 +158,12 @@ fn resume(function: &str, has_files: bool) -> c_int {
             let (saver, is_restored) = stage.restore(rt, has_files, &agreed)?;
             foreign::note_resumed(rt);
             ALARM.get_or_init(|| saver.idle_mark().0.clone());
-            let (has_passed, is_due, abandoned, is_stopped, watch) = Default::default();
+            let (has_passed, passes, is_due, abandoned, is_stopped, watch) = Default::default();
             *stage = Stage::Live(Live {
                 saver,
                 has_files,
                 has_passed,
+                passes,
                 is_due,
                 abandoned,
                 is_stopped,
@@ -303,7 +311,8 @@ fn attend<T>(function: &str, work: impl FnOnce(&mut Live, &Runtime) -> Outcome<T
             let result = work(live, rt)?;
             IDLE_MARK.store(live.saver.idle_mark().1, Ordering::SeqCst);
             // Another thread may have failed meanwhile.
-            let is_busy = live.is_due || live.is_stopped || !live.watch.is_over();
+            let is_busy =
+                live.is_due || live.is_stopped || live.passes < 2 || !live.watch.is_over();
             if is_busy || boundary::failure().is_some() {
                 leave_the_fast_path();
             }
@@ -331,6 +340,7 @@ extern "C" fn qoe_safepoint() -> c_int {
 #[inline(never)]
 extern "C" fn pass_safepoint() -> c_int {
     let pass = |live: &mut Live, rt: &Runtime| {
+        live.passes += 1;
         if !HAS_ASKED.swap(false, Ordering::Relaxed) {
             if live.has_files {
                 return Err("after qoe_resume_files, ask qoe_due before each safe point".to_owned());

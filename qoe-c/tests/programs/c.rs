@@ -93,6 +93,15 @@ fn each_misuse_is_named_and_remembered() {
 }
 
 #[test]
+fn a_loop_that_ends_at_once_and_a_region_beyond_its_block_are_noticed() {
+    CASES.lab(&["careless"]).run("", 0).says("has ended at its first safe point");
+    // The sanitizer has an allocator of its own.
+    if std::env::var_os("QOE_TEST_CFLAGS").is_none() {
+        CASES.lab(&["careless"]).run("QOE_TEST_WHOLE=1", 1).says("a block of only 328 from malloc");
+    }
+}
+
+#[test]
 fn the_status_is_the_runs_whatever_main_returns() {
     for ending in ["ignored", "no-finish"] {
         let lab = CASES.lab(&["plain", "--ending", ending]);

@@ -238,6 +238,20 @@ static void resources(void) {
     qoe_release(again);
 }
 
+/* Leaves its loop for QOE_GO. With a variable, it takes rows of their own for one array. */
+static void careless(void) {
+    enum { SIDE = 40 };
+    static double *rows[SIDE];
+    for (int row = 0; row < SIDE; row++) {
+        rows[row] = calloc(SIDE, sizeof **rows);
+    }
+    qoe_protect("grid", rows[0], getenv("QOE_TEST_WHOLE") != NULL ? SIDE * SIDE : SIDE, QOE_F64);
+    qoe_resume();
+    while (qoe_safepoint() > 0) {
+        rows[0][0]++;
+    }
+}
+
 static void misuse(const char *how) {
     void *const page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     protect();
@@ -281,6 +295,7 @@ int main(int argc, char **argv) {
                  {"own-rows", own_rows},
                  {"appended", appended},
                  {"own-result", own_result},
+                 {"careless", careless},
                  {"growing", growing},
                  {"large-rows", large_rows},
                  {"forking", forking},

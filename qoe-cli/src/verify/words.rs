@@ -14,16 +14,18 @@ use crate::output::printable;
 /// A longer list is cut short.
 const MOST_LISTED: usize = 8;
 
-const SKIPPED: &str = "a field with `#[serde(skip)]` comes back as its default";
+const SKIPPED: &str =
+    "a variable is not saved: it lacks `qoe_protect`, or is a field with `#[serde(skip)]`";
 const OUTSIDE: &str = "a sum, a counter or a random generator is kept outside the state";
 const MID_STEP: &str =
     "a safe point is in the middle of a step, so a part is done twice or not at all";
 const SETUP: &str =
-    "code before the loop changes the state, or reads a header, again after a resume";
-const HASH_MAP: &str = "a `HashMap` or `HashSet` comes back in another order; use a `BTreeMap`";
+    "code before the loop changes the state, or reads an input from its top, again after a resume";
+const HASH_MAP: &str =
+    "in Rust, a `HashMap` or `HashSet` comes back in another order; use a `BTreeMap`";
 const RECOMPUTED: &str = "a value is rounded or computed anew at a resume, instead of being saved";
 const APPENDED: &str =
-    "the file is appended to outside `rt.output`, so it is not cut back at a resume";
+    "the file is appended to through a handle that stays open, so it is not cut back at a resume";
 const REWRITTEN: &str = "a line is written at each start; write it only if `is_fresh()`";
 const EMPTIED: &str = "the file is made outside `rt.output`, so a resume empties it";
 const BUFFERED: &str = "rows were still in a buffer of the program's own at a checkpoint";
