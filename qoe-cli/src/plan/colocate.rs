@@ -173,17 +173,19 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let broken = checks.iter().find(|it| it.result.promise_kept == Some(false));
     let is_refused = broken.is_some_and(|it| it.method == args.method);
     let assignment = (!is_refused).then(|| colocation.place(args.method(args.method)));
-    let note = broken.map(|_| broken_promise(args));
+    let chosen = checks.iter().find(|it| it.method == args.method && !is_refused);
+    let shortage = chosen.and_then(|it| shortage_warning(args, &it.result));
+    let notes = Vec::from_iter(broken.map(|_| broken_promise(args)).into_iter().chain(shortage));
     if args.json {
         let names = Vec::from_iter(tracks.iter().map(Track::name));
         let (method, machines) = (args.method, assignment.as_deref().map(machines));
-        remark(note.as_slice());
+        remark(&notes);
         output::json(&json!({
             "methods": checks, "method": method, "machines": machines, "assignment": assignment, "names": names,
         }))?;
     } else {
         let groups = assignment.map(|it| groups(args, &it, &tracks));
-        let parts = [render(args, &checks)].into_iter().chain(note).chain(groups);
+        let parts = [render(args, &checks)].into_iter().chain(notes).chain(groups);
         output::text(&Vec::from_iter(parts).join("\n\n"))?;
     }
     Ok(if is_refused { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -199,6 +201,19 @@ fn broken_promise(args: &Args) -> String {
          recommends no groups. Use may be rising; give samples with a whole cycle of the load in each half.",
         percent(args.risk.get())
     )
+}
+
+fn shortage_warning(args: &Args, check: &Check) -> Option<String> {
+    let short = check.cpu_overload.max(check.memory_overload);
+    (short > args.risk.get()).then(|| {
+        format!(
+            "Warning: the machines of `{}` ran short for {} of the time, which is more than the risk of {}. \
+             --method selects another.",
+            name_of(&args.method),
+            percent(short),
+            percent(args.risk.get())
+        )
+    })
 }
 
 fn render(args: &Args, checks: &[Named<Check>]) -> String {

@@ -124,6 +124,13 @@ fn risk_keeps_its_promise_or_recommends_nothing() {
         [0.0, 0.01, 2.0]
     );
 
+    let warns = |options: &str| {
+        let outcome = plan(&lab, &format!("colocate jobs --machine-cores 2{options}"));
+        assert!(outcome.status == Some(0) && outcome.stdout.contains("needs"));
+        outcome.stdout.contains("ran short for 8.33% of the time")
+    };
+    assert_eq!(["", " --risk 20%", " --method peaks"].map(warns), [true, false, false]);
+
     write_jobs(|at| if at < 40 { 30 } else { at + 20 });
     let (text, json) = (plan(&lab, line), plan(&lab, &format!("{line} --json")));
     assert_eq!([text.status, json.status], [Some(1); 2]);

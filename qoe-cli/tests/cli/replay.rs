@@ -85,6 +85,21 @@ fn local_times_are_in_the_zone_of_tz() {
 }
 
 #[test]
+fn a_zone_that_is_assumed_for_local_times_is_named() {
+    let lab = Lab::new();
+    let is_named = |time: &str, zone: Option<&str>| {
+        lab.write("log", &format!("submit,runtime,cores\n{time},1h,1\n"));
+        let mut replay = lab.command(&["plan", "replay", "log", "--cores", "1"]);
+        let outcome = lab.spawn(replay.env_remove("TZ").envs(zone.map(|it| ("TZ", it)))).finish();
+        assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+        outcome.stdout.contains("TZ names another zone")
+    };
+    assert!(is_named("2026-03-02T09:00:00", None));
+    assert!(!is_named("2026-03-02T09:00:00", Some("UTC")));
+    assert!(!is_named("2026-03-02T09:00:00Z", None));
+}
+
+#[test]
 fn a_routine_reservation_shows_what_checkpoints_save() {
     let lab = Lab::new();
     lab.write("jobs.csv", "submit,runtime,cores,memory\n0h,12h,2,36GiB\n19h,1h,1,\n");

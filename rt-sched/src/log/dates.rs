@@ -38,9 +38,23 @@ impl Reading {
     }
 }
 
+/// The zone in which local times are read.
+pub(super) struct Zone {
+    pub(super) rules: TimeZone,
+    /// Whether it is merely this machine's, and the user has not named it.
+    pub(super) is_assumed: bool,
+}
+
+impl From<TimeZone> for Zone {
+    fn from(rules: TimeZone) -> Self {
+        Self { rules, is_assumed: false }
+    }
+}
+
 /// Reads the dates of one log.
 pub(super) struct Dates {
-    zone: TimeZone,
+    zone: Zone,
+    has_local_times: bool,
     /// Whether `03/04/2026` is in April, once some date has shown it.
     is_day_first: Option<bool>,
     /// The offset of the first local time, and whether some other had another.
@@ -52,20 +66,22 @@ pub(super) struct Dates {
 }
 
 /// The zone of `TZ`, or else of this machine.
-pub(super) fn local_zone() -> Result<TimeZone, Error> {
-    TimeZone::try_system().or_else(|_| match std::env::var("TZ") {
+pub(super) fn local_zone() -> Result<Zone, Error> {
+    let rules = TimeZone::try_system().or_else(|_| match std::env::var("TZ") {
         Ok(name) if !name.is_empty() && name != "UTC" => Err(Error::new(
             format!("TZ is {}, which is no time zone that this machine knows", quoted(&name)),
             "give the zone of the cluster, as in TZ=Europe/Berlin",
         )),
         _ => Ok(TimeZone::UTC),
-    })
+    })?;
+    Ok(Zone { rules, is_assumed: std::env::var_os("TZ").is_none() })
 }
 
 impl Dates {
-    pub(super) fn new(zone: TimeZone) -> Self {
+    pub(super) fn new(zone: Zone) -> Self {
         Self {
             zone,
+            has_local_times: false,
             is_day_first: None,
             first_offset: None,
             clocks_change: false,
@@ -117,7 +133,8 @@ impl Dates {
     }
 
     fn offsets(&mut self, local: DateTime, text: &str) -> Result<[Offset; 2], Error> {
-        match self.zone.to_ambiguous_timestamp(local).offset() {
+        self.has_local_times = true;
+        match self.zone.rules.to_ambiguous_timestamp(local).offset() {
             AmbiguousOffset::Unambiguous { offset } => {
                 self.clocks_change |= *self.first_offset.get_or_insert(offset) != offset;
                 Ok([offset; 2])
@@ -168,17 +185,22 @@ impl Dates {
                 "Times are those of {zone}, whose clocks change in the log. TZ names another zone."
             )
         });
+        let assumed = (self.has_local_times && self.zone.is_assumed).then(|| {
+            format!(
+                "Times are taken for those of {zone}, as on this machine. TZ names another zone."
+            )
+        });
         let doubt = (self.doubtful > 0).then(|| {
             let jobs = counted(self.doubtful, "job");
             format!(
                 "The clocks of {zone} repeat an hour, so the times of {jobs} may be off by that."
             )
         });
-        change.into_iter().chain(doubt).collect()
+        change.or(assumed).into_iter().chain(doubt).collect()
     }
 
     fn zone_name(&self) -> &str {
-        self.zone.iana_name().unwrap_or("the local zone")
+        self.zone.rules.iana_name().unwrap_or("the local zone")
     }
 }
 

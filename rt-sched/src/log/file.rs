@@ -38,7 +38,11 @@ pub(super) fn read(path: &Path, zone: FindZone, tally: &mut Tally) -> Result<(),
     let mut pieces = Pieces::open(path, LIMIT)?;
     if pieces.is_json() {
         // Its times are seconds since 1970.
-        return sacct::json::read(pieces, Seen::new(Dates::new(jiff::tz::TimeZone::UTC)), tally);
+        return sacct::json::read(
+            pieces,
+            Seen::new(Dates::new(jiff::tz::TimeZone::UTC.into())),
+            tally,
+        );
     }
     let opening = pieces.next().transpose()?.unwrap_or_default();
     let (first, format) = recognise(&opening)?;

@@ -14,7 +14,6 @@ mod tests;
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
 use rt_core::Bytes;
 use rt_core::text::counted;
 use serde::Serialize;
@@ -24,7 +23,7 @@ use crate::input::{Error, quoted};
 use crate::model::{Job, Span, Time};
 
 /// Finds the zone of a log's local times. It is called only for a format that has such.
-type FindZone = fn() -> Result<TimeZone, Error>;
+type FindZone = fn() -> Result<dates::Zone, Error>;
 
 /// The jobs of a log, and what else it tells.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use jiff::tz::TimeZone;
+
 use super::*;
 use crate::input::real_input;
 use crate::model::Start;
@@ -13,7 +15,7 @@ const JSON: &str = include_str!("samples/sacct.json");
 const SWF_ROW: &str = "1 50 5 60 2 57.25 -1 4 600 1024 1 1 1 -1 -1 -1 -1 -1\n";
 
 fn parse(text: impl AsRef<[u8]>) -> Result<Log, Error> {
-    parse_in(|| Ok(TimeZone::UTC), text)
+    parse_in(|| Ok(TimeZone::UTC.into()), text)
 }
 
 fn parse_in(zone: FindZone, text: impl AsRef<[u8]>) -> Result<Log, Error> {
@@ -137,7 +139,7 @@ fn later_releases_of_slurm_write_numbers_as_objects_and_states_as_lists() {
 #[test]
 fn local_times_across_a_change_of_the_clocks_give_the_right_lengths() {
     let in_europe = |text: String| {
-        parse_in(|| Ok(TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()), text)
+        parse_in(|| Ok(TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap().into()), text)
     };
     let wait_and_run = |day: &str, times: [&str; 3], elapsed: &str| {
         let times = times.map(|time| format!("2026-{day}T{time}:00")).join("|");
