@@ -24,7 +24,7 @@ mod watched_file;
 pub use capacity::{allowed_cores, available_cpu, set_affinity};
 pub use file_size::check_file_size;
 pub use forks::Origin;
-pub use free_memory::{free_memory, is_killed_as_a_group, memory_kills};
+pub use free_memory::{MemoryKills, free_memory, is_killed_as_a_group, memory_kills};
 pub use load::{CoreTimes, LoadAverage, core_times, load_average};
 pub use moving::move_file;
 pub use process::{

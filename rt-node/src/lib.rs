@@ -13,7 +13,9 @@ mod job;
 pub mod jobs_file;
 mod linked;
 mod measure;
+mod named_files;
 mod on_end;
+mod outdated;
 mod pattern;
 pub mod profile;
 mod program;
@@ -32,6 +34,7 @@ use std::time::Duration;
 
 pub use error::Error;
 pub use job::{Ending, Job, Launch, Update};
+pub use outdated::{Outdated, Review};
 pub use pattern::Pattern;
 pub use program::find_program;
 pub use relay::{Relay, ignores};

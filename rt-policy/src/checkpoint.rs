@@ -57,6 +57,8 @@ const MAX_KEEP: u32 = 1_000_000;
 pub struct CheckpointPolicy {
     /// When one is due.
     pub every: Every,
+    /// Whether the file gives `every`, if only as its default.
+    pub is_every_given: bool,
     /// How the state is captured.
     pub mode: CheckpointMode,
     /// How many to keep: at least 1.
@@ -103,6 +105,7 @@ impl Default for CheckpointPolicy {
     fn default() -> Self {
         Self {
             every: Every::Time(Duration::from_mins(10)),
+            is_every_given: false,
             mode: CheckpointMode::Auto,
             keep: 2,
             compress: false,
@@ -115,6 +118,11 @@ impl Default for CheckpointPolicy {
 }
 
 impl CheckpointPolicy {
+    /// `every`, unless it is left to the default. A program with a recipe then keeps its own interval.
+    pub fn chosen_every(&self) -> Option<Every> {
+        (self.is_every_given || self.every != Self::default().every).then_some(self.every)
+    }
+
     pub(crate) fn read(node: &Node) -> Parsed<Self> {
         let fields = Fields::new(node, "`checkpoint`", KEYS)?;
         let default = Self::default();
@@ -122,8 +130,10 @@ impl CheckpointPolicy {
         let mode = fields.parse("mode", |text| choose(text, "mode", &MODES))?;
         let keep = fields.parse("keep", |text| parse_count_up_to(text, MAX_KEEP))?;
         let compress = fields.parse("compress", flag)?;
+        let every = fields.parse("every", Every::parse)?;
         let policy = Self {
-            every: fields.parse("every", Every::parse)?.unwrap_or(default.every),
+            every: every.unwrap_or(default.every),
+            is_every_given: every.is_some(),
             mode: mode.unwrap_or(default.mode),
             keep: keep.map_or(default.keep, |keep| keep as usize),
             compress: compress.unwrap_or(default.compress),
@@ -143,7 +153,7 @@ impl CheckpointPolicy {
     pub(crate) fn print(&self) -> Printed {
         let time = |time| Printed::Text(print_time(time));
         Printed::map([
-            ("every", Some(self.every.print())),
+            ("every", self.chosen_every().map(Every::print)),
             ("mode", Some(Printed::text(word_for(&self.mode, &MODES)))),
             ("keep", Some(Printed::Count(self.keep as u64))),
             ("compress", Some(Printed::Flag(self.compress))),

@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use rt_node::slurm::{Left, Options, Submission, is_script};
-use rt_node::{Launch, Pattern, jobs_file};
+use rt_node::{Launch, Outdated, Pattern, Review, jobs_file};
 use rt_policy::share::{Budget, Class, JobSpec, JobsFile, NO_WAY_TO_RESUME};
 use serde::Serialize;
 
@@ -122,11 +122,12 @@ struct Entry {
     submission: Submission,
     name: String,
     after: Vec<String>,
+    outdated: Outdated,
 }
 
 impl From<Submission> for Entry {
     fn from(submission: Submission) -> Self {
-        Self { submission, name: String::new(), after: Vec::new() }
+        Self { submission, name: String::new(), after: Vec::new(), outdated: Outdated::default() }
     }
 }
 
@@ -157,9 +158,11 @@ fn of_file(path: &Path, args: &Args, options: &Options) -> Result<Vec<Entry>, Fa
     // Slurm starts a user's jobs of one priority in the order in which they came.
     file.jobs.sort_by_key(|job| job.needs.class != Class::High);
     let dir = args.dir.clone().unwrap_or_else(|| crate::share::default_dir(path));
+    let mut review = Review::new(&file.jobs, &dir);
     let entry = |job: &JobSpec| {
         let submission = Submission::of_job(job, &dir, options.clone())?;
-        Ok(Entry { submission, name: job.name.clone(), after: job.needs.after.clone() })
+        let outdated = if args.fresh { Outdated::default() } else { review.of(job) };
+        Ok(Entry { submission, name: job.name.clone(), after: job.needs.after.clone(), outdated })
     };
     file.in_order().map(entry).collect()
 }
@@ -218,14 +221,16 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
         .map_err(|error| Failure::other(format!("cannot tell where `qoe` is: {error}")))?;
     let (mut reports, mut status) = (Vec::<Report>::new(), Ok(0));
     let mut places = HashMap::new();
-    for Entry { submission, name, after } in &mut all {
+    for Entry { submission, name, after, outdated } in &mut all {
         let forerunners =
             Vec::from_iter(after.iter().filter_map(|name| reports.get(*places.get(name)?)));
         places.insert(name.clone(), reports.len());
         submission.attendant.margin = args.margin;
         let name = submission.name();
         submission.warnings().iter().for_each(|warning| warn(&format!("{name}: {warning}")));
-        match submit(submission, &forerunners, args, is_of_file, &qoe) {
+        outdated.warnings.iter().for_each(|warning| warn(&format!("{name}: {warning}")));
+        outdated.cause.iter().for_each(|cause| output::tell(&format!("{name}: {cause}")));
+        match submit(submission, outdated, &forerunners, args, is_of_file, &qoe) {
             Ok((report, code)) => {
                 if !args.json {
                     describe(&report, is_parsable).as_deref().map_or(Ok(()), output::text)?;
@@ -250,6 +255,7 @@ pub(crate) fn run(args: &Args, options: Options) -> Result<ExitCode, Failure> {
 
 fn submit(
     submission: &mut Submission,
+    outdated: &Outdated,
     forerunners: &[&Report],
     args: &Args,
     is_of_file: bool,
@@ -292,7 +298,8 @@ fn submit(
     }
     // What has run before is out of date if a forerunner runs again.
     let may_skip = is_of_file && !args.fresh && awaited.is_empty();
-    let left = if may_skip { submission.leave_out_what_has_run() } else { Left::Work };
+    let left =
+        if may_skip { submission.leave_out_what_has_run(&outdated.names) } else { Left::Work };
     match left {
         Left::Nothing => return Ok((report("finished", None, None), 0)),
         Left::UnsafeToRepeat => {

@@ -12,6 +12,7 @@ mod limits;
 mod linked;
 mod ordeals;
 mod outcomes;
+mod outdated;
 mod packing;
 mod plan_choices;
 mod plan_limits;

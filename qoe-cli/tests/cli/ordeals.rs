@@ -102,7 +102,7 @@ fn a_stranger_with_the_id_of_a_dead_job_or_keeper_is_left_alone() {
         for id in $keeper $job; do
             echo $((id - 1)) > /proc/sys/kernel/ns_last_pid; sleep 60 & [ $! = $id ]
         done
-        start; "$0" stop a; wait $!
+        start; "$0" stop a; wait $! || [ $? = 75 ]
         grep -h ^State /proc/$keeper/status /proc/$job/status"#;
     let mut command = apart();
     // With no cgroups, since nothing outside the namespace would sweep them up.
@@ -177,9 +177,10 @@ fn a_state_that_cannot_be_stored_starts_nothing_and_one_that_cannot_be_read_is_k
     says(&lab, &["status", "b"], 0, "no job starts until that works");
     assert_eq!(row(&lab, "b")["state"], "queued");
     assert!(!lab.path("b").exists() && !lab.read("err").contains("b: started"));
-    says(&lab, &["stop", "last"], 0, "cancelled");
+    says(&lab, &["stop", "last"], 1, "a later supervisor may start it again");
     std::fs::remove_dir(lab.path("d/state.json.new")).unwrap();
-    assert_eq!(run.finish().status, Some(0));
+    assert_eq!(run.finish().status, Some(75));
+    assert!(!lab.path("last").exists());
     assert!(lab.path("b").exists() && !lab.path("c").exists());
 
     lab.write("d/state.json", r#"{"version": 3, "content": []}"#);

@@ -2,12 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
+use rt_core::Bytes;
 
 use crate::lab::Lab;
 use crate::recipes::packages::{VARIABLES, is_installed};
+use crate::run::UNTIL_THE_END;
 
 const SHARE: [&str; 2] = ["share", "jobs.yaml"];
 
@@ -23,6 +26,43 @@ fn a_job_that_has_lost_a_process_to_the_kernel_has_not_finished() {
     );
     let outcome = lab.run(&SHARE);
     assert!(outcome.status == Some(1) && outcome.stdout.contains("for want of memory"));
+}
+
+#[test]
+fn a_kill_in_an_inherited_cgroup_is_the_jobs_unless_others_share_that() {
+    let Some(lab) = Lab::with_cgroups() else { return };
+    lab.scope().set_memory_limit(Some(Bytes::mib(100))).unwrap();
+    let run = |line| lab.run(&["run", "--no-cgroup", "sh", "-c", line]);
+    let line = "head -c 900m /dev/zero | tail -n 1 | wc -c";
+    assert_eq!(run(line).status, Some(137));
+
+    let mut neighbour = std::process::Command::new("sleep");
+    lab.scope().enclose(&mut neighbour).unwrap();
+    let _neighbour = lab.spawn(neighbour.arg("1000").process_group(0));
+    let shared = run(line);
+    assert!(shared.status == Some(0) && shared.stderr.contains("if any was the job's"));
+    assert!(!run("true").stderr.contains("the kernel"));
+}
+
+#[test]
+fn a_job_that_its_owner_has_stopped_is_work_left_and_one_that_is_withdrawn_is_not() {
+    let lab = Lab::new();
+    let waits = "{ name: a, command: echo >began; exec sleep 1000 }";
+    lab.write("jobs.yaml", &format!("jobs: [{waits}]"));
+    let share = lab.start(&SHARE);
+    lab.wait_for("began", "\n");
+    assert!(lab.outsider(&["stop", "a"]).output().unwrap().status.success());
+    assert_eq!(share.finish().status, Some(75));
+    assert_eq!(lab.run(&SHARE).status, Some(1), "it cannot resume, so nothing goes on");
+
+    let gate = format!("{{ name: gate, command: 'echo >gate; {UNTIL_THE_END}' }}");
+    lab.write("jobs.yaml", &format!("jobs: [{gate}, {{ name: b, command: 'true', after: gate }}]"));
+    let share = lab.start(&SHARE);
+    lab.wait_for("gate", "\n");
+    lab.write("jobs.yaml", &format!("jobs: [{gate}]"));
+    lab.wait_for("err", "b: cancelled");
+    lab.write("end", "");
+    assert_eq!(share.finish().status, Some(0));
 }
 
 #[test]

@@ -235,3 +235,57 @@ fn what_is_stored_for_a_job_does_not_grow_with_the_queue() {
     let outcome = lab.run(&["share", "jobs.yaml", "--dir", "d", "--json"]);
     assert!(outcome.status == Some(0) && outcome.stdout.contains("\"one\""), "{}", outcome.stderr);
 }
+
+#[test]
+fn a_job_that_asks_for_no_gpu_sees_none_of_the_budgets() {
+    let lab = Lab::new();
+    let show = "echo ${CUDA_VISIBLE_DEVICES-unset}";
+    let chooses = json!({ "name": "b", "command": show, "env": { "CUDA_VISIBLE_DEVICES": 1 } });
+    let jobs = json!([{ "name": "a", "command": show }, chooses]);
+    for (budget, seen) in [(json!({ "gpus": [0, 1] }), "\n"), (json!({}), "0,1\n")] {
+        lab.write("jobs.yaml", &json!({ "budget": budget, "jobs": jobs }).to_string());
+        let mut command = lab.command(&["share", "jobs.yaml", "--dir=d"]);
+        lab.spawn(command.env("CUDA_VISIBLE_DEVICES", "0,1")).finish();
+        assert_eq!([lab.read("d/jobs/a/stdout"), lab.read("d/jobs/b/stdout")], [seen, "1\n"]);
+        std::fs::remove_dir_all(lab.path("d")).unwrap();
+    }
+}
+
+#[test]
+fn a_time_limit_holds_without_the_supervisor() {
+    let lab = Lab::new();
+    let mut job = waiting("a");
+    job["time_limit"] = json!("5s");
+    write_jobs(&lab, "2 cores", [job]);
+    let run = share(&lab);
+    lab.wait_for("a", "\n");
+    run.signal(SIGKILL);
+    run.wait();
+    lab.wait_until("its end", || !is_alive(&lab.read("a")));
+    let outcome = share(&lab).finish();
+    assert!(
+        outcome.status == Some(1) && outcome.stdout.contains("time limit"),
+        "{}",
+        outcome.stderr
+    );
+}
+
+#[test]
+fn the_next_supervisor_runs_each_on_end_that_a_killed_one_had_not_started() {
+    let lab = Lab::new();
+    let on_end = format!("echo $QOE_JOB $QOE_STATE $QOE_EXIT_STATUS >> ends; {UNTIL_THE_END}");
+    let job = json!({ "name": "a", "array": "1-6", "command": "true", "on_end": on_end });
+    write_jobs(&lab, "2 cores", [job]);
+    let run = share(&lab);
+    lab.wait_until("all ends", || lab.read("err").matches(": finished").count() == 6);
+    // Its reply follows the storing of all that it has done.
+    says(&lab, &["reserve", "some", "--cpu", "10%"], 0, "some: ");
+    lab.wait_until("four at a time", || lab.read("ends").lines().count() == 4);
+    run.signal(SIGKILL);
+    run.wait();
+    lab.write("end", "");
+    assert_eq!(share(&lab).finish().status, Some(0));
+    let ends = lab.read("ends");
+    assert!((1..=6).all(|index| ends.contains(&format!("a:{index} finished 0\n"))), "{ends}");
+    assert_eq!(ends.lines().count(), 6);
+}

@@ -211,7 +211,7 @@ fn a_drain_waits_for_the_saves_and_names_what_runs_on() {
     state["content"]["boot"] = "another".into();
     lab.write("d/state.json", &state.to_string());
     lab.write("end", "");
-    assert_eq!(share(&lab).finish().status, Some(0));
+    assert_eq!(share(&lab).finish().status, Some(1), "`b` was stopped, and cannot resume");
     assert!(lab.read("d/jobs/a/stderr").contains("resumed"));
 }
 

@@ -45,24 +45,43 @@ pub fn is_killed_as_a_group() -> bool {
     is_grouped(Path::new("/"))
 }
 
-/// How many processes of this one's Slurm job the kernel has killed on this node for want of memory. It is
-/// `None` unless Slurm has given the job a memory cgroup.
-pub fn memory_kills() -> Option<u64> {
+/// The processes that the kernel has killed for want of memory, in the cgroup that this one's children inherit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryKills {
+    /// How many there have been.
+    pub count: u64,
+    /// Whether they are those of this process's Slurm job on this node.
+    pub is_of_slurm_job: bool,
+    /// Whether the cgroup has no process but this one, as in a container that runs nothing else.
+    pub is_alone: bool,
+}
+
+/// `None` if this process has no memory cgroup that can be read.
+pub fn memory_kills() -> Option<MemoryKills> {
     kills(Path::new("/"))
 }
 
-fn kills(root: &Path) -> Option<u64> {
+fn kills(root: &Path) -> Option<MemoryKills> {
     let cgroup = Cgroup::find(root, "memory").ok()??;
     let is_job =
         |dir: &&Path| dir.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"job_"));
-    let job = cgroup.lineage().find(is_job)?;
-    // Only v2 counts the kills in the cgroups beneath.
-    let file = match cgroup.version {
-        Version::V1 => cgroup.dir.join("memory.oom_control"),
-        Version::V2 => job.join("memory.events"),
+    let job = cgroup.lineage().find(is_job);
+    // Only v2 counts the kills in the cgroups beneath. There, one without the controller counts as a part of
+    // the nearest that has it.
+    let file = match (cgroup.version, job) {
+        (Version::V1, _) => cgroup.dir.join("memory.oom_control"),
+        (Version::V2, Some(job)) => job.join("memory.events"),
+        (Version::V2, None) => {
+            cgroup.lineage().map(|dir| dir.join("memory.events.local")).find(|it| it.exists())?
+        }
     };
-    let text = fs::read_to_string(file).ok()?;
-    text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    let text = fs::read_to_string(&file).ok()?;
+    let members = fs::read_to_string(file.with_file_name("cgroup.procs")).unwrap_or_default();
+    Some(MemoryKills {
+        count: text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())?,
+        is_of_slurm_job: job.is_some(),
+        is_alone: members.trim() == std::process::id().to_string(),
+    })
 }
 
 fn is_grouped(root: &Path) -> bool {

@@ -117,16 +117,17 @@ fn a_cgroup_that_is_killed_as_a_whole_is_noticed_from_within_it() {
 }
 
 #[test]
-fn kills_for_memory_are_counted_only_in_the_cgroup_of_a_slurm_job() {
+fn kills_for_memory_are_counted_in_a_slurm_job_or_else_in_the_nearest_cgroup() {
     let counts = [
         ("cg/job_7/memory.events", "oom 3\noom_kill 2\n"),
         ("cg/job_7/step/memory.oom_control", "oom_kill_disable 0\noom_kill 1\n"),
-        ("cg/job/step/memory.events", "oom_kill 5\n"),
+        ("cg/job/memory.events.local", "oom_kill 5\n"),
     ];
     let within = |mounts: &[(&str, &str)], cgroup| {
-        kills(tree(&[mounts, &counts, &[("proc/self/cgroup", cgroup)]].concat()).path())
+        let root = tree(&[mounts, &counts, &[("proc/self/cgroup", cgroup)]].concat());
+        kills(root.path()).map(|kills| (kills.count, kills.is_of_slurm_job))
     };
-    assert_eq!(within(&ON_V2, "0::/job_7/step\n"), Some(2));
-    assert_eq!(within(&ON_V1, "4:memory:/job_7/step\n"), Some(1));
-    assert_eq!(within(&ON_V2, "0::/job/step\n"), None);
+    assert_eq!(within(&ON_V2, "0::/job_7/step\n"), Some((2, true)));
+    assert_eq!(within(&ON_V1, "4:memory:/job_7/step\n"), Some((1, true)));
+    assert_eq!(within(&ON_V2, "0::/job/step\n"), Some((5, false)));
 }

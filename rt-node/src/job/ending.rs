@@ -104,6 +104,16 @@ impl Job {
         if others > 0 && self.has_cgroup() {
             self.log.warn([format!("{others} of the job's processes go on, outside its policy")]);
         }
+        if let Some(record) = &mut self.file_record {
+            record.end(end.status == 0);
+            self.log.warn(record.write(self.log.path()).err());
+        }
+        if let kills @ 1.. = self.limits.kills_nearby() {
+            self.log.warn([format!(
+                "the kernel killed {kills} of the processes in the job's cgroup for want of memory; \
+                 others share that cgroup, but if any was the job's, its results are not whole"
+            )]);
+        }
         let out_of_memory = self.limits.kills() > 0;
         self.log.warn(self.limits.remove().err());
         let is_stopped = end.was_asked && end.status != 0;

@@ -18,6 +18,7 @@ use rt_policy::Policy;
 
 use super::buffering;
 use super::control::Socket;
+use super::file_record::FileRecord;
 use super::launchers;
 use super::limits::{self, Limits};
 use super::log::JobLog;
@@ -55,6 +56,7 @@ pub struct Launch {
     /// The CPU that a supervisor expects it to have.
     share: Option<Cores>,
     traits: Option<sys::Traits>,
+    records_files: bool,
 }
 
 impl Launch {
@@ -75,6 +77,7 @@ impl Launch {
             patience: PATIENCE,
             share: None,
             traits: None,
+            records_files: false,
         }
     }
 
@@ -166,6 +169,11 @@ impl Launch {
         Self { traits, ..self }
     }
 
+    /// Whether to keep a [`FileRecord`] in its folder.
+    pub(crate) fn records_files(self, records_files: bool) -> Self {
+        Self { records_files, ..self }
+    }
+
     /// What keeps this process from enforcing the policy, if a
     /// [delegated scope](cgroup::delegated_scope) could remove it.
     pub fn obstacle_worth_a_scope(&self) -> Option<Obstacle> {
@@ -188,8 +196,9 @@ impl Launch {
             threads::fit(&mut self.command, cpu);
         }
         let input = if self.is_apart { self.stdin.clone() } else { stdin::unread_file() };
-        let recipe =
-            RecipeTry::prepare(&self.recipe, (&self.command, input), &self.policy, &mut log)?;
+        let given = (&self.command, input.clone());
+        let recipe = RecipeTry::prepare(&self.recipe, given, &self.policy, &mut log)?;
+        let file_record = self.records_files.then(|| self.record_files(input.as_deref(), &mut log));
         if let Some(recipe) = &recipe {
             self.command = recipe.command(&self.command, in_batch);
         }
@@ -201,8 +210,7 @@ impl Launch {
             LinkedPrograms::listen_for(&mut command).map_err(Error::of("open a socket"))?;
         let mut linked = Linked::new(programs, dir.as_deref(), patience);
         linked.spans_nodes = in_batch;
-        let mut limits = Limits::around(&mut command, &program, cgroups);
-        limits.earlier_kills = in_batch.then(rt_host::memory_kills).flatten();
+        let limits = Limits::around(&mut command, &program, cgroups, in_batch);
         let steering = Steering::new(policy.clone(), total, in_batch);
         let unenforced = limits.enforce(&steering.policy, steering.quota());
         let mut watching = Watching::new(&program, in_batch, recipe.is_some(), unenforced);
@@ -231,6 +239,7 @@ impl Launch {
             processes,
             limits,
             own_saving,
+            file_record,
             output,
             live: LivePolicy::new(policy, file),
             steering,
@@ -240,6 +249,15 @@ impl Launch {
             socket: Socket::Closed,
             log,
         })
+    }
+
+    fn record_files(&self, stdin: Option<&Path>, log: &mut JobLog) -> FileRecord {
+        let (record, edited) = FileRecord::begin(log.path(), &self.command, stdin);
+        log.warn(edited.iter().map(|path| {
+            format!("{path:?} has changed since the last try, and this try takes it as it is now")
+        }));
+        log.warn(record.write(log.path()).err());
+        record
     }
 
     /// Gives the first process its standard input, and its place among the process groups.

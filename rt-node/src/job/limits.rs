@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use rt_core::{Bytes, Cores};
+use rt_host::MemoryKills;
 use rt_host::cgroup::{self, Cgroup, Cgroups, Control, Meter, Obstacle, USUAL_WEIGHT};
 use rt_policy::{Action, Policy};
 
@@ -31,22 +32,38 @@ pub(crate) fn memory_limit(policy: &Policy) -> Option<Bytes> {
 pub(crate) struct Limits {
     cgroup: Result<Cgroup, Obstacle>,
     pub(crate) meter: Meter,
-    /// In a Slurm job, how many of its processes the kernel had killed for memory before.
-    pub(crate) earlier_kills: Option<u64>,
+    /// What the kernel had killed before, in the cgroup that the job inherits if it gets none.
+    earlier_kills: Option<MemoryKills>,
+    /// Whether all that is killed there is the job's.
+    owns_inherited: bool,
     /// While the job is frozen: when it is to be thawed, from its start.
     pub(crate) thaw_at: Option<Duration>,
 }
 
 impl Limits {
     /// Has `command` start in a new cgroup, if one can be had.
-    pub(crate) fn around(command: &mut Command, label: &str, cgroups: &Cgroups) -> Self {
+    pub(crate) fn around(
+        command: &mut Command,
+        label: &str,
+        cgroups: &Cgroups,
+        in_batch: bool,
+    ) -> Self {
         let cgroup = cgroups.create(label).and_then(|cgroup| {
             cgroup.enclose(command)?;
             command.env(cgroup::VARIABLE, cgroup.name());
             Ok(cgroup)
         });
         let meter = cgroup.as_ref().map(Cgroup::meter).unwrap_or_default();
-        Self { cgroup: cgroup.map_err(Obstacle::from), meter, earlier_kills: None, thaw_at: None }
+        let earlier_kills = rt_host::memory_kills();
+        let owns_inherited =
+            earlier_kills.is_some_and(|it| it.is_alone || in_batch && it.is_of_slurm_job);
+        Self {
+            cgroup: cgroup.map_err(Obstacle::from),
+            meter,
+            earlier_kills,
+            owns_inherited,
+            thaw_at: None,
+        }
     }
 
     pub(crate) fn cgroup(&self) -> Option<&Cgroup> {
@@ -55,8 +72,22 @@ impl Limits {
 
     /// How many of the job's processes the kernel has killed for want of memory.
     pub(crate) fn kills(&self) -> u64 {
-        let of_slurm = || Some(rt_host::memory_kills()?.saturating_sub(self.earlier_kills?));
-        self.cgroup().map_or_else(of_slurm, |cgroup| cgroup.counters().oom_kills).unwrap_or(0)
+        let inherited = || self.inherited_kills().filter(|_| self.owns_inherited);
+        self.own_kills().or_else(inherited).unwrap_or(0)
+    }
+
+    /// How many it has killed that may be the job's or another's.
+    pub(crate) fn kills_nearby(&self) -> u64 {
+        let is_unclear = !self.owns_inherited && self.own_kills().is_none();
+        is_unclear.then(|| self.inherited_kills()).flatten().unwrap_or(0)
+    }
+
+    fn own_kills(&self) -> Option<u64> {
+        self.cgroup()?.counters().oom_kills
+    }
+
+    fn inherited_kills(&self) -> Option<u64> {
+        Some(rt_host::memory_kills()?.count.saturating_sub(self.earlier_kills?.count))
     }
 
     pub(crate) fn obstacle(&self, control: Control) -> Option<Obstacle> {

@@ -8,10 +8,12 @@
 //! | `control` | answers requests |
 //! | `saving`, `stopping` | have it save, and ask it to end |
 //! | `ending`, `try_end` | find out how it has ended, and what that means |
+//! | `file_record` | keeps what it has found in the files that its command names |
 
 mod buffering;
 mod control;
 mod ending;
+mod file_record;
 mod idle;
 mod launch;
 mod launchers;
@@ -37,6 +39,7 @@ use rt_progress::Report;
 
 use self::control::Socket;
 pub use self::ending::Ending;
+pub(crate) use self::file_record::FileRecord;
 pub use self::launch::Launch;
 use self::limits::Limits;
 use self::log::JobLog;
@@ -78,6 +81,7 @@ pub struct Job {
     linked: Linked,
     /// How it saves while no linked program runs.
     own_saving: Box<dyn Saving>,
+    file_record: Option<FileRecord>,
     stop: Stop,
     socket: Socket,
     log: JobLog,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rt_policy::recipe::{Fit, Redirection, Stop, Total};
-use rt_policy::{CheckpointPolicy, Every, Policy};
+use rt_policy::{Every, Policy};
 
 use super::launchers;
 use super::log::JobLog;
@@ -30,9 +30,8 @@ impl RecipeTry {
         log: &mut JobLog,
     ) -> Result<Option<Self>, Error> {
         let place = Place::of(command, log.path().to_owned(), stdin);
-        let every = match policy.checkpoint.every {
-            every if every == CheckpointPolicy::default().every => None,
-            Every::Time(every) => Some(every),
+        let every = match policy.checkpoint.chosen_every() {
+            Some(Every::Time(every)) => Some(every),
             _ => None,
         };
         match place.fit(choice, every)? {
@@ -44,7 +43,10 @@ impl RecipeTry {
                 log.warn([why]);
                 Ok(None)
             }
-            _ => Ok(None),
+            _ => {
+                log.warn(place.script_warning(choice));
+                Ok(None)
+            }
         }
     }
 

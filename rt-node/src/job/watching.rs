@@ -176,6 +176,7 @@ impl Job {
         let mut policy = self.steering.policy.clone();
         if self.watching.takes_interval && matches!(policy.checkpoint.every, Every::Time(_)) {
             policy.checkpoint.every = CheckpointPolicy::default().every;
+            policy.checkpoint.is_every_given = false;
         }
         self.log.warn(idle::settings(&policy, self.steering.can_migrate));
         self.log.warn(self.steering.idle_settings(self.output.has_pattern));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 const MOST_FILES: usize = 100_000;
 
 /// What changes when a file is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub(crate) len: u64,
     /// Seconds and nanoseconds.
@@ -22,7 +22,7 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    fn new(facts: &Metadata) -> Self {
+    pub(crate) fn new(facts: &Metadata) -> Self {
         Self { len: facts.len(), modified: (facts.mtime(), facts.mtime_nsec()) }
     }
 
@@ -49,6 +49,12 @@ impl Globs {
                 .map(|it| if Pattern::new(&it).is_ok() { it } else { Pattern::escape(&it) })
                 .collect(),
         )
+    }
+
+    /// Whether nothing but the one file of `listing` could match.
+    pub(crate) fn name_only(&self, listing: &Listing) -> bool {
+        let names = listing.keys().map(|path| Pattern::escape(&path.to_string_lossy()));
+        self.0.len() == 1 && names.eq(self.0.iter().cloned())
     }
 
     /// The regular files that match, and those in folders that match.

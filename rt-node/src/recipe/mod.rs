@@ -5,6 +5,7 @@
 //! | `start` | puts the save in order before a try, and gives its command |
 //! | `files`, `checks` | list a save, and test whether it is whole and how a try has ended |
 //! | `generations` | keeps copies of whole saves |
+//! | `origin` | knows the arguments and the inputs from which a save was made |
 //! | `appends` | cuts outputs back to a save |
 //!
 //! What happens during a try is one of the ways in which a job saves. All of it is done in the job's
@@ -14,6 +15,7 @@ mod appends;
 pub(crate) mod checks;
 pub(crate) mod files;
 pub(crate) mod generations;
+pub(crate) mod origin;
 pub(crate) mod start;
 
 use std::cell::RefCell;
@@ -105,13 +107,18 @@ impl Place {
         Ok(match self.fit(choice, None)? {
             Fit::Some(fitted) => Some(format!("it saves and resumes by {}", fitted.title())),
             Fit::Cannot(why) => Some(format!("warning: {why}")),
-            _ if *choice != Choice::Auto => None,
-            _ => self.known_program_in_script().map(|title| {
-                format!(
-                    "warning: {title} cannot reach a program within a script, so the job cannot be resumed\n  \
-                     help: give qoe that program's command itself, or give the script a --recipe of its own"
-                )
-            }),
+            _ => self.script_warning(choice).map(|why| format!("warning: {why}")),
+        })
+    }
+
+    /// The warning for a command that has no recipe only because its program is within a script.
+    pub(crate) fn script_warning(&self, choice: &Choice) -> Option<String> {
+        let title = (*choice == Choice::Auto).then(|| self.known_program_in_script())??;
+        matches!(self.fit(choice, None), Ok(Fit::None)).then(|| {
+            format!(
+                "{title} cannot reach a program within a script, so the job cannot be resumed\n  \
+                 help: give qoe that program's command itself, or give the script a recipe of its own"
+            )
         })
     }
 

@@ -10,6 +10,7 @@ use rt_policy::recipe::{CommandLine, Context, Fitted, Found, LastTry, Start, Sto
 use super::checks::WholeTest;
 use super::files::{Globs, Listing, Stamp};
 use super::generations::{self, Generation, State, Store};
+use super::origin::Origin;
 use super::{Place, appends};
 use crate::{Error, stored};
 
@@ -22,6 +23,8 @@ pub(crate) struct Prepared {
     pub(crate) state: State,
     /// The generation that it starts from.
     pub(crate) generation: Option<Generation>,
+    /// Where its saves come from, if the recipe is the user's own.
+    pub(crate) origin: Option<Origin>,
     /// What the user is to be told.
     pub(crate) events: Vec<Event>,
 }
@@ -102,11 +105,24 @@ impl Prepared {
             state => state?,
         };
         refuse_if_alive(&state)?;
+        let origin = Origin::read(&fitted).unwrap_or_else(|error| {
+            events.push(Event::warning(format!("{error}; a change of the command goes unnoticed")));
+            None
+        });
         let command = fitted.command.clone();
-        let mut prepared =
-            Self { fitted, command, resumes: false, store, state, generation: None, events };
+        let mut prepared = Self {
+            fitted,
+            command,
+            resumes: false,
+            store,
+            state,
+            generation: None,
+            origin,
+            events,
+        };
         prepared.put_in_order(place)?;
         prepared.derive(place)?;
+        prepared.renew_origin(place);
         Ok(prepared)
     }
 
@@ -153,7 +169,13 @@ impl Prepared {
         let failed = || Error::of::<io::Error>("look at the save");
         let saves = Globs::new(&self.fitted, &self.fitted.recipe.saves).list().map_err(failed())?;
         let all = globs(&self.fitted).list().map_err(failed())?;
-        let found = Found { wish: wish(place)?, ..self.survey(&saves, &all).map_err(failed())? };
+        let mut found =
+            Found { wish: wish(place)?, ..self.survey(&saves, &all).map_err(failed())? };
+        // A generation is of that origin, whatever has become of the save.
+        self.origin.take_if(|origin| !found.has_generation && origin.is_superseded(&saves));
+        let origin = self.origin.as_ref().filter(|_| !all.is_empty());
+        let difference = origin.and_then(|origin| origin.difference(&self.fitted, place));
+        found.is_of_other_input |= difference.is_some();
         let name = saves.keys().chain(all.keys()).next().cloned().unwrap_or_default();
         let refuse = |cause: String| {
             Err(Error::Invalid(format!(
@@ -165,7 +187,8 @@ impl Prepared {
         match start {
             Start::OtherInput => {
                 let input = self.fitted.input().unwrap_or_default();
-                return refuse(format!("was made before {input:?} or the command was changed"));
+                let of_input = format!("was made before {input:?} or the command was changed");
+                return refuse(difference.unwrap_or(of_input));
             }
             Start::Damaged => return refuse("is damaged, and no copy of it is kept".to_owned()),
             Start::Anew => {}
@@ -226,6 +249,18 @@ impl Prepared {
                 Ok(generation) => self.generation = generation,
                 Err(error) => self.events.push(Event::warning(error)),
             }
+        }
+    }
+
+    fn renew_origin(&mut self, place: &Place) {
+        let before = self.origin.take().filter(|_| self.resumes);
+        let warnings = before.iter().flat_map(|before| before.warnings(&self.fitted, place));
+        self.events.extend(warnings.map(Event::warning));
+        self.origin = Origin::begin(&self.fitted, place, before);
+        if let Some(Err(error)) = self.origin.as_ref().map(|origin| origin.store(&self.fitted)) {
+            let warning = format!("{error}; a change of the command will go unnoticed");
+            self.events.push(Event::warning(warning));
+            self.origin = None;
         }
     }
 

@@ -63,7 +63,7 @@ impl Supervisor {
         names.extend(file.jobs.iter().flat_map(|job| job.names()));
         let (before, outdated) = (self.state.excerpt(names), self.outdated.clone());
         self.is_urgent = true;
-        self.take_in(file).map(drop).map_err(|error| {
+        self.take_in(file, &HashSet::new()).map(drop).map_err(|error| {
             self.state.absorb([before]);
             self.outdated = outdated;
             self.rows.set_budget(&self.file.budget, self.state.machine);

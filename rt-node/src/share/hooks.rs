@@ -6,6 +6,8 @@ use std::process::Command;
 use super::description::Description;
 use super::folder::Folder;
 use super::journal::Journal;
+use super::rows::state_of;
+use super::state::Untold;
 use crate::on_end::{End, OnEnd};
 
 /// A whole array may be stopped at once.
@@ -20,12 +22,20 @@ pub(super) struct Hooks {
 
 impl Hooks {
     /// Queues the job's command, if it has one.
-    pub(super) fn add(&mut self, description: &Description, end: &End<'_>) {
+    pub(super) fn add(
+        &mut self,
+        folder: &Folder,
+        name: &str,
+        description: &Description,
+        untold: &Untold,
+    ) {
         let Some(words) = &description.spec.on_end else { return };
-        let mut command = description.command(end.name, words);
+        let (dir, state) = (&folder.job(name), state_of(untold.end));
+        let end = End { name, dir, state, exit_status: untold.exit_status, reason: &untold.reason };
+        let mut command = description.command(name, words);
         end.tell(command.current_dir(&description.spec.dir));
         description.context.iter().for_each(|context| context.traits.give_to(&mut command));
-        self.waiting.push_back((end.name.to_owned(), command));
+        self.waiting.push_back((name.to_owned(), command));
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -33,7 +43,8 @@ impl Hooks {
     }
 
     /// Takes leave of those that have ended, and starts the next. They write to their job's standard error.
-    pub(super) fn tend(&mut self, folder: &Folder, journal: &mut Journal) {
+    /// Gives the jobs whose turn has come.
+    pub(super) fn tend(&mut self, folder: &Folder, journal: &mut Journal) -> Vec<String> {
         self.running.retain_mut(|(name, hook)| match hook.poll() {
             Some(outcome) => {
                 outcome.unwrap_or_else(|why| {
@@ -43,9 +54,11 @@ impl Hooks {
             }
             None => true,
         });
+        let mut begun = Vec::new();
         while self.running.len() < AT_ONCE
             && let Some((name, mut command)) = self.waiting.pop_front()
         {
+            begun.push(name.clone());
             let log = || folder.open_output(&name).map(|[_, errors]| errors);
             // On a full disk, a message is wanted more than ever.
             if let (Ok(output), Ok(errors)) = (log(), log()) {
@@ -56,5 +69,6 @@ impl Hooks {
                 Err(why) => journal.warn(format!("{name}: {why}")),
             }
         }
+        begun
     }
 }

@@ -14,8 +14,9 @@ use super::link::{UniqueId, cut};
 use super::state::{Digests, StoredJob};
 use super::{Supervisor, gpus};
 use crate::jobs_file::{now, work_digests, zone};
+use crate::recipe::Place;
 use crate::stored::{self, Durability, digest};
-use crate::{Error, profile, run_folder};
+use crate::{Error, Review, profile, run_folder};
 
 /// The name under which profiles of the job's command are kept.
 fn command_name(spec: &JobSpec) -> String {
@@ -26,6 +27,13 @@ fn command_name(spec: &JobSpec) -> String {
 /// Whether the job has a recipe, or is of a program that has one.
 fn has_recipe(spec: &JobSpec) -> bool {
     !spec.recipe.candidates(&CommandLine::new(spec.command.clone(), None)).is_empty()
+}
+
+fn script_warning(spec: &JobSpec) -> Option<String> {
+    let words = spec.command.iter().map(Into::into).collect();
+    let place =
+        Place { words, folder: spec.dir.clone(), env: spec.env.clone(), ..Place::default() };
+    Some(place.script_warning(&spec.recipe)?.replace("\n  help:", ";"))
 }
 
 /// A job with a recipe is known in advance to save itself.
@@ -55,7 +63,7 @@ enum Fate {
     Spare,
 }
 
-/// `has_new_input` if one of its forerunners is to run again.
+/// `has_new_input` if one of its forerunners is to run again, or a file that it has read has changed.
 fn fate(
     job: Option<&StoredJob>,
     spec: &JobSpec,
@@ -89,9 +97,27 @@ fn fate(
 }
 
 impl Supervisor {
+    /// The finished jobs of `file` whose program or inputs have changed since. The user is told of them.
+    pub(super) fn review(&mut self, file: &JobsFile) -> HashSet<String> {
+        let mut review = Review::new(&file.jobs, &self.store.folder.0);
+        let mut changed = HashSet::new();
+        let has_finished = |(_, job): (_, &StoredJob)| job.end == Some(JobState::Finished);
+        for spec in file.jobs.iter().filter(|spec| self.state.named(&spec.name).any(has_finished)) {
+            let found = review.of(spec);
+            found.cause.inspect(|cause| self.journal.decide(Some(&spec.name), cause, true));
+            found.warnings.iter().for_each(|it| self.journal.warn(format!("{}: {it}", spec.name)));
+            changed.extend(found.names);
+        }
+        changed
+    }
+
     /// Brings the state in line with `file`, which may have been edited since it was last read. Gives how many
-    /// of its jobs have finished before.
-    pub(super) fn take_in(&mut self, file: JobsFile) -> Result<usize, Error> {
+    /// of its jobs have finished before. Those that have `changed` run again.
+    pub(super) fn take_in(
+        &mut self,
+        file: JobsFile,
+        changed: &HashSet<String>,
+    ) -> Result<usize, Error> {
         if self.file.budget.gpus.is_some() && file.budget.gpus.is_none() {
             self.state.arbiter.set_gpus(gpus::find());
         }
@@ -114,8 +140,9 @@ impl Supervisor {
             let mut new = Vec::new();
             for name in spec.names() {
                 let job = self.state.jobs.get_mut(&name);
+                let is_outdated = has_new_input || changed.contains(&name);
                 match (
-                    fate(job.as_deref(), spec, &entry, has_new_input, self.state.is_concluded),
+                    fate(job.as_deref(), spec, &entry, is_outdated, self.state.is_concluded),
                     job,
                 ) {
                     (Fate::Amend, _) => self.amend(&name, spec, entry, has_new_input)?,
@@ -130,6 +157,8 @@ impl Supervisor {
             if !new.is_empty() {
                 self.submit(spec, &new, Some(entry))?;
                 submitted.insert(&spec.name);
+                script_warning(spec)
+                    .inspect(|it| self.journal.warn(format!("{}: {it}", spec.name)));
             }
         }
         let is_first_reading = self.file.jobs.is_empty();
@@ -144,6 +173,9 @@ impl Supervisor {
             self.journal
                 .warn(format!("not started again: {first}{more}, since {NO_WAY_TO_RESUME}"));
         }
+        if is_first_reading {
+            self.spared.extend(spared);
+        }
         self.file = file;
         Ok(finished)
     }
@@ -157,7 +189,7 @@ impl Supervisor {
         self.state.arbiter.forget(|name| over.contains(name));
         over.iter().for_each(|name| self.store.touch(name));
         for (name, job) in self.state.jobs.iter_mut().filter(|(name, it)| is_gone(name, it)) {
-            job.entry = None;
+            (job.entry, job.is_withdrawn) = (None, job.attempt.is_none());
             self.store.touch(name);
             if job.attempt.is_some() {
                 self.journal.warn(format!("{name} runs on, though the jobs file no longer has it"));
@@ -256,6 +288,8 @@ impl Supervisor {
                 attempt: None,
                 end: None,
                 would_start_over: false,
+                is_withdrawn: false,
+                untold: None,
             };
             self.state.jobs.insert(name.clone(), job);
             self.store.touch(name);

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr};
@@ -57,6 +58,9 @@ pub(super) struct Desired {
     pub(super) memory_room: Option<u64>,
     /// The room on the disk that its output must leave for the checkpoints of other jobs.
     pub(super) disk_reserve: u64,
+    /// How much longer it may run. Its keeper sees to that if the supervisor does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) time_left: Option<Duration>,
 }
 
 /// From the supervisor to a keeper.

@@ -68,6 +68,8 @@ pub struct Supervisor {
     source: Option<Source>,
     /// The file's jobs that run what it no longer says.
     outdated: HashSet<String>,
+    /// The file's jobs that have ended unfinished under an earlier supervisor, and must not start over.
+    spared: HashSet<String>,
     has_found_gpus: bool,
     /// For each stem of a name, a number under which all are taken.
     numbers: HashMap<String, u64>,
@@ -110,16 +112,7 @@ impl Supervisor {
             let is_over = !self.stays || self.halted_by.is_some() || self.store.is_gone();
             if is_idle && self.state.arbiter.is_done() && is_over {
                 self.state.is_concluded = true;
-                // Those of earlier supervisors have not been tried again.
-                let ends = self
-                    .state
-                    .jobs
-                    .values()
-                    .filter(|job| job.entry.is_some() && job.end == Some(JobState::GivenUp));
-                break match self.state.given_up.max(ends.count() as u64) {
-                    failed @ 1.. if !self.forgives => (1, Some(format!("jobs given up: {failed}"))),
-                    _ => (0, None),
-                };
+                break if self.forgives { (0, None) } else { self.conclusion() };
             }
             if let Some(why) = self.halted_by.as_ref().filter(|_| is_idle) {
                 break (
@@ -145,6 +138,25 @@ impl Supervisor {
         }
         let state = Outcome::of_status(exit_status).state();
         Status { state, exit_status: Some(exit_status), message, ..status }
+    }
+
+    /// The exit status once all jobs have ended, and what the user is told of it.
+    fn conclusion(&self) -> (u8, Option<String>) {
+        let ended_as = |end| self.state.jobs.iter().filter(move |(_, job)| job.end == Some(end));
+        // Those of earlier supervisors have not been tried again.
+        let failed = ended_as(JobState::GivenUp).filter(|(_, job)| job.entry.is_some()).count();
+        if let failed @ 1.. = self.state.given_up.max(failed as u64) {
+            return (1, Some(format!("jobs given up: {failed}")));
+        }
+        let stopped = ended_as(JobState::Cancelled).filter(|(_, job)| !job.is_withdrawn);
+        let stopped = Vec::from_iter(stopped.map(|(name, _)| name));
+        let message = Some(format!("jobs stopped with work left: {}", stopped.len()));
+        match stopped[..] {
+            [] => (0, None),
+            // A loop that repeats this command while it exits 75 would never end.
+            _ if stopped.iter().all(|name| self.spared.contains(*name)) => (1, message),
+            _ => (EXIT_SAVED, message),
+        }
     }
 
     /// Measures the jobs, and reads the jobs file if it was edited.
@@ -212,7 +224,7 @@ impl Supervisor {
         self.investigate();
         self.is_urgent |=
             self.attempts.values().any(|live| matches!(live.contact, Contact::Over(_)));
-        self.hooks.tend(&self.store.folder, &mut self.journal);
+        self.tend_hooks();
         self.next_look = self.next_look.min(Instant::now() + self.state.arbiter.pause());
         if self.journal.wants_sample(self.start.elapsed()) {
             let running = self.attempts.keys().filter_map(|name| self.state.arbiter.job(name));

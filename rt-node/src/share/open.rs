@@ -29,7 +29,7 @@ pub struct Options {
     pub fresh: bool,
     /// Go on when no job runs or waits, for those that may be added.
     pub stay: bool,
-    /// End with status 0 although jobs were given up, as a queue does that has stayed for months.
+    /// End with status 0 although jobs were given up or stopped, as a queue does that has stayed for months.
     pub forgive: bool,
     /// Where the jobs file is, if its edits are to take effect.
     pub source: Option<Source>,
@@ -74,6 +74,7 @@ impl Supervisor {
             file: JobsFile::default(),
             source: options.source,
             outdated: HashSet::new(),
+            spared: HashSet::new(),
             has_found_gpus: false,
             numbers: HashMap::new(),
             hooks: Hooks::default(),
@@ -91,10 +92,12 @@ impl Supervisor {
             store,
             state,
         };
+        supervisor.catch_up_on_hooks(&file);
         if supervisor.state.is_concluded && !options.stay {
             supervisor.forget(|job| job.entry.is_none());
         }
-        if let finished @ 1.. = supervisor.take_in(file)? {
+        let changed = supervisor.review(&file);
+        if let finished @ 1.. = supervisor.take_in(file, &changed)? {
             let line = format!("jobs that finished earlier: {finished}; --fresh runs them again");
             supervisor.journal.lines.push(line);
         }

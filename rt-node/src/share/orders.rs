@@ -1,20 +1,19 @@
 //! Carries out what the arbiter has decided.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use rt_control::{Allocation, Event, logs};
 use rt_core::Bytes;
-use rt_policy::share::{self, Action, Ending, JobState, Notice, Order};
+use rt_policy::share::{self, Action, Array, Ending, JobState, JobsFile, Notice, Order};
 
 use super::Supervisor;
 use super::description::Description;
 use super::keeper::Assignment;
 use super::link::{self, Instruction, UniqueId, cut};
 use super::live_attempt::{Contact, LiveAttempt};
-use super::rows::state_of;
-use super::state::Attempt;
+use super::state::{Attempt, Untold};
 use crate::Error;
-use crate::on_end::End;
 use crate::stored::{self, Durability};
 
 pub(super) fn ceilings(allocation: share::Allocation) -> Allocation {
@@ -113,9 +112,11 @@ impl Supervisor {
         let Some(description) = of_file.or_else(|| Description::read(folder, name).ok()) else {
             return;
         };
-        let (dir, state, exit_status) =
-            (&folder.job(name), state_of(end), self.rows.exit_status(name));
-        self.hooks.add(&description, &End { name, dir, state, exit_status, reason });
+        if description.spec.on_end.is_some() {
+            let untold =
+                Untold { end, exit_status: self.rows.exit_status(name), reason: reason.to_owned() };
+            self.hooks.add(folder, name, &description, job.untold.insert(untold));
+        }
         if end == JobState::Cancelled {
             self.outdated.remove(name);
         }
@@ -124,9 +125,35 @@ impl Supervisor {
         }
     }
 
-    /// Tells each keeper whose job has outgrown its room of the next. The others learn theirs at the next look.
+    /// Queues the `on_end` commands that the last supervisor has not lived to start. `file` is its jobs file.
+    pub(super) fn catch_up_on_hooks(&mut self, file: &JobsFile) {
+        let folder = &self.store.folder;
+        for (name, job) in &self.state.jobs {
+            let Some(untold) = &job.untold else { continue };
+            let listed = file.jobs.iter().find(|spec| spec.name == Array::split(name).0);
+            let description = match listed.filter(|_| job.entry.is_some()) {
+                Some(spec) => Some(Description { spec: spec.clone(), context: None }),
+                None => Description::read(folder, name).ok(),
+            };
+            description.inspect(|description| self.hooks.add(folder, name, description, untold));
+        }
+    }
+
+    /// Starts the `on_end` commands whose turn has come. One that runs outlives the supervisor.
+    pub(super) fn tend_hooks(&mut self) {
+        for name in self.hooks.tend(&self.store.folder, &mut self.journal) {
+            if self.state.jobs.get_mut(&name).and_then(|job| job.untold.take()).is_some() {
+                self.store.touch(&name);
+                self.is_urgent = true;
+            }
+        }
+    }
+
+    /// Tells each keeper whose job has outgrown its room of the next. The others learn theirs at the next look,
+    /// with the time that their jobs have left.
     pub(super) fn hand_out_rooms(&mut self) {
         let rooms: HashMap<&str, Bytes> = self.state.arbiter.memory_rooms().collect();
+        let times: HashMap<&str, Duration> = self.state.arbiter.times_left().collect();
         // A checkpoint is about as large as a job's memory, and is written beside the last one.
         let need = |live: &LiveAttempt| match live.status.checkpoints.can_save {
             true => live.status.usage.resident_bytes.unwrap_or(0).saturating_mul(2),
@@ -137,6 +164,7 @@ impl Supervisor {
             let attempt = self.state.jobs.get_mut(name).and_then(|job| job.attempt.as_mut());
             let Some(Attempt { desired, .. }) = attempt else { continue };
             let room = rooms.get(name.as_str()).map(|room| room.get());
+            desired.time_left = times.get(name.as_str()).copied();
             desired.disk_reserve = need_of_all - need(live);
             if std::mem::replace(&mut desired.memory_room, room) != room
                 && live.pressure.take().is_some()
@@ -175,6 +203,7 @@ impl Supervisor {
             desired: attempt.desired.clone(),
             share: self.state.arbiter.lasting_cpu(name),
             gpus: self.state.arbiter.job(name).map(|job| job.gpus).unwrap_or_default(),
+            hides_gpus: self.file.budget.gpus.is_some(),
             why,
         };
         let mut live = LiveAttempt::new(Contact::Unknown);

@@ -73,6 +73,12 @@ impl Supervisor {
                 // It stands even if it cannot be stored: it may be the remedy for a full disk.
                 self.store.is_dirty = true;
                 self.step();
+                if let Some(failure) = &self.store.warning {
+                    return Err(format!(
+                        "it is being stopped, but a later supervisor may start it again: {failure}\n  \
+                         help: keep this one running until it can write, and it records the stop"
+                    ));
+                }
             }
             Request::Checkpoint { job: None } => self.checkpoint_all(),
             Request::Checkpoint { job: Some(name) } | Request::Set { job: Some(name), .. } => {

@@ -49,6 +49,19 @@ pub(super) struct StoredJob {
     /// Whether it has ended unfinished, with no way to resume.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) would_start_over: bool,
+    /// Whether it was taken out of the jobs file before it had ended, so that its work is no longer wanted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_withdrawn: bool,
+    /// What its `on_end` is to be told, from its end until that command has been started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) untold: Option<Untold>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Untold {
+    pub(super) end: JobState,
+    pub(super) exit_status: Option<u8>,
+    pub(super) reason: String,
 }
 
 /// Digests of a job as the jobs file has it.

@@ -144,7 +144,9 @@ impl Store {
     /// Now that no stored state needs them, removes the files of jobs that have ended. A description holds
     /// an environment, and stays only for a job that may run again.
     fn conclude(&mut self, state: &State, journal: &mut Journal) {
-        let may_run = |job: &StoredJob| job.entry.is_some() || job.end != Some(JobState::Finished);
+        let may_run = |job: &StoredJob| {
+            job.entry.is_some() || job.end != Some(JobState::Finished) || job.untold.is_some()
+        };
         let mut spent = std::mem::take(&mut self.touched);
         spent.retain(|name| state.jobs.get(name).is_none_or(|job| job.end.is_some()));
         for name in &spent {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -134,6 +134,20 @@ pub(super) struct Queue {
     pub(super) rows: HashMap<String, Row>,
     /// Why the rows are those of an earlier question.
     pub(super) failure: Option<String>,
+    /// The name of the cluster that was asked.
+    #[serde(default)]
+    pub(super) cluster: Option<String>,
+}
+
+/// The name of the cluster that Slurm's commands reach from here. A process asks once.
+pub(super) fn cluster() -> Option<String> {
+    static NAME: OnceLock<Option<String>> = OnceLock::new();
+    let ask = || {
+        let config = tools::run("scontrol", &["show", "config"]).ok()?;
+        let mut settings = config.lines().filter_map(|line| line.split_once('='));
+        Some(settings.find(|(key, _)| key.trim() == "ClusterName")?.1.trim().to_owned())
+    };
+    NAME.get_or_init(ask).clone()
 }
 
 static KEPT: Mutex<Option<Arc<Queue>>> = Mutex::new(None);
@@ -159,7 +173,8 @@ impl Queue {
         let mut queue = match tools::run("squeue", &[&QUERY[..], &["--me", "--all"]].concat()) {
             Ok(text) => {
                 let rows = text.lines().filter_map(Row::parse).map(|row| (row.id.clone(), row));
-                Self { as_of, rows: rows.collect(), ..Self::default() }
+                let cluster = before.and_then(|it| it.cluster.clone()).or_else(cluster);
+                Self { as_of, rows: rows.collect(), cluster, ..Self::default() }
             }
             Err(cause) => Self { failure: Some(cause), ..before.cloned().unwrap_or_default() },
         };
@@ -169,6 +184,13 @@ impl Queue {
             _ = stored::write(&path, &queue, Durability::Cached);
         }
         KEPT.lock().insert(Arc::new(queue)).clone()
+    }
+
+    /// What takes its place for a job of `cluster`, if that is another one. Here, its id is another job's.
+    pub(super) fn for_job_of(&self, cluster: Option<&str>) -> Option<Self> {
+        let (there, here) = cluster.zip(self.cluster.as_deref()).filter(|(a, b)| a != b)?;
+        let failure = format!("it is a job of the cluster {there}, and this is {here}");
+        Some(Self { failure: Some(failure), ..Self::default() })
     }
 
     /// Has the next command ask again, since this one has changed the queue.

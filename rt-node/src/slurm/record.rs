@@ -33,6 +33,8 @@ pub(super) struct Submitted {
     pub(super) moved_work: Option<u64>,
     /// The folders of the jobs that it waits for.
     pub(super) after: Vec<PathBuf>,
+    /// The name of the cluster on which `job` is its id.
+    pub(super) cluster: Option<String>,
 }
 
 /// How far the last try has come.

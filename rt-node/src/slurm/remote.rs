@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rt_control::{Error, Kind, PostedRequest, Request, State, Status};
 
 use super::queue::Queue;
-use super::{record, tools};
+use super::{record, tools, view};
 
 /// An attendant looks every two seconds, and may have to ask the controller before it answers.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -71,6 +71,10 @@ pub fn stop(status: &Status) -> Result<(), crate::Error> {
 }
 
 fn cancel(jobs: &[&Status]) -> Result<(), crate::Error> {
+    let dir = jobs.first().and_then(|job| job.identity.dir.as_ref());
+    if let Some(why) = dir.and_then(|dir| view::why_out_of_reach(Path::new(dir))) {
+        return Err(crate::Error::Slurm(format!("{why}\n  help: stop it from there")));
+    }
     let ids = Vec::from_iter(jobs.iter().filter_map(|job| Some(job.slurm.as_ref()?.id.as_str())));
     // `scancel` joins the tasks of one array into one request.
     for some in ids.chunks(1000) {

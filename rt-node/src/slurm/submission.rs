@@ -1,5 +1,6 @@
 //! A job on its way to `sbatch`: [`Submission`].
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -405,23 +406,25 @@ impl Submission {
     }
 
     /// Leaves out the tasks of its array that an earlier submission of the same work has finished, or that
-    /// could only start over, and tells what is left of the job.
-    pub fn leave_out_what_has_run(&mut self) -> Left {
+    /// could only start over, and tells what is left of the job. What is [`outdated`](crate::Outdated) stays in.
+    pub fn leave_out_what_has_run(&mut self, outdated: &HashSet<String>) -> Left {
         if !self.is_same_work_as_before() {
             return Left::Work;
         }
         let Attendant { dir, recipe, may_start_over, .. } = &self.attendant;
         let may_repeat = *may_start_over || !matches!(recipe, Choice::Auto | Choice::None);
-        let left = |dir: &Path| match Record::read(dir).ok().flatten() {
+        let name = dir.file_name().unwrap_or_default().to_string_lossy();
+        let left = |name: &str, dir: &Path| match Record::read(dir).ok().flatten() {
+            _ if outdated.contains(name) => Left::Work,
             _ if view::look_offline(dir).is_some_and(|it| it.state == State::Finished) => {
                 Left::Nothing
             }
             Some(record) if record.would_start_over && !may_repeat => Left::UnsafeToRepeat,
             _ => Left::Work,
         };
-        let Some(array) = &mut self.array else { return left(dir) };
-        let tasks =
-            Vec::from_iter(array.indices.iter().map(|it| (*it, left(&dir.join(it.to_string())))));
+        let Some(array) = &mut self.array else { return left(&name, dir) };
+        let of_task = |index: u32| left(&Array::task(&name, index), &dir.join(index.to_string()));
+        let tasks = Vec::from_iter(array.indices.iter().map(|&index| (index, of_task(index))));
         array.indices = tasks.iter().filter(|it| it.1 == Left::Work).map(|it| it.0).collect();
         let has_unsafe = tasks.iter().any(|it| it.1 == Left::UnsafeToRepeat);
         if array.indices.is_empty() {
@@ -493,6 +496,7 @@ impl Submission {
         let mut given = self.options.clone();
         self.of_script.iter().for_each(|name| given.remove(name));
         command.arg("--parsable").args(given.words());
+        let submitted = Submitted { cluster: queue::cluster(), ..self.submitted.clone() };
         let mut unrecorded = None;
         let mut ask = || -> io::Result<Accepted> {
             let [mut script, mut remarks] = [tools::buffer()?, tools::buffer()?];
@@ -504,9 +508,8 @@ impl Submission {
                 let id = line.ok().and_then(|line| line.split(';').next()?.parse::<u32>().ok());
                 if let Some(id) = id.filter(|_| job.is_none()).map(|id| id.to_string()) {
                     let time = Time::now();
-                    unrecorded = Submitted { job: id.clone(), time, ..self.submitted.clone() }
-                        .write(dir)
-                        .err();
+                    unrecorded =
+                        Submitted { job: id.clone(), time, ..submitted.clone() }.write(dir).err();
                     Queue::forget();
                     job = Some(id);
                 }

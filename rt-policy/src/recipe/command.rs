@@ -104,6 +104,16 @@ impl CommandLine {
         (0..words.len()).find(is_program)
     }
 
+    /// The place of the program that the command is for: the first word behind its launchers that `is_program`.
+    pub fn launched(&self, is_program: impl Fn(&str) -> bool) -> usize {
+        let words = &self.words;
+        let is_launched = |&at: &usize| {
+            let is_name = || NAMING.contains(&&*words[at - 1]);
+            !is_named(&words[at], &LAUNCHERS) && (at == 0 || !is_name() && is_program(&words[at]))
+        };
+        (0..words.len()).find(is_launched).unwrap_or(0)
+    }
+
     /// The word of a launcher by which the program at `at` runs elsewhere, or beside others.
     pub(super) fn diversion(&self, at: usize) -> Option<&str> {
         let diverts = |word: &&String| DIVERTING.contains(&word.split('=').next().unwrap_or(word));

@@ -175,6 +175,17 @@ impl Fitted {
         first.is_some_and(|it| self.command.words[self.program..].contains(it))
     }
 
+    /// The user's command, without the words that resume if it has those too.
+    pub fn command_without_resume(&self) -> CommandLine {
+        let mut command = self.command.clone();
+        if let Some(added) = self.words(&self.recipe.resume.add).filter(|it| !it.is_empty())
+            && let Some(at) = command.words.windows(added.len()).rposition(|it| it == added)
+        {
+            command.words.drain(at..at + added.len());
+        }
+        command
+    }
+
     /// The command for a try that `resumes` or not, and the copy of the input that it needs, with its path.
     ///
     /// # Errors

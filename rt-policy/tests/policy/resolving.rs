@@ -14,7 +14,6 @@ fn an_empty_file_gives_the_defaults() {
     }
     let expected = "\
 checkpoint:
-  every: 10min
   mode: auto
   keep: 2
   compress: false

@@ -1,5 +1,6 @@
 //! Programs that save themselves, under a recipe.
 
+mod origin;
 pub(crate) mod packages;
 mod soak;
 
@@ -149,6 +150,33 @@ fn what_cannot_be_resumed_is_said_before_the_job_is_queued() {
     assert!(!submit("--recipe=none job.sh").stderr.contains("cannot"));
     assert!(submit("-- gmx mdrun -nsteps 9").stderr.contains("gmx convert-tpr -nsteps 9"));
     assert_eq!(submit("-- gmx mdrun -cpi -nsteps 9").status, Some(2));
+}
+
+#[test]
+fn a_known_program_within_a_script_gets_a_warning_under_run_and_share() {
+    let lab = Lab::new();
+    lab.write("job.sh", "exit\ngmx mdrun -deffnm md\n");
+    lab.write("jobs.yaml", "jobs: [{ name: a, command: [sh, job.sh] }]");
+    let warns = |line: &str| {
+        lab.run(&Vec::from_iter(line.split(' '))).stderr.contains("cannot reach a program within")
+    };
+    let lines = ["run sh job.sh", "share jobs.yaml", "run --recipe=none sh job.sh"];
+    assert_eq!(lines.map(warns), [true, true, false]);
+}
+
+#[test]
+fn an_interval_is_passed_on_even_if_it_is_the_default() {
+    let lab = Lab::new();
+    lab.write("r.yaml", "start: { add: [--every, '{every_s}'] }");
+    let job = |name, policy| {
+        format!("{{ name: {name}, command: [echo], recipe: r.yaml, policy: {policy} }}")
+    };
+    let jobs = [job("given", "{ checkpoint: { every: 10min } }"), job("unset", "{}")];
+    lab.write("jobs.yaml", &format!("jobs: [{}]", jobs.join(", ")));
+    assert_eq!(lab.run(&["share", "jobs.yaml", "--dir=d"]).status, Some(0));
+    let printed = ["given", "unset"].map(|name| lab.read(&format!("d/jobs/{name}/stdout")));
+    assert_eq!(printed, ["--every 600\n", "\n"]);
+    assert!(!lab.read("d/jobs/given/stderr").contains("has no effect"));
 }
 
 #[test]

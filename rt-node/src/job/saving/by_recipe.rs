@@ -15,15 +15,22 @@ use super::{Exit, Saves, Saving};
 use crate::recipe::checks::{self, Evidence, WholeTest};
 use crate::recipe::files::{Listing, Stamp};
 use crate::recipe::generations::{Generation, State, Store};
+use crate::recipe::origin::Origin;
 use crate::recipe::start::{self, Prepared};
 
 /// A larger save is copied at the next start, so that it does not hold up a stop.
 const QUICK_TO_COPY: u64 = 256 << 20;
 
+/// How often the files among the arguments are looked at. After a kill, one that was not seen to be written
+/// counts as edited by the user.
+const WATCHING: Duration = Duration::from_secs(1);
+
 pub(crate) struct ByRecipe {
     fitted: Fitted,
     store: Store,
     state: State,
+    origin: Option<Origin>,
+    next_watch: Duration,
     copier: Copier,
     /// The save, and the files of the recipe's tests, as they were at the start.
     first_save: Listing,
@@ -50,12 +57,14 @@ fn signal(name: &str) -> Option<Signal> {
 
 impl ByRecipe {
     pub(crate) fn new(prepared: Prepared, has_far_writers: bool) -> Self {
-        let Prepared { fitted, store, state, generation, events, .. } = prepared;
+        let Prepared { fitted, store, state, generation, origin, events, .. } = prepared;
         let (globs, test) = (start::globs(&fitted), WholeTest::of(&fitted));
         Self {
             first_save: globs.list().unwrap_or_default(),
             first_evidence: Evidence::files(&fitted),
             copier: Copier::new(globs, test, store.clone(), has_far_writers),
+            origin,
+            next_watch: Duration::ZERO,
             whole: None,
             last_save: Instant::now(),
             longest_wait: Duration::ZERO,
@@ -81,6 +90,20 @@ impl ByRecipe {
 
     fn store_state(&mut self) {
         self.events.extend(self.store.store(&self.state).err().map(Event::warning));
+    }
+
+    fn store_origin(&mut self) {
+        let failure = self.origin.as_ref().and_then(|origin| origin.store(&self.fitted).err());
+        self.events.extend(failure.map(Event::warning));
+    }
+
+    fn watch_arguments(&mut self, now: Duration) {
+        if now >= self.next_watch {
+            self.next_watch = now + WATCHING;
+            if self.origin.as_mut().is_some_and(Origin::notice_writes) {
+                self.store_origin();
+            }
+        }
     }
 
     fn is_after_save(&self) -> bool {
@@ -240,6 +263,7 @@ impl Saving for ByRecipe {
 
     fn tick(&mut self, now: Duration, processes: &dyn Fn() -> BTreeSet<u32>) -> Vec<Event> {
         self.mind_requests();
+        self.watch_arguments(now);
         let is_awaited =
             self.asked.is_some() && self.is_after_save() && !self.has_saved_since_asked;
         // A stop's own save is dealt with at the end.
@@ -260,6 +284,10 @@ impl Saving for ByRecipe {
         let verdict = self.judge(exit);
         self.events.extend(start::remove_stop_file(&self.fitted).err().map(Event::warning));
         self.state.process = None;
+        self.origin
+            .iter_mut()
+            .for_each(|origin| origin.end(&self.fitted, verdict == Verdict::Finished));
+        self.store_origin();
         match verdict {
             Verdict::Stopped => self.leave(exit),
             Verdict::Finished => self.state.last = LastTry::Finished,

@@ -4,6 +4,7 @@ mod by_recipe;
 mod copier;
 mod linked;
 pub(crate) mod logged;
+mod rest;
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -42,6 +42,9 @@ pub(super) const VARIABLE: &str = "QOE_KEEPER";
 /// A job stays frozen for this long after the last instruction that says so. Its supervisor may be stopped.
 const LEASE: Duration = Duration::from_secs(60);
 
+/// A keeper that has had no supervisor for so long is no longer just starting.
+const ABSENCE: Duration = Duration::from_secs(2);
+
 /// How long a linked program has to answer. The supervisor waits for the reading.
 const PATIENCE: Duration = Duration::from_millis(400);
 
@@ -59,6 +62,8 @@ pub(super) struct Assignment {
     /// The CPU that it can count on, and its devices.
     pub(super) share: Option<Cores>,
     pub(super) gpus: Vec<String>,
+    /// Whether it is to see no device if it is given none.
+    pub(super) hides_gpus: bool,
     pub(super) why: Option<String>,
 }
 
@@ -128,6 +133,7 @@ fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
     let mut command = description.command(&assignment.name, &description.spec.command);
     let Description { spec, context } = description;
     std::env::set_current_dir(&spec.dir).map_err(Error::of(format!("enter {:?}", spec.dir)))?;
+    let is_of_file = context.is_none();
     let traits = context.map(|context| context.traits);
     if let Some(traits) = &traits {
         // The files that are made for the job are no more open than those that it makes.
@@ -135,7 +141,8 @@ fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
         let mode = Mode::from_bits_truncate(0o666 & !traits.umask | 0o600);
         _ = fchmod(std::io::stdout().as_fd(), mode).and(fchmod(std::io::stderr().as_fd(), mode));
     }
-    if !assignment.gpus.is_empty() {
+    let chooses_gpus = command.get_envs().any(|(name, it)| name == gpus::VARIABLE && it.is_some());
+    if !assignment.gpus.is_empty() || assignment.hides_gpus && !chooses_gpus {
         command.env(gpus::VARIABLE, assignment.gpus.join(","));
     }
     command.env(tree::VARIABLE, assignment.id.to_string());
@@ -144,7 +151,7 @@ fn launch(assignment: &Assignment, folder: &Folder) -> Result<Launch, Error> {
 
     // In a group of its own, so that `kill 0` in a script spares the keeper.
     let launch = Launch::new(command).apart(spec.stdin).patience(PATIENCE);
-    let launch = launch.share(assignment.share).traits(traits);
+    let launch = launch.share(assignment.share).traits(traits).records_files(is_of_file);
     let launch = launch.recipe_in(spec.recipe, folder.output(&assignment.name).into());
     let mut launch = launch.dir(&folder.job(&assignment.name))?;
     match &spec.policy {
@@ -225,6 +232,7 @@ impl Keeper<'_> {
         let room = self.desired.memory_room.filter(|_| !self.job.is_stopping());
         self.memory.look(room.and_then(|room| Some((self.job.memory()?.get(), room))));
         self.mind_output();
+        self.mind_time_limit();
         let is_held = self.pressure() == Some(Pressure::Held) || self.flood_warning.is_some();
         let was_frozen = std::mem::replace(&mut self.is_frozen, self.desired.frozen || is_held);
         if self.is_frozen {
@@ -237,6 +245,17 @@ impl Keeper<'_> {
     fn pressure(&self) -> Option<Pressure> {
         let pressure = if self.job.can_freeze() { Pressure::Held } else { Pressure::Unheld };
         self.memory.is_over.then_some(pressure)
+    }
+
+    /// A supervisor counts the time itself, without that for which it has held the job.
+    fn mind_time_limit(&mut self) {
+        let unwatched = self.instructed.elapsed();
+        let is_alone = self.link.is_none() && unwatched >= ABSENCE || unwatched >= LEASE;
+        let is_over = self.desired.time_left.is_some_and(|left| unwatched >= left);
+        if is_alone && is_over && !self.job.is_stopping() {
+            let why = self.verdict.insert("it has reached its time limit".to_owned());
+            self.job.stop_because(why, false);
+        }
     }
 
     fn mind_output(&mut self) {

@@ -231,7 +231,8 @@ impl Attendant {
             self.command.split_first().ok_or(Error::invalid("no command"))?;
         let mut command = job_command(program, &log.record.job);
         command.args(arguments);
-        let mut launch = Launch::new(command).in_batch(&mailbox).dir(&self.dir)?;
+        let mut launch =
+            Launch::new(command).in_batch(&mailbox).records_files(true).dir(&self.dir)?;
         launch = launch.recipe(self.recipe.clone(), Arc::clone(&log.screen));
         if let Some(text) = &self.policy_text {
             launch = launch.policy_text(text, &self.dir.join("policy.yaml"))?;
@@ -251,6 +252,8 @@ fn job_command(program: &OsStr, id: &str) -> Command {
     let mut command = Command::new(program);
     // After `--export=NONE`, `srun` would keep our variables from the ranks.
     command.env("SLURM_EXPORT_ENV", "ALL");
+    // Otherwise the ranks would wait for a dead one until the time limit.
+    command.envs(rt_host::slurm::unset_kill_on_bad_exit().map(|name| (name, "1")));
     for (name, setting) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(Attendant::ENV.as_bytes()) {
             command.env_remove(name).envs(setting.to_str().and_then(|it| it.split_once('=')));

@@ -94,6 +94,11 @@ pub(super) fn has_concluded(dir: &Path, row: &Row) -> bool {
     })
 }
 
+/// Why Slurm's commands cannot reach the job of the folder `dir` from here, if it is on another cluster.
+pub(super) fn why_out_of_reach(dir: &Path) -> Option<String> {
+    Queue::recent().for_job_of(submitted_to(dir)?.cluster.as_deref())?.failure
+}
+
 /// That of the folder itself, or else what its array's says of this task.
 fn submitted_to(dir: &Path) -> Option<Submitted> {
     Submitted::read(dir).ok().flatten().or_else(|| {
@@ -168,6 +173,8 @@ fn single(
     own: Option<Status>,
     queue: &Queue,
 ) -> Option<Status> {
+    let elsewhere = submitted.and_then(|it| queue.for_job_of(it.cluster.as_deref()));
+    let queue = elsewhere.as_ref().unwrap_or(queue);
     // A script that was given to `sbatch` by hand has no `submission.json`, or another job's.
     let (job, since) = match (submitted, &record) {
         (Some(submitted), Some(it)) if it.job != submitted.job && it.started < submitted.time => {

@@ -59,3 +59,21 @@ fn a_folder_of_a_later_version_is_not_guessed_at() {
         assert!(status.message.unwrap().ends_with("format version 2; upgrade qoe"));
     }
 }
+
+#[test]
+fn a_job_of_another_cluster_is_shown_as_its_folder_has_it() {
+    let cluster = Some("north".to_owned());
+    let submitted = Submitted { job: "7".to_owned(), cluster, ..Submitted::default() };
+    let record = Record { job: "7".to_owned(), time: Time::at(1.0), ..Record::default() };
+    let asked_on = |cluster: &str, row: &str| {
+        let mut queue = Queue::default();
+        (queue.cluster, queue.as_of) = (Some(cluster.to_owned()), Time::at(2.0));
+        queue.rows.extend(Row::parse(row).map(|row| (row.id.clone(), row)));
+        let status = single("d".as_ref(), Some(&submitted), Some(record.clone()), None, &queue);
+        status.map(|it| (it.state, it.warning.is_some_and(|it| it.text.contains("cluster north"))))
+    };
+    for row in ["", "7|COMPLETED|0|N/A|N/A|1:00|n1|None|(null)|"] {
+        assert_eq!(asked_on("north", row), Some((State::Killed, false)));
+        assert_eq!(asked_on("south", row), Some((State::Running, true)));
+    }
+}

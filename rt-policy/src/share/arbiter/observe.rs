@@ -19,6 +19,13 @@ const PATIENCE: Duration = Duration::from_mins(1);
 const RESERVE: f64 = 0.07;
 
 impl Arbiter {
+    /// How much longer each job may run that has a process and a time limit.
+    pub fn times_left(&self) -> impl Iterator<Item = (&str, Duration)> {
+        self.jobs.iter().filter(|job| job.has_process()).filter_map(|job| {
+            Some((job.name.as_str(), job.needs.time_limit?.saturating_sub(job.ran)))
+        })
+    }
+
     pub(super) fn observe(
         &mut self,
         now: Moment,
