@@ -19,12 +19,12 @@ PATIENCE = 120
 # `tick()` does to the job what QOE_TEST_AT asks for, at the call with that number.
 PROBE = """
 import os, signal, sys
-_calls = 0
+# A checkpoint would hold a variable of this module, and each run counts from 0.
+sys.ticks = 0
 _at, _, _signal = os.environ.get("QOE_TEST_AT", "0").partition(" ")
 def tick():
-    global _calls
-    _calls += 1
-    if _calls == int(_at):
+    sys.ticks += 1
+    if sys.ticks == int(_at):
         signal.raise_signal(getattr(signal, _signal or "SIGTERM"))
 def peak():
     with open("/proc/self/status") as status:

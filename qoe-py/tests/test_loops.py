@@ -344,7 +344,7 @@ def test_items_in_another_order_are_refused(lab):
     lab.run(QOE_RESUME="force").exited(0)
 
 
-def test_a_variable_that_does_not_pickle_is_reported_and_can_be_ignored(lab):
+def test_a_variable_that_does_not_pickle_is_refused_and_can_be_ignored(lab):
     script = """
         with qoe.run(IGNORED) as rt:
             total = 0
@@ -355,7 +355,7 @@ def test_a_variable_that_does_not_pickle_is_reported_and_can_be_ignored(lab):
             print(show())
     """
     lab.script(script.replace("IGNORED", ""))
-    lab.run(at=2).exited(75).said("the variable 'show'")
+    lab.run().exited(1).said("the variable 'show'")
     lab.script(script.replace("IGNORED", "ignore_names=['show']"))
     assert "'show'" not in lab.run(at=1).exited(75).err
     assert lab.run().exited(0).out == "6\n"

@@ -32,7 +32,7 @@ class Context:
         self.outputs = Outputs(runtime)
         self.modules = _program.fingerprints()
         self.ignored_names = frozenset(ignored_names)
-        self._ignored_files = {os.path.realpath(path) for path in ignored_files}
+        self.ignored_files = {os.path.realpath(path) for path in ignored_files}
         self._is_trusting = is_trusting
         self._thread = threading.current_thread()
         self._generators = threading.Lock()
@@ -125,7 +125,7 @@ class Context:
         # Later on, another thread may just be writing a file that it will close in a moment.
         if is_first and not self._tried or threading.active_count() == 1:
             ours = os.path.realpath(run.parent.parent if run.parent.name == "ranks" else run)
-            _watching.check_open_files({ours, *self.outputs.paths, *self._ignored_files})
+            _watching.check_open_files({ours, *self.outputs.paths, *self.ignored_files})
 
     def set_total(self, work: int) -> None:
         """From now on the total is the program's."""

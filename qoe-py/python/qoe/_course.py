@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
-from qoe import _frames, _generators, _kept, _source, _variables
+from qoe import _frames, _generators, _kept, _rewriting, _source, _variables
 from qoe._context import Context
 from qoe._errors import StateError, Stopped
 from qoe._graph import Graph, is_atom, parts
@@ -17,6 +17,15 @@ from qoe._stage import Stage
 
 # An inner loop that has taken fewer seconds is done again, which saves a copy of its last state.
 _WORTH_KEEPING = 1.0
+
+_USE_STEPS = "loop over `rt.steps`, which saves the variables of its loop"
+
+
+def _in_no_state(name: str) -> StateError:
+    return StateError(
+        f"the variable {name!r} changes from turn to turn, and is in no state; put it into one, or "
+        f"{_USE_STEPS}. If it does not bear on the results, say `qoe.run(ignore_names=[{name!r}])`"
+    )
 
 
 class Course:
@@ -31,12 +40,18 @@ class Course:
         self._inner_names: list[set[str]] = []
         self._last_name = "steps" if context.is_its_thread() else None
         self._loops = 0
+        # What a loop of the program's own could change, from its first safe point to its second.
+        self._unsaved: _variables.Unsaved | None = None
         self._is_initialising = False
         self._owns_generators = context.claim_generators()
 
     def generators(self) -> bytes | None:
         """The global ones, which only one thread saves."""
         return _generators.capture() if self._owns_generators else None
+
+    def sources(self) -> set[int]:
+        """The identities of the iterators that the loops under way take their items from."""
+        return {it for stage in self._stages if stage.loop for it in stage.loop.sources()}
 
     def initialise(self, init: Callable[[], Any]) -> Any:
         """Makes a first state."""
@@ -131,10 +146,11 @@ class Course:
                 stage.native.turn,
                 self.context.begin_loop(stage if is_outermost else None),
             )
-            for item in rest:
-                yield item
-                if turn(meter) or inner_names:
-                    self._end_turn(stage, inner_names)
+            with _rewriting.watch(stage.native, self.context.ignored_files):
+                for item in rest:
+                    yield item
+                    if turn(meter) or inner_names:
+                        self._end_turn(stage, inner_names)
         except GeneratorExit:
             loop.was_left = loop.is_at_a_break()
             # Nothing can be raised from here, so the next safe point tells of a stop.
@@ -182,6 +198,7 @@ class Course:
                 dropped.native.abandon()
                 self.context.end_stage(dropped)
             del self._stages[depth:], self._inner_names[depth:]
+            self._unsaved = None
 
     def safepoint(self) -> None:
         """That of `Run.safepoint`."""
@@ -195,6 +212,10 @@ class Course:
             self._check_own_loop(sys._getframe(2), stage)
             stage = stage or self._open(None)
             stage.begin_safepoints()
+        elif self._unsaved:
+            unsaved, self._unsaved = self._unsaved, None
+            for name in unsaved.changed():
+                raise _in_no_state(name)
         if stage.native.is_due():
             stage.native.safepoint(stage.dump)
         return None
@@ -207,8 +228,11 @@ class Course:
                 "`rt.steps` there, as in `for _ in rt.steps(itertools.count())`"
             )
         if not self.states and not self.kept:
-            raise StateError("there is no state to save; call `rt.resume` before `rt.safepoint`")
-        remedy = "loop over `rt.steps`, which saves the variables of its loop"
+            raise StateError(
+                "there is no state to save; call `rt.resume` before `rt.safepoint`, or write the "
+                "loop as `for _ in rt.steps(itertools.count())` with a `break`, which saves its "
+                "variables"
+            )
         try:
             text = _source.loop_around(frame)
         except _source.NoSourceError:
@@ -218,17 +242,14 @@ class Course:
             now, saved = _frames.read(frame), self._saved_objects()
             for name in sorted(_variables.changed_by(text, now) - self.context.ignored_names):
                 if name in now and id(now[name]) not in saved:
-                    raise StateError(
-                        f"the variable {name!r} changes from turn to turn, and is in no state; put "
-                        f"it into one, or {remedy}. If it does not bear on the results, say "
-                        f"`qoe.run(ignore_names=[{name!r}])`"
-                    )
+                    raise _in_no_state(name)
+            self._unsaved = _variables.Unsaved(frame, text, self.context.ignored_names, saved)
             uses_a_state = any(
                 id(now[it]) in saved and not is_atom(now[it]) for it in text.heading & now.keys()
             )
             if text.counts_from_zero and not uses_a_state:
                 raise StateError(
-                    f"a resumed run would make all turns of this `range` again; {remedy}"
+                    f"a resumed run would make all turns of this `range` again; {_USE_STEPS}"
                 )
 
     def _saved_objects(self) -> set[int]:

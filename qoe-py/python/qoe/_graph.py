@@ -97,7 +97,8 @@ def _entries(mapping: dict[object, object]) -> Iterable[tuple[str, object]]:
             yield f"[#{index}]", value
 
 
-def _holds_only_atoms(value: object) -> bool:
+def holds_only_atoms(value: object) -> bool:
+    """Whether it is a long collection that is not worth looking into."""
     items = value.values() if isinstance(value, dict) else value
     is_collection = isinstance(value, dict | list | tuple | deque)
     return is_collection and len(items) > _LONG and is_atom(next(iter(items)))  # type: ignore[arg-type,call-overload]
@@ -127,7 +128,7 @@ class Graph:
             if id(value) in self.nodes:
                 continue
             self.nodes[id(value)] = Node(path, value)
-            if not _holds_only_atoms(value):
+            if not holds_only_atoms(value):
                 waiting.extend((path + step, part) for step, part in parts(value))
         for node in self.nodes.values():
             if is_a(node.value, "numpy", "ndarray") and id(node.value.base) in self.nodes:

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, MappingView,
 from types import FrameType
 from typing import Any
 
-from qoe import _frames, _generators, _program, _source, _variables
+from qoe import _feeding, _frames, _generators, _program, _source, _variables
 from qoe._errors import StateError
 from qoe._graph import is_array
 from qoe._saved import LoopRecord
@@ -69,6 +69,7 @@ class Loop:
         self.length = length_of(items)
         self.was_left = False
         self._generators: bytes | None = None
+        self._iterator: Iterator[Any] | None = None
 
     def _read_text(self) -> _source.LoopText | None:
         try:
@@ -100,7 +101,12 @@ class Loop:
     def start(self, generators: bytes | None) -> Iterator[Any]:
         """All its items."""
         self._generators = generators
-        return iter(self.items)
+        self._iterator = iter(self.items)
+        return self._iterator
+
+    def sources(self) -> set[int]:
+        """The identities of the iterators that its items come from."""
+        return {id(it) for root in (self.items, self._iterator) for it in _feeding.sources_of(root)}
 
     def go_on(self, record: LoopRecord) -> Iterator[Any]:
         """The items that are left. Those before are made again, from the same random numbers."""
@@ -108,12 +114,12 @@ class Loop:
         turns = record["turns"]
         if isinstance(self.items, range):
             return iter(() if self.was_left else self.items[turns:])
-        is_over = self.was_left or turns == self.length
+        is_over = self.was_left or turns == length_of(self.items)
         if is_over and not isinstance(self.items, Iterator):
             return iter(())
         if self._generators and self.may_draw:
             _generators.restore(self._generators)
-        rest = iter(self.items)
+        rest = self._iterator = iter(self.items)
         deque(itertools.islice(rest, turns), maxlen=0)
         return iter(()) if self.was_left else rest
 
@@ -128,7 +134,19 @@ class Loop:
             cases=self._cases,
             first_items=[_label(item) for item in first],
             generators=self._generators,
+            feeders=[] if self.was_left else _feeding.capture(self._iterator, _label),
         )
+
+    def restore_feeders(self, saved: LoopRecord, is_same_code: bool) -> str | None:
+        """Follows `go_on`. Says why the items that are left may not be those of the first run."""
+        feeders = saved.get("feeders", [])
+        if name := _feeding.restore(self._iterator, feeders, _label, is_same_code):
+            return (
+                f"the generator {name!r} takes another course when its first {saved['turns']} "
+                "items are made again, as it does if it shares a random generator with the loop; "
+                "give it one of its own, with a seed"
+            )
+        return None
 
     def difference(self, saved: LoopRecord, is_same_code: bool) -> str | None:
         """Why this cannot be the loop that was saved."""
@@ -140,8 +158,10 @@ class Loop:
             return f"the program has come to {where} in the place of that at line {saved['line']}"
         if is_same_code and saved["length"] != self.length:
             return f"{where} had {saved['length']} items, and now has {self.length}"
-        if self.length is not None and self.length < saved["turns"]:
-            return f"{where} has made {saved['turns']} turns, and now has only {self.length} items"
+        # A list of work may have grown in the loop, and is restored by now.
+        length = length_of(self.items)
+        if length is not None and max(length, self.length or 0) < saved["turns"]:
+            return f"{where} has made {saved['turns']} turns, and now has only {length} items"
         if self.record(saved["turns"])["first_items"] != saved["first_items"]:
             return f"{where} now has other items, or has them in another order"
         return None

@@ -23,7 +23,9 @@ class Dump(NamedTuple):
 class Pickler(pickle.Pickler):
     """Writes several values, which keep what they share."""
 
-    def __init__(self) -> None:
+    def __init__(self, fixtures: Mapping[int, str] | None = None) -> None:
+        # The objects of which only a name is written, by their identities.
+        self.fixtures = {} if fixtures is None else fixtures
         self._file = io.BytesIO()
         super().__init__(self._file, protocol=5)
         self._arrays: list[object] = []
@@ -35,8 +37,20 @@ class Pickler(pickle.Pickler):
         """All that has been written."""
         return Dump(self._file.getbuffer(), self._arrays, self._foreign)
 
+    def digest(self) -> int:
+        """A hash of that."""
+        return _native.digest([self._file.getbuffer(), *self._arrays])
+
+    def size(self) -> int:
+        """Its bytes."""
+        arrays: list[Any] = self._arrays
+        sizes = (it.nbytes if hasattr(it, "nbytes") else memoryview(it).nbytes for it in arrays)
+        return self._file.tell() + sum(map(int, sizes))
+
     def reducer_override(self, value: Any) -> Any:
         """Leaves the memory of arrays and tensors out of the pickle."""
+        if id(value) in self.fixtures:
+            return _fixture, (self.fixtures[id(value)],)
         if self._numpy is not None:
             if type(value) is self._numpy.ndarray and value.nbytes and not value.dtype.hasobject:
                 index = self._lend(value, value.base is None or _is_private(value))
@@ -69,12 +83,18 @@ def _array(*_: object) -> object:
     raise StateError("only qoe can read this pickle; use `qoe.load`")
 
 
+def _fixture(_name: str) -> None:
+    """Its name in a pickle stands for an object of the resumed run, and is part of the format."""
+
+
 class Unpickler(pickle.Unpickler):
     """Reads the values of a `Pickler`, in their order."""
 
     def __init__(self, saved: _native.Saved) -> None:
         super().__init__(_Reader(memoryview(saved.pickles)))
         self._memory = _Memory(saved.blocks, saved.places)
+        # Without these, as outside a run, each comes as None.
+        self.fixtures: Mapping[str, object] | None = None
 
     @property
     def arrays(self) -> list[Any]:
@@ -85,6 +105,8 @@ class Unpickler(pickle.Unpickler):
         """Puts this checkpoint's memory behind the functions that build arrays."""
         if (module, name) == (__name__, "_array"):
             return self._memory.array
+        if (module, name) == (__name__, "_fixture") and self.fixtures is not None:
+            return self.fixtures.__getitem__
         if module == _tensors.__name__:
             return getattr(self._memory.tensors, name)
         return super().find_class(module, name)
@@ -125,10 +147,10 @@ class _Reader(io.RawIOBase):
         return len(piece)
 
 
-def failure_of(value: object) -> Exception | None:
+def failure_of(value: object, fixtures: Mapping[int, str] | None = None) -> Exception | None:
     """Why it cannot be pickled, if it cannot."""
     try:
-        Pickler().dump(value)
+        Pickler(fixtures).dump(value)
     except Exception as error:
         return error.with_traceback(None)
     return None
@@ -156,5 +178,4 @@ def digest(path: str, value: object) -> int:
         pickler.dump(value)
     except Exception as error:
         raise explain({path: value}, error) from None
-    dump = pickler.result()
-    return _native.digest([dump.pickles, *dump.arrays])
+    return pickler.digest()

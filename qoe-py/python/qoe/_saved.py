@@ -3,8 +3,8 @@
 The keys of the dictionaries here are part of the format.
 """
 
-from collections.abc import Iterable
-from typing import Any, Literal, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NotRequired, TypedDict
 
 from qoe import _native
 from qoe._errors import StateError
@@ -25,6 +25,15 @@ class Entry(TypedDict):
     generators: bytes | None
 
 
+class Feeder(TypedDict):
+    """A generator of the program's that gives a loop its items."""
+
+    name: str
+    line: int
+    variables: dict[str, bytes]
+    ahead: list[list[str]]
+
+
 class LoopRecord(TypedDict):
     """Which loop the stage is of, and how far that is."""
 
@@ -36,6 +45,7 @@ class LoopRecord(TypedDict):
     first_items: list[str]
     # The global generators when it began.
     generators: bytes | None
+    feeders: NotRequired[list[Feeder]]
 
 
 class Header(TypedDict):
@@ -46,6 +56,8 @@ class Header(TypedDict):
     modules: dict[str, int]
     entries: dict[str, Entry]
     loop: LoopRecord | None
+    # The variables that had changed and could not be pickled, and why.
+    lost: NotRequired[dict[str, str]]
 
 
 class Rest(TypedDict):
@@ -60,11 +72,15 @@ class Rest(TypedDict):
     generators: bytes | None
 
 
-def dump(header: Header, entries: Iterable[object], rest: Rest) -> Dump:
+def dump(
+    header: Header, entries: Iterable[object], rest: Rest, fixtures: Mapping[int, str]
+) -> Dump:
     """Pickles a stage."""
     pickler = Pickler()
-    for value in (header, *entries, rest):
+    for value in (header, *entries):
         pickler.dump(value)
+    pickler.fixtures = fixtures
+    pickler.dump(rest)
     return pickler.result()
 
 
@@ -85,10 +101,11 @@ class SavedStage:
             self._read_entry()
         return self._entries[name]
 
-    def rest(self) -> Rest:
+    def rest(self, fixtures: Mapping[str, object] | None = None) -> Rest:
         """It can be read only once."""
         while self._unread:
             self._read_entry()
+        self._unpickler.fixtures = fixtures
         rest: Rest = self._load("an earlier state or a variable")
         return rest
 

@@ -43,6 +43,10 @@ class LoopText(NamedTuple):
     named: frozenset[str]
     # Read in its first line.
     heading: frozenset[str]
+    # All that it assigns.
+    assigned: frozenset[str]
+    # The attributes that it names, and the functions that it calls.
+    attributes: frozenset[str]
     # A function around the call of `steps` that has a count of its own.
     counter: str | None
     # Whether to leave it early is the same as to have no more turns.
@@ -167,6 +171,8 @@ def _describe_in(file: str, _code: CodeType, line: int, is_heading: bool) -> Loo
         changed=frozenset(filter(None, map(_changed_name, own))) & (read_first | _loaded([head])),
         named=frozenset(read_first),
         heading=frozenset(_loaded([head])),
+        assigned=frozenset(assigned),
+        attributes=frozenset(filter(None, map(_attribute, ast.walk(loop)))),
         counter=_counter(head),
         can_be_skipped=not loop.orelse and not has_return,
         counts_from_zero=_called(head) == "range" and len(head.args) == 1 and not has_jump,  # type: ignore[attr-defined]
@@ -286,6 +292,10 @@ def _called(node: ast.AST) -> str | None:
     if not isinstance(node, ast.Call):
         return None
     return getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+
+
+def _attribute(node: ast.AST) -> str | None:
+    return node.attr if isinstance(node, ast.Attribute) else _called(node)
 
 
 def _changed_name(node: ast.AST) -> str | None:

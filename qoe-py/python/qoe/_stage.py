@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from qoe import _generators, _grafting, _kept, _native, _pickling, _saved, _variables
 from qoe._errors import StateError
+from qoe._fixtures import Fixtures, is_handle
 from qoe._graph import Graph, is_atom
 from qoe._loop import Loop
+from qoe._reach import own_name
 
 if TYPE_CHECKING:
     from qoe._course import Course
@@ -27,6 +29,17 @@ def path_of(name: str) -> str:
 
 def _root(path: str) -> str:
     return path.partition("[")[0].partition(".")[0]
+
+
+def _if_harmless(name: str) -> str:
+    return f"If it does not bear on the results, say `qoe.run(ignore_names=[{own_name(name)!r}])`"
+
+
+def _loss(name: str, failure: str) -> str:
+    return (
+        f"the loop changes the variable {own_name(name)!r}, which cannot be pickled ({failure}); "
+        f"keep in it only what can. {_if_harmless(name)}"
+    )
 
 
 class Stage:
@@ -47,6 +60,11 @@ class Stage:
         self._origins: dict[str, tuple[int, dict[int, int]]] = {}
         self._anchors = _grafting.Anchors({})
         self._is_new = True
+        self._lost: dict[str, str] = {}
+
+    @property
+    def _fixtures(self) -> Fixtures:
+        return self.loop.variables.reach.fixtures if self.loop else Fixtures()
 
     def resume(self, name: str, init: Callable[[], Any]) -> Any:
         """Adds a state."""
@@ -108,11 +126,19 @@ class Stage:
             self._begin()
             return loop.start(self._course.generators())
         is_same_code = self._saved.header["modules"] == self._context.modules
+        for name, failure in self._saved.header.get("lost", {}).items():
+            if own_name(name) not in self._context.ignored_names:
+                raise StateError(
+                    f"the checkpoint is not whole, because {_loss(name, failure)}, or else start "
+                    "afresh with QOE_RESUME=never"
+                )
         self._suspect_the_rest(loop)
         # Items that are made as they are taken come from the states as they were before the loop.
         items = None if loop.is_indexed else loop.go_on(record)
         self._restore()
-        if difference := loop.difference(record, is_same_code):
+        if difference := loop.difference(record, is_same_code) or loop.restore_feeders(
+            record, is_same_code
+        ):
             self._context.judge(difference)
         self.native.turns, self._restored_record = record["turns"], record
         self._begin()
@@ -149,18 +175,11 @@ class Stage:
 
     def _suspect_the_rest(self, loop: Loop) -> None:
         known = self._course.states | self._course.kept
-        loop.variables.suspect_the_rest(set(map(id, known.values())))
-        # A program that has states has most likely put into them what matters.
-        if not known:
-            self._warn_of(loop.variables.suspects.failures)
-
-    def _warn_of(self, failures: dict[str, Exception]) -> None:
-        for name, failure in failures.items():
-            self._context.warn_once(
-                f"the loop may change the variable {name!r}, which cannot be pickled ({failure}), "
-                "so a resumed run goes on without it; if that is right, say "
-                f"`qoe.run(ignore_names=[{name!r}])`"
-            )
+        saved, sources = map(id, known.values()), self._course.sources()
+        for doubt in loop.variables.suspect_the_rest(saved, sources):
+            # A program that has states has most likely put into them what matters.
+            if not (doubt.is_opaque and known):
+                raise StateError(f"{doubt.message}. {_if_harmless(doubt.name)}")
 
     def _direct(self) -> Graph:
         names = [name for name, entry in self.entries.items() if entry["kind"] == "direct"]
@@ -178,9 +197,13 @@ class Stage:
         suspects = self.loop.variables.suspects.values if self.loop else {}
         if all(map(is_atom, roots.values())) and not suspects:
             return []
-        direct = self._direct().nodes
-        sure = Graph(roots, direct)
-        return [sure, Graph(suspects, direct.keys() | sure.nodes.keys())]
+        skipped = self._direct().nodes.keys() | self._fixtures.names.keys()
+        graphs = [Graph(roots, skipped)]
+        # One may be saved without another, so what they share must count as having an alias.
+        for name, suspect in suspects.items():
+            skipped.update(graphs[-1].nodes)
+            graphs.append(Graph({name: suspect}, skipped))
+        return graphs
 
     def _take_anchors(self) -> None:
         self._anchors = _grafting.Anchors({})
@@ -190,8 +213,13 @@ class Stage:
 
     def _anchors_to_save(self) -> dict[str, Any]:
         suspects = self.loop.variables.suspects.values if self.loop else {}
+        alive = self._anchors.alive()
+        if self.loop is None or not any(_root(path) in suspects for path in alive):
+            return alive
+        # What is saved may share a part with a suspect that has not changed.
+        saved = Graph(self.loop.variables.values(), self._fixtures.names).nodes
         return {
-            path: it for path, it in self._anchors.alive().items() if _root(path) not in suspects
+            path: it for path, it in alive.items() if _root(path) not in suspects or id(it) in saved
         }
 
     def _restore(self) -> None:
@@ -199,7 +227,7 @@ class Stage:
         assert self._saved
         saved, self._saved, course = self._saved, None, self._course
         course.forget_abandoned()
-        rest, entries = saved.rest(), saved.header["entries"]
+        rest, entries = saved.rest(self._fixtures.objects), saved.header["entries"]
         states = rest["states"] | {
             it: saved.entry(it) for it in entries if entries[it]["kind"] == "attached"
         }
@@ -213,6 +241,7 @@ class Stage:
         self._context.claim_objects(self, anchors)
         pairs = [(old, rest["anchors"][path]) for path, old in anchors.items()]
         untouched = saved.arrays() + [node.value for node in direct.values()]
+        untouched += self._fixtures.objects.values()
         states, variables = _grafting.graft(pairs, (states, rest["variables"]), untouched)
         self._anchors = _grafting.Anchors(later | anchors)
         for name, state in states.items():
@@ -227,6 +256,10 @@ class Stage:
         for name in kept.keys() & course.kept.keys():
             _kept.restore(name, course.kept[name], kept[name])
         if self.loop:
+            is_same_code = saved.header["modules"] == self._context.modules
+            for name in variables:
+                if is_same_code and not self.loop.variables.reach.can_write(name):
+                    self._context.judge(f"the loop had changed {name}, and no longer leads to it")
             self.loop.variables.restore(variables)
             for name, value in self.loop.variables.kept().items():
                 if name in rest["kept_variables"]:
@@ -240,7 +273,11 @@ class Stage:
         self._context.prepare_to_save(is_first=is_new)
         dump = self._pickle()
         if is_new and self._context.is_untried(self.name):
-            self._try(dump)
+            for name, failure in self._lost.items():
+                raise StateError(_loss(name, failure))
+            self._try(dump, self._fixtures)
+        for name, failure in self._lost.items():
+            self._context.warn_once(f"a resume will be refused, because {_loss(name, failure)}")
         return dump
 
     def finish(self) -> None:
@@ -265,6 +302,7 @@ class Stage:
             modules=self._context.modules,
             entries=self.entries,
             loop=loop.record(self.native.turns) if loop else None,
+            lost=self._lost,
         )
         known = {id(it) for it in course.kept.values()}
         unkept = loop.variables.kept() if loop else {}
@@ -279,30 +317,44 @@ class Stage:
             generators=course.generators(),
         )
         try:
-            return _saved.dump(header, [values[name] for name in self.entries], rest)
+            return _saved.dump(
+                header, [values[name] for name in self.entries], rest, self._fixtures.names
+            )
         except Exception as error:
             named = {path_of(name): it for name, it in course.states.items()}
             named |= {f"rt.keep({name!r})": it["state"] for name, it in kept.items()}
-            if _pickling.failure_of(named) or not self._leave_out_variables(rest):
+            own = {name: values[name] for name in self.entries}
+            if (
+                _pickling.failure_of(own)
+                or _pickling.failure_of(named, self._fixtures.names)
+                or not self._leave_out_variables(rest)
+            ):
                 raise _pickling.explain(named, error) from None
         return self._pickle()
 
     def _leave_out_variables(self, rest: _saved.Rest) -> bool:
-        """Says whether there were any that cannot be pickled. They may well be harmless."""
+        """Says whether there were any that cannot be pickled. A resumed run opens a handle anew."""
         variables = rest["variables"] | rest["kept_variables"]
+        fixtures = self._fixtures.names
         failures = {
-            name: failure for name, it in variables.items() if (failure := _pickling.failure_of(it))
+            name: failure
+            for name, it in variables.items()
+            if (failure := _pickling.failure_of(it, fixtures))
         }
-        self._warn_of(failures)
+        self._lost |= {
+            name: str(failure)
+            for name, failure in failures.items()
+            if not is_handle(variables[name])
+        }
         if self.loop:
             self.loop.variables.leave_out(failures)
         alive = self._anchors.alive()
-        fit = {path: it for path, it in alive.items() if not _pickling.failure_of(it)}
+        fit = {path: it for path, it in alive.items() if not _pickling.failure_of(it, fixtures)}
         self._anchors = _grafting.Anchors(fit)
         return bool(failures) or len(fit) < len(alive)
 
     @staticmethod
-    def _try(dump: _pickling.Dump) -> None:
+    def _try(dump: _pickling.Dump, fixtures: Fixtures) -> None:
         """Pickle can write what it cannot read, such as an exception with arguments of its own."""
         if copy := _native.Saved.copy_of(dump.pickles, dump.arrays, _TRIED):
-            _saved.SavedStage(copy).rest()
+            _saved.SavedStage(copy).rest(fixtures.objects)

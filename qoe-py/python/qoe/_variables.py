@@ -14,6 +14,7 @@ from typing import Any
 from qoe import _frames, _generators, _kept, _pickling, _program, _source
 from qoe._errors import StateError
 from qoe._graph import is_a, is_array, is_atom
+from qoe._reach import Doubt, Reach, is_place, own_name
 from qoe._source import LoopText
 from qoe._suspects import Suspects
 
@@ -123,7 +124,9 @@ class Variables:
     def __init__(
         self, frame: types.FrameType, text: LoopText | None, ignored: Container[str]
     ) -> None:
-        self._frame, self._ignored = frame, ignored
+        self._ignored = ignored
+        self.reach = Reach(frame, ignored)
+        self._frame = frame
         now = {name: it for name, it in _frames.read(frame).items() if not _RESULT.fullmatch(name)}
         for value in now.values():
             check_loader(value)
@@ -132,10 +135,12 @@ class Variables:
                 _check_iterator(name, now.get(name))
         assigned = text.carried | text.left if text else frozenset()
         changed = {name for name in (text.changed if text else ()) if _is_data(now.get(name))}
-        self._named = _named_through_functions(text.named, now) if text else set()
-        self.suspects = Suspects({})
+        self._text = text
+        self.suspects = Suspects({}, {}, {})
+        # The places that there were when the loop began, if they are watched.
+        self._places: set[str] | None = None
         if threading.current_thread() is not threading.main_thread():
-            self._named = set()
+            self._text = None
             # The global ones are there for all threads.
             now = {name: it for name, it in now.items() if name in _frames.own_names(frame)}
         stateful = {name for name, it in now.items() if _kept.is_stateful(it) and not is_loader(it)}
@@ -149,7 +154,7 @@ class Variables:
 
     def values(self) -> dict[str, Any]:
         """Those that are pickled."""
-        now = _frames.read(self._frame)
+        now = self.reach.read()
         values = {}
         for name in self._names:
             variable, _, attribute = name.partition(".")
@@ -164,22 +169,38 @@ class Variables:
         now = _frames.read(self._frame) if self._kept else {}
         return {name: now[name] for name in self._kept if _kept.is_stateful(now.get(name))}
 
-    def suspect_the_rest(self, saved: Container[int]) -> None:
-        """Watches the other objects that the loop names, unless they are `saved` anyway."""
-        now = _frames.read(self._frame)
-        names = sorted(self._named.intersection(now).difference(self._names, self._kept))
-        found = {it: now[it] for it in names if it not in self._ignored and _is_data(now[it])}
-        self.suspects = Suspects(
-            {
-                name: it
-                for name, it in found.items()
-                if id(it) not in saved and not isinstance(it, Iterator)
-            }
-        )
+    def suspect_the_rest(self, saved: Iterable[int], sources: Container[int]) -> list[Doubt]:
+        """Watches all else that the loop can reach, unless it is `saved` anyway.
+
+        The `sources` give this loop and those around it their items.
+        """
+        reach, text = self.reach, self._text
+        sure = {*saved, *map(id, self.values().values()), *map(id, self.kept().values())}
+        doubts: list[Doubt] = []
+        if text:
+            reach.explore(text.named, text.attributes, sure)
+            doubts += reach.doubts(sources)
+            reach.explore(text.heading, (), sure)
+        watched = set(reach.digests)
+        reach.explore(self._names, (), sure)
+        now = reach.read()
+        self._places = set(filter(is_place, now)) if text else None
+        values = {
+            name: now[name]
+            for name in sorted(watched.difference(self._names, self._kept))
+            if is_place(name) or not is_atom(now[name])
+            if not (id(now[name]) in sources and isinstance(now[name], Iterator))
+        }
+        self.suspects = Suspects(values, reach.digests, reach.fixtures.names)
+        return doubts
 
     def add_changed_suspects(self) -> None:
-        """Saves them from now on."""
-        self._add(self.suspects.take_changed())
+        """Saves them from now on, and also the places that the loop has made."""
+        if self._places is not None:
+            now = self.reach.read()
+            new = set(filter(is_place, now)) - self._places
+            self._places |= new
+            self._add([*self.suspects.take_changed(now), *new])
 
     def add_aliases(self, objects: Container[int]) -> None:
         """Saves the other names for parts of a state, since the loop may replace those parts."""
@@ -187,7 +208,9 @@ class Variables:
         self._add(name for name in now if id(now[name]) in objects and not _RESULT.fullmatch(name))
 
     def _add(self, names: Iterable[str]) -> None:
-        self._names = sorted({*self._names, *(it for it in names if it not in self._ignored)})
+        self._names = sorted(
+            {*self._names, *(it for it in names if own_name(it) not in self._ignored)}
+        )
 
     def leave_out(self, names: Collection[str]) -> None:
         """Saves these no more."""
@@ -198,6 +221,39 @@ class Variables:
         """Assigns what `values` gave."""
         self._add(values)
         self.suspects.forget(list(values))
-        _frames.write(
-            self._frame, {it: values[it] for it in self._names if it in values and "." not in it}
-        )
+        self.reach.write({it: values[it] for it in self._names if it in values and "." not in it})
+
+
+class _Outside(_pickling.Pickler):
+    """Pickles what is no part of a state."""
+
+    saved: Container[int] = ()
+
+    def persistent_id(self, value: object) -> int | None:
+        return 0 if id(value) in self.saved and not is_atom(value) else None
+
+
+class Unsaved:
+    """What a loop of the program's own can reach outside its states."""
+
+    def __init__(
+        self, frame: types.FrameType, text: LoopText, ignored: Container[str], saved: set[int]
+    ) -> None:
+        self._reach, self._saved, self._assigned = Reach(frame, ignored), saved, text.assigned
+        self._reach.explore(text.named, text.attributes, saved)
+        self._before = self._digests()
+
+    def _digests(self) -> dict[str, int]:
+        now, digests = self._reach.read(), {}
+        for name in (self._reach.digests.keys() & now.keys()) - self._assigned:
+            pickler = _Outside(self._reach.fixtures.names)
+            pickler.saved = self._saved
+            with contextlib.suppress(Exception):
+                pickler.dump(now[name])
+                digests[name] = pickler.digest()
+        return digests
+
+    def changed(self) -> list[str]:
+        """The names of what differs by now."""
+        now = self._digests()
+        return sorted(own_name(it) for it in self._before if now.get(it) != self._before[it])

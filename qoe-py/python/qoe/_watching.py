@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterator
 from types import FrameType
 from typing import Any
 
-from qoe import _native, _program
+from qoe import _native, _program, _rewriting
 from qoe._errors import StateError
 
 # Code that reads modules, which may change between runs, and is no input.
@@ -73,6 +73,10 @@ def _on_open(file: object, _mode: str | None, flags: int) -> None:
         return
     if flags & os.O_ACCMODE != os.O_RDONLY and not flags & (os.O_TRUNC | os.O_APPEND):
         _updated.add(os.path.realpath(path))
+    if flags & os.O_TRUNC:
+        _rewriting.before_replacing(path)
+    elif flags & os.O_ACCMODE == os.O_RDONLY:
+        _rewriting.before_reading(path)
     if not _native.before_open(path, flags):
         raise OSError(
             errno.EBUSY, "qoe keeps this file as it is, and says why when the run ends", path
@@ -82,6 +86,8 @@ def _on_open(file: object, _mode: str | None, flags: int) -> None:
 def _on_rename(source: object, target: object, source_folder: int, target_folder: int) -> None:
     for file, folder in ((source, source_folder), (target, target_folder)):
         if folder == -1 and (path := _path_of(file)):
+            if file is target:
+                _rewriting.before_replacing(path)
             _native.before_change(path)
 
 
@@ -95,12 +101,20 @@ def _on_listing(folder: object) -> None:
         _native.before_listing(path)
 
 
+def _on_connect(database: object) -> None:
+    if path := _path_of(database):
+        _rewriting.before_connecting(path)
+
+
 _LISTENERS: dict[str, Callable[..., None]] = {
     "open": _on_open,
     "os.rename": _on_rename,
     "os.remove": _on_remove,
     "os.listdir": _on_listing,
     "os.scandir": _on_listing,
+    "sqlite3.connect": _on_connect,
+    "os.system": _rewriting.before_starting_a_child,
+    "subprocess.Popen": _rewriting.before_starting_a_child,
 }
 
 
@@ -214,7 +228,14 @@ def check_open_files(allowed: Collection[str]) -> None:
         if not is_ambient and not any(f"{path}/".startswith(f"{it}/") for it in allowed):
             raise StateError(
                 f"the program keeps {os.path.relpath(path)!r} open for writing, and a resumed run "
-                "would lose or double what it holds; open it with `rt.output`, or after the loop, "
-                "or to append. If the program sees to that itself, name it in "
-                "`qoe.run(ignore_files=[...])`"
+                f"would lose or double what it holds; {_remedy(path)}. If the program sees to that "
+                "itself, name it in `qoe.run(ignore_files=[...])`"
             )
+
+
+def _remedy(path: str) -> str:
+    if path.endswith(".log"):
+        return 'open it to append, which for `logging` is `filemode="a"`'
+    if path.endswith((".db", ".sqlite", ".sqlite3", ".h5", ".hdf5", ".nc")):
+        return "gather the results in a list or an array, and open the file after the loop"
+    return "open it with `rt.output`, or after the loop, or to append"

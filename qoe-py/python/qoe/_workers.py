@@ -8,6 +8,7 @@ therefore leave those signals to it. They see that from the size of a file witho
 import contextlib
 import functools
 import os
+import signal
 import sys
 import threading
 from typing import Any
@@ -34,7 +35,7 @@ def begin() -> None:
             util.register_after_fork(sys.modules[__name__], lambda _: _shield())
     else:
         _mark = os.environ[_VARIABLE] = f"/proc/{os.getpid()}/fd/{_nameless_file()}"
-    os.register_at_fork(after_in_child=_shield)
+    os.register_at_fork(after_in_child=_shield_after_fork)
 
 
 def _nameless_file() -> int:
@@ -50,6 +51,18 @@ def _nameless_file() -> int:
 
 def _job() -> int:
     return int(_mark.split("/")[2])
+
+
+def _shield_after_fork() -> None:
+    """The job's handler would end the child only if none is above it, as the shield's is."""
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        # Python does not know of that handler, and so tells what was there before.
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        _shield()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def _shield() -> None:

@@ -1,0 +1,90 @@
+"""Refuses a turn that reads a file and then writes it anew, as to add a result to it.
+
+After a kill such a file is ahead of the checkpoint, and the turns since would add to it again.
+"""
+
+import contextlib
+import os
+import threading
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from qoe import _native
+from qoe._errors import StateError
+
+
+@dataclass
+class _Turn:
+    stage: _native.Stage
+    ignored: Collection[str]
+    number: int = -1
+    # For each file that it has used: whether it began by reading what was there.
+    was_read_first: dict[str, bool] = field(default_factory=dict)
+    has_started_a_child: bool = False
+    # For each database: the turn that first opened it, and its time of change then.
+    databases: dict[str, tuple[int, int | None]] = field(default_factory=dict)
+
+    def ignores(self, path: str) -> bool:
+        return any(f"{os.path.realpath(path)}/".startswith(f"{it}/") for it in self.ignored)
+
+
+# The loops that are under way, by their process and thread.
+_loops: dict[tuple[int, int], list[_Turn]] = {}
+
+
+@contextlib.contextmanager
+def watch(stage: _native.Stage, ignored: Collection[str]) -> Iterator[None]:
+    """Lasts as long as a loop. `ignored` has files and folders."""
+    turn, turns = _Turn(stage, ignored), _loops.setdefault((os.getpid(), threading.get_ident()), [])
+    turns.append(turn)
+    try:
+        yield
+    finally:
+        turns[:] = [it for it in turns if it is not turn]
+
+
+def _present_turns() -> list[_Turn]:
+    turns = _loops.get((os.getpid(), threading.get_ident()), [])
+    for turn in turns:
+        if turn.number != turn.stage.turns:
+            turn.number, turn.has_started_a_child = turn.stage.turns, False
+            turn.was_read_first.clear()
+    return turns
+
+
+def before_starting_a_child(*_: object) -> None:
+    """What is read from now on may be its work."""
+    for turn in _present_turns():
+        turn.has_started_a_child = True
+
+
+def before_reading(path: str) -> None:
+    """The program opens a file to read it."""
+    for turn in _present_turns():
+        is_old = not turn.has_started_a_child and os.path.isfile(path)
+        turn.was_read_first.setdefault(os.path.abspath(path), is_old)
+
+
+def before_connecting(path: str) -> None:
+    """The program opens an SQLite database, whose reads and writes cannot be seen."""
+    changed = os.stat(path).st_mtime_ns if os.path.isfile(path) else None
+    for turn in _present_turns():
+        number, before = turn.databases.setdefault(os.path.abspath(path), (turn.number, changed))
+        if number != turn.number and changed not in (before, None) and not turn.ignores(path):
+            raise StateError(
+                f"the loop changes the database {path!r}, so after a kill that would be ahead of "
+                "the checkpoint; gather the rows in a list, and insert them after the loop. If a "
+                f"turn that is done twice does no harm, say `qoe.run(ignore_files=[{path!r}])`"
+            )
+
+
+def before_replacing(path: str) -> None:
+    """The program empties a file, or moves another into its place."""
+    for turn in _present_turns():
+        if turn.was_read_first.setdefault(os.path.abspath(path), False) and not turn.ignores(path):
+            raise StateError(
+                f"a turn reads {path!r} and then writes it anew, so after a kill the file would be "
+                "ahead of the checkpoint; keep its contents in a variable and only write it, or "
+                "append to it. If a turn that is done twice does no harm, say "
+                f"`qoe.run(ignore_files=[{path!r}])`"
+            )
