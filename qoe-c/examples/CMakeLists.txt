@@ -5,7 +5,7 @@ project(qoe_examples C CXX Fortran)
 find_package(GSL REQUIRED)
 find_package(MPI REQUIRED COMPONENTS Fortran)
 find_package(OpenMP REQUIRED COMPONENTS C)
-find_package(qoe 0.1 REQUIRED)
+find_package(qoe 0.2 REQUIRED)
 
 add_executable(stencil stencil.c)
 target_link_libraries(stencil qoe::static OpenMP::OpenMP_C)
