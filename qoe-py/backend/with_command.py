@@ -3,9 +3,11 @@
 `QOE_COMMAND` names a command that is already built.
 """
 
+import argparse
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -17,8 +19,16 @@ import maturin
 DATA = Path(__file__).parent.parent / "data"
 
 
+def _profile() -> str:
+    """The profile that maturin has been told to build the module with."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--profile", default="release")
+    known, _ = parser.parse_known_args(shlex.split(os.environ.get("MATURIN_PEP517_ARGS", "")))
+    return str(known.profile)
+
+
 def _build_command() -> str:
-    build = ["cargo", "build", "--release", "--locked", "--package", "qoe-cli"]
+    build = ["cargo", "build", "--profile", _profile(), "--locked", "--package", "qoe-cli"]
     built = subprocess.run(
         [*build, "--message-format", "json-render-diagnostics"], stdout=subprocess.PIPE, check=True
     )
