@@ -2,9 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::stat::{Mode, umask};
@@ -130,4 +134,13 @@ pub(crate) fn end_with_this_thread(command: &mut Command) {
 pub(crate) fn keep_exit_statuses() -> nix::Result<()> {
     // SAFETY: the default action runs no code of this process, and the old handler is not used.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }.map(drop)
+}
+
+/// `memfd_create`, which glibc has only from 2.27 on.
+pub(crate) fn file_in_memory() -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let made = unsafe { libc::syscall(libc::SYS_memfd_create, c"qoe".as_ptr(), libc::MFD_CLOEXEC) };
+    let descriptor = Errno::result(made)? as RawFd;
+    // SAFETY: the descriptor is open, and nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(descriptor) })
 }

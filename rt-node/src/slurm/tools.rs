@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use crate::sys;
 
 /// While the controller is down, its clients try again for over a minute.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -25,9 +25,9 @@ pub(super) struct Invocation {
     is_unanswered: bool,
 }
 
-/// A file in memory, which neither fills up as a pipe does nor needs a disk.
+/// A file in memory, which neither fills up as a pipe does nor needs a disk. Linux before 3.17 has none.
 pub(super) fn buffer() -> io::Result<File> {
-    Ok(memfd_create("qoe", MFdFlags::MFD_CLOEXEC)?.into())
+    sys::file_in_memory().or_else(|_| tempfile::tempfile())
 }
 
 /// Takes the variables whose names begin with one of `prefixes` from the command's environment.
