@@ -1,5 +1,6 @@
 //! Programs in C. With `QOE_TEST_CFLAGS`, as for a sanitizer, they are compiled with those options.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
 use rt_checkpoint::inspect::Image;
@@ -172,4 +173,14 @@ fn the_policy_limits_domains_and_workers() {
         "{ domains: { seats: { limit: 2 } }, resources: { threads: { limit: 1 } } }",
     );
     lab.run("QOE_POLICY=policy.yaml", 0).ends_with("1 0 1 1");
+}
+
+#[test]
+fn a_stored_job_of_format_2_resumes_with_its_regions_and_its_restart_file() {
+    let lab = Subject::build("stored", "cc", &["-std=c11"], &["tests/subjects/stored.c"]).lab(&[]);
+    let mut copy = Command::new("cp");
+    copy.arg("-r").arg(rig::source("tests/samples/job-v2/.")).arg(lab.dir.path());
+    assert!(copy.status().unwrap().success());
+    lab.run("", 0).says("resumed from checkpoint 1").ends_with("12 9 720");
+    assert_eq!(lab.read("rows.txt"), "1\n2\n6\n24\n120\n720\n");
 }

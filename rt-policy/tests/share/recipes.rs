@@ -172,3 +172,24 @@ fn a_save_is_resumed_only_if_nothing_speaks_against_it() {
         assert_eq!(found.start(), start, "{found:?}");
     }
 }
+
+/// The recipes that ship change from one release to the next, and this one does not.
+#[test]
+fn a_recipe_of_version_1_means_what_it_did() {
+    let text = include_str!("../samples/recipe-v1.yaml");
+    let choice = Choice::Own(Box::new(Recipe::read("flow.yaml", text.as_bytes()).unwrap()));
+    let command = CommandLine::new(["flow", "--case", "a.in"].map(Into::into).into(), None);
+    let folder = Folder(&[("a.in", "name = wing\nrestart = no\n")]);
+    let setting = Setting { dir: "run".to_owned(), every: None };
+    let Fit::Some(fitted) = choice.fit(&command, &setting, &folder) else { panic!("no fit") };
+    assert_eq!(fitted.text(&fitted.recipe.saves[0]).unwrap(), "wing.h5");
+    assert_eq!(fitted.recipe.stopped[0].status, [1]);
+
+    let (resume, copy) = fitted.command_for(true, &folder).unwrap();
+    assert_eq!(resume.words, ["flow", "--case", "run/input", "--restart"]);
+    assert_eq!(copy.unwrap().1, b"name = wing\nrestart = yes # 2\n");
+
+    let later = text.replace("version: 1", "version: 2");
+    let error = Recipe::read("flow.yaml", later.as_bytes()).unwrap_err();
+    assert!(error.to_string().contains("a later qoe"), "{error}");
+}
