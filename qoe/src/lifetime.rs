@@ -91,7 +91,12 @@ fn begin(job: Job, journal: &Arc<Journal>) -> Result<Runtime, Exit> {
     let (signals, start) = (Handlers::install(job.host.clone()), Instant::now());
     observe::adopt();
     if !observe::is_working() && !observe::reported::has_begun() {
-        journal.warn("qoe cannot see what this executable reads, so a resume compares only the arguments and their files");
+        // Before glibc 2.34, libpthread has an `open` of its own.
+        let help =
+            if crate::foreign::is_in_use() { "; link -lqoe before -lpthread and -lc" } else { "" };
+        journal.warn(format_args!(
+            "qoe cannot see what this executable reads, so a resume compares only the arguments and their files{help}"
+        ));
     }
     let allotment = journal.take_over_from_parent();
     let ranks = job.ranks.clone();
