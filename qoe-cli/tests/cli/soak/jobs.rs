@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::Soak;
 use super::blows::{MODES, policy};
 use super::programs::{Answer, Problem, UNLINKED};
-use super::site::{SHARE, Site};
+use super::site::{SHARE, SUBJECTS, Site};
+use super::subjects::{BY_RECIPE, RECIPE};
 
 /// The share of a core that an elder needs to end with the soak.
 pub(super) const ELDERS_CPU: f64 = 0.04;
@@ -23,6 +24,9 @@ const SHORT_JOBS: usize = 5;
 pub(super) const ESSENTIAL: &[&str] = &[
     "right answer: an elder",
     "right answer: awk",
+    "right answer: stir",
+    "right answer: walk.py",
+    "right answer: count.sh",
     "logged: resumed",
     "logged: policy_reloaded",
     "logged: checkpoint by fork",
@@ -97,7 +101,7 @@ impl Job {
     }
 
     pub(super) fn is_linked(&self) -> bool {
-        self.problem.program != UNLINKED
+        ![UNLINKED, BY_RECIPE].contains(&self.problem.program)
     }
 
     pub(super) fn dir(&self) -> String {
@@ -150,10 +154,12 @@ pub(super) fn write_jobs_file(site: &Site, problems: Vec<Problem>) -> Vec<Job> {
 impl Soak {
     pub(super) fn add_job(&mut self) {
         if self.jobs.iter().filter(|job| !job.is_elder).count() < SHORT_JOBS {
-            // Seven programs and four modes meet in every pair.
-            let problem = self.problems[self.added % self.problems.len()].clone();
+            // So each program meets each mode.
+            let (round, kind) =
+                (self.added / self.problems.len(), self.added % self.problems.len());
+            let problem = self.problems[kind].clone();
             let name = format!("{}-{}", problem.program, self.added);
-            let job = Job::new(&self.site, name, problem, MODES[self.added % MODES.len()]);
+            let job = Job::new(&self.site, name, problem, MODES[(round + kind) % MODES.len()]);
             self.added += usize::from(self.submit(job));
         }
     }
@@ -163,7 +169,12 @@ impl Soak {
         let class = self.random.choice(["low", "medium", "medium"]).unwrap();
         let mut args = vec!["add", "--name", &job.name, "--class", class, "--policy", &policy];
         args.extend(["--min-cpu", "6%", "--tries", "10"]);
-        args.extend(if job.is_linked() { vec![] } else { vec!["--progress", r"step (\d+)/(\d+)"] });
+        let recipe = format!("{SUBJECTS}/{RECIPE}");
+        match job.problem.program {
+            UNLINKED => args.extend(["--progress", r"step (\d+)/(\d+)"]),
+            BY_RECIPE => args.extend(["--recipe", &recipe]),
+            _ => {}
+        }
         args.extend(["--"].into_iter().chain(command.iter().map(String::as_str)));
         let is_added = self.command(&args, self.full_until.is_some()).is_some();
         self.jobs.extend(is_added.then_some(job));
@@ -229,12 +240,16 @@ impl Soak {
                 .filter(is_before)
                 .map(|event| format!("has lost a checkpoint: {event}"))
         };
+        _ = fs::remove_file(file.with_added_extension("state"));
         _ = fs::remove_file(file);
         if let Some(fault) = fault {
             return self.findings.fault(format!("{} {fault}", job.name));
         }
         let kind = if job.is_elder { "an elder" } else { job.problem.program };
         self.findings.count(format!("right answer: {kind}"));
+        if events.iter().any(|event| event["event"] == "resumed") {
+            self.findings.count(format!("right answer after a resume: {kind}"));
+        }
         if !job.is_elder {
             fs::remove_dir_all(lab.path(&dir)).unwrap();
         }

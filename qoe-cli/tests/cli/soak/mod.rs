@@ -1,4 +1,5 @@
-//! A mix of the example programs under one `qoe share`, disturbed in every way for half an hour.
+//! A mix of programs under one `qoe share`, disturbed in every way for half an hour. They are the
+//! examples in Rust, one in C, one in Python, one with a recipe, and one that cannot save.
 //!
 //! Each answer must be that of an undisturbed run, and nothing may grow. The seed fixes the
 //! sequence of choices, but not the moments at which they fall. A fault is told at once and the soak
@@ -8,7 +9,7 @@
 //! |---|---|---|
 //! | `QOE_TEST_MINUTES` | the length, of which 2 is about the least | 30 |
 //! | `QOE_TEST_SEED` | the seed | 1 |
-//! | `QOE_TEST_PROGRAMS` | a folder with `qoe` and the examples, such as `target/release` | this build's |
+//! | `QOE_TEST_PROGRAMS` | a folder with `qoe`, the examples and the libraries, such as `target/release` | this build's |
 
 mod blows;
 mod findings;
@@ -16,6 +17,7 @@ mod growth;
 mod jobs;
 mod programs;
 mod site;
+mod subjects;
 
 use std::time::{Duration, Instant};
 

@@ -11,6 +11,7 @@ use fastrand::Rng;
 use rt_core::Cores;
 
 use super::site::Site;
+use super::subjects::{BY_RECIPE, IN_C, IN_PYTHON};
 use crate::lab::Lab;
 
 /// A short job takes from this much CPU time to twice as much, in any build on any machine.
@@ -22,7 +23,7 @@ const AWK: &str = r#"BEGIN { for (s = 1; s <= 20; s++) {
     print "step " s "/20"; fflush() } print "checksum: " x }"#;
 
 /// Each program, with an amount of work that is too little.
-const KINDS: [(&str, u64); 7] = [
+const KINDS: [(&str, u64); 10] = [
     ("sor", 50),
     ("tiles", 100),
     ("trees", 100),
@@ -30,6 +31,9 @@ const KINDS: [(&str, u64); 7] = [
     ("pairs", 50),
     ("pipeline", 5000),
     (UNLINKED, 10_000),
+    (IN_C, 20),
+    (IN_PYTHON, 20),
+    (BY_RECIPE, 5),
 ];
 /// The programs of the jobs that live through the whole soak.
 const ELDERS: [&str; 2] = ["sor", "tiles"];
@@ -73,19 +77,21 @@ impl Problem {
         let (program, amount) = (self.program, self.amount.to_string());
         let path = |name: String| self.home.join(name).to_str().unwrap().to_owned();
         let [a, b] = ["a", "b"].map(|which| path(format!("{program}-{which}.fa")));
+        let (file, subject) = (file.to_str().unwrap(), path(format!("subjects/{program}")));
+        let owned = |words: &[&str]| Vec::from_iter(words.iter().map(|&word| word.to_owned()));
         let args: &[&str] = match program {
             "sor" => &["--size", "500", "--threads", "2", "--sweeps", &amount],
             "tiles" => &["--side", "16", "--views", &amount],
             "trees" => &["--depth", "13", "--trees", &amount],
             "align" => &[&a, &b],
             "pairs" => &[&a],
-            "pipeline" => &[file.to_str().unwrap(), "--count", &amount],
-            _ => {
-                let script = format!("awk -v n={amount} '{AWK}' | cat");
-                return vec!["sh".to_owned(), "-c".to_owned(), script];
-            }
+            "pipeline" => &[file, "--count", &amount],
+            IN_C => return owned(&[&subject, file, &amount]),
+            IN_PYTHON => return owned(&["python3", &subject, file, &amount]),
+            BY_RECIPE => return owned(&[&subject, "--state", &format!("{file}.state"), &amount]),
+            _ => return owned(&["sh", "-c", &format!("awk -v n={amount} '{AWK}' | cat")]),
         };
-        [path(program.to_owned())].into_iter().chain(args.iter().map(|&it| it.to_owned())).collect()
+        [path(program.to_owned())].into_iter().chain(owned(args)).collect()
     }
 
     fn write_inputs(&self, random: &mut Rng) {

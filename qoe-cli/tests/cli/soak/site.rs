@@ -13,11 +13,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rt_core::Cores;
 
+use super::subjects;
 use crate::Outcome;
 use crate::lab::Lab;
 
 /// The supervisor's folder, which is on the small disk.
 pub(super) const SHARE: &str = "disk/share";
+/// Where the programs are that are not in Rust. In `bin`, the command has the name of the Python module.
+pub(super) const SUBJECTS: &str = "bin/subjects";
 const BALLAST: &str = "disk/ballast";
 const PROGRAMS: [&str; 7] = ["qoe", "sor", "align", "trees", "tiles", "pipeline", "pairs"];
 
@@ -40,7 +43,9 @@ impl Site {
         }
         let none = None::<&str>;
         mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
-        ["disk", "bin", "policies"].iter().for_each(|dir| fs::create_dir(lab.path(dir)).unwrap());
+        ["disk", "bin", SUBJECTS, "policies"]
+            .iter()
+            .for_each(|dir| fs::create_dir(lab.path(dir)).unwrap());
         mount(Some("tmpfs"), &lab.path("disk"), Some("tmpfs"), MsFlags::empty(), Some("size=192m"))
             .unwrap();
         lab.scope().set_quota(Cores::new(0.4)).unwrap();
@@ -53,6 +58,7 @@ impl Site {
         let mut copy = Command::new("cp");
         copy.args(PROGRAMS.map(|name| from.join(name))).arg(lab.path("bin"));
         assert!(copy.status().unwrap().success(), "build the whole workspace first");
+        subjects::install(&from, &lab.path(SUBJECTS));
         Some(Self { lab, supervisor: None })
     }
 
