@@ -19,7 +19,9 @@ use peak_alloc::PeakAlloc;
 
 pub use crate::mutate::mutate;
 use crate::seeds::{files, lines};
-use crate::targets::{checkpoint, control, plan, policy, state};
+use crate::targets::{
+    checkpoint, control, output, plan, policy, recipe, regions, share, slurm, state, tasks,
+};
 
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
@@ -42,16 +44,28 @@ pub const TARGETS: &[Target] = &[
     Target::new("state", state::restore, state::seeds),
     Target::new("export", checkpoint::export, checkpoint::bodies),
     Target::new("checkpoint", checkpoint::generation, checkpoint::generations),
+    Target::new("regions", regions::body, regions::bodies),
+    Target::new("blocks", regions::blocks, || lines("blocks.jsonl")),
+    Target::new("task-frames", tasks::frames, tasks::headings),
     Target::new("request", control::request, || lines("requests.jsonl")),
     Target::new("reply", control::reply, || lines("replies.jsonl")),
     Target::new("run-logs", control::logs, || files(&["fuzz/seeds/run-logs"])),
     Target::new("job-log", plan::job_log, plan::job_logs),
+    Target::new("sacct-json", plan::job_log, plan::json_logs),
     // A row's count may stand for 200,000 jobs, each with 100 resources.
     Target { free_bytes: 512 << 20, ..Target::new("table", plan::table, plan::tables) },
     Target::new("scenario", plan::scenario, || files(&["fuzz/seeds/scenario"])),
     Target::new("units", policy::units, || lines("units.txt")),
     Target::new("policy", policy::policy, policy::policies),
     Target::new("jobs", policy::jobs, || files(&["fuzz/seeds/jobs"])),
+    Target::new("recipe", recipe::recipe, recipe::recipes),
+    Target::new("recipe-input", recipe::input, || files(&["fuzz/seeds/recipe-input"])),
+    Target::new("supervisor", share::state, share::states),
+    Target::new("queued-job", share::queued_job, share::queued_jobs),
+    Target::new("squeue", slurm::row, || lines("squeue.txt")),
+    Target::new("batch-script", slurm::script, || files(&["fuzz/seeds/batch-script"])),
+    Target::new("progress", output::progress, || files(&["fuzz/seeds/progress"])),
+    Target::new("results", output::results, || files(&["fuzz/seeds/results"])),
 ];
 
 impl Target {

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use rt_core::text::printable;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -41,15 +42,19 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
 }
 
 pub(crate) fn decode_up_to<T: DeserializeOwned>(newest: u32, bytes: &[u8]) -> io::Result<T> {
-    match serde_json::from_slice::<Stored<IgnoredAny>>(bytes)?.version {
-        version if (1..=newest).contains(&version) => {
-            Ok(serde_json::from_slice::<Stored<T>>(bytes)?.content)
-        }
+    match parse::<IgnoredAny>(bytes)?.version {
+        version if (1..=newest).contains(&version) => Ok(parse(bytes)?.content),
         other => {
             let cause = format!("it has format version {other}; upgrade qoe");
             Err(io::Error::new(ErrorKind::Unsupported, cause))
         }
     }
+}
+
+/// serde quotes an unknown name as it is, with any control characters.
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<Stored<T>> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| io::Error::new(ErrorKind::InvalidData, printable(error)))
 }
 
 /// A hash that is the same in every build, and so can be stored.

@@ -102,12 +102,12 @@ impl Manifest {
 }
 
 fn seal(generation: u64, fields: &[u8], run: &Path) {
-    let mut bytes = [b"QOE-CKPT\x01\0\0\0", fields].concat();
+    let mut bytes = [b"QOE-CKPT\x02\0\0\0", fields].concat();
     bytes.extend(xxh3_128(&bytes).to_le_bytes());
     fs::write(run.join(format!("checkpoints/{generation:08}.manifest")), bytes).unwrap();
 }
 
-fn empty_run() -> TempDir {
+pub(super) fn empty_run() -> TempDir {
     let run = TempDir::new().unwrap();
     fs::create_dir(run.path().join("checkpoints")).unwrap();
     run
@@ -136,13 +136,19 @@ pub(crate) fn generation(bytes: &[u8]) -> bool {
 
 /// The bytes are the body of a state in a whole checkpoint, which is exported without its type.
 pub(crate) fn export(body: &[u8]) -> bool {
-    let (run, len) = (empty_run(), body.len());
-    Manifest::new(len.next_multiple_of(4096), Chunk::new(0, len, len), Vec::new())
-        .store(body, run.path());
+    let run = empty_run();
+    store_state(body, BTreeMap::new(), run.path());
     is_exported(run.path(), 1)
 }
 
-fn is_exported(run: &Path, generation: u64) -> bool {
+/// Writes generation 1, whose state `main` has this `body`.
+pub(super) fn store_state(body: &[u8], notes: BTreeMap<String, String>, run: &Path) {
+    let len = body.len();
+    let manifest = Manifest::new(len.next_multiple_of(4096), Chunk::new(0, len, len), Vec::new());
+    Manifest { notes, ..manifest }.store(body, run);
+}
+
+pub(super) fn is_exported(run: &Path, generation: u64) -> bool {
     let Some(image) = accepted(Image::open(run, generation)) else { return false };
     image.summary().parts.iter().all(|part| {
         let mut json = Vec::new();
@@ -156,7 +162,7 @@ fn is_exported(run: &Path, generation: u64) -> bool {
 }
 
 /// A value with `arrays` large ones of a chunk each, without those and the lengths that follow.
-fn body_of(mut value: Vec<u8>, arrays: usize) -> Vec<u8> {
+pub(super) fn body_of(mut value: Vec<u8>, arrays: usize) -> Vec<u8> {
     value.truncate(value.len() - arrays * (CHUNK + 8) - 8);
     value
 }
@@ -174,6 +180,8 @@ pub(crate) fn generations() -> Vec<Vec<u8>> {
 
     let mut noted = Manifest::new(4096, whole(&small), Vec::new());
     noted.notes.insert("ranks".into(), r#"{"rank":0,"count":1,"run":5,"follows":true}"#.into());
+    let stages = r#"{"stages":{"main":{"role":"live","inner":{"a":1},"read":{"in":{"bytes":8,"items":2}}}}}"#;
+    noted.notes.extend([("stages".into(), stages.into()), ("dense".into(), "[0]".into())]);
     let body = vec![whole(&small)];
     noted.parts.push(Part { kind: 1, name: "channel".into(), body, ..Part::default() });
     let plain = vec![vec![Chunk::new(4096, CHUNK, CHUNK)]];

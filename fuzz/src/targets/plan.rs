@@ -26,6 +26,11 @@ pub(crate) fn job_logs() -> Vec<Vec<u8>> {
     files(&["rt-sched/src/log/samples", "fuzz/seeds/job-log"])
 }
 
+/// What `sacct --json` prints. Among the other logs it would get little of the time.
+pub(crate) fn json_logs() -> Vec<Vec<u8>> {
+    job_logs().into_iter().filter(|log| log.starts_with(b"{")).collect()
+}
+
 /// Where there is no bad row, skipping bad rows must change nothing.
 pub(super) fn jobs_at(path: &Path) -> bool {
     let lenient = accepted(log::read_skipping_bad_rows(path));

@@ -10,12 +10,12 @@ use crate::checks::{accepted, assert_plain};
 use crate::seeds::files;
 
 /// `qoe check` prints a file as YAML or as JSON, and promises that either is the same file.
-fn file<T, E>(bytes: &[u8], read: impl Fn(&[u8]) -> Result<T, E>) -> bool
+pub(super) fn file<T, E>(bytes: &[u8], read: impl Fn(&[u8]) -> Result<T, E>) -> Option<T>
 where
     T: Debug + Display + PartialEq + Serialize,
     E: Display,
 {
-    let Some(first) = accepted(read(bytes)) else { return false };
+    let first = accepted(read(bytes))?;
     let (yaml, json) = (first.to_string(), serde_json::to_string(&first).unwrap());
     // A command of several lines keeps its tabs.
     assert_plain(yaml.replace('\t', " "));
@@ -27,11 +27,11 @@ where
             Err(error) => panic!("{printed}\nis refused: {error}"),
         }
     }
-    true
+    Some(first)
 }
 
 pub(crate) fn policy(bytes: &[u8]) -> bool {
-    file(bytes, |bytes| Policy::read("policy.yaml", bytes))
+    file(bytes, |bytes| Policy::read("policy.yaml", bytes)).is_some()
 }
 
 pub(crate) fn policies() -> Vec<Vec<u8>> {
@@ -39,7 +39,7 @@ pub(crate) fn policies() -> Vec<Vec<u8>> {
 }
 
 pub(crate) fn jobs(bytes: &[u8]) -> bool {
-    file(bytes, |bytes| JobsFile::read("jobs.yaml", bytes, &()))
+    file(bytes, |bytes| JobsFile::read("jobs.yaml", bytes, &())).is_some()
 }
 
 /// One text, as each kind of amount, as a time, and as a setting of `qoe set`.

@@ -28,6 +28,8 @@ mod dispatch;
 mod engine;
 mod error;
 mod function;
+#[doc(hidden)]
+pub mod fuzzing;
 mod gauge;
 mod ledger;
 mod link;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use rt_core::text::printable;
 use serde::{Deserialize, Serialize};
 
 use super::Region;
@@ -107,7 +108,7 @@ impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = if self.is_complex { "complex " } else { "" };
         let order = if self.is_column_major { ", by columns" } else { "" };
-        write!(f, "{kind}{} in the shape {:?}{order}", self.element, self.shape)?;
+        write!(f, "{kind}{} in the shape {:?}{order}", printable(&self.element), self.shape)?;
         match &self.spread {
             Spread::Own => Ok(()),
             Spread::Same => write!(f, ", the same on all ranks"),

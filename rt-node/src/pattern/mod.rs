@@ -42,6 +42,14 @@ impl FromStr for Pattern {
 }
 
 impl Pattern {
+    /// The work done and the total that `output` tells of, for the crate `fuzz`.
+    #[doc(hidden)]
+    pub fn progress_in(&self, output: &[u8]) -> (f64, Option<f64>) {
+        let mut tally = Tally::default();
+        Lines::default().feed(output, self, &mut tally);
+        (tally.done(), tally.total())
+    }
+
     fn read(&self, line: &[u8], tally: &mut Tally) {
         let Some(groups) = self.0.captures(line) else { return };
         let amount = |group| Amount::parse(str::from_utf8(groups.get(group)?.as_bytes()).ok()?);

@@ -8,6 +8,8 @@ mod changes;
 mod description;
 mod edits;
 mod folder;
+#[doc(hidden)]
+pub mod fuzzing;
 mod gpus;
 mod hooks;
 mod intake;

@@ -11,6 +11,8 @@
 
 mod attendant;
 mod directives;
+#[doc(hidden)]
+pub mod fuzzing;
 mod options;
 mod queue;
 mod record;

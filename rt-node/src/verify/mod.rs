@@ -5,6 +5,8 @@
 
 mod by_recipe;
 mod compare;
+#[doc(hidden)]
+pub mod fuzzing;
 mod input;
 mod inquiry;
 mod mirror;
