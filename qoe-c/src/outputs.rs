@@ -109,6 +109,15 @@ pub(crate) fn flush() {
     unsafe { streams.chain([stdout]).for_each(|stream| _ = libc::fflush(stream)) };
 }
 
+/// Whether standard output is a file that lacks some of what was printed, which `printf` tells nobody. A pipe
+/// may lose its reader, as to `head`, and that is no loss.
+pub(crate) fn has_lost_printed_text() -> bool {
+    // SAFETY: these only ask about the stream and its descriptor, and glibc never frees `stdout`.
+    unsafe {
+        libc::ferror(stdout) != 0 && libc::lseek(libc::fileno(stdout), 0, libc::SEEK_CUR) >= 0
+    }
+}
+
 /// Completes the outputs. What the program writes from now on is appended.
 pub(crate) fn close() {
     flush();

@@ -119,7 +119,13 @@ fn wind_up() -> Outcome {
     foreign::flush_files();
     let absorbed = units::close();
     outputs::close();
+    let is_stopped = saving::is_stopped();
     saving::end();
+    if !is_stopped && outputs::has_lost_printed_text() {
+        return Err("some of standard output could not be written; free some space, and run the \
+                    same command again"
+            .to_owned());
+    }
     absorbed
 }
 

@@ -70,6 +70,10 @@ pub(crate) fn end() {
     }
 }
 
+pub(crate) fn is_stopped() -> bool {
+    matches!(*STAGE.lock(), Stage::Live(Live { is_stopped: true, .. }))
+}
+
 #[inline(always)]
 fn is_idle() -> bool {
     ALARM.get().is_some_and(|alarm| alarm.is_idle_since(IDLE_MARK.load(Ordering::Relaxed)))

@@ -184,3 +184,13 @@ fn a_stored_job_of_format_2_resumes_with_its_regions_and_its_restart_file() {
     lab.run("", 0).says("resumed from checkpoint 1").ends_with("12 9 720");
     assert_eq!(lab.read("rows.txt"), "1\n2\n6\n24\n120\n720\n");
 }
+
+#[test]
+fn a_run_whose_printed_result_meets_a_full_disk_has_not_finished() {
+    let mut lab = CASES.lab(&["growing"]);
+    lab.launcher = ["sh", "-c", r#"exec "$@" >/dev/full"#, "sh"].map(Into::into).into();
+    lab.run("QOE_TEST_STOP=12", 75);
+    lab.run("", 1).says("standard output could not be written");
+    lab.launcher.clear();
+    lab.run("", 0).says("resumed").ends_with("300040 40 14");
+}
