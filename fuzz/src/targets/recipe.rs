@@ -32,8 +32,9 @@ fn fits(choice: &Choice, line: &str, input: &[u8]) -> bool {
             false
         }
         Fit::Some(fitted) => {
-            [false, true].map(|resumes| accepted(fitted.command_for(resumes, &folder)).is_some())
-                == [true; 2]
+            // A resume may need a value that only a real save has.
+            accepted(fitted.command_for(true, &folder));
+            accepted(fitted.command_for(false, &folder)).is_some()
         }
     }
 }

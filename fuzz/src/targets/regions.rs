@@ -34,7 +34,14 @@ struct Layout {
 enum Spread {
     Own,
     Same,
-    Part { whole: Vec<usize>, offset: Vec<usize>, halo: Vec<usize> },
+    Part(Placement),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Placement {
+    whole: Vec<usize>,
+    offset: Vec<usize>,
+    halo: Vec<usize>,
 }
 
 /// `None` if it is too large.
@@ -51,7 +58,7 @@ impl Layout {
     }
 
     fn index_in_whole(&self, mut at: usize) -> Option<usize> {
-        let Spread::Part { whole, offset, halo } = &self.spread else { return Some(at) };
+        let Spread::Part(Placement { whole, offset, halo }) = &self.spread else { return Some(at) };
         let mut axes = Vec::from_iter(0..self.shape.len());
         if !self.is_column_major {
             axes.reverse();
@@ -78,11 +85,11 @@ impl Layout {
         let (shape, spread) = match &self.spread {
             Spread::Own => (self.shape.clone(), Spread::Own),
             Spread::Same => (self.shape.clone(), Spread::Same),
-            Spread::Part { whole, halo, .. } => {
+            Spread::Part(Placement { whole, halo, .. }) => {
                 let side = |(len, halo): (&usize, &usize)| len.checked_add(halo.checked_mul(2)?);
                 let shape = whole.iter().zip(halo).map(side).collect::<Option<_>>()?;
                 let (whole, offset, halo) = (whole.clone(), vec![0; whole.len()], halo.clone());
-                (shape, Spread::Part { whole, offset, halo })
+                (shape, Spread::Part(Placement { whole, offset, halo }))
             }
         };
         Some(Self { element: "u64".to_owned(), shape, spread, ..*self })
@@ -96,7 +103,9 @@ impl Layout {
         match &self.spread {
             Spread::Own => region,
             Spread::Same => region.same_on_all_ranks(),
-            Spread::Part { whole, offset, halo } => region.part_with_halo(whole, offset, halo),
+            Spread::Part(Placement { whole, offset, halo }) => {
+                region.part_with_halo(whole, offset, halo)
+            }
         }
     }
 
