@@ -12,7 +12,7 @@ pub fn difference(undisturbed: [&Path; 2], found: &Path) -> io::Result<Option<Di
     let results = |path: &Path| Results {
         files: ["rows.csv", "run.log"].map(|name| (name.into(), path.to_owned())).into(),
         printed: path.to_owned(),
-        printed_earlier: Vec::new(),
+        ..Results::default()
     };
     Baseline::learn(&undisturbed.map(results), false)?
         .difference(&results(found), Interruption::Stop)
