@@ -89,3 +89,16 @@ impl FileRecord {
         (self.began_s - COARSENESS_S..=self.ended_s.unwrap_or(f64::MAX)).contains(&time.seconds())
     }
 }
+
+#[test]
+fn version_1_is_read() {
+    let record: FileRecord =
+        stored::decode(include_bytes!("../../tests/samples/named-files-v1.json")).unwrap();
+    let input = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&input, "7\n").unwrap();
+    assert_eq!(
+        record.files.inputs[Path::new("in.txt")].print.compare(input.path()),
+        Likeness::Same
+    );
+    assert!(record.is_finished);
+}

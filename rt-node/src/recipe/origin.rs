@@ -153,3 +153,12 @@ impl Origin {
         rebuilt.into_iter().chain(overwritten).collect()
     }
 }
+
+#[test]
+fn version_1_is_read() {
+    let origin: Origin =
+        stored::decode(include_bytes!("../../tests/samples/save-origin-v1.json")).unwrap();
+    let texts = Vec::from_iter(arguments(&origin.words).iter().map(|word| word.text.as_str()));
+    assert_eq!(texts, ["job.sh", "in.txt"]);
+    assert_eq!(origin.left.unwrap()[0].0, Path::new("state.ckp"));
+}
