@@ -33,12 +33,11 @@ def saving(name: str, folder: Path, shapes: dict[str, int], driver: Connection) 
         # No save pays for the removal of an earlier one.
         time.sleep(0.3)
         os.sync()
-        start = time.perf_counter()
-        saver.save()
-        pause = time.perf_counter() - start
+        start, end = saver.timed_save()
+        pause = end - start
         for array in arrays.values():
             array += 1
-        driver.send((pause, pause + saver.wait(start + pause)))
+        driver.send((pause, pause + saver.wait(end)))
     saver.close()
 
 
@@ -81,7 +80,7 @@ def measure(
     for process, worker in workers.values():
         worker.send(False)
         process.join()
-    loads = {name: [] for name in names if name not in ("qoe fork", "qoe serial")}
+    loads = {name: [] for name in names if name not in ("qoe fork", "qoe serial", "due, auto")}
     for _ in range(restores):
         for name, results in loads.items():
             process, worker = start(name, home / name, shapes, target=restoring)

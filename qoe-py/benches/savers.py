@@ -30,6 +30,12 @@ class Saver:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir()
 
+    def timed_save(self) -> tuple[float, float]:
+        """Gives the times at which the pause began and ended."""
+        start = time.perf_counter()
+        self.save()
+        return start, time.perf_counter()
+
     def save(self) -> None:
         """Returns when the program may change the arrays."""
         raise NotImplementedError
@@ -143,7 +149,9 @@ class Orbax(Saver):
 
 
 class Qoe(Saver):
-    """The folder's name ends in the mode."""
+    """The program asks for each save. The folder's name ends in the mode."""
+
+    every = "never"
 
     def __init__(self, folder: Path) -> None:
         import qoe
@@ -151,7 +159,7 @@ class Qoe(Saver):
         super().__init__(folder)
         policy = folder.with_suffix(".yaml")
         policy.write_text(
-            f"checkpoint: {{ mode: {folder.name.split()[-1]}, every: never, keep: 1 }}"
+            f"checkpoint: {{ mode: {folder.name.split()[-1]}, every: {self.every}, keep: 1 }}"
         )
         os.environ.update(QOE_DIR=str(folder), QOE_POLICY=str(policy))
         self.job, self.stack, self.saves = qoe.run(), contextlib.ExitStack(), 0
@@ -187,6 +195,43 @@ class Qoe(Saver):
         self.stack.close()
 
 
+class Witness:
+    """It notices being saved."""
+
+    saves = 0
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        Witness.saves += 1
+        return Witness, ()
+
+
+class Scheduled(Qoe):
+    """Each save is due by the policy, so qoe can get its buffers ready while the program runs."""
+
+    every = "1%"
+
+    def adopt(self, make: Callable[[], Arrays]) -> Arrays:
+        import qoe
+
+        self.work = qoe.progress(lambda: None)
+        self.rt = self.stack.enter_context(self.job)
+        self.rt.set_total(100)
+        self.arrays = self.rt.resume("main", make)
+        self.rt.resume("witness", Witness)
+        self.rt.safepoint()
+        self.rt.safepoint()
+        return self.arrays
+
+    def timed_save(self) -> tuple[float, float]:
+        self.saves += 1
+        before = Witness.saves
+        self.work()
+        while Witness.saves == before:
+            start = time.perf_counter()
+            self.rt.safepoint()
+        return start, time.perf_counter()
+
+
 PEERS: dict[str, type[Saver]] = {
     "numpy.save": NumpySave,
     "pickle": Pickle,
@@ -195,3 +240,4 @@ PEERS: dict[str, type[Saver]] = {
     "Orbax": Orbax,
 }
 SAVERS = PEERS | {f"qoe {mode}": Qoe for mode in ("auto", "fork", "serial")}
+SAVERS["due, auto"] = Scheduled

@@ -15,7 +15,7 @@ use rt_core::Bytes;
 
 use crate::codec::Sink;
 use crate::error::{Failure, without_panic};
-use crate::mapping::Mapping;
+use crate::mapping::{HUGE_PAGE, Mapping};
 use crate::part::{ALWAYS_TRIED, Block, Captured, Collector, Label, State, is_dense};
 use crate::threads::share_out;
 
@@ -111,7 +111,12 @@ impl Copier {
             return Err(io::Error::new(io::ErrorKind::OutOfMemory, cause));
         }
         let Some(buffers) = &self.buffers else { return Mapping::zeroed(len) };
-        if let Some(ready) = buffers.idle.lock().get_mut(&len).and_then(Vec::pop) {
+        let ready = buffers.idle.lock().get_mut(&len).and_then(Vec::pop);
+        if let Some(mut ready) = ready {
+            // Small pages that the kernel has taken come back much faster in one call.
+            if len < HUGE_PAGE {
+                ready.populate();
+            }
             return Ok(ready);
         }
         let start = Instant::now();

@@ -65,6 +65,20 @@ impl Mapping {
         Self::zeroed(len).inspect(Self::exclude_from_fork)
     }
 
+    /// The room that so many bytes take in a mapping that will be [split](Self::split_off_front).
+    pub(crate) fn room_for(len: usize) -> usize {
+        len.next_multiple_of(page_size())
+    }
+
+    /// Makes the first `len` bytes a mapping of their own. The rest starts at the next page.
+    pub(crate) fn split_off_front(&mut self, len: usize) -> Self {
+        let (front, room) = (self.start, Self::room_for(len));
+        self.len = self.len.checked_sub(room).expect("the mapping has room for it");
+        // SAFETY: that is within the mapping, or its end. Each page now has just one owner.
+        self.start = unsafe { front.add(room) };
+        Self { start: front, len }
+    }
+
     /// Undoes [`Self::exclude_from_fork`].
     pub(crate) fn include_in_fork(&self) {
         // If only this is refused, a child that needs the mapping dies, and the save is redone serially.
@@ -137,7 +151,7 @@ impl DerefMut for Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: this is the mapping made in `zeroed`, and every borrow of it has ended.
+        // SAFETY: these are its own pages of a mapping made in `zeroed`, and every borrow of it has ended.
         unsafe { unmap(self.start.as_ptr(), self.len) };
     }
 }

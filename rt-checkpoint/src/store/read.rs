@@ -11,7 +11,7 @@ use super::disk::{ALIGNMENT, Access, Disk, DiskFile};
 use super::manifest::{CHUNK, Chunk, Manifest, PackId, Part, blob_len};
 use super::names::Name;
 use crate::codec::{Source, is_start_of_regions, no_such_array};
-use crate::mapping::{Mapping, prepare_to_fill};
+use crate::mapping::{HUGE_PAGE, Mapping, prepare_to_fill};
 use crate::part::{Block, Captured};
 use crate::regions::Division;
 use crate::threads::share_out;
@@ -109,8 +109,18 @@ impl Packs {
         &self,
         blobs: impl Iterator<Item = &'a [Chunk]> + Clone,
     ) -> io::Result<Vec<Mapping>> {
-        let mappings = blobs.clone().map(|blob| Mapping::for_direct_io(blob_len(blob)));
-        let mut mappings = mappings.collect::<io::Result<Vec<_>>>()?;
+        // Those that are too short for huge pages of their own share some.
+        let (lens, is_short) = (blobs.clone().map(blob_len), |len: &usize| *len < HUGE_PAGE);
+        let mut shared =
+            Mapping::for_direct_io(lens.clone().filter(is_short).map(Mapping::room_for).sum())?;
+        let map = |len| {
+            if is_short(&len) {
+                Ok(shared.split_off_front(len))
+            } else {
+                Mapping::for_direct_io(len)
+            }
+        };
+        let mut mappings = lens.map(map).collect::<io::Result<Vec<_>>>()?;
         let batches = blobs
             .zip(&mut mappings)
             .flat_map(|(blob, mapping)| blob.chunks(BATCH).zip(mapping.chunks_mut(BATCH * CHUNK)));
