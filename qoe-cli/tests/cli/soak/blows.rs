@@ -219,6 +219,7 @@ impl Soak {
     pub(super) fn replace_supervisor(&mut self) {
         self.site.kill_supervisor();
         self.supervisor_kills += 1;
+        self.added_earlier = self.added;
         self.findings.count("SIGKILL: the supervisor");
         sleep(Duration::from_millis(self.random.u64(..3000)));
         if let Err(said) = self.site.start_supervisor() {

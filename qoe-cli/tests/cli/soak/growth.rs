@@ -114,7 +114,9 @@ impl Soak {
         }
         let (readings, lab) = (&mut self.readings, &self.site.lab);
         readings.taken += 1;
-        if self.supervisor_kills == super::KILLS_BEFORE_THE_LONG_LIFE {
+        // Its first job of a kind may take memory for good, as for a regular expression.
+        let has_met_each_kind = self.added - self.added_earlier >= self.problems.len();
+        if self.supervisor_kills == super::KILLS_BEFORE_THE_LONG_LIFE && has_met_each_kind {
             let remembered = self.added.min(REMEMBERED_JOBS) as u64 * KIB_PER_ENDED_JOB;
             readings.note_process("supervisor", self.site.supervisor(), 256 + remembered);
         }

@@ -121,15 +121,19 @@ impl Job {
     }
 
     /// Why it has ended without an answer, if the manual allows for that.
-    fn excuse(&self) -> Option<&'static str> {
-        let says = |text| self.row.message.as_ref().is_some_and(|it| it.contains(text));
+    fn excuse(&self, stderr: &str) -> Option<&'static str> {
+        let says = |text: &str| self.row.message.as_ref().is_some_and(|it| it.contains(text));
+        // A program that is slow to start may meet an edit which its keeper has not seen.
+        let last_error = stderr.lines().rfind(|line| line.starts_with("qoe: error: "));
+        let blames_the_policy = says(&self.policy_file())
+            || says("exit 2") && last_error.is_some_and(|it| it.contains(&self.policy_file()));
         let Excuses { was_stopped, lost_its_keeper, had_a_broken_policy } = self.excuses;
         match &*self.row.state {
             "stopped" if was_stopped => Some("stopped"),
             "failed" if lost_its_keeper && !self.is_linked() && says("without its keeper") => {
                 Some("unlinked, and ended without its keeper")
             }
-            "failed" if had_a_broken_policy && says(&self.policy_file()) => {
+            "failed" if had_a_broken_policy && blames_the_policy => {
                 Some("started with a broken policy")
             }
             _ => None,
@@ -203,7 +207,7 @@ impl Soak {
 
     fn judge(&mut self, job: Job) {
         let (lab, dir) = (&self.site.lab, job.dir());
-        if let Some(excuse) = job.excuse() {
+        if let Some(excuse) = job.excuse(&lab.read(&format!("{dir}/stderr"))) {
             // Under the same name it has the same folder, and so goes on.
             self.findings.count(format!("added again: {excuse}"));
             lab.write(&job.policy_file(), &policy(&job));

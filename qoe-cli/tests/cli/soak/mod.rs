@@ -46,6 +46,8 @@ struct Soak {
     /// Those whose end has not been judged.
     jobs: Vec<Job>,
     added: usize,
+    /// How many of those were given to earlier supervisors.
+    added_earlier: usize,
     supervisor_kills: usize,
     /// Until when the disk is full.
     full_until: Option<Instant>,
@@ -78,6 +80,7 @@ fn a_mix_of_jobs_gives_right_answers_and_nothing_grows() {
         problems,
         jobs,
         added: 0,
+        added_earlier: 0,
         supervisor_kills: 0,
         full_until: None,
         start: Instant::now(),
