@@ -15,27 +15,33 @@ int main(int argc, char **argv) {
     const int is_resumed = qoe_resume_files() == 1;
     if (is_resumed) {
         FILE *file = fopen(qoe_file("restart.bin"), "r");
-        if (!file || fread(&product, sizeof product, 1, file) != 1)
+        if (!file || fread(&product, sizeof product, 1, file) != 1) {
             qoe_fail("the restart file is unreadable");
-        if (file)
+        }
+        if (file) {
             fclose(file);
+        }
     }
     while (step < 6) {
         step++;
         sums[step % 2] += (double)step;
         product *= (int)step;
         fprintf(rows, "%d\n", product);
-        if (step == 3)
+        if (step == 3) {
             raise(SIGTERM);
+        }
         if (qoe_due()) {
             FILE *file = fopen(qoe_file("restart.bin"), "w");
-            if (!file || fwrite(&product, sizeof product, 1, file) != 1)
+            if (!file || fwrite(&product, sizeof product, 1, file) != 1) {
                 qoe_abandon_save("it is not whole");
-            if (file)
+            }
+            if (file) {
                 fclose(file);
+            }
         }
-        if (qoe_safepoint() != QOE_GO)
+        if (qoe_safepoint() != QOE_GO) {
             return qoe_finish();
+        }
     }
     fclose(rows);
     printf("%g %g %d\n", sums[0], sums[1], product);

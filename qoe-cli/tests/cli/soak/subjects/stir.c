@@ -14,8 +14,9 @@ int main(int argc, char **argv) {
     static int64_t cells[CELLS];
     int64_t step = 0;
     int64_t sum = 1;
-    if (argc != 3)
+    if (argc != 3) {
         return 2;
+    }
     const int64_t steps = strtoll(argv[2], NULL, 10);
 
     qoe_start(argc, argv);
@@ -23,8 +24,9 @@ int main(int argc, char **argv) {
     qoe_protect("step", &step, 1, QOE_I64);
     qoe_protect("sum", &sum, 1, QOE_I64);
     FILE *const rows = qoe_output(argv[1]);
-    if (qoe_resume() < 0)
+    if (qoe_resume() < 0) {
         return qoe_finish();
+    }
     qoe_set_total(steps);
     while (step < steps) {
         for (size_t at = 0; at < CELLS; at++) {
@@ -33,8 +35,9 @@ int main(int argc, char **argv) {
         fprintf(rows, "%" PRId64 " %" PRId64 "\n", step, sum);
         step++;
         qoe_progress(1);
-        if (qoe_safepoint() != QOE_GO)
+        if (qoe_safepoint() != QOE_GO) {
             return qoe_finish();
+        }
     }
     fclose(rows);
     printf("checksum: %" PRId64 "\n", sum);
