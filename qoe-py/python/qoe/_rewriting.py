@@ -7,22 +7,20 @@ import contextlib
 import os
 import threading
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 
 from qoe import _native
 from qoe._errors import StateError
 
 
-@dataclass
 class _Turn:
-    stage: _native.Stage
-    ignored: Collection[str]
-    number: int = -1
-    # For each file that it has used: whether it began by reading what was there.
-    was_read_first: dict[str, bool] = field(default_factory=dict)
-    has_started_a_child: bool = False
-    # For each database: the turn that first opened it, and its time of change then.
-    databases: dict[str, tuple[int, int | None]] = field(default_factory=dict)
+    def __init__(self, stage: _native.Stage, ignored: Collection[str]) -> None:
+        self.stage, self.ignored = stage, ignored
+        self.number = -1
+        # For each file that it has used: whether it began by reading what was there.
+        self.was_read_first: dict[str, bool] = {}
+        self.has_started_a_child = False
+        # For each database: the turn that first opened it, and its time of change then.
+        self.databases: dict[str, tuple[int, int | None]] = {}
 
     def ignores(self, path: str) -> bool:
         return any(f"{os.path.realpath(path)}/".startswith(f"{it}/") for it in self.ignored)

@@ -25,7 +25,7 @@ mod values;
 
 use std::fmt;
 use std::io::Read;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,12 @@ macro_rules! shipped {
 /// The first that fits a command is taken.
 const SHIPPED: [(&str, &str); 7] =
     shipped!["gromacs", "lammps-own", "lammps", "iqtree", "mrbayes", "quantum-espresso", "cp2k"];
+
+/// The `programs` of a recipe that ships. To read all recipes as YAML would take a quarter of the time of `qoe add`.
+fn programs_in(text: &str) -> Vec<String> {
+    let list = text.lines().find_map(|line| line.strip_prefix("programs: [")?.strip_suffix(']'));
+    list.unwrap_or_default().split(", ").map(str::to_owned).collect()
+}
 
 /// A recipe as it is written. A `{name}` in its texts stands for a value, which [`Fitted`] fills in.
 ///
@@ -218,17 +224,21 @@ impl Choice {
 
     /// The recipes that are for a program in `command`, each with its name if it ships.
     pub fn candidates(&self, command: &CommandLine) -> Vec<(Option<&'static str>, &Recipe)> {
-        static RECIPES: LazyLock<Vec<(&str, Recipe)>> = LazyLock::new(|| {
-            let read = |text: &str| file::read("recipe", text.as_bytes(), false);
-            Vec::from_iter(SHIPPED.map(|(name, text)| (name, read(text).expect("a test reads it"))))
-        });
-        let shipped = || RECIPES.iter().map(|(name, recipe)| (Some(*name), recipe));
-        match self {
-            Self::None => Vec::new(),
-            Self::Own(recipe) => vec![(None, recipe)],
-            Self::Shipped(wanted) => shipped().filter(|it| it.0 == Some(wanted)).collect(),
-            Self::Auto => shipped().filter(|it| command.find(&it.1.programs).is_some()).collect(),
+        static RECIPES: [OnceLock<Recipe>; SHIPPED.len()] = [const { OnceLock::new() }; _];
+        let is_wanted = |name: &str, text: &str| match self {
+            Self::Shipped(wanted) => name == wanted,
+            Self::Auto => command.find(&programs_in(text)).is_some(),
+            Self::None | Self::Own(_) => false,
+        };
+        if let Self::Own(recipe) = self {
+            return vec![(None, recipe)];
         }
+        let read =
+            |text: &str| file::read("recipe", text.as_bytes(), false).expect("a test reads it");
+        let wanted = SHIPPED.iter().zip(&RECIPES).filter(|((name, text), _)| is_wanted(name, text));
+        wanted
+            .map(|((name, text), recipe)| (Some(*name), recipe.get_or_init(|| read(text))))
+            .collect()
     }
 
     pub(crate) fn print(&self) -> Option<Printed> {
@@ -285,6 +295,7 @@ impl fmt::Display for Recipe {
 fn each_recipe_that_ships_is_valid_and_reads_back_equal() {
     for (name, text) in SHIPPED {
         let recipe = Recipe::read(name, text.as_bytes()).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(programs_in(text), recipe.programs);
         assert_eq!(Recipe::read(name, recipe.to_string().as_bytes()).unwrap(), recipe);
     }
 }
