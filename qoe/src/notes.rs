@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use rt_checkpoint::inspect::Summary;
 use rt_checkpoint::{CutKind, Host, Notes};
+use rt_core::operator::unaccounted;
 use rt_core::{Bytes, Fraction, Resource};
 use rt_progress::Totals;
 use serde::Serialize;
@@ -164,7 +165,7 @@ impl Host for Context {
     }
 
     fn has_caught_up(&self) {
-        self.outputs.drop_repeated_rows();
+        unaccounted(|| self.outputs.drop_repeated_rows());
     }
 
     fn stage_has_ended(&self) {

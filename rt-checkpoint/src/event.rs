@@ -139,8 +139,8 @@ pub trait Host: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Called once in a resumed run, when the program is back at the moment of the checkpoint. It must not
-    /// call the checkpointer.
+    /// Called once in a resumed run, when the program is back at the moment of the checkpoint and has
+    /// done nothing new. It must not call the checkpointer.
     fn has_caught_up(&self) {}
 
     /// Called when a saver has ended.

@@ -68,8 +68,9 @@ fn locate(name: &Path) -> PathBuf {
     path.canonicalize().ok().or_else(within).unwrap_or_else(|| path.clone())
 }
 
+/// To open the file has NFS ask for what workers on other nodes have written.
 fn len_of(file: &Path) -> u64 {
-    file.metadata().map_or(0, |facts| facts.len())
+    File::open(file).and_then(|file| file.metadata()).map_or(0, |facts| facts.len())
 }
 
 fn descriptors() -> Vec<RawFd> {

@@ -197,6 +197,7 @@ impl Coordinator {
     fn decide_on_more_steps(&self, roster: &mut Roster, id: SaverId) {
         let saver = roster.saver(id);
         let Some((answer, held_back)) = &mut saver.goes_on else { return };
+        self.course.note_extension();
         if held_back.take() == Some(self.course.held_back()) {
             return saver.look.ask();
         }

@@ -59,6 +59,8 @@ pub(crate) struct Course {
     starter: ThreadId,
     /// Whether no thread has come back to the moment of the checkpoint yet.
     is_catching_up: AtomicBool,
+    /// Whether a stage that had finished may have made new steps.
+    is_extended: AtomicBool,
     /// The number of the stage that finished last, while no saver is live; else 0.
     rest: AtomicU64,
     is_shared: AtomicBool,
@@ -74,6 +76,7 @@ impl Course {
             id: COURSES.fetch_add(1, Relaxed),
             starter: thread::current().id(),
             is_catching_up: is_resumed.into(),
+            is_extended: false.into(),
             rest: 0.into(),
             is_shared: false.into(),
             held_back: 0.into(),
@@ -127,9 +130,13 @@ impl Course {
         self.is_catching_up.load(Acquire)
     }
 
-    /// Says whether this is the moment.
+    /// Says whether this is the moment, and the checkpoint has all that the program has done so far.
     pub(crate) fn catch_up(&self) -> bool {
-        self.is_catching_up.swap(false, AcqRel)
+        self.is_catching_up.swap(false, AcqRel) && !self.is_extended.load(Acquire)
+    }
+
+    pub(crate) fn note_extension(&self) {
+        self.is_extended.store(true, Release);
     }
 
     /// Tells one time without savers from the next. A cut in such a time is of its first moment.
