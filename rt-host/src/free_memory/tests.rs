@@ -122,6 +122,7 @@ fn kills_for_memory_are_counted_in_a_slurm_job_or_else_in_the_nearest_cgroup() {
         ("cg/job_7/memory.events", "oom 3\noom_kill 2\n"),
         ("cg/job_7/step/memory.oom_control", "oom_kill_disable 0\noom_kill 1\n"),
         ("cg/job/memory.events.local", "oom_kill 5\n"),
+        ("cg/job/step/cgroup.procs", "1\n"),
     ];
     let within = |mounts: &[(&str, &str)], cgroup| {
         let root = tree(&[mounts, &counts, &[("proc/self/cgroup", cgroup)]].concat());
