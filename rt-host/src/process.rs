@@ -186,12 +186,19 @@ mod tests {
     #[test]
     fn threads_that_share_a_core_wait_for_it() {
         let (own, core) = ([std::process::id()], crate::allowed_cores().unwrap().pop_first());
-        let (before, start) = (cpu_wait(own).unwrap(), std::time::Instant::now());
+        let (has_shown, start) = (std::sync::OnceLock::new(), std::time::Instant::now());
         let spin = || {
             let mut mask = nix::sched::CpuSet::new();
             mask.set(core.unwrap()).unwrap();
             nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &mask).unwrap();
-            while cpu_wait(own).unwrap() < before + Duration::from_millis(50) {
+            // The sum falls whenever a thread ends.
+            let mut least = Duration::MAX;
+            while has_shown.get().is_none() {
+                let wait = cpu_wait(own).unwrap();
+                least = least.min(wait);
+                if wait >= least + Duration::from_millis(50) {
+                    has_shown.get_or_init(|| ());
+                }
                 assert!(start.elapsed() < Duration::from_secs(30), "no wait shows");
             }
         };
