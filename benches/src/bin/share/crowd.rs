@@ -114,7 +114,7 @@ impl Crowd {
         Self::under(&mix.jobs, Some(cgroup), &vec![policy; if has_two_heaps { 2 } else { 0 }])
     }
 
-    /// Under `qoe share`, which is told nothing about the jobs.
+    /// Under `qoe share`, which is told only what it needs to run all jobs at once.
     pub(crate) fn shared(mix: &Mix) -> Self {
         let mut crowd = Self::empty(mix.name);
         let job = |(index, program): (usize, &Program)| json!({ "name": format!("j{index}"), "command": program.command(true) });
@@ -125,6 +125,9 @@ impl Crowd {
         if !mix.is_of_memory() {
             file["budget"]["window"] = json!("500ms");
             file["defaults"] = json!({ "cpu": { "min": "5%" }, "memory": { "min": "16MiB" } });
+        } else if mix.jobs.len() > 2 {
+            // The third would wait for a free core.
+            file["defaults"] = json!({ "cpu": { "min": "5%" } });
         }
         let folder = crowd.folder.path();
         fs::write(folder.join("jobs.yaml"), file.to_string()).expect("a jobs file");
