@@ -103,7 +103,9 @@ impl Job {
 
     fn measure_size(&mut self, sample: &Sample, window: Duration) {
         let has_settled = self.attempt.growth.feed(mib(sample.memory), sample.elapsed, window);
-        self.is_sized |= has_settled && self.state == State::Running && !self.is_held();
+        // A heap grows until we stop it, so it is no use to wait for that.
+        let has_shown = has_settled || self.attempt.gauge.heap.is_some();
+        self.is_sized |= has_shown && self.state == State::Running && !self.is_held();
         self.peak = self.peak.max(self.memory_used());
     }
 
