@@ -60,6 +60,16 @@ fn a_silent_job_holds_no_other_up_for_long() {
 }
 
 #[test]
+fn a_cache_that_fills_holds_no_other_job_up() {
+    let mut world = World::new("cpu: 2 cores, memory: 1GiB");
+    add(&mut world, "first", "command: a", &Phase::caching(2000.0, 3.0).into());
+    add(&mut world, "next", "command: b", &plain(20.0, 10.0));
+    world.step();
+    world.step();
+    assert_eq!(world.states(["next"]), [Running], "{}", world.story());
+}
+
+#[test]
 fn threads_are_for_the_share_that_a_job_will_keep() {
     let mut world = World::new("cpu: 8 cores");
     add(&mut world, "sweep", "command: a, array: 1-4", &plain(20.0, 10.0));
