@@ -50,8 +50,8 @@ pub(crate) fn clear(rt: &Runtime) -> Outcome {
 }
 
 /// What stays behind is removed by the next run.
-pub(crate) fn remove() {
-    _ = with_runtime(|rt| Ok(unaccounted(|| fs::remove_dir_all(folder(rt)))));
+pub(crate) fn remove(rt: &Runtime) {
+    _ = unaccounted(|| fs::remove_dir_all(folder(rt)));
 }
 
 impl Files {

@@ -73,7 +73,7 @@ pub(crate) fn end(rt: &Runtime) {
     }
     if live.has_files {
         drop(live);
-        restart::remove();
+        restart::remove(rt);
     }
 }
 

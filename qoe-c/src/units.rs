@@ -63,12 +63,8 @@ extern "C" fn qoe_flush_units_with(function: Option<Flush>) {
 
 /// Those of this process that have the file open just to write, or to read and write.
 pub(crate) fn descriptors_of(path: &Path) -> impl Iterator<Item = (RawFd, c_int)> {
-    let entries = unaccounted(|| {
-        Vec::from_iter(fs::read_dir("/proc/self/fd").into_iter().flatten().flatten())
-    });
-    let file = identity(path);
-    let all = entries.into_iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    all.filter(move |&descriptor| file.is_some() && file_of(descriptor) == file)
+    foreign::descriptors_of(path)
+        .into_iter()
         // SAFETY: it only asks about the descriptor.
         .map(|descriptor| (descriptor, unsafe { libc::fcntl(descriptor, libc::F_GETFL) }))
         .filter(|(_, flags)| flags & libc::O_ACCMODE != libc::O_RDONLY)

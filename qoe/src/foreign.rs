@@ -71,6 +71,11 @@ pub(crate) fn note_standard_input() -> Result<(), &'static str> {
     Ok(())
 }
 
+/// The descriptors of this process that have the file open.
+pub fn descriptors_of(file: &Path) -> Vec<i32> {
+    unaccounted(|| observe::all_descriptors_of(file))
+}
+
 /// Takes the function that flushes the unit which has a file open, if one has.
 pub fn flush_units_with(flush: impl Fn(&Path) + Send + Sync + 'static) {
     FLUSH_UNIT.get_or_init(|| Box::new(flush));

@@ -160,6 +160,7 @@ impl Host for Context {
     fn first_safepoint(&self) -> Result<(), String> {
         foreign::note_standard_input().unwrap_or_else(|warning| self.journal.warn(warning));
         self.judge(&self.inputs.end_set_up())?;
+        self.outputs.check_appended();
         self.outputs.keep_open_files();
         Ok(())
     }

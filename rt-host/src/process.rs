@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
+use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -78,6 +79,15 @@ pub fn descriptors() -> Option<Descriptors> {
         }
     }
     Some(Descriptors { files: files.checked_sub(1)?, sockets })
+}
+
+/// This process's descriptors. One of them was the listing's own, and is closed.
+///
+/// # Errors
+/// Without `/proc`, or if no descriptor is free for the listing.
+pub fn open_descriptors() -> io::Result<Vec<RawFd>> {
+    let entries = fs::read_dir("/proc/self/fd")?;
+    Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }
 
 /// A thread of this process.

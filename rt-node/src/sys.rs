@@ -96,9 +96,8 @@ fn nice() -> i32 {
 /// A pipe or a lock that it kept would hold up whoever has started this process.
 pub fn detach(command: &mut Command) {
     leave_terminal(command);
-    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open = open.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
-    let open = Vec::from_iter(open.filter(|descriptor| *descriptor > 2));
+    let mut open = rt_host::open_descriptors().unwrap_or_default();
+    open.retain(|descriptor| *descriptor > 2);
     let close_at_exec = move || {
         for &descriptor in &open {
             // SAFETY: it takes only numbers, and sets a flag in the child's own table of descriptors.

@@ -6,6 +6,7 @@
 //! [unaccounted](rt_core::operator::unaccounted), and goes unseen.
 
 mod calls;
+mod descriptors;
 pub(crate) mod reported;
 mod undecided;
 mod variables;
@@ -17,7 +18,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rt_core::operator::{is_unaccounted, unaccounted};
 
-pub(crate) use self::calls::{descriptor_facts, redirect, writes_at_its_own_offset};
+pub(crate) use self::descriptors::{
+    all_descriptors_of, descriptor_facts, descriptors_of, redirect, writes_at_its_own_offset,
+};
 pub(crate) use self::undecided::unused;
 pub use self::undecided::{has_any_write_failed, has_failed_to_write};
 pub(crate) use self::variables::{names as variables, note as note_variable};

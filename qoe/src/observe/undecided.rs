@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::calls::{writes_at_the_end, writes_from_the_start};
+use super::descriptors::{writes_at_the_end, writes_from_the_start};
 use super::{Opener, before_change_of, descriptor_facts};
 use crate::{foreign, inputs, outputs};
 

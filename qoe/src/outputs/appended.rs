@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 use std::os::fd::RawFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,9 @@ use super::claims::{self, Shelf};
 use super::keeper::output_call;
 use crate::inputs::Name;
 use crate::journal::Journal;
-use crate::observe::{Opener, descriptor_facts, name_of, path_of, writes_at_its_own_offset};
+use crate::observe::{
+    Opener, all_descriptors_of, descriptors_of, name_of, path_of, writes_at_its_own_offset,
+};
 
 /// What a checkpoint stores. The names of the fields are part of the format.
 pub(crate) type Note = Vec<(Name, Saved)>;
@@ -73,22 +74,9 @@ fn len_of(file: &Path) -> u64 {
     File::open(file).and_then(|file| file.metadata()).map_or(0, |facts| facts.len())
 }
 
-fn descriptors() -> Vec<RawFd> {
-    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
-}
-
-fn descriptors_of(file: &Path, all: &[RawFd]) -> impl Iterator<Item = RawFd> {
-    let identity = |facts: fs::Metadata| (facts.dev(), facts.ino());
-    let wanted = file.metadata().ok().map(identity);
-    all.iter()
-        .copied()
-        .filter(move |&it| wanted.is_some() && descriptor_facts(it).map(identity) == wanted)
-}
-
 /// Fortran does not ask the system to append, and would leave a hole in a file that is cut under it.
 fn can_be_cut(file: &Path) -> bool {
-    !descriptors_of(file, &descriptors()).any(writes_at_its_own_offset)
+    !all_descriptors_of(file).into_iter().any(writes_at_its_own_offset)
 }
 
 /// Moves all past `len` to the end of the file's namesake on [`Shelf::Cut`]. A file that is left with
@@ -154,9 +142,10 @@ impl Appended {
                 self.files.insert(name.clone(), entry);
             }
             let Some(len) = saved.map_or(first_len, |saved| saved.len) else { continue };
-            if len_of(&file) < len {
+            let found = len_of(&file);
+            if found < len {
                 journal.warn(format_args!("{name:?} has lost rows from before the checkpoint"));
-            } else if len_of(&file) > len {
+            } else if found > len {
                 let has_been_seen = len == 0 && early.contains_key(name);
                 take_back(name, len, first_len.is_some() && !has_been_seen, journal)?;
             }
@@ -238,10 +227,13 @@ impl Appended {
 
     /// The files that the program has open, with their descriptors.
     pub(super) fn open(&self) -> Vec<(&PathBuf, RawFd, Opener)> {
-        let descriptors = if self.files.is_empty() { Vec::new() } else { descriptors() };
+        if self.files.is_empty() {
+            return Vec::new();
+        }
+        let all = rt_host::open_descriptors().unwrap_or_default();
         let open = |(name, entry): (_, &Entry)| {
             let name: &PathBuf = name;
-            Some((name, descriptors_of(&path_of(name), &descriptors).next()?, entry.opener?))
+            Some((name, *descriptors_of(&path_of(name), &all).first()?, entry.opener?))
         };
         self.files.iter().filter(|(name, _)| !is_log(name)).filter_map(open).collect()
     }

@@ -229,7 +229,6 @@ pub(crate) fn before_overwriting(name: &Path, descriptor: RawFd) {
 }
 
 pub(crate) fn before_appending(name: &Path, opener: Opener) {
-    before_using(name);
     let facts = path_of(name).metadata().ok();
     if facts.as_ref().is_some_and(|facts| !facts.is_file()) || inputs::is_ambient_file(name) {
         return;

@@ -192,8 +192,6 @@ impl Outputs {
         let open = created.open_names();
         let Some(keeper) = &mut created.keeper else { return };
         keeper.unlisted_since = None;
-        keeper.put_back_held();
-        keeper.appended.check_buffers(&keeper.journal);
         for name in &open {
             if keeper.kept.insert(name.clone()) {
                 keeper.claim(name);
@@ -218,6 +216,14 @@ impl Outputs {
         let kept = |name| if open.contains(name) { Kept::Open } else { Kept::Closed };
         note.extend(keeper.kept.iter().map(|name| (name, kept(name))));
         note.into_iter().map(|(name, kept)| (Name::of(name), kept)).collect()
+    }
+
+    /// At a first safe point: does for the files that are appended to what a checkpoint would, but for the note.
+    pub(crate) fn check_appended(&self) {
+        keeper(|keeper| {
+            keeper.put_back_held();
+            keeper.appended.check_buffers(&keeper.journal);
+        });
     }
 
     pub(crate) fn note_appended(&self, is_between_stages: bool) -> appended::Note {

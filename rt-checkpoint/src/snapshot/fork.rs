@@ -83,9 +83,7 @@ fn isolate(parent: Pid, mut pipe: &PipeWriter, kept: Option<RawFd>) -> io::Resul
     // Descriptors are closed by pointing them at /dev/null. Were their numbers freed, the pack could
     // get one, and a `Serialize` that logs would write into it.
     let null = File::options().read(true).write(true).open("/dev/null")?;
-    let inherited: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect();
+    let inherited = rt_host::open_descriptors()?;
     let kept = [kept, Some(pipe.as_raw_fd()), Some(null.as_raw_fd())];
     // On NFS, closing a file waits until all that the program has written to it is on the server.
     pipe.write_all(&[WAITING_FOR_DISK])?;

@@ -6,7 +6,6 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
 use std::{env, fs};
 
 use rt_control::{State, Time};
@@ -16,7 +15,7 @@ use rt_core::text::shell_word;
 
 use super::queue::{self, Queue};
 use super::record::{Record, Submitted};
-use super::script::{directive, file_pattern};
+use super::script::{attending, directive, file_pattern};
 use super::user_script::UserScript;
 use super::{Attendant, Options, tools, view};
 use crate::recipe::{Choice, Place};
@@ -328,48 +327,7 @@ impl Submission {
         lines.extend(self.env.iter().enumerate().map(|(index, (name, value))| {
             format!("export {}{index}={}", Attendant::ENV, shell_word(format!("{name}={value}")))
         }));
-        let Attendant {
-            dir,
-            command,
-            policy,
-            policy_text,
-            progress,
-            total,
-            recipe,
-            may_start_over,
-            tries,
-            margin,
-            on_end,
-        } = &self.attendant;
-        let (recipe, recipe_text) = match recipe {
-            Choice::Auto => (None, None),
-            Choice::None => (Some("none".to_owned()), None),
-            Choice::Shipped(name) => (Some(name.clone()), None),
-            Choice::Own(recipe) => (None, Some(shell_word(recipe.to_string()))),
-        };
-        let flags = [
-            ("dir", Some(shell_word(dir))),
-            ("policy", policy.as_ref().map(shell_word)),
-            ("policy-text", policy_text.as_ref().map(shell_word)),
-            ("progress", progress.as_ref().map(shell_word)),
-            ("total", total.map(|total| total.to_string())),
-            ("recipe", recipe),
-            ("recipe-text", recipe_text),
-            ("may-start-over", may_start_over.then(|| "true".to_owned())),
-            ("tries", Some(tries.to_string())),
-            ("margin", margin.as_ref().map(|margin| format!("{}s", Duration::as_secs(margin)))),
-        ];
-        let on_end = on_end.iter().map(|word| ("on-end", Some(shell_word(word))));
-        let flags = flags
-            .into_iter()
-            .chain(on_end)
-            .filter_map(|(name, value)| Some(format!(" --{name}={}", value?)));
-        let command = Vec::from_iter(command.iter().map(shell_word)).join(" ");
-        lines.push(format!(
-            "exec {} attend{} -- {command}\n",
-            shell_word(qoe),
-            String::from_iter(flags)
-        ));
+        lines.push(attending(&self.attendant, qoe));
         lines.join("\n")
     }
 
