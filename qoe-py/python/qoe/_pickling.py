@@ -129,7 +129,9 @@ class _Memory:
         first = lowest - sum(
             (n - 1) * step for n, step in zip(shape, strides, strict=True) if step < 0
         )
-        array = numpy.ndarray(shape, dtype, block, first, strides)  # type: ignore[arg-type]
+        # NumPy's stubs take any buffer only from Python 3.12 on.
+        buffer: Any = block
+        array = numpy.ndarray(shape, dtype, buffer, first, strides)
         array.flags.writeable = is_writable
         self.arrays.append(array)
         return array
