@@ -55,7 +55,7 @@ pub struct Config {
     pub keep: NonZeroUsize,
     /// Whether chunks are compressed with zstd. Off by default, since floats gain little.
     pub compress: bool,
-    /// How long threads at a safe point wait for the others. Ten seconds by default.
+    /// How long threads at a safe point wait for others that do not compute. Ten seconds by default.
     pub wait_for_threads: Duration,
     /// How long a forked child may make no progress outside I/O. Ten seconds by default.
     pub stuck_after: Duration,

@@ -28,8 +28,8 @@ pub use free_memory::{MemoryKills, free_memory, is_killed_as_a_group, memory_kil
 pub use load::{CoreTimes, LoadAverage, core_times, load_average};
 pub use moving::move_file;
 pub use process::{
-    Descriptors, Thread, Usage, cpu_wait, descriptors, has_ended, is_ancestor, open_descriptors,
-    start_time, started_at, threads, usage,
+    Descriptors, Thread, Usage, cpu_wait, descriptors, has_ended, is_ancestor, is_thread_running,
+    open_descriptors, start_time, started_at, threads, usage,
 };
 pub use rewrite::RewriteProbe;
 pub use shared_memory::is_any_shared;

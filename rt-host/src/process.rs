@@ -163,6 +163,12 @@ pub fn threads() -> Option<Vec<Thread>> {
     Some(threads)
 }
 
+/// Whether this process's thread `id` has a core, or waits only for one or for a disk.
+pub fn is_thread_running(id: i32) -> bool {
+    let stat = parse::<Stat>(format!("/proc/self/task/{id}/stat"));
+    stat.is_ok_and(|stat| matches!(stat.state, 'R' | 'D'))
+}
+
 /// The kernel can skip a live thread when another exits during a listing, so this lists again,
 /// a few times at most, until two listings agree.
 fn thread_ids() -> Option<BTreeSet<i32>> {

@@ -34,7 +34,7 @@ pub(crate) const KEYS: &[Key] = &[
     Key::new(
         "wait_for_threads",
         Shape::Text("10s"),
-        "How long a checkpoint waits for a thread to reach a safe point. The default is 10s.",
+        "How long a checkpoint waits for a thread that neither computes nor reaches a safe point. The default is 10s.",
     ),
     Key::new(
         "stuck_after",
@@ -69,7 +69,7 @@ pub struct CheckpointPolicy {
     pub scratch: Option<String>,
     /// How often the job is expected to be killed. It matters only for [`Every::Auto`].
     pub mean_time_between_failures: Duration,
-    /// How long a checkpoint waits for a thread to reach a safe point.
+    /// How long a checkpoint waits for a thread that neither computes nor reaches a safe point.
     pub wait_for_threads: Duration,
     /// How long a forked child, or a state's serde code during a stop, may make no progress.
     pub stuck_after: Duration,

@@ -54,7 +54,7 @@ impl Coordinator {
             self.advance(&mut roster);
             self.await_meeting(&mut roster);
             if let Some(gathering) =
-                roster.gathering().filter(|gathering| gathering.first_parked.is_none())
+                roster.gathering().filter(|gathering| gathering.patience.is_none())
             {
                 if roster.is_complete() && roster.writing.is_none() {
                     self.lead(&mut roster, None);

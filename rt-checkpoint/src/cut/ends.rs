@@ -108,7 +108,7 @@ impl Coordinator {
             ((settled, Ok(generation)), Some(cut)) if *settled == cut => *generation,
             _ => return false,
         };
-        let is_waiting = roster.gathering().is_some_and(|it| it.first_parked.is_none());
+        let is_waiting = roster.gathering().is_some_and(|it| it.patience.is_none());
         if self.alarm.stop_reason().is_none()
             || roster.rest.is_some()
             || !(is_waiting || roster.phase == Phase::Idle)

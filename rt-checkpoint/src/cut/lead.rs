@@ -31,7 +31,7 @@ impl Coordinator {
         if let Some(cause) = roster.obstacle.clone().or(roster.apart.clone()) {
             return self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
         }
-        let paused = gathering.first_parked.unwrap_or_else(Instant::now);
+        let paused = gathering.patience.map_or_else(Instant::now, |it| it.first_parked);
         roster.phase = Phase::Capturing;
         // Only a stop is gathered while an earlier save is being written, and it supersedes that one.
         // Ranks may also be sweeping, which is not cut short.
@@ -116,11 +116,12 @@ impl Coordinator {
 
     /// Lets the threads that have arrived go on without a checkpoint.
     pub(super) fn give_up(&self, roster: &mut Locked<'_>) {
+        let patience = roster.gathering().and_then(|gathering| gathering.patience);
         let cause = format!(
-            "{} reached no safe point within {:?} of the others; wrap its waits in `blocking`, or \
+            "{} reached no safe point within {:.1?} of the others; wrap its waits in `blocking`, or \
              raise `wait_for_threads`",
             listed(&roster.missing()),
-            roster.config.wait_for_threads,
+            patience.map(|it| it.first_parked.elapsed()).unwrap_or_default(),
         );
         self.fail_cut(roster, cause, self.stop_reason(roster).is_some());
     }

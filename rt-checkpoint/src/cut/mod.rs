@@ -9,6 +9,7 @@ mod ends;
 mod lead;
 mod lent;
 mod meeting;
+mod patience;
 mod roster;
 mod stages;
 mod standing;
@@ -23,6 +24,7 @@ use rt_host::Origin;
 
 use self::lent::Lent;
 pub(crate) use self::meeting::RankGroup;
+use self::patience::Patience;
 pub(crate) use self::roster::Until;
 use self::roster::{Gathering, Phase, Roster, Status};
 pub(crate) use self::stages::Leaving;
@@ -213,7 +215,7 @@ impl Coordinator {
         run_hook(roster, state);
         let Phase::Gathering(gathering) = &mut roster.phase else { return };
         // The time in which the program prepares its state is a part of the pause.
-        let since = *gathering.first_parked.get_or_insert_with(Instant::now);
+        gathering.patience.get_or_insert_with(|| Patience::new(Instant::now()));
         if !state.is_at_hand() {
             return;
         }
@@ -224,7 +226,6 @@ impl Coordinator {
         // Whoever ends the cut sets every parked saver running, so that a thread which is slow to wake
         // is not taken to have arrived for the next.
         while matches!(roster.saver(id).status, Status::Parked(_)) {
-            let left = roster.config.wait_for_threads.saturating_sub(since.elapsed());
             if let Some(job) = roster.saver(id).job.clone() {
                 let result =
                     MutexGuard::unlocked(roster, || unaccounted(|| job.collect(&label, state)));
@@ -235,10 +236,10 @@ impl Coordinator {
                 self.changed.wait(roster);
             } else if roster.is_complete() {
                 self.lead(roster, Some(id));
-            } else if left.is_zero() {
-                self.give_up(roster);
+            } else if let Some(wait) = roster.next_wait(thread_id()) {
+                self.changed.wait_for(roster, wait);
             } else {
-                self.changed.wait_for(roster, left);
+                self.give_up(roster);
             }
         }
     }
@@ -266,8 +267,7 @@ impl Coordinator {
     fn gather(&self, roster: &mut Roster, reason: Reason) {
         roster.wanted = None;
         roster.cut += 1;
-        let gathering =
-            Gathering { reason, asked: Instant::now(), first_parked: None, told: false };
+        let gathering = Gathering { reason, asked: Instant::now(), patience: None, told: false };
         roster.phase = Phase::Gathering(gathering);
         self.alarm.set_gathering(true);
         if roster.savers.len() > 1 {

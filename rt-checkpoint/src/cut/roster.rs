@@ -5,8 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use rt_core::operator::unaccounted;
+
 use super::ends::{LastStep, SHORT_WAIT};
 use super::lent::Lent;
+use super::patience::Patience;
 use crate::alarm::Look;
 use crate::codec::Survey;
 use crate::error::Failure;
@@ -101,7 +104,8 @@ pub(super) enum Phase {
 pub(super) struct Gathering {
     pub(super) reason: Reason,
     pub(super) asked: Instant,
-    pub(super) first_parked: Option<Instant>,
+    /// `None` until a thread has parked.
+    pub(super) patience: Option<Patience>,
     /// Whether the long wait has been reported.
     pub(super) told: bool,
 }
@@ -250,7 +254,20 @@ impl Roster {
 
     /// The names of the states that a cut is waiting for.
     pub(super) fn missing(&self) -> Vec<String> {
-        self.awaited(None).map(|saver| saver.label.name.clone()).collect()
+        self.awaited(None).map(|(_, saver)| saver.label.name.clone()).collect()
+    }
+
+    /// How long the `parked` thread is to wait before it asks again, or `None` if the gathering is to be given up.
+    pub(super) fn next_wait(&mut self, parked: i32) -> Option<Duration> {
+        let mut gathering = self.gathering()?;
+        let is_any_computing = || {
+            let mut threads = self.awaited(None).map(|(id, _)| self.stages.thread(id));
+            unaccounted(|| threads.any(|it| it != parked && rt_host::is_thread_running(it)))
+        };
+        let (now, usual) = (Instant::now(), self.config.wait_for_threads);
+        let wait = gathering.patience.as_mut()?.next_wait(now, usual, is_any_computing);
+        self.phase = Phase::Gathering(gathering);
+        wait
     }
 
     /// The savers that give their states to the cut.
@@ -260,7 +277,7 @@ impl Roster {
         lending.map(|(&id, _)| id).collect()
     }
 
-    fn awaited(&self, arriving: Option<SaverId>) -> impl Iterator<Item = &LiveSaver> {
+    fn awaited(&self, arriving: Option<SaverId>) -> impl Iterator<Item = (SaverId, &LiveSaver)> {
         let is_stopped = move |id| Some(id) == arriving || self.savers[&id].is_stopped();
         let is_blocked = |id| matches!(self.savers[&id].status, Status::Blocked(..));
         let is_dormant = move |id, saver: &LiveSaver| {
@@ -271,7 +288,7 @@ impl Roster {
             .savers
             .iter()
             .filter(move |&(&id, saver)| !is_stopped(id) && !is_dormant(id, saver));
-        awaited.map(|(_, saver)| saver)
+        awaited.map(|(&id, saver)| (id, saver))
     }
 
     pub(super) fn look_at_all(&self) {

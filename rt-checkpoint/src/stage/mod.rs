@@ -176,6 +176,10 @@ impl Stages {
         self.open[&id].is_past
     }
 
+    pub(crate) fn thread(&self, id: SaverId) -> i32 {
+        self.open[&id].thread
+    }
+
     /// Notes on which thread a stage is.
     pub(crate) fn locate(&mut self, id: SaverId, thread: i32) {
         let stage = self.stage(id);

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rt_checkpoint::{Error, Every, Mode, Reason, Stopped};
 use tempfile::tempdir;
@@ -142,6 +142,30 @@ fn a_thread_that_never_arrives_is_named_and_the_others_go_on() {
     let _late = elsewhere("late");
     saver.safepoint(&state).unwrap_err();
     assert!(run.stopped().unwrap().unwrap_err().to_string().contains("late"));
+}
+
+#[test]
+fn a_thread_that_computes_is_waited_for_through_a_long_step() {
+    let (dir, mut config) = (tempdir().unwrap(), config(Mode::Copy));
+    config.wait_for_threads = Duration::from_millis(200);
+    let (run, has_begun) = (Run::with(&dir, config), AtomicBool::new(false));
+    let (state, mut saver) = run.resume("main", || 0_u8).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let (_, mut slow) = run.resume("slow", || 0_u8).unwrap();
+            slow.safepoint(&0).unwrap();
+            has_begun.store(true, Ordering::Release);
+            let start = Instant::now();
+            while start.elapsed() < 4 * config.wait_for_threads {}
+            while slow.safepoint(&1).is_ok() {}
+        });
+        until(|| has_begun.load(Ordering::Acquire));
+        run.alarm().stop(Reason::Signal);
+        saver.safepoint(&state).unwrap_err();
+    });
+    run.stopped().unwrap().unwrap();
+    drop((saver, run));
+    assert_eq!(Run::start(&dir, Mode::Copy).resume::<u8>("slow", saved).unwrap().0, 1);
 }
 
 #[test]
