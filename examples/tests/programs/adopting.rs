@@ -35,6 +35,14 @@ fn a_resumed_argmin_solve_equals_an_undisturbed_one() {
 }
 
 #[test]
+fn an_argmin_solve_is_not_extended_with_the_limit_that_it_was_saved_with() {
+    let job = Job::new(MINIMISE);
+    job.run(&["--size", "20"]);
+    let ended = job.forced().run(&["--size", "21"]);
+    ended.assert_failed(1, "`max_iters` of 220, and cannot go on with 226");
+}
+
+#[test]
 fn an_integrator_with_ndarray_state_writes_the_same_file() {
     let job = Job::new(ORBIT);
     let (ended, table) = (job.verify(&["out.csv", "--years", "30"]), job.read("out.csv"));

@@ -22,11 +22,12 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub(crate) struct Job {
     program: &'static str,
     dir: TempDir,
+    is_forced: bool,
 }
 
 impl Job {
     pub(crate) fn new(program: &'static str) -> Self {
-        Self { program, dir: tempfile::tempdir().unwrap() }.with_policy("")
+        Self { program, dir: tempfile::tempdir().unwrap(), is_forced: false }.with_policy("")
     }
 
     pub(crate) fn with_policy(self, policy: &str) -> Self {
@@ -36,6 +37,11 @@ impl Job {
     pub(crate) fn with_file(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
         fs::write(self.path(name), contents).unwrap();
         self
+    }
+
+    /// Its further runs have `QOE_RESUME=force`.
+    pub(crate) fn forced(self) -> Self {
+        Self { is_forced: true, ..self }
     }
 
     /// Moves a job that has not run yet to a file system where a save does not wait for a disk.
@@ -80,6 +86,7 @@ impl Job {
             .current_dir(&self.dir)
             .env_clear()
             .envs([("QOE_DIR", "run"), ("QOE_POLICY", "policy.yaml")])
+            .envs(self.is_forced.then_some(("QOE_RESUME", "force")))
             .stdin(Stdio::null())
             .stdout(File::create(self.path("stdout")).unwrap())
             .stderr(File::create(self.path("stderr")).unwrap())

@@ -57,7 +57,8 @@ impl Runtime {
     /// ```
     ///
     /// # Errors
-    /// Those of the solver and of [`Self::resume`], or [`Stopped`](crate::Stopped).
+    /// Those of the solver and of [`Self::resume`], or [`Stopped`](crate::Stopped). A solve that was saved
+    /// with another `max_iters` is refused.
     pub fn run_argmin<O, S, I>(
         &self,
         name: &str,
@@ -67,7 +68,21 @@ impl Runtime {
         S: Solver<O, I> + Serialize + DeserializeOwned + 'static,
         I: State + Serialize + DeserializeOwned + 'static,
     {
-        let (Solve(restored), saver) = self.resume(name, || Solve(None))?;
+        let (Solve(restored), saver) = self.resume(name, || Solve::<S, I>(None))?;
+        let mut asked = 0;
+        let executor = executor.configure(|state| {
+            asked = state.get_max_iters();
+            state
+        });
+        let saved = restored.as_ref().map(|parts| parts.state.get_max_iters());
+        // argmin takes the limit from the restored state, and has no way to set it there.
+        if let Some(saved) = saved.filter(|saved| *saved != asked) {
+            return Err(Error::msg(self.services.context.refusal.because(format!(
+                "the solve {name:?} was saved with `max_iters` of {saved}, and cannot go on with {asked}\n  \
+                 to start afresh:  {}",
+                self.services.context.refusal.afresh()
+            ))));
+        }
         let saver = Rc::new(RefCell::new(saver));
         // With its feature `ctrlc`, argmin would replace our handlers, and end the solve as if done.
         let result = executor
