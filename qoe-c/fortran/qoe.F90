@@ -5,7 +5,7 @@
 module qoe
     use, intrinsic :: iso_c_binding, only: c_associated, c_bool, c_char, c_f_pointer, c_funloc, c_funptr
     use, intrinsic :: iso_c_binding, only: c_int, c_int64_t, c_loc, c_null_char, c_null_ptr, c_ptr, c_size_t
-    use, intrinsic :: iso_fortran_env, only: int8, int16, int32, int64, real32, real64
+    use, intrinsic :: iso_fortran_env, only: int8, int16, int32, int64, output_unit, real32, real64
     implicit none(type, external)
     private
 
@@ -331,6 +331,10 @@ contains
 
     !> Ends the program with the status of qoe_finish. Unlike `stop`, it prints nothing.
     subroutine qoe_exit()
+        integer :: status
+        ! The library sees a write that fails, of which gfortran tells nobody.
+        ! allow(unchecked-stat)
+        flush (output_unit, iostat=status)
         call c_exit(qoe_finish())
     end subroutine qoe_exit
 

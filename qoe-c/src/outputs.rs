@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use qoe::checkpoint::Output;
+use qoe::foreign::has_failed_to_write;
 use rt_core::operator::unaccounted;
 
 use crate::boundary::{self, attempt};
@@ -109,12 +110,13 @@ pub(crate) fn flush() {
     unsafe { streams.chain([stdout]).for_each(|stream| _ = libc::fflush(stream)) };
 }
 
-/// Whether standard output is a file that lacks some of what was printed, which `printf` tells nobody. A pipe
+/// Whether standard output is a file that lacks some of what was printed, which `printf` and `print` tell nobody. A pipe
 /// may lose its reader, as to `head`, and that is no loss.
 pub(crate) fn has_lost_printed_text() -> bool {
     // SAFETY: these only ask about the stream and its descriptor, and glibc never frees `stdout`.
     unsafe {
-        libc::ferror(stdout) != 0 && libc::lseek(libc::fileno(stdout), 0, libc::SEEK_CUR) >= 0
+        let has_failed = libc::ferror(stdout) != 0 || has_failed_to_write(libc::STDOUT_FILENO);
+        has_failed && libc::lseek(libc::STDOUT_FILENO, 0, libc::SEEK_CUR) >= 0
     }
 }
 

@@ -75,3 +75,11 @@ fn a_program_resumes_from_its_own_files() {
 fn a_domain_grants_up_to_its_limit() {
     CASES.lab(&["resources"]).run("", 0).ends_with("TFT 1");
 }
+
+#[test]
+#[ignore = "needs gfortran"]
+fn a_run_whose_printed_result_meets_a_full_disk_has_not_finished() {
+    let mut lab = CASES.lab(&["kinds"]);
+    lab.launcher = ["sh", "-c", r#"exec "$@" >/dev/full"#, "sh"].map(Into::into).into();
+    lab.run("", 1).says("standard output could not be written");
+}
