@@ -1,9 +1,10 @@
 //! Takes the files that the program appends to back with its state: [`Appended`].
 //!
 //! A checkpoint notes their lengths, and a resume moves what has come since to `.qoe/cut`, as the program
-//! will write that again. Logs are left alone, and so is a file that may hold the rows of others.
+//! will write that again. Logs are left alone, and so is a file that may hold the rows of others. The length
+//! of a file with a buffer in front of it says nothing, so that one is [continued](super::continued) instead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 use std::os::fd::RawFd;
@@ -55,6 +56,10 @@ pub(super) struct Appended {
     held: Vec<PathBuf>,
     /// Those that are as the checkpoint had them at the start, with their lengths.
     restored: BTreeMap<PathBuf, u64>,
+    /// The job's own that had a buffer at the checkpoint which it has resumed from, until they are opened again.
+    pub(super) unmeasured: BTreeSet<PathBuf>,
+    /// Those that had one at this run's last checkpoint.
+    pub(super) last_buffered: Vec<PathBuf>,
 }
 
 fn is_log(name: &Path) -> bool {
@@ -110,7 +115,8 @@ fn take_back(name: &Path, len: u64, is_own: bool, journal: &Journal) -> io::Resu
 
 impl Appended {
     pub(super) fn new(owner: PathBuf) -> Self {
-        Self { owner, files: BTreeMap::new(), held: Vec::new(), restored: BTreeMap::new() }
+        let (files, held, restored, unmeasured, last_buffered) = Default::default();
+        Self { owner, files, held, restored, unmeasured, last_buffered }
     }
 
     /// At the start: takes back the files of the `note`, and those among the `others` that the job has
@@ -141,7 +147,11 @@ impl Appended {
                 };
                 self.files.insert(name.clone(), entry);
             }
-            let Some(len) = saved.map_or(first_len, |saved| saved.len) else { continue };
+            let Some(len) = saved.map_or(first_len, |saved| saved.len) else {
+                self.unmeasured
+                    .extend((first_len.is_some() && !is_log(name)).then(|| name.clone()));
+                continue;
+            };
             let found = len_of(&file);
             if found < len {
                 journal.warn(format_args!("{name:?} has lost rows from before the checkpoint"));
@@ -202,6 +212,7 @@ impl Appended {
     pub(super) fn forget(&mut self, name: &Path) -> bool {
         let was_known = self.files.remove(name).is_some();
         self.restored.remove(name);
+        self.unmeasured.remove(name);
         if was_known {
             claims::unmark_appended(&locate(name), &self.owner);
         }
@@ -253,7 +264,7 @@ impl Appended {
                 .is_some_and(|it| !std::mem::replace(&mut it.is_warned_of, true))
             {
                 journal.warn(format_args!(
-                    "the program keeps {name:?} open to append, so a kill can lose or double its rows; \
+                    "the program keeps {name:?} open to append, so a kill can lose its last rows; \
                      open it with `{}` or anew in each step, or end its name in `.log` if it is a log",
                     output_call()
                 ));
@@ -270,7 +281,9 @@ impl Appended {
             let len = (!is_log(name) && !buffered.contains(name)).then(|| len_of(&file));
             (Name::of(name), Saved { len, is_created_once: entry.origin == Origin::CreatedOnce })
         };
-        self.files.iter().map(save).collect()
+        let note = self.files.iter().map(save).collect();
+        self.last_buffered = buffered;
+        note
     }
 
     /// The job has finished or was given up, so these files are no longer to be taken back.

@@ -1,11 +1,11 @@
-//! A file that the program has created again in a resumed run, and that was not emptied: [`Continued`].
+//! A file that a resumed run has created again without its being emptied, or keeps open to append: [`Continued`].
 //!
 //! The program writes to its end. After each write, until its rows have joined the old ones, what it has
 //! repeated is taken out again.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use super::table::{Join, Table};
@@ -19,6 +19,8 @@ pub(super) struct Continued {
     pub(super) is_whole: bool,
     /// Whether rows that join nowhere are added all the same.
     is_forced: bool,
+    /// Whether the program has opened it to append.
+    pub(super) is_appended: bool,
 }
 
 /// Why a file cannot be continued, to follow "and".
@@ -44,14 +46,33 @@ impl Continued {
         let file = File::options().read(true).write(true).open(path).map_err(unreadable)?;
         match Table::read(&mut BufReader::new(&file), is_whole).map_err(unreadable)? {
             Some(table) if !is_whole && !table.has_rows() => Err(MAY_LACK_ROWS.to_owned()),
-            Some(table) if is_seen => {
-                Ok(Some(Self { file, table, start, is_whole, is_forced: false }))
-            }
+            Some(table) if is_seen => Ok(Some(Self {
+                file,
+                table,
+                start,
+                is_whole,
+                is_forced: false,
+                is_appended: false,
+            })),
             _ => {
                 Err("only a table whose first number grows from row to row can be continued"
                     .to_owned())
             }
         }
+    }
+
+    /// For a file that is appended to. `None` if it is no table with rows, and so most likely a log.
+    pub(super) fn appended(path: &Path, is_whole: bool) -> Option<Self> {
+        let file = File::options().read(true).write(true).open(path).ok()?;
+        let start = file.metadata().ok()?.len();
+        let table = Table::read(&mut BufReader::new(&file), false).ok()?.filter(Table::has_rows)?;
+        // The stream may have no buffer, so only a torn row or a gap in even steps counts against it.
+        let is_whole = table.end == start && (is_whole || table.step().is_none());
+        Some(Self { file, table, start, is_whole, is_forced: false, is_appended: true })
+    }
+
+    pub(super) fn has_identity(&self, identity: (u64, u64)) -> bool {
+        self.file.metadata().is_ok_and(|facts| (facts.dev(), facts.ino()) == identity)
     }
 
     pub(super) fn forced(self) -> Self {

@@ -106,6 +106,25 @@ impl Created {
         creation
     }
 
+    /// `opening` is who opens the file, and the length that it has.
+    pub(super) fn before_appending(&mut self, name: &Path, opening: (Opener, u64)) {
+        if let Some(keeper) = &mut self.keeper {
+            keeper.before_appending(name, opening);
+            self.continued.extend(keeper.join(name, opening).map(|it| (name.to_owned(), it)));
+            CONTINUED.store(self.continued.len(), Ordering::Relaxed);
+        } else if self.appended_early.len() < super::MOST_CLAIMED {
+            self.appended_early.entry(name.to_owned()).or_insert(opening);
+        }
+    }
+
+    /// Those of [`Self::open_names`], and the open ones that the program appends to.
+    pub(super) fn all_open_names(&mut self) -> BTreeSet<PathBuf> {
+        let mut names = self.open_names();
+        let appended = self.keeper.iter().flat_map(|keeper| keeper.appended.open());
+        names.extend(appended.map(|(name, ..)| name.clone()));
+        names
+    }
+
     /// Keeps what a file holds from a program that has no run yet, if some run needs it.
     fn hold(&mut self, name: &Path) {
         if self.early.len() >= super::MOST_RESULTS || self.early.contains_key(name) {
@@ -171,7 +190,8 @@ impl Created {
                 CONTINUED.store(self.continued.len(), Ordering::Relaxed);
             }
             Some(Err(obstacle)) => {
-                self.keeper.iter().for_each(|keeper| keeper.refuse_to_continue(name, &obstacle));
+                let continued = &self.continued[name];
+                self.keeper.iter().for_each(|it| it.refuse_to_join(name, continued, &obstacle));
                 return false;
             }
         }
@@ -233,12 +253,7 @@ pub(crate) fn before_appending(name: &Path, opener: Opener) {
     if facts.as_ref().is_some_and(|facts| !facts.is_file()) || inputs::is_ambient_file(name) {
         return;
     }
-    let (opening, created) = ((opener, facts.map_or(0, |facts| facts.len())), &mut *CREATED.lock());
-    if let Some(keeper) = &mut created.keeper {
-        keeper.before_appending(name, opening);
-    } else if created.appended_early.len() < super::MOST_CLAIMED {
-        created.appended_early.entry(name.to_owned()).or_insert(opening);
-    }
+    CREATED.lock().before_appending(name, (opener, facts.map_or(0, |facts| facts.len())));
 }
 
 /// For a creation that cannot be sent [elsewhere](Creation::Elsewhere): moves the file out of its way, until
@@ -290,9 +305,8 @@ pub(crate) fn around_write(descriptor: RawFd, write: impl FnOnce()) -> bool {
     // A signal handler may write to a pipe, and must not wait for the lock.
     let Some(file) = identity(descriptor) else { return true };
     let mut created = CREATED.lock();
-    let name =
-        created.open.values().find(|(_, known)| *known == file).map(|(name, _)| name.clone());
-    let Some(name) = name.filter(|name| created.continued.contains_key(name)) else { return true };
+    let known = created.continued.iter().find(|(_, continued)| continued.has_identity(file));
+    let Some(name) = known.map(|(name, _)| name.clone()) else { return true };
     write();
     let is_accepted = created.advance(&name);
     redirect(descriptor, None);

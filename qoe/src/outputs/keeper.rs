@@ -166,6 +166,23 @@ impl Keeper {
         }
     }
 
+    /// For a file that is about to be appended to: how its new rows join the old, if the checkpoint has no length for it.
+    pub(super) fn join(&mut self, name: &Path, (opener, len): (Opener, u64)) -> Option<Continued> {
+        // The writes of a C stream are not seen.
+        self.appended.unmeasured.take(name).filter(|_| opener != Opener::Stream)?;
+        let closed = self.ledger.closed_at(name, self.generation);
+        if closed == Some(len) {
+            return None;
+        }
+        let continued = Continued::appended(&path_of(name), closed.is_some_and(|it| it < len));
+        if continued.is_none() {
+            self.journal.warn(format_args!(
+                "{name:?} was open to append when the last run ended, and may lack lines or get some twice"
+            ));
+        }
+        continued.map(|it| if self.resume == Resume::Force { it.forced() } else { it })
+    }
+
     /// Refuses to go on if a file that is appended to could not be moved or cut.
     pub(super) fn refuse_unless(&self, moved: std::io::Result<()>) {
         if let Err(error) = moved {
@@ -215,6 +232,17 @@ impl Keeper {
         self.refusal.of_the_checkpoint(format!(
             "the program creates {name:?} anew in each run, and {obstacle}; the file is left as it was\n  \
              help: a file from `{}` always goes on where it was, and a log can be opened to append",
+            output_call()
+        ));
+    }
+
+    pub(super) fn refuse_to_join(&self, name: &Path, continued: &Continued, obstacle: &str) {
+        if !continued.is_appended {
+            return self.refuse_to_continue(name, obstacle);
+        }
+        self.refusal.of_the_checkpoint(format!(
+            "the program keeps {name:?} open to append, and {obstacle}; the file is left as it was\n  \
+             help: a file from `{}` always goes on where it was",
             output_call()
         ));
     }

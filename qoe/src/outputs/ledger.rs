@@ -141,7 +141,12 @@ impl Ledger {
 
     /// Whether the file has all that the program wrote to it before this generation.
     pub(super) fn is_whole(&self, name: &Path, generation: u64, len: u64) -> bool {
-        self.closed.get(name).is_some_and(|&closed| closed.0 == generation && closed.1 <= len)
+        self.closed_at(name, generation).is_some_and(|closed| closed <= len)
+    }
+
+    /// Its length when the program closed it, after the stop that saved this generation.
+    pub(super) fn closed_at(&self, name: &Path, generation: u64) -> Option<u64> {
+        self.closed.get(name).filter(|closed| closed.0 == generation).map(|closed| closed.1)
     }
 
     /// Where the file goes before it is emptied, if it is as an earlier run has left it.

@@ -143,11 +143,11 @@ impl Prepared {
                 "a file that the program has created cannot be put back from `.qoe/held`: {error}"
             ));
         }
-        if let Some(keeper) = &mut created.keeper {
+        if let Some(keeper) = &created.keeper {
             keeper.refuse_unless(taken_back);
-            for (name, opening) in appended_early {
-                keeper.before_appending(&name, opening);
-            }
+        }
+        for (name, opening) in appended_early {
+            created.before_appending(&name, opening);
         }
     }
 }
@@ -252,12 +252,12 @@ impl Outputs {
     /// has written all of.
     pub(crate) fn note_closed(&self, generation: u64) {
         let created = &mut *CREATED.lock();
-        let open = created.open_names();
+        let open = created.all_open_names();
         let Some(keeper) = &mut created.keeper else { return };
         let is_whole = |name: &Path| created.continued.get(name).is_none_or(|it| it.is_whole);
-        for name in
-            keeper.kept.extract_if(.., |name| !open.contains(name)).filter(|name| is_whole(name))
-        {
+        let kept = keeper.kept.extract_if(.., |name| !open.contains(name));
+        let appended = keeper.appended.last_buffered.extract_if(.., |name| !open.contains(name));
+        for name in kept.chain(appended).filter(|name| is_whole(name)) {
             let Ok(facts) = path_of(&name).metadata() else { continue };
             if let Err(error) = keeper.ledger.note_closed(&name, generation, facts.len()) {
                 keeper
@@ -270,13 +270,13 @@ impl Outputs {
     /// Refuses the run if a file that the program has closed, or any at the `very_end`, may lack rows.
     pub(crate) fn check(&self, very_end: bool) {
         let created = &mut *CREATED.lock();
-        let open = created.open_names();
+        let open = created.all_open_names();
         created.keeper.iter_mut().for_each(Keeper::put_back_held);
         for (name, continued) in
             created.continued.iter_mut().filter(|(name, _)| very_end || !open.contains(*name))
         {
             if let (Err(obstacle), Some(keeper)) = (continued.conclude(), &created.keeper) {
-                keeper.refuse_to_continue(name, &obstacle);
+                keeper.refuse_to_join(name, continued, &obstacle);
             }
         }
     }

@@ -44,6 +44,10 @@ fn first_number(line: &[u8]) -> Option<f64> {
         .find_map(|word| word.parse().ok())
 }
 
+fn are_alike(step: f64, other: f64) -> bool {
+    (step / other - 1.0).abs() < 1e-6
+}
+
 /// The whole lines from the reader's position on, within `len` bytes.
 fn lines(file: &mut impl BufRead, len: u64) -> impl Iterator<Item = io::Result<Vec<u8>>> {
     let mut file = file.take(len);
@@ -104,6 +108,12 @@ impl Table {
         !self.last.is_empty()
     }
 
+    /// By how much the first number grows, if it does so evenly in the last rows.
+    pub(super) fn step(&self) -> Option<f64> {
+        let &[a, b, c] = self.last.as_slice() else { return None };
+        are_alike(c - b, b - a).then_some(b - a)
+    }
+
     /// Places the next `line` of the resumed run. If the old text `is_whole`, it has every row from before
     /// the checkpoint. Otherwise the rows must show that none is missing.
     pub(super) fn join(
@@ -121,9 +131,7 @@ impl Table {
         Ok(match (key, self.last.as_slice()) {
             (Some(key), [.., last]) if key <= *last => self.find(line, key, old)?,
             _ if is_whole => Join::At(self.end),
-            (Some(key), &[a, b, c])
-                if [c - b, key - c].iter().all(|step| (step / (b - a) - 1.0).abs() < 1e-6) =>
-            {
+            (Some(key), [.., last]) if self.step().is_some_and(|it| are_alike(key - last, it)) => {
                 Join::At(self.end)
             }
             _ => Join::Nowhere,

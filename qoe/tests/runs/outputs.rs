@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::os::unix::process::CommandExt;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::{env, thread};
 
 use nix::sys::resource::{Resource, setrlimit};
@@ -32,7 +32,8 @@ fn steps(rt: &Runtime, name: &str, mut write: impl FnMut(u32) -> std::io::Result
             rt.request_stop();
         } else if is_at("SAVE", step) {
             saver.checkpoint(&step)?;
-        } else if is_at("KILL", step) {
+        }
+        if is_at("KILL", step) {
             raise(SIGKILL)?;
         }
         saver.safepoint(&step)?;
@@ -97,6 +98,17 @@ fn writer() -> ExitCode {
                     writeln!(append("out.txt")?, "step,root")?;
                 }
                 steps(rt, "main", |step| writeln!(append("out.txt")?, "{}", row(step)))
+            }
+            "buffered" => {
+                let mut file = BufWriter::new(append("out.txt")?);
+                if file.get_ref().metadata()?.len() == 0 {
+                    writeln!(file, "step,root")?;
+                }
+                steps(rt, "main", |step| writeln!(file, "{}", row(step)))
+            }
+            "uneven" => {
+                let mut file = append("out.txt")?;
+                steps(rt, "main", |step| writeln!(file, "{}", f64::from(step).sqrt()))
             }
             _ => {
                 let mut log = append(&env::args().nth(2).unwrap())?;
@@ -218,6 +230,39 @@ fn a_table_that_each_step_appends_to_goes_back_with_the_state() {
     }
 }
 
+fn a_table_that_stays_open_to_append_is_whole_or_refused() {
+    let lab = Lab::new();
+    run(&lab, "buffered", &[("STOP", 2)]).exited(75);
+    run(&lab, "buffered", &[("SAVE", 1000), ("KILL", 3000)]).died_of(SIGKILL);
+    run(&lab, "buffered", &[("STOP", 1002)]).exited(75);
+    run(&lab, "buffered", &[]).exited(0).never_said("warning");
+    assert_holds(&lab, "out.txt", &table(5000));
+
+    // The last rows before this checkpoint never leave the program's buffer.
+    let lab = Lab::new();
+    run(&lab, "buffered", &[("SAVE", 1000), ("KILL", 1001)]).died_of(SIGKILL);
+    let left = fs::read_to_string(lab.path("out.txt")).unwrap();
+    run(&lab, "buffered", &[]).exited(1).said("open to append, and rows may have been lost");
+    assert_holds(&lab, "out.txt", &left);
+
+    // Without a buffer no row is lost, although uneven steps cannot show that.
+    let lab = Lab::new();
+    run(&lab, "uneven", &[("SAVE", 10), ("KILL", 20)]).died_of(SIGKILL);
+    run(&lab, "uneven", &[("SAVE", 30), ("KILL", 30)]).died_of(SIGKILL);
+    run(&lab, "uneven", &[("STEPS", 50)]).exited(0);
+    let roots = String::from_iter((1..=50).map(|step| format!("{}\n", f64::from(step).sqrt())));
+    assert_holds(&lab, "out.txt", &roots);
+}
+
+fn a_table_that_a_release_has_appended_to_goes_back_with_the_state() {
+    let (lab, sample) =
+        (Lab::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/appended-v2/."));
+    assert!(Command::new("cp").args(["-r", sample]).arg(lab.path("")).status().unwrap().success());
+    let ended = launch(&lab, "appended", &[("STEPS", 30)]).env("QOE_DIR", "run").finish();
+    assert_eq!(ended.exited(0).said("moved to").first_step(), 10);
+    assert_holds(&lab, "out.txt", &table(30));
+}
+
 fn a_table_that_another_job_appends_to_loses_no_row() {
     let lab = Lab::new();
     run(&lab, "appended first", &[("SAVE", 10), ("KILL", 20)]).died_of(SIGKILL);
@@ -307,6 +352,8 @@ cases! {
         a_created_file_that_is_no_table_is_refused_and_kept_unless_the_run_is_forced,
         a_log_that_is_appended_to_causes_no_refusal,
         a_table_that_each_step_appends_to_goes_back_with_the_state,
+        a_table_that_stays_open_to_append_is_whole_or_refused,
+        a_table_that_a_release_has_appended_to_goes_back_with_the_state,
         a_table_that_another_job_appends_to_loses_no_row,
         a_call_of_exit_completes_the_outputs_and_counts_as_finished,
         an_output_that_cannot_be_written_fails_the_run_even_if_the_program_does_not_notice,
