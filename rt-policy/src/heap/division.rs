@@ -13,8 +13,11 @@ const SLICES: RangeInclusive<u64> = 128..=512;
 /// A smaller gain than this is noise, and moves nothing.
 const WORTH_MOVING: f64 = 0.003;
 
-/// A division is expected to last half as long as the claims have been there, within these bounds.
-const STAY: RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_hours(1);
+/// The most that may be lost by giving all heaps the same room to grow.
+const ROOM_COSTS: f64 = 0.01;
+
+/// A division is expected to last a quarter as long as the claims have been there, within these bounds.
+const STAY: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
 
 /// Until the heaps hold this share of the memory, all have room to grow and none need give anything up.
 const FULL: f64 = 0.9;
@@ -94,32 +97,54 @@ pub(crate) fn divide(
     let held = |at: usize| {
         claims[at].held.min(claims[at].limit).get().clamp(*bounds[at].start(), *bounds[at].end())
     };
-    let stay = (age / 2).clamp(*STAY.start(), *STAY.end()).as_secs_f64();
+    let stay = (age / 4).clamp(*STAY.start(), *STAY.end()).as_secs_f64();
     let cost = |at: usize, amount: u64| {
         let Claim { outlook, weight, .. } = claims[at];
         let refill = outlook.refill(Bytes::new(held(at).saturating_sub(amount)));
         weight * (loss(outlook.curve.time(Bytes::new(amount))) + refill / stay)
     };
+    let weight = claims.iter().map(|claim| claim.weight).sum::<f64>() / claims.len() as f64;
+    let gain_of = |amounts: &[u64]| -> f64 {
+        (0..claims.len()).map(|at| cost(at, claims[at].limit.get()) - cost(at, amounts[at])).sum()
+    };
     let mut best = Vec::from_iter((0..claims.len()).map(held));
-    let is_full = Bytes::new(best.iter().sum()) > pool.scale(FULL);
-    if is_full {
+    let has_room = Bytes::new(best.iter().sum()) <= pool.scale(FULL);
+    top_up(&mut best, |at| *bounds[at].end(), pool.get());
+    // Room that a heap has a use for is not shared out only because it has yet to be filled.
+    let is_shared_out = has_room && gain_of(&best) > -ROOM_COSTS * weight;
+    if !is_shared_out {
         best = cheapest(&bounds, pool.get(), cost);
         // Memory that gains nobody anything stays where it is.
         top_up(&mut best, held, pool.get());
+        top_up(&mut best, |at| *bounds[at].end(), pool.get());
     }
-    top_up(&mut best, |at| *bounds[at].end(), pool.get());
 
-    let gain: f64 =
-        (0..claims.len()).map(|at| cost(at, claims[at].limit.get()) - cost(at, best[at])).sum();
-    let weight = claims.iter().map(|claim| claim.weight).sum::<f64>() / claims.len() as f64;
     let is_cramped = |(at, claim): (usize, &Claim<'_>)| {
         let room = |limit: u64| limit.saturating_sub(claim.held.get());
         !claim.outlook.is_settled
             && 2 * room(claim.limit.get()) + claim.limit.get() / 16 < room(best[at])
     };
-    let pays =
-        gain > WORTH_MOVING * weight || !is_full && claims.iter().enumerate().any(is_cramped);
+    let pays = gain_of(&best) > WORTH_MOVING * weight
+        || is_shared_out && claims.iter().enumerate().any(is_cramped);
     let fits = claims.iter().map(|claim| claim.limit).sum::<Bytes>() <= pool
         && claims.iter().all(|claim| claim.bounds.contains(&claim.limit));
     (pays || !fits).then(|| best.into_iter().map(Bytes::new).collect())
+}
+
+#[test]
+fn room_for_crossing_a_cliff_is_not_taken_back_while_it_is_being_filled() {
+    let outlook = |points: &[(u64, f32)]| {
+        let points = points.iter().map(|(mib, time)| (Bytes::mib(*mib).get(), *time));
+        Outlook { curve: Vec::from_iter(points).into(), refill_s_per_gib: 3.0, is_settled: false }
+    };
+    let (cliff, slope) = (outlook(&[(200, 9.0), (224, 1.0)]), outlook(&[(0, 2.0), (300, 1.0)]));
+    let claim = |outlook, limit, held| Claim {
+        outlook,
+        weight: 1.0,
+        bounds: Bytes::mib(8)..=Bytes::mib(300),
+        limit: Bytes::mib(limit),
+        held: Bytes::mib(held),
+    };
+    let claims = [claim(&cliff, 226, 100), claim(&slope, 54, 54)];
+    assert_eq!(divide(&claims, Bytes::mib(280), Duration::from_secs(2), f64::ln), None);
 }

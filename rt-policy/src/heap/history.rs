@@ -21,6 +21,10 @@ const PHASE: f64 = 0.25;
 /// Readings come ten times a second. After a gap of so many seconds, the program has been frozen.
 const FROZEN: f64 = 5.0;
 
+/// An arena allocates and collects in turn, and a part of that cycle says nothing of the whole. So its time
+/// counts when a collection has ended, or after so many seconds with none.
+const LONGEST_CYCLE: f64 = 60.0;
+
 /// No program is taken to have a smaller base than this share of its time.
 const LEAST_BASE: f64 = 0.002;
 
@@ -29,6 +33,13 @@ const SETTLED: f64 = 0.05;
 
 /// Values have come back once those that do would take this share of the time that new ones take.
 const REPEATED: f64 = 0.05;
+
+/// The share of new values that is expected to come back. If it were all, a heap that is filling would
+/// seem to gain without bound, and would take the memory of others before anything is known.
+const REUSED: f64 = 0.75;
+
+/// A size that loses under this share of the base holds all the values that are in use.
+const SLIGHT: f64 = 0.02;
 
 struct Fading {
     share: f64,
@@ -122,6 +133,8 @@ pub(super) struct History {
     last: HeapReading,
     /// The heap's curve at `last`, if it gives one.
     curve: Option<Curve>,
+    /// What has happened since an arena's last collection, and is in none of the others yet.
+    cycle: Stretch,
     pub(super) whole: Stretch,
     pub(super) recent: Stretch,
     latest: Stretch,
@@ -138,6 +151,7 @@ impl History {
             first: *reading,
             last: *reading,
             curve: None,
+            cycle: Stretch::empty(),
             whole: Stretch::empty(),
             recent: Stretch::empty(),
             latest: Stretch::empty(),
@@ -154,10 +168,19 @@ impl History {
     /// Takes in what has happened since the last call, under `limit`.
     pub(super) fn feed(&mut self, reading: &HeapReading, curve: Option<Curve>, limit: Bytes) {
         let next = self.stretch_until(reading, curve.as_ref(), limit);
+        let is_arena = curve.is_some() && reading.usage.ample.is_none();
+        let collections = reading.usage.collections;
+        let is_within_cycle =
+            is_arena && collections > 0 && collections == self.last.usage.collections;
         (self.last, self.curve) = (*reading, curve);
         if next.seconds > FROZEN {
             return;
         }
+        self.cycle.add(&next, 1.0);
+        if is_within_cycle && self.cycle.seconds < LONGEST_CYCLE {
+            return;
+        }
+        let next = std::mem::replace(&mut self.cycle, Stretch::empty());
         if next.filling > 0.0 || next.predicted[0] > 0.0 {
             self.is_all_new = next.predicted[0] < REPEATED * next.filling;
         }
@@ -218,13 +241,28 @@ impl History {
         Some(from..ample + ahead * growth)
     }
 
+    /// The recent losses as they will be when new values have kept coming for `ahead` times the run so far.
+    ///
+    /// Where old values still come back, a size loses by the share of all values that it holds, and so ever more.
+    /// Where a part of them would do, the rest are dead, and it makes little difference that there are more.
+    pub(super) fn losses_ahead(&self, ahead: f64) -> impl Iterator<Item = (f64, f64)> {
+        let (recent, ample) =
+            (&self.recent, self.last.usage.ample.unwrap_or_default().get().max(1) as f64);
+        let enough = recent.losses().find(|(_, lost)| *lost <= SLIGHT * recent.base());
+        let in_use = enough.map_or(1.0, |(size, _)| (size / ample).min(1.0));
+        let growth = (recent.growth() * self.whole.seconds / ample).clamp(0.0, 1.0);
+        let (factor, losses) =
+            (1.0 + ahead * growth * in_use.powi(2), Vec::from_iter(recent.losses()));
+        sizes().map(move |size| (size, losses[losses.partition_point(|it| it.0 < size / factor)].1))
+    }
+
     /// The seconds that it takes to make a byte again.
     pub(super) fn refill(&self) -> f64 {
         let usage = &self.last.usage;
         usage.filling.as_secs_f64() / usage.ample.unwrap_or_default().get().max(1) as f64
     }
 
-    /// What is made for the first time now will be made again and again, unless it is kept. So that
+    /// Most of what is made for the first time now will be made again and again, unless it is kept. So that
     /// time counts as one that memory saves, evenly up to all the values that are to be expected.
     /// Times are against `steady`, the share of the time that goes neither to losses nor to new values of any heap.
     pub(super) fn outlook(&self, steady: f64) -> Option<Outlook> {
@@ -233,8 +271,9 @@ impl History {
             (&self.recent, self.last.usage.ample.unwrap_or_default().get() as f64);
         let expected = (ample + (recent.growth() * self.whole.seconds).clamp(0.0, ample)).max(1.0);
         let time = |(size, lost): (f64, f64)| {
-            let unkept = recent.filling * (1.0 - size / expected).max(0.0);
-            (size, 1.0 + (lost + unkept) / (steady * recent.seconds))
+            let unkept = REUSED * recent.filling * (1.0 - size / expected).max(0.0);
+            let base = steady * recent.seconds + (1.0 - REUSED) * recent.filling;
+            (size, 1.0 + (lost + unkept) / base)
         };
         Some(Outlook {
             curve: CostCurve::through(recent.losses().map(time)),

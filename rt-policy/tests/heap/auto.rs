@@ -7,7 +7,7 @@ use rt_heap::Curve;
 use rt_policy::{HeapGroup, HeapReading, Resizer};
 
 use crate::heap;
-use crate::program::{Program, Trace, looping, scrolling, skewed, time_with};
+use crate::program::{Program, Trace, looping, recurring, scrolling, skewed, time_with};
 
 const MAX: Bytes = Bytes::mib(350);
 
@@ -27,13 +27,15 @@ fn least_fixed(trace: &Trace, bound: f64) -> f64 {
 }
 
 #[test]
-fn a_cache_keeps_the_bound_from_the_start_in_little_more_than_the_least_fixed_size() {
+fn a_cache_keeps_the_bound_from_the_start_whatever_its_keys() {
     let phases = [skewed(1000, 40_000), looping(3000, 40_000), skewed(1000, 40_000)].concat();
     let traces = [
         ("skewed", skewed(4500, 70_000), 1.2),
         // Its curve is so flat that a few points of slowdown are worth half the memory.
-        ("skewed, over the maximum", skewed(20_000, 50_000), 2.2),
-        ("scrolling", scrolling(80_000), 1.2),
+        ("skewed, over the maximum", skewed(20_000, 50_000), 2.3),
+        // At first these two look alike, so the caution that the second needs is wasted on the first.
+        ("scrolling", scrolling(80_000), 1.5),
+        ("recurring", recurring(50_000), 3.1),
         ("looping", looping(3000, 60_000), 1.05),
         ("in phases", phases, 1.05),
     ];
@@ -162,4 +164,33 @@ fn neither_a_stalled_collection_nor_a_freeze_moves_the_limit_far() {
         let peak = job.run(1, stall).max(job.run(300, 0.0));
         assert!(peak <= 1.1 * settled && job.run(1, 0.0) >= 0.89 * settled, "{peak}, {settled}");
     }
+}
+
+#[test]
+fn an_arena_whose_cycles_last_many_readings_holds_its_limit() {
+    let mut job = Collected::new(true);
+    let (mut limits, mut worked) = (Vec::new(), 0.0);
+    // It allocates for four seconds, and collects for three. All but a little of that is freeing garbage.
+    for tenth in 1..=2100 {
+        let (limit, reading) = (job.resizer.limit(), &mut job.reading);
+        reading.at = reading.at + Duration::from_millis(100);
+        (reading.usage.size, reading.usage.live) = (limit, Bytes::mib(40));
+        worked += if (1..=40).contains(&(tenth % 70)) { 7.0 / 40.0 } else { 0.0 };
+        if tenth % 70 == 0 {
+            reading.usage.collections += 1;
+            reading.usage.collecting += Duration::from_millis(3000);
+            reading.usage.unavoidable += Duration::from_millis(2500);
+        }
+        let lost = |size| Duration::from_secs_f64(worked * Collected::loss(size as f64));
+        let curve = Curve::new((8..800).map(|step| (Bytes::mib(5 * step), lost(5 * step))));
+        job.resizer.observe(reading, (tenth >= 70).then_some(curve));
+        job.resizer.decide(reading, None);
+        limits.push(mib(job.resizer.limit()));
+    }
+    let settled = &limits[700..];
+    let (least, most) = (
+        settled.iter().copied().fold(f64::MAX, f64::min),
+        settled.iter().copied().fold(0.0, f64::max),
+    );
+    assert!(most <= 1.15 * least && (194.0..300.0).contains(&most), "{least} to {most}");
 }

@@ -30,6 +30,16 @@ pub(crate) fn scrolling(accesses: usize) -> Trace {
     (0..accesses).map(near).map(|key| key as u32).collect()
 }
 
+/// A key is new, or that of any earlier access. So old ones keep coming back, as in real logs.
+pub(crate) fn recurring(accesses: usize) -> Trace {
+    let (mut random, mut trace) = (fastrand::Rng::with_seed(3), vec![0]);
+    for step in 1..accesses {
+        let is_new = random.f64() < 0.1;
+        trace.push(if is_new { step as u32 } else { trace[random.usize(..step)] });
+    }
+    trace
+}
+
 pub(crate) fn looping(keys: u32, accesses: usize) -> Trace {
     (0..accesses as u32).map(|step| step % keys).collect()
 }

@@ -27,7 +27,7 @@ struct Workload {
 
 const WORKLOADS: [Workload; 4] = [
     Workload { name: "trees", program: "trees", args: &[], sizes: &[50, 70, 100, 150, 220] },
-    Workload { name: "tiles", program: "tiles", args: &[], sizes: &[200, 230, 255, 272] },
+    Workload { name: "tiles", program: "tiles", args: &[], sizes: &[180, 200, 230, 255] },
     Workload {
         name: "scrolling",
         program: "tiles",
