@@ -251,9 +251,12 @@ impl History {
         let enough = recent.losses().find(|(_, lost)| *lost <= SLIGHT * recent.base());
         let in_use = enough.map_or(1.0, |(size, _)| (size / ample).min(1.0));
         let growth = (recent.growth() * self.whole.seconds / ample).clamp(0.0, 1.0);
-        let (factor, losses) =
-            (1.0 + ahead * growth * in_use.powi(2), Vec::from_iter(recent.losses()));
-        sizes().map(move |size| (size, losses[losses.partition_point(|it| it.0 < size / factor)].1))
+        let factor = 1.0 + ahead * growth * in_use.powi(2);
+        let mut smaller = recent.losses().peekable();
+        sizes().map(move |size| {
+            while smaller.next_if(|(known, _)| *known < size / factor).is_some() {}
+            (size, smaller.peek().map_or(0.0, |(_, lost)| *lost))
+        })
     }
 
     /// The seconds that it takes to make a byte again.

@@ -129,6 +129,9 @@ impl Resizer {
     /// Takes a reading, after a collection or at any other time, and gives the new limit if there
     /// is one. It stays within the policy's bounds, and above what the heap needs where they allow.
     /// A `ceiling` is memory that the machine cannot spare, and overrides the minimum.
+    ///
+    /// It must not allocate. It runs on the program's thread after a collection, where one large block has
+    /// glibc merge all the small ones that were just freed, and that can take a fifth of the program's time.
     pub fn decide(&mut self, reading: &HeapReading, ceiling: Option<Bytes>) -> Option<Resize> {
         let max = ceiling.map_or(self.max, |ceiling| ceiling.min(self.max));
         let mut why = if std::mem::take(&mut self.is_new) { Why::Policy } else { Why::Room };

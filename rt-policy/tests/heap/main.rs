@@ -1,5 +1,6 @@
 //! Heap rules and yield, through the public API.
 
+mod allocation;
 mod auto;
 mod program;
 mod rules;
