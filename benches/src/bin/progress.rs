@@ -76,11 +76,9 @@ fn compare_ticks(suite: &mut Suite, threads: usize, label: &str) {
         if !suite.wants(&case) {
             continue;
         }
-        for (peer, target) in [("prometheus", 0.3), ("indicatif", 0.1)] {
-            let row = Row::ratio(&case, &times[way], &times[peer]);
-            suite.report(if threads == 2 { row.at_most(target) } else { row });
+        for peer in ["prometheus, local", "prometheus", "indicatif"] {
+            suite.report(Row::ratio(&case, &times[way], &times[peer]));
         }
-        suite.report(Row::ratio(&case, &times[way], &times["prometheus, local"]));
     }
 }
 

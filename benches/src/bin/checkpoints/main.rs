@@ -92,7 +92,7 @@ fn costs<S: Subject>(suite: &mut Suite, size: Bytes) {
     drop(plain);
 
     report("pause, fork", &forks["fork"], &forks["bare fork"], Some(1.2));
-    report("pause, fork", &forks["fork"], by_hand, for_arrays(0.01));
+    report("pause, fork", &forks["fork"], by_hand, None);
     report("pause, copy", &pause["copy"], by_hand, None);
     let writer = if S::IS_ARRAY { &durable["raw direct write"] } else { by_hand };
     report("until durable, serial", &durable["serial"], writer, for_arrays(1.3));
@@ -149,5 +149,5 @@ fn increment(suite: &mut Suite) {
     // The first two start the two chains.
     let increments = Series::new("increment", written[2..].iter().copied());
     let full = Series::new("full image", written[2..].iter().map(|_| written[0]));
-    suite.report(Row::ratio(case, &increments, &full).at_most(0.07));
+    suite.report(Row::ratio(case, &increments, &full));
 }

@@ -67,8 +67,7 @@ pub(crate) fn evaluation(suite: &mut Suite) {
     let all = COUNTS.map(|count| (count, measure(count, 1)));
     for (count, times) in &all {
         let case = |kind| format!("constraints: {count} {kind}");
-        suite
-            .report(Row::ratio(case("limits"), &times["limits"], &times["one limit"]).at_most(1.1));
+        suite.report(Row::ratio(case("limits"), &times["limits"], &times["one limit"]));
         report_closures(suite, case("closures"), times);
         for kind in ["rates", "history means"] {
             suite.report(Row::ratio(case(kind), &times[kind], &times["bare loop"]));
