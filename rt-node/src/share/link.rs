@@ -74,6 +74,8 @@ pub(super) struct Instruction {
     pub(super) checkpoint: bool,
     /// Asks for a [`Reading`].
     pub(super) look: bool,
+    /// How many jobs are running for each core, if that is to be said.
+    pub(super) jobs_per_core: Option<u32>,
 }
 
 /// From a keeper to the supervisor.
@@ -172,7 +174,7 @@ mod tests {
         );
         let (instruction, reading) =
             include_str!("../../tests/samples/keeper-v1.jsonl").split_once('\n').unwrap();
-        let Instruction { desired, why, checkpoint, look } =
+        let Instruction { desired, why, checkpoint, look, .. } =
             stored::decode(instruction.as_bytes()).unwrap();
         assert!(desired.frozen && desired.kill && checkpoint && look);
         assert_eq!((desired.stop.unwrap(), why.unwrap()), ("drained".into(), "a drain".into()));

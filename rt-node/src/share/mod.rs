@@ -238,11 +238,14 @@ impl Supervisor {
     /// Asks all keepers at once, so that one that hangs delays no other.
     fn gather(&mut self) {
         self.investigate();
+        let cores = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+        let jobs_per_core = u32::try_from(self.attempts.len() / cores).ok();
         for (name, live) in &mut self.attempts {
             if let Some(attempt) = &self.state.jobs[name].attempt {
                 live.send(&Instruction {
                     desired: attempt.desired.clone(),
                     look: true,
+                    jobs_per_core,
                     ..Instruction::default()
                 });
             }

@@ -208,7 +208,9 @@ impl Keeper<'_> {
         TryEnd { message: end.message.as_deref().map(cut), ..end }
     }
 
-    fn obey(&mut self, Instruction { desired, why, checkpoint, .. }: Instruction) {
+    fn obey(&mut self, instruction: Instruction) {
+        let Instruction { desired, why, checkpoint, jobs_per_core, .. } = instruction;
+        self.memory.jobs_per_core = jobs_per_core.unwrap_or(self.memory.jobs_per_core);
         if desired.allocation != self.desired.allocation || why.is_some() {
             self.job.allot_to_all(desired.allocation, &self.folder, why);
         }
