@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use qoe::heap::{self, Bytes, Heap};
 
 use crate::evicted::{self, Kept};
+use crate::gil::UnderGil;
 
 /// The limit outside a run, where no policy sets one.
 const UNSTEERED: Bytes = Bytes::mib(256);
@@ -41,7 +41,7 @@ fn new_store() -> Arc<Store> {
 
 #[pyclass(frozen, subclass, module = "qoe._native")]
 pub(crate) struct Cache {
-    store: Mutex<Arc<Store>>,
+    store: UnderGil<Arc<Store>>,
     hits: AtomicU64,
     misses: AtomicU64,
 }
@@ -52,8 +52,8 @@ fn count(counter: &AtomicU64) {
 }
 
 impl Cache {
-    pub(crate) fn heap(&self) -> Arc<dyn Heap> {
-        self.store.lock().heap()
+    pub(crate) fn heap(&self, py: Python<'_>) -> Arc<dyn Heap> {
+        self.store.get(py).borrow().heap()
     }
 
     /// The value, or the slot for it.
@@ -61,7 +61,7 @@ impl Cache {
     fn find(&self, key: &Bound<'_, PyAny>, form: Form) -> PyResult<Result<Py<PyAny>, Slot>> {
         let (py, mut slot) = (key.py(), Slot { hash: key.hash()?, turn: 0, form });
         loop {
-            let Some(kept) = self.store.lock().find(&slot) else { return Ok(Err(slot)) };
+            let Some(kept) = self.store.get(py).borrow().find(&slot) else { return Ok(Err(slot)) };
             if kept.key().is(key) || key.eq(kept.key())? {
                 count(&self.hits);
                 return Ok(Ok(kept.value().clone_ref(py)));
@@ -77,7 +77,8 @@ impl Cache {
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Py<PyAny>> {
-        let (py, store) = (this.py(), Arc::clone(&this.get().store.lock()));
+        let py = this.py();
+        let store = Arc::clone(&this.get().store.get(py).borrow());
         count(&this.get().misses);
         let mut result = py.None();
         store.compute_alone(&slot, || {
@@ -94,7 +95,7 @@ impl Cache {
 impl Cache {
     #[new]
     fn new() -> Self {
-        Self { store: Mutex::new(new_store()), hits: 0.into(), misses: 0.into() }
+        Self { store: UnderGil::new(new_store()), hits: 0.into(), misses: 0.into() }
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -103,22 +104,26 @@ impl Cache {
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Py<PyAny>> {
-        let (key, form) = match kwargs {
-            Some(named) if !named.is_empty() => {
-                ((args, named.items().to_tuple()).into_pyobject(this.py())?.into_any(), Form::Named)
-            }
-            _ if args.len() == 1 => (args.get_item(0)?, Form::One),
-            _ => (args.clone().into_any(), Form::Several),
+        let call = |key: &Bound<'_, PyAny>, form| {
+            let found = this.get().find(key, form)?;
+            found.or_else(|slot| Self::compute(this, (key, slot), args, kwargs))
         };
-        this.get().find(&key, form)?.or_else(|slot| Self::compute(this, (&key, slot), args, kwargs))
+        match kwargs {
+            Some(named) if !named.is_empty() => {
+                let key = (args, named.items().to_tuple()).into_pyobject(this.py())?;
+                call(&key, Form::Named)
+            }
+            _ if args.len() == 1 => call(&*args.get_borrowed_item(0)?, Form::One),
+            _ => call(args, Form::Several),
+        }
     }
 
-    fn _counts(&self) -> (u64, u64, u64) {
-        (self.hits.load(Relaxed), self.misses.load(Relaxed), self.heap().usage().size.get())
+    fn _counts(&self, py: Python<'_>) -> (u64, u64, u64) {
+        (self.hits.load(Relaxed), self.misses.load(Relaxed), self.heap(py).usage().size.get())
     }
 
     fn _renew(&self, py: Python<'_>, is_inherited: bool) {
-        let old = std::mem::replace(&mut *self.store.lock(), new_store());
+        let old = self.store.get(py).replace(new_store());
         [&self.hits, &self.misses].into_iter().for_each(|counter| counter.store(0, Relaxed));
         if is_inherited {
             // A thread that the fork has left behind may hold its locks.

@@ -7,6 +7,7 @@ mod cache;
 mod domain;
 mod errors;
 mod evicted;
+mod gil;
 mod load;
 mod memory;
 mod meter;

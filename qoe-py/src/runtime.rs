@@ -154,7 +154,7 @@ impl Runtime {
     }
 
     fn add_cache(&self, py: Python<'_>, name: &str, cache: &Cache) -> PyResult<()> {
-        let heap = cache.heap();
+        let heap = cache.heap(py);
         self.call(py, |runtime| runtime.add_heap(name, heap))
     }
 
