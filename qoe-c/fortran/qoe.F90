@@ -196,6 +196,12 @@ module qoe
             type(c_funptr), value :: flusher
         end subroutine c_flush_units_with
 
+        subroutine c_find_units_with(finder) bind(c, name="qoe_find_units_with")
+            import
+            implicit none(type, external)
+            type(c_funptr), value :: finder
+        end subroutine c_find_units_with
+
         integer(c_int) function c_set_total(units) bind(c, name="qoe_set_total")
             import
             implicit none(type, external)
@@ -322,6 +328,7 @@ contains
     !> qoe_start does this. A program whose run is started in another way, as from C, calls it once.
     subroutine qoe_lend_units()
         call c_flush_units_with(c_funloc(flush_unit))
+        call c_find_units_with(c_funloc(unit_of))
     end subroutine qoe_lend_units
 
     subroutine qoe_start()
@@ -571,17 +578,25 @@ contains
         open_unit = merge(0, 1, status == 0)
     end function open_unit
 
+    !> The unit that has the file open, or -1.
+    integer(c_int) function unit_of(path, length) bind(c, name="")
+        integer(c_int), value :: length
+        character(kind=c_char), intent(in) :: path(length)
+        character(length) :: file
+        integer :: status
+        file = transfer(path, file)
+        inquire (file=file, number=unit_of, iostat=status)
+        if (status /= 0) unit_of = -1
+    end function unit_of
+
     !> The library sees by itself if a write fails.
     subroutine flush_unit(path, length) bind(c, name="")
         integer(c_int), value :: length
         character(kind=c_char), intent(in) :: path(length)
-        character(length) :: file
         integer :: unit, status
-        logical :: is_open
-        file = transfer(path, file)
-        inquire (file=file, opened=is_open, number=unit, iostat=status)
+        unit = unit_of(path, length)
         ! allow(unchecked-stat)
-        if (status == 0 .and. is_open) flush (unit, iostat=status)
+        if (unit /= -1) flush (unit, iostat=status)
     end subroutine flush_unit
 
     subroutine set_total_int64(units)

@@ -165,6 +165,8 @@ void qoe_leave_ranks(void);
 
 /* Takes the function that flushes the unit which has a file open, if one has. */
 void qoe_flush_units_with(void (*flush)(const char *path, int length));
+/* Takes the function that gives the unit which has a file open, or -1. */
+void qoe_find_units_with(int (*find)(const char *path, int length));
 /* Like qoe_output. `open` opens a unit to append to the file, and gives 0 if that has worked. */
 int qoe_output_unit(const char *path, void *context, int (*open)(void *context));
 

@@ -113,15 +113,13 @@ impl Table {
 
     /// The memory of the regions that the program has left where they were when it resumed.
     pub(crate) fn unmoved(&self) -> BTreeMap<&str, &[u8]> {
-        let is_unmoved =
-            |it: &Entry| !it.is_followed && !it.memory.is_empty() && is_mapped(&it.memory);
-        let bytes = |Entry { memory, .. }: &Entry| {
-            let start = std::ptr::with_exposed_provenance(memory.start);
-            // SAFETY: the header has the program keep it, and leave it alone during a safe point.
-            unsafe { std::slice::from_raw_parts(start, memory.len()) }
-        };
-        let unmoved = self.entries.iter().filter(|(_, entry)| is_unmoved(entry));
-        unmoved.map(|(name, entry)| (name.as_str(), bytes(entry))).collect()
+        let unmoved = self.entries.iter().filter(|(_, entry)| !entry.is_followed);
+        unmoved.filter_map(|(name, entry)| Some((name.as_str(), entry.contents()?))).collect()
+    }
+
+    /// The bytes of all regions, at a safe point.
+    pub(crate) fn contents(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries.values().filter_map(Entry::contents)
     }
 
     /// Without an order, a region keeps its shape if it has as many elements as before.
@@ -192,6 +190,15 @@ impl Table {
 }
 
 impl Entry {
+    /// `None` if it is empty, or has been freed.
+    fn contents(&self) -> Option<&[u8]> {
+        let Self { memory, .. } = self;
+        let start = std::ptr::with_exposed_provenance(memory.start);
+        // SAFETY: the header has the program keep it, and leave it alone during a safe point.
+        let bytes = || unsafe { std::slice::from_raw_parts(start, memory.len()) };
+        (!memory.is_empty() && is_mapped(memory)).then(bytes)
+    }
+
     /// # Safety
     /// The memory is there, and nothing else uses it while the region lives.
     unsafe fn region<'a>(&self, name: &'a str) -> Region<'a> {

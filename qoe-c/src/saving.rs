@@ -15,7 +15,7 @@ use rt_checkpoint::Alarm;
 use crate::boundary::{self, Outcome, attempt, call, text};
 use crate::restart::{self, Files};
 use crate::run::{self, with_runtime};
-use crate::swaps::Watch;
+use crate::swaps::{self, Watch};
 use crate::{outputs, ranks, regions, units};
 
 const GO: c_int = 0;
@@ -151,6 +151,11 @@ fn flush() -> Outcome {
     units::absorb()
 }
 
+/// Nothing can be said of a state that the program keeps in files of its own.
+fn digest(has_files: bool) -> Option<u64> {
+    (!has_files).then(|| swaps::digest(regions::table().contents()))
+}
+
 fn resume(function: &str, has_files: bool) -> c_int {
     let resumed = attempt(function, || {
         with_runtime(|rt| {
@@ -160,7 +165,7 @@ fn resume(function: &str, has_files: bool) -> c_int {
             };
             let mut stage = stage()?;
             let (saver, is_restored) = stage.restore(rt, has_files, &agreed)?;
-            foreign::note_resumed(rt);
+            foreign::note_resumed(rt, || digest(has_files));
             ALARM.get_or_init(|| saver.idle_mark().0.clone());
             let (has_passed, passes, is_due, abandoned, is_stopped, watch) = Default::default();
             *stage = Stage::Live(Live {
@@ -315,8 +320,8 @@ fn attend<T>(function: &str, work: impl FnOnce(&mut Live, &Runtime) -> Outcome<T
             let result = work(live, rt)?;
             IDLE_MARK.store(live.saver.idle_mark().1, Ordering::SeqCst);
             // Another thread may have failed meanwhile.
-            let is_busy =
-                live.is_due || live.is_stopped || live.passes < 2 || !live.watch.is_over();
+            let is_watched = !live.watch.is_over() || foreign::is_watching_inputs(rt);
+            let is_busy = live.is_due || live.is_stopped || live.passes < 2 || is_watched;
             if is_busy || boundary::failure().is_some() {
                 leave_the_fast_path();
             }
@@ -345,6 +350,7 @@ extern "C" fn qoe_safepoint() -> c_int {
 extern "C" fn pass_safepoint() -> c_int {
     let pass = |live: &mut Live, rt: &Runtime| {
         live.passes += 1;
+        let doubt = foreign::follow_inputs(rt, || digest(live.has_files))?;
         if !HAS_ASKED.swap(false, Ordering::Relaxed) {
             if live.has_files {
                 return Err("after qoe_resume_files, ask qoe_due before each safe point".to_owned());
@@ -355,6 +361,7 @@ extern "C" fn pass_safepoint() -> c_int {
             // It may protect its regions again only when a save is due.
             live.watch.end();
         }
+        live.abandoned = live.abandoned.take().or(doubt).filter(|_| live.is_due);
         live.second_half(rt).map(|()| if live.is_stopped { STOP } else { GO })
     };
     attend("qoe_safepoint", pass).unwrap_or(FAILED)
@@ -375,11 +382,15 @@ unsafe extern "C" fn qoe_abandon_save(cause: *const c_char) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn qoe_checkpoint() -> c_int {
-    let save = |live: &mut Live, _: &Runtime| {
+    let save = |live: &mut Live, rt: &Runtime| {
         if live.has_files || live.is_due {
             return Err(
                 "a program that asks qoe_due calls qoe_request_checkpoint instead".to_owned()
             );
+        }
+        if let Some(doubt) = foreign::follow_inputs(rt, || digest(false))? {
+            foreign::warn(rt, &format!("the state is not saved, because {doubt}"));
+            return Ok(0);
         }
         live.has_passed = true;
         flush()?;

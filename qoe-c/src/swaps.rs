@@ -37,17 +37,19 @@ impl Watch {
         let doubts = self.0.get_or_insert_with(first);
         doubts.retain(|name, digests| {
             let Some(bytes) = unmoved.get(name.as_str()) else { return false };
-            digests.push(digest(bytes));
+            digests.push(digest([*bytes]));
             digests.array_windows().all(|[a, b, c]| (a == b) != (b == c))
         });
         doubts.extract_if(.., |_, digests| digests.len() == PROOF).map(|(name, _)| name).collect()
     }
 }
 
-fn digest(bytes: &[u8]) -> u64 {
+pub(crate) fn digest<'a>(regions: impl IntoIterator<Item = &'a [u8]>) -> u64 {
     let mut digest = Xxh3::new();
-    for piece in bytes.chunks(bytes.len().div_ceil(STRETCHES).max(STRETCH)) {
-        digest.update(&piece[..piece.len().min(STRETCH)]);
+    for bytes in regions {
+        for piece in bytes.chunks(bytes.len().div_ceil(STRETCHES).max(STRETCH)) {
+            digest.update(&piece[..piece.len().min(STRETCH)]);
+        }
     }
     digest.digest()
 }

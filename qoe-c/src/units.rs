@@ -22,6 +22,9 @@ use crate::run::with_runtime;
 /// Flushes the unit that has the file of so long a path open, if one has.
 type Flush = unsafe extern "C" fn(*const c_char, c_int);
 
+/// Gives the unit that has the file of so long a path open, or -1.
+type Find = unsafe extern "C" fn(*const c_char, c_int) -> c_int;
+
 /// Opens a unit to append to the file, and gives 0 if that has worked. It is given the caller's context.
 type Open = unsafe extern "C" fn(*mut c_void) -> c_int;
 
@@ -59,6 +62,16 @@ extern "C" fn qoe_flush_units_with(function: Option<Flush>) {
         FLUSH.get_or_init(|| function);
         foreign::flush_units_with(flush);
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qoe_find_units_with(function: Option<Find>) {
+    let Some(find) = function else { return };
+    foreign::find_units_with(move |path| {
+        let path = path.as_os_str().as_bytes();
+        // SAFETY: the module's function takes so many letters.
+        Some(unsafe { find(path.as_ptr().cast(), path.len() as c_int) }).filter(|&unit| unit != -1)
+    });
 }
 
 /// Those of this process that have the file open just to write, or to read and write.

@@ -21,7 +21,10 @@ static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
 type FlushUnit = dyn Fn(&Path) + Send + Sync;
 
+type FindUnit = dyn Fn(&Path) -> Option<i32> + Send + Sync;
+
 static FLUSH_UNIT: OnceLock<Box<FlushUnit>> = OnceLock::new();
+static FIND_UNIT: OnceLock<Box<FindUnit>> = OnceLock::new();
 
 /// The buffer of C's standard input, if that is no file. One write of less than this reaches a pipe whole.
 static INPUT: [AtomicU8; libc::PIPE_BUF] = [const { AtomicU8::new(0) }; _];
@@ -81,6 +84,15 @@ pub fn flush_units_with(flush: impl Fn(&Path) + Send + Sync + 'static) {
     FLUSH_UNIT.get_or_init(|| Box::new(flush));
 }
 
+/// Takes the function that gives the unit which has a file open.
+pub fn find_units_with(find: impl Fn(&Path) -> Option<i32> + Send + Sync + 'static) {
+    FIND_UNIT.get_or_init(|| Box::new(find));
+}
+
+pub(crate) fn unit_of(file: &Path) -> Option<i32> {
+    FIND_UNIT.get()?(file)
+}
+
 pub(crate) fn can_flush_units() -> bool {
     FLUSH_UNIT.get().is_some()
 }
@@ -121,14 +133,42 @@ pub fn fall_back(rt: &Runtime, cause: String) -> Result<(), String> {
     Ok(())
 }
 
-/// The program has its state.
-pub fn note_resumed(rt: &Runtime) {
+/// The program has its state. `digest` gives one of that, unless a part of it is in the program's own files.
+pub fn note_resumed(rt: &Runtime, digest: impl FnOnce() -> Option<u64>) {
     let Services { checkpointer, context, sampler, .. } = &*rt.services;
+    unaccounted(|| context.stepwise.lock().begin(digest));
     if let Some(checkpoint) = context.unchecked.lock().take() {
         unaccounted(|| startup::resume(&checkpoint, rt.running.ranks.count(), &context.journal));
     }
     // A state that is over the limit by itself must be noticed before its first safe point.
     sampler.lock().sample_memory(checkpointer);
+}
+
+/// Whether [`follow_inputs`] must be called at the next safe point, even if that saves nothing.
+pub fn is_watching_inputs(rt: &Runtime) -> bool {
+    rt.own_services().is_some_and(|services| services.context.stepwise.lock().is_watching())
+}
+
+/// At a safe point: refuses to go on if the program reads an input from its start again. Gives why the state
+/// must not be saved while that is in doubt. `digest` is as for [`note_resumed`].
+pub fn follow_inputs(
+    rt: &Runtime,
+    digest: impl FnOnce() -> Option<u64>,
+) -> Result<Option<String>, String> {
+    let Some(Services { context, .. }) = rt.own_services() else { return Ok(None) };
+    if !context.stepwise.lock().wants_offsets() {
+        return Ok(None);
+    }
+    unaccounted(|| {
+        let offsets = context.inputs.offsets();
+        let mut stepwise = context.stepwise.lock();
+        let repeated = stepwise.look(offsets, digest);
+        if let Some(refusal) = repeated.and_then(|input| context.refuse_to_read_again(&input)) {
+            return Err(refusal);
+        }
+        let doubt = stepwise.doubt().filter(|_| !context.is_forced()).map(inputs::describe);
+        Ok(doubt.map(|input| format!("the program may have read {input} from its start again")))
+    })
 }
 
 /// Shows a warning, and records it.

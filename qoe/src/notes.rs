@@ -1,5 +1,6 @@
 //! What the runtime stores with each checkpoint, and its other dealings with the checkpointer: [`Context`].
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::environment::{Environment, Resume};
-use crate::inputs::Inputs;
+use crate::inputs::{self, Inputs, Stepwise};
 use crate::journal::Journal;
 use crate::outputs::Outputs;
 use crate::problem::{self, Problem};
@@ -27,13 +28,15 @@ pub(crate) const READ: &str = "read";
 pub(crate) const CREATED: &str = "created";
 /// The files that it appends to. Older checkpoints lack this.
 pub(crate) const APPENDED: &str = "appended";
+/// The inputs that a program in C or Fortran reads step by step, if there are any.
+pub(crate) const STEPWISE: &str = "stepwise";
 /// The fingerprint of the executable.
 pub(crate) const BUILD: &str = "build";
 pub(crate) const PROGRESS: &str = "progress";
 pub(crate) const TOTAL: &str = "total";
 
 /// Those in which an older checkpoint may differ from one that has been accepted, and still take its place.
-pub(crate) const OF_THE_MOMENT: &[&str] = &[READ, APPENDED, BUILD, PROGRESS, TOTAL];
+pub(crate) const OF_THE_MOMENT: &[&str] = &[READ, APPENDED, STEPWISE, BUILD, PROGRESS, TOTAL];
 
 /// A note that is absent is `None`; one that cannot be understood is an error.
 pub(crate) fn read<T: DeserializeOwned>(notes: &Notes, key: &str) -> Result<Option<T>, String> {
@@ -51,6 +54,7 @@ pub(crate) struct Context {
     pub(crate) journal: Arc<Journal>,
     pub(crate) problem: Problem,
     pub(crate) inputs: Inputs,
+    pub(crate) stepwise: Mutex<Stepwise>,
     pub(crate) outputs: Outputs,
     pub(crate) refusal: Arc<Refusal>,
     /// The fingerprint of the program's code.
@@ -81,6 +85,7 @@ impl Context {
             journal,
             problem,
             inputs,
+            stepwise: Mutex::default(),
             outputs: Outputs,
             refusal,
             build: problem::fingerprint(&env.code).ok(),
@@ -117,7 +122,26 @@ impl Context {
     /// The program has returned with no error. A reason why its results may be wrong is left as a refusal.
     pub(crate) fn check_at_the_end(&self) {
         self.outputs.check(false);
+        self.stepwise.lock().doubt().and_then(|input| self.refuse_to_read_again(input));
         _ = self.judge(&self.inputs.end_set_up()).and_then(|()| self.check_inputs(true));
+    }
+
+    /// Gives the refusal, unless the run is forced.
+    pub(crate) fn refuse_to_read_again(&self, input: &Path) -> Option<String> {
+        let cause = format!("the program reads {} from its start again", inputs::describe(input));
+        if self.is_forced {
+            self.journal.warn(format_args!("going on although {cause}"));
+            return None;
+        }
+        Some(self.refusal.of_the_checkpoint(format!(
+            "{cause}, and would count its first records twice\n  \
+             help: after qoe_resume, skip as many records as there are steps done; the rebuilt program \
+             resumes from this checkpoint"
+        )))
+    }
+
+    pub(crate) fn is_forced(&self) -> bool {
+        self.is_forced
     }
 
     /// Sets the total from the work that is `left`, unless the program has set one.
@@ -146,7 +170,7 @@ impl Host for Context {
                 "a resume compares only the first {most} files that the program has read"
             ));
         }
-        Notes::from([
+        let mut notes = Notes::from([
             note(PROBLEM, &self.problem),
             note(READ, &self.inputs.readings(cut.is_stop)),
             note(CREATED, &self.outputs.note()),
@@ -154,7 +178,10 @@ impl Host for Context {
             note(BUILD, &self.build),
             note(PROGRESS, &Totals::now()),
             note(TOTAL, &*self.total.lock()),
-        ])
+        ]);
+        let stepwise = self.stepwise.lock().note();
+        notes.extend((!stepwise.is_empty()).then(|| note(STEPWISE, &stepwise)));
+        notes
     }
 
     fn first_safepoint(&self) -> Result<(), String> {

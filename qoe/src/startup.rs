@@ -262,6 +262,7 @@ fn accept(
     let created = if is_new { Some(Vec::new()) } else { notes::read(saved, notes::CREATED)? };
     let appended = if is_new { None } else { notes::read(saved, notes::APPENDED)? };
     outputs.resume(checkpoint, created, appended.unwrap_or_default());
+    context.stepwise.lock().resume(notes::read(saved, notes::STEPWISE)?.unwrap_or_default());
     work_in(checkpoint).map(drop)
 }
 

@@ -5,14 +5,16 @@ use std::sync::LazyLock;
 
 use rt_checkpoint::inspect::Image;
 
-use crate::rig::{self, KILLED, Subject};
+use crate::rig::{self, KILLED, Lab, Subject};
 
-static CASES: LazyLock<Subject> = LazyLock::new(|| {
+static CASES: LazyLock<Subject> = LazyLock::new(|| build("c", "tests/subjects/cases.c"));
+
+fn build(name: &str, source: &str) -> Subject {
     let options = std::env::var("QOE_TEST_CFLAGS").unwrap_or("-O2".to_owned());
     let options =
         Vec::from_iter(options.split_whitespace().chain(["-std=c11", "-D_DEFAULT_SOURCE"]));
-    Subject::build("c", "cc", &options, &["tests/subjects/cases.c"])
-});
+    Subject::build(name, "cc", &options, &[source])
+}
 
 #[test]
 fn regions_that_move_and_grow_come_back_in_every_mode() {
@@ -66,6 +68,17 @@ fn a_damaged_checkpoint_gives_way_to_the_one_before() {
         lab.run("", 1).says("every checkpoint in");
         assert!(rt_checkpoint::inspect::verify(&lab.dir.path().join("run")).unwrap().len() == 2);
     }
+}
+
+#[test]
+fn an_input_that_is_read_from_its_start_again_is_refused() {
+    let subject = build("records", "tests/subjects/records.c");
+    rig::check_records(&subject, &["skips", "skips-late", "seeks"]);
+
+    let lab = subject.lab(&["careless", "terms"]);
+    copy_sample("stepwise-v2", &lab);
+    lab.run("", 1).says("from its start again");
+    lab.run("QOE_TEST_SKIP=1", 0).says("resumed from checkpoint 1").ends_with("820");
 }
 
 #[test]
@@ -184,12 +197,16 @@ fn the_policy_limits_domains_and_workers() {
     lab.run("QOE_POLICY=policy.yaml", 0).ends_with("1 0 1 1");
 }
 
+fn copy_sample(name: &str, lab: &Lab) {
+    let mut copy = Command::new("cp");
+    copy.arg("-r").arg(rig::source(&format!("tests/samples/{name}/."))).arg(lab.dir.path());
+    assert!(copy.status().unwrap().success());
+}
+
 #[test]
 fn a_stored_job_of_format_2_resumes_with_its_regions_and_its_restart_file() {
     let lab = Subject::build("stored", "cc", &["-std=c11"], &["tests/subjects/stored.c"]).lab(&[]);
-    let mut copy = Command::new("cp");
-    copy.arg("-r").arg(rig::source("tests/samples/job-v2/.")).arg(lab.dir.path());
-    assert!(copy.status().unwrap().success());
+    copy_sample("job-v2", &lab);
     lab.run("", 0).says("resumed from checkpoint 1").ends_with("12 9 720");
     assert_eq!(lab.read("rows.txt"), "1\n2\n6\n24\n120\n720\n");
 }

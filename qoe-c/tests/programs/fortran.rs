@@ -53,6 +53,12 @@ fn a_changed_input_is_refused_however_it_is_read() {
 
 #[test]
 #[ignore = "needs gfortran"]
+fn an_input_that_is_read_from_its_start_again_is_refused() {
+    rig::check_records(&CASES, &["skips"]);
+}
+
+#[test]
+#[ignore = "needs gfortran"]
 fn no_row_is_lost_or_doubled() {
     assert!(rig::check_outputs(&CASES).read("binary").bytes().eq(1..=40));
     let lab = CASES.lab(&["own-log"]);

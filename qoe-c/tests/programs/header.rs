@@ -25,6 +25,7 @@ fn in_c(rust: &str) -> &'static str {
         "OrderCode" => "qoe_order",
         "Option<Open>" => "int (*)(void *)",
         "Option<Flush>" => "void (*)(const char *, int)",
+        "Option<Find>" => "int (*)(const char *, int)",
         other => panic!("what is {other} in C?"),
     }
 }

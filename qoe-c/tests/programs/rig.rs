@@ -166,6 +166,31 @@ pub(crate) fn check_standard_input_and_variables(subject: &Subject) {
     lab.run("FACTOR=2 WINDOW=2", 0).says("resumed").ends_with("1640");
 }
 
+/// For subjects that add up a number from a file in each step: `careless`, and the cases that are `right`.
+pub(crate) fn check_records(subject: &Subject, right: &[&str]) {
+    for (file, stored, told) in [("terms", "terms", "\"terms\""), ("-", "input", "standard input")]
+    {
+        let lab_of = |how| {
+            let lab = subject.lab(&[how, file]);
+            lab.write(stored, &rows(|step, _| format!("{step:03}")));
+            lab
+        };
+        right.iter().for_each(|how| lab_of(how).run_through_blows().ends_with("820"));
+
+        let (lab, refusal) = (lab_of("careless"), format!("{told} from its start again"));
+        lab.run("QOE_TEST_STOP=12", 75);
+        // A save of the first step would spoil the checkpoint, before the second shows what is wrong.
+        for variables in ["", "QOE_TEST_SAVE=13", "QOE_TEST_STOP=13"] {
+            lab.run(variables, 1).says(&refusal);
+        }
+        lab.run("QOE_TEST_SKIP=1", 0).says("resumed from checkpoint 1").ends_with("820");
+
+        let lab = lab_of("careless");
+        lab.run("QOE_TEST_STOP=12", 75);
+        lab.run("QOE_RESUME=force", 0).says(&refusal).ends_with("898");
+    }
+}
+
 /// For subjects with the cases `rows`, `own-rows` and `own-result`.
 pub(crate) fn check_outputs(subject: &Subject) -> Lab {
     let lab = subject.lab(&["own-rows"]);

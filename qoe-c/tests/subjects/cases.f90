@@ -1,7 +1,7 @@
 !> Small programs, some right and some not. The first argument names one.
 program cases
     use, intrinsic :: iso_c_binding, only: c_int, c_loc
-    use, intrinsic :: iso_fortran_env, only: int8, int16, int64, real32, real64, real128
+    use, intrinsic :: iso_fortran_env, only: input_unit, int8, int16, int64, real32, real64, real128
     use qoe, only: QOE_GO, qoe_checkpoint, qoe_consume, qoe_declare_domain, qoe_domain, qoe_due, qoe_exit, &
                    qoe_file, qoe_grant, qoe_output, qoe_progress, qoe_protect, qoe_protect_bytes, qoe_release, &
                    qoe_resume, qoe_resume_files, qoe_safepoint, qoe_saved_shape, qoe_start, qoe_workers
@@ -37,6 +37,8 @@ program cases
         call own_result()
     case ("files")
         call files()
+    case ("careless", "skips")
+        call records()
     case ("resources")
         call resources()
     case default
@@ -98,6 +100,29 @@ contains
         end do
         print "(i0)", total
     end subroutine add_up
+
+    !> The second argument names a file with a number for each step.
+    subroutine records()
+        character(20) :: file
+        integer :: unit, record, status
+        call get_command_argument(2, file)
+        unit = input_unit
+        if (file /= "-") open (newunit=unit, file=file)
+        call resume()
+        if (number_in("QOE_TEST_SKIP") == 1) which = "skips"
+        do record = 1, merge(step, 0, which == "skips")
+            read (unit, *)
+        end do
+        do
+            read (unit, *, iostat=status) term
+            if (status /= 0) exit
+            step = step + 1
+            total = total + term
+            call strike()
+            if (qoe_safepoint() /= QOE_GO) call qoe_exit()
+        end do
+        print "(i0)", total
+    end subroutine records
 
     subroutine kinds()
         type :: particle

@@ -46,7 +46,7 @@ impl Doubt {
     }
 }
 
-pub(super) fn describe(name: &Path) -> String {
+pub(crate) fn describe(name: &Path) -> String {
     match name == Path::new(STANDARD_INPUT) {
         true => "standard input".to_owned(),
         false => format!("the input file {name:?}"),

@@ -12,6 +12,7 @@ mod hashing;
 mod listed;
 mod readings;
 mod seen;
+mod stepwise;
 mod stream;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +30,8 @@ use nix::poll::{PollFd, PollFlags, poll};
 use parking_lot::Mutex;
 
 pub(crate) use self::ambient::is_file as is_ambient_file;
-use self::compare::{Comparison, describe, stamp};
+pub(crate) use self::compare::describe;
+use self::compare::{Comparison, stamp};
 use self::digest::short_digest;
 use self::hashing::Hasher;
 use self::readings::{Contents, Kind};
@@ -38,6 +40,7 @@ use self::seen::{IS_SETTING_UP, MOST_FILES, SEEN, STANDARD_INPUT};
 pub(crate) use self::seen::{
     is_setting_up, may_be_stream, note_absent, note_changed, note_listed, note_opened, note_read,
 };
+pub(crate) use self::stepwise::Stepwise;
 use self::stream::{Heard, Stream};
 use crate::observe::{self, descriptor_facts, name_of, path_of};
 
@@ -231,6 +234,13 @@ impl Inputs {
     pub(crate) fn stream(&self, path: &Path) {
         let name = name_of(path);
         SEEN.lock().read(&name, stamp(&name), Kind::Streamed);
+    }
+
+    /// How far a program in C or Fortran has read the inputs that it has open.
+    pub(crate) fn offsets(&self) -> stepwise::Offsets {
+        let open = SEEN.lock().open_files();
+        let counted = open.into_iter().filter(|(name, _)| self.scope.has_file(name));
+        counted.filter_map(|(name, it)| Some((name, observe::offset_in(it)?))).collect()
     }
 
     /// Whether there are more files than are followed.

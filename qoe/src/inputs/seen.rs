@@ -37,6 +37,7 @@ static NAMED_PIPE: AtomicI32 = AtomicI32::new(-1);
 
 pub(super) static SEEN: Mutex<Seen> = Mutex::new(Seen {
     files: BTreeMap::new(),
+    descriptors: BTreeMap::new(),
     unhashed: VecDeque::new(),
     hashed_at_once: 0,
     written: BTreeSet::new(),
@@ -47,6 +48,8 @@ pub(super) static SEEN: Mutex<Seen> = Mutex::new(Seen {
 
 pub(super) struct Seen {
     pub(super) files: BTreeMap<PathBuf, Reading>,
+    /// The file that each descriptor was last opened to read. It may have been closed since.
+    descriptors: BTreeMap<RawFd, PathBuf>,
     pub(super) unhashed: VecDeque<PathBuf>,
     hashed_at_once: u64,
     /// Files that are the program's to change, and so no inputs.
@@ -112,6 +115,18 @@ impl Seen {
         known.retain(|extension, digest| now.get(extension) == Some(digest));
     }
 
+    /// The inputs that the program has open, if they are regular files.
+    pub(super) fn open_files(&self) -> Vec<(PathBuf, RawFd)> {
+        let stamp = |descriptor| Stamp::of(&descriptor_facts(descriptor)?);
+        let known = |name| Some(self.files.get(name)?.contents.as_ref()?.stamp);
+        let files = self.descriptors.iter().map(|(&descriptor, name)| (name, descriptor));
+        let open =
+            files.filter(|&(name, it)| known(name).is_some_and(|was| stamp(it) == Some(was)));
+        let standard =
+            stamp(libc::STDIN_FILENO).map(|_| (STANDARD_INPUT.into(), libc::STDIN_FILENO));
+        open.map(|(name, descriptor)| (name.clone(), descriptor)).chain(standard).collect()
+    }
+
     /// Says whether it was taken for an input.
     pub(super) fn disown(&mut self, name: &Path) -> bool {
         self.written.insert(name.to_owned());
@@ -135,7 +150,10 @@ pub(crate) fn note_opened(name: &Path, descriptor: Option<RawFd>) {
         };
     };
     match descriptor_facts(descriptor) {
-        Some(facts) if facts.is_file() => seen.read(name, Stamp::of(&facts), Kind::Read),
+        Some(facts) if facts.is_file() => {
+            seen.read(name, Stamp::of(&facts), Kind::Read);
+            seen.descriptors.insert(descriptor, name.to_owned());
+        }
         Some(facts)
             if facts.file_type().is_fifo() && is_setting_up && !seen.streams.contains_key(name) =>
         {

@@ -7,6 +7,7 @@
 
 mod calls;
 mod descriptors;
+mod offsets;
 pub(crate) mod reported;
 mod undecided;
 mod variables;
@@ -21,6 +22,7 @@ use rt_core::operator::{is_unaccounted, unaccounted};
 pub(crate) use self::descriptors::{
     all_descriptors_of, descriptor_facts, descriptors_of, redirect, writes_at_its_own_offset,
 };
+pub(crate) use self::offsets::offset_in;
 pub(crate) use self::undecided::unused;
 pub use self::undecided::{has_any_write_failed, has_failed_to_write};
 pub(crate) use self::variables::{names as variables, note as note_variable};
