@@ -1,4 +1,4 @@
-/* Adds up the numbers in a file, one in each step. The arguments are how it goes on after a resume, and the file. */
+/* Adds up the numbers in a file, one in each step. The arguments are how it resumes, and the file. */
 #include <qoe.h>
 #include <string.h>
 

@@ -61,8 +61,8 @@ fn be_the_subject(traits: &str) -> ! {
             writeln!(table, "{},{}", state.step, state.sum)?;
             println!("step {}", state.step);
             if let Some(rows) = &mut rows {
-                // With a first column that grows, qoe would continue the file and double nothing.
-                writeln!(rows, "row {}", state.step)?;
+                // If its first number grew, qoe would continue the file and double nothing.
+                writeln!(rows, "{}", 1000 - state.step)?;
                 std::thread::sleep(Duration::from_millis(1));
             }
             if !has("never_saves") {
