@@ -11,9 +11,10 @@ JOB = """
 """
 
 
-def test_a_changed_file_is_refused_and_a_touched_one_is_not(lab):
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_changed_file_is_refused_and_a_touched_one_is_not(lab, mode):
     lab.write("settings.txt", "1")
-    lab.script(JOB.format("open('settings.txt').read()", ""))
+    lab.script(JOB.format(f"open('settings.txt', {mode!r}).read()", ""))
     lab.run(at=1).exited(75).quietly()
     lab.write("settings.txt", "2")
     lab.run().exited(1).said('"settings.txt" has changed', "QOE_RESUME=never")

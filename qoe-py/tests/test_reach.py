@@ -196,6 +196,12 @@ REFUSED = {
         "reads 'rows' and then writes it anew",
         "ignore_files=['rows']",
     ),
+    "a file that is changed in place": (
+        "import os, pathlib\npathlib.Path('sum').write_text('0')\nos.utime('sum', (0, 0))",
+        "file = open('sum', 'r+'); was = file.read(); file.write(was[-1]); file.close()",
+        "changes 'sum' in place",
+        "ignore_files=['sum']",
+    ),
     "a database": (
         "import sqlite3",
         "db = sqlite3.connect('r.db'); db.execute(f'create table if not exists t{step}(x)')"

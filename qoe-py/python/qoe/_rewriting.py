@@ -7,6 +7,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Collection, Iterator
+from typing import NoReturn
 
 from qoe import _native
 from qoe._errors import StateError
@@ -19,6 +20,8 @@ class _Turn:
         # For each file that it has used: whether it began by reading what was there.
         self.was_read_first: dict[str, bool] = {}
         self.has_started_a_child = False
+        # For each old file that it has opened to read and write: its time of change before that.
+        self.updatable: dict[str, int | None] = {}
         # For each database: the turn that first opened it, and its time of change then.
         self.databases: dict[str, tuple[int, int | None]] = {}
 
@@ -47,7 +50,23 @@ def _present_turns() -> list[_Turn]:
         if turn.number != turn.stage.turns:
             turn.number, turn.has_started_a_child = turn.stage.turns, False
             turn.was_read_first.clear()
+            updatable, turn.updatable = turn.updatable, {}
+            for path, before in updatable.items():
+                if _time_of_change(path) not in (before, None):
+                    _refuse_rewriting(os.path.relpath(path), "changes {!r} in place")
     return turns
+
+
+def _time_of_change(path: str) -> int | None:
+    return os.stat(path).st_mtime_ns if os.path.isfile(path) else None
+
+
+def _refuse_rewriting(path: str, deed: str) -> NoReturn:
+    raise StateError(
+        f"a turn {deed.format(path)}, so after a kill the file would be ahead of the checkpoint; "
+        "keep its contents in a variable and only write it, or append to it. If a turn that is "
+        f"done twice does no harm, say `qoe.run(ignore_files=[{path!r}])`"
+    )
 
 
 def before_starting_a_child(*_: object) -> None:
@@ -63,9 +82,17 @@ def before_reading(path: str) -> None:
         turn.was_read_first.setdefault(os.path.abspath(path), is_old)
 
 
+def before_updating(path: str) -> None:
+    """The program opens a file to read and write it. A later turn shows whether it wrote."""
+    before_reading(path)
+    for turn in _present_turns():
+        if turn.was_read_first[os.path.abspath(path)] and not turn.ignores(path):
+            turn.updatable.setdefault(os.path.abspath(path), _time_of_change(path))
+
+
 def before_connecting(path: str) -> None:
     """The program opens an SQLite database, whose reads and writes cannot be seen."""
-    changed = os.stat(path).st_mtime_ns if os.path.isfile(path) else None
+    changed = _time_of_change(path)
     for turn in _present_turns():
         number, before = turn.databases.setdefault(os.path.abspath(path), (turn.number, changed))
         if number != turn.number and changed not in (before, None) and not turn.ignores(path):
@@ -80,9 +107,4 @@ def before_replacing(path: str) -> None:
     """The program empties a file, or moves another into its place."""
     for turn in _present_turns():
         if turn.was_read_first.setdefault(os.path.abspath(path), False) and not turn.ignores(path):
-            raise StateError(
-                f"a turn reads {path!r} and then writes it anew, so after a kill the file would be "
-                "ahead of the checkpoint; keep its contents in a variable and only write it, or "
-                "append to it. If a turn that is done twice does no harm, say "
-                f"`qoe.run(ignore_files=[{path!r}])`"
-            )
+            _refuse_rewriting(path, "reads {!r} and then writes it anew")

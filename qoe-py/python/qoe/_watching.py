@@ -77,6 +77,8 @@ def _on_open(file: object, _mode: str | None, flags: int) -> None:
         _rewriting.before_replacing(path)
     elif flags & os.O_ACCMODE == os.O_RDONLY:
         _rewriting.before_reading(path)
+    elif flags & (os.O_ACCMODE | os.O_APPEND) == os.O_RDWR:
+        _rewriting.before_updating(path)
     if not _native.before_open(path, flags):
         raise OSError(
             errno.EBUSY, "qoe keeps this file as it is, and says why when the run ends", path

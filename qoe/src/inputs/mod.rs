@@ -38,7 +38,8 @@ use self::readings::{Contents, Kind};
 pub(crate) use self::readings::{Name, Readings};
 use self::seen::{IS_SETTING_UP, MOST_FILES, SEEN, STANDARD_INPUT};
 pub(crate) use self::seen::{
-    is_setting_up, may_be_stream, note_absent, note_changed, note_listed, note_opened, note_read,
+    is_setting_up, may_be_stream, note_absent, note_changed, note_listed, note_maybe_read,
+    note_opened, note_read,
 };
 pub(crate) use self::stepwise::Stepwise;
 use self::stream::{Heard, Stream};

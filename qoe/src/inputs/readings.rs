@@ -42,8 +42,8 @@ pub(super) struct Contents {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
-    /// An argument names it, or the program has asked for it in vain. It may be read where we cannot see,
-    /// or be an output.
+    /// An argument names it, or the program has asked for it in vain, or has opened it for both reading and
+    /// writing. It may be read where we cannot see, or be an output.
     Named,
     Read,
     /// It is read through `Runtime::input`, so more may be added to it.

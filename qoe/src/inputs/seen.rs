@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use parking_lot::Mutex;
 
 use super::ambient;
+use super::compare::stamp;
 use super::digest::{Stamp, digest};
 use super::folders::{self, Listing};
 use super::readings::{Contents, Kind, Reading};
@@ -162,6 +163,21 @@ pub(crate) fn note_opened(name: &Path, descriptor: Option<RawFd>) {
         }
         _ => {}
     }
+}
+
+/// The program is about to open a file for both reading and writing, which many do with an input. Says whether it
+/// counts as one for now. It stops counting at a checkpoint that finds it changed.
+pub(crate) fn note_maybe_read(name: &Path) -> bool {
+    if !is_setting_up() || ambient::is_file(name) {
+        return false;
+    }
+    let Some(stamp) = stamp(name).filter(|stamp| stamp.len > 0) else { return false };
+    let mut seen = SEEN.lock();
+    let counts = seen.files.get(name).is_none_or(|known| known.kind == Kind::Named);
+    if counts {
+        seen.read(name, Some(stamp), Kind::Named);
+    }
+    counts && seen.files.contains_key(name)
 }
 
 /// The program has asked whether a file is there, and it is not.

@@ -82,6 +82,11 @@ fn is_creation(flags: libc::c_int) -> bool {
     flags & (creating | libc::O_APPEND | libc::O_EXCL) == creating
 }
 
+/// As with the mode `r+`, and with C++'s `fstream`.
+fn is_update(flags: libc::c_int) -> bool {
+    flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC | libc::O_APPEND) == libc::O_RDWR
+}
+
 /// Whose way of opening a file a call is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Opener {
@@ -113,6 +118,9 @@ fn before_open(path: &Path, flags: libc::c_int, opener: Opener) -> Creation {
     }
     let decide = || {
         let name = name_of(path);
+        if is_update(flags) && inputs::note_maybe_read(&name) {
+            return Creation::AsAsked;
+        }
         before_change_of(&name);
         if flags & libc::O_APPEND != 0 {
             outputs::before_appending(&name, opener);

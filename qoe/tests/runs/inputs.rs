@@ -27,6 +27,9 @@ fn reader() -> ExitCode {
         unsafe {
             libc::fopen(c"by-c.txt".as_ptr(), c"r".as_ptr()).as_mut().map(|it| libc::fclose(it))
         };
+        let update = |name| File::options().read(true).write(true).open(name);
+        let _ = update("writable.txt").map(io::read_to_string);
+        let _ = update("ledger.txt").and_then(|file| file.write_at(b"+", file.metadata()?.len()));
         if fs::read("cache.bin").is_err() {
             fs::write("cache.new", "made here")
                 .and_then(|()| fs::rename("cache.new", "cache.bin"))?;
@@ -127,7 +130,8 @@ fn refused(launch: Launch<'_>, cause: &str) -> Ended {
     launch.finish().exited(1).said(cause).said("QOE_RESUME=never ").said("QOE_RESUME=force ")
 }
 
-const FILES: [&str; 6] = ["early.toml", "mesh.txt", "absolute.txt", "by-c.txt", "a.dat", "b.dat"];
+const FILES: [&str; 7] =
+    ["early.toml", "writable.txt", "mesh.txt", "absolute.txt", "by-c.txt", "a.dat", "b.dat"];
 
 fn lab_with_files() -> Lab {
     let lab = Lab::new();
@@ -238,7 +242,7 @@ fn a_folder_may_move_with_the_paths_into_it() {
 fn outputs_and_logs_that_arguments_name_are_no_inputs() {
     let lab = Lab::new();
     let launch = || lab.subject(reader).args("result.txt other.log --log run.log");
-    ["result.txt", "other.log", "run.log"]
+    ["result.txt", "other.log", "run.log", "ledger.txt"]
         .iter()
         .for_each(|name| fs::write(lab.path(name), "old").unwrap());
     let mut run = launch().working();
@@ -248,6 +252,7 @@ fn outputs_and_logs_that_arguments_name_are_no_inputs() {
     run.ask("result.txt");
     run.end_with(SIGKILL);
     fs::write(lab.path("other.log"), "and once more").unwrap();
+    assert_eq!(fs::read_to_string(lab.path("ledger.txt")).unwrap(), "old+");
     assert_eq!(stop(launch()).to_string(), saved);
 }
 
