@@ -18,6 +18,7 @@ use super::reuse::Known;
 use super::scratch::{PackFile, Scratch, Staged};
 use crate::codec::Sample;
 use crate::error::{Failure, without_panic};
+use crate::forked::is_in_child;
 use crate::mapping::Mapping;
 use crate::part::{ALWAYS_TRIED, Label, State, is_dense};
 use crate::threads::beside;
@@ -237,8 +238,10 @@ impl PackWriter {
         bytes: &[u8],
         hashes: impl Iterator<Item = u128>,
     ) -> io::Result<Vec<Chunk>> {
-        // Many short writes would take longer than the copy.
+        // Many short writes would take longer than the copy. And a direct write pins its pages, for which
+        // the kernel would give a forked child its own copy of each.
         let in_place = self.compressor.is_none()
+            && !is_in_child()
             && bytes.as_ptr().addr().is_multiple_of(ALIGNMENT)
             && bytes.len() >= SHORTEST_WRITE;
         let mut chunks = Vec::with_capacity(bytes.len().div_ceil(CHUNK));

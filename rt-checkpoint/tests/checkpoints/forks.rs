@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, raise};
 use rayon::prelude::*;
-use rt_checkpoint::Mode;
+use rt_checkpoint::{Array, Mode};
 use serde::{Deserialize, Serialize, Serializer};
 use tempfile::tempdir;
 
@@ -60,6 +61,32 @@ fn a_child_that_fails_is_reported_and_the_save_redone_serially() {
         drop((saver, run));
         assert_eq!(Run::start(&dir, Mode::Fork).resume::<Faulty>("main", saved).unwrap().0, state);
     }
+}
+
+/// It starts as a process id. A child of that process saves its own count of page faults instead.
+#[derive(Serialize, Deserialize)]
+struct PageFaults(#[serde(serialize_with = "count_faults")] i64);
+
+fn count_faults<S: Serializer>(value: &i64, serializer: S) -> Result<S::Ok, S::Error> {
+    let is_child = std::os::unix::process::parent_id() == *value as u32;
+    let faults = getrusage(UsageWho::RUSAGE_SELF).unwrap().minor_page_faults();
+    serializer.serialize_i64(if is_child { faults } else { *value })
+}
+
+#[test]
+fn a_child_gets_no_copy_of_an_array_that_the_program_leaves_alone() {
+    const PAGES: usize = 16_384;
+    let dir = tempdir().unwrap();
+    let run = Run::start(&dir, Mode::Fork);
+    let first = || (Array::<u64>::zeroed(PAGES * 512), PageFaults(std::process::id().into()));
+    let (mut state, mut saver) = run.resume("main", first).unwrap();
+    state.0.iter_mut().step_by(512).zip(1..).for_each(|(cell, page)| *cell = page);
+    saver.checkpoint(&state).unwrap();
+    assert_eq!(run.last_save().mode, Mode::Fork);
+    drop((saver, run));
+    let run = Run::start(&dir, Mode::Fork);
+    let ((_, PageFaults(faults)), _) = run.resume::<(Array<u64>, _)>("main", saved).unwrap();
+    assert!(faults < PAGES as i64 / 2, "{faults}");
 }
 
 /// `QOE_TEST_FORKS` sets the number of forks, for a soak.
