@@ -96,6 +96,16 @@ impl DirectFile {
                 .expect("the file is written")
         })
     }
+
+    /// For a forked child. A direct write pins its pages, so the kernel would first copy each one that is shared.
+    pub(crate) fn write_through(&self, buffer: &mut [u8], bytes: &[u8]) {
+        for piece in bytes.chunks(buffer.len()) {
+            let copy = &mut buffer[..piece.len()];
+            copy.copy_from_slice(piece);
+            (&self.0).write_all(copy).expect("the file is written");
+        }
+        self.0.sync_data().expect("the file is synced");
+    }
 }
 
 impl Drop for DirectFile {

@@ -113,8 +113,9 @@ pub(crate) fn compare(suite: &mut Suite, size: Bytes, writes: Writes) {
             })
         })
         .enter("bare fork", || {
-            let file = DirectFile::create(dir.path());
-            let begin = |array: &Array<f64>| Child::fork(|| _ = file.timed_write(array.bytes()));
+            let (file, mut piece) = (DirectFile::create(dir.path()), Array::zeroed(6 << 20));
+            let begin =
+                |array: &Array<f64>| Child::fork(|| file.write_through(&mut piece, array.bytes()));
             writes.lost(&mut array.borrow_mut(), begin, |child, _| child.is_alive())
         });
     if writes == Writes::Dense {
