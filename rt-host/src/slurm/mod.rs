@@ -81,11 +81,6 @@ pub fn has_sibling_tasks() -> bool {
     text("SLURM_STEP_NUM_TASKS").is_some_and(|count| !["", "1"].contains(&count.as_str()))
 }
 
-/// The variable that has `srun` end a step as soon as one of its tasks fails, unless the user has set it.
-pub fn unset_kill_on_bad_exit() -> Option<&'static str> {
-    Some("SLURM_KILL_BAD_EXIT").filter(|name| text(name).is_none())
-}
-
 /// The configuration that Slurm's commands are told to use.
 pub fn config_file() -> Option<PathBuf> {
     std::env::var_os("SLURM_CONF").map(PathBuf::from)

@@ -173,20 +173,20 @@ fn the_keys_of_a_queue_hold_and_only_what_has_not_finished_is_submitted_again() 
 fn a_change_is_noticed_after_a_job_has_finished_and_between_its_tries() {
     let Some(site) = Site::start("") else { return };
     site.write("in", "one\n");
-    site.write("job.sh", "cat in; echo kill $SLURM_KILL_BAD_EXIT; [ -e mended ]\n");
+    site.write("job.sh", "cat in; [ -e mended ]\n");
     let job = json!({ "name": "a", "command": ["sh", "job.sh", "in"], "tries": 1 });
     site.write("jobs.yaml", &json!({ "jobs": [job] }).to_string());
     let (dir, submit) = (".qoe/jobs/jobs/a", || site.qoe(&["submit", "jobs.yaml"]));
-    site.run(&["env", "SLURM_KILL_BAD_EXIT=0", "./qoe", "submit", "jobs.yaml"]);
+    submit();
     site.wait_for_state(dir, "failed");
     assert!(site.read(&format!("{dir}/submission.json")).contains(r#""cluster":"test""#));
 
-    site.write("job.sh", "cat in; echo kill $SLURM_KILL_BAD_EXIT\n");
+    site.write("job.sh", "cat in\n");
     submit();
     site.wait_for_state(dir, "finished");
     site.wait_for(&format!("{dir}/stderr"), "\"job.sh\" has changed since the last try");
     assert!(submit().contains("has finished before"));
     site.write("in", "two\n");
     assert!(submit().contains("submitted"));
-    site.wait_for(&format!("{dir}/stdout"), "one\nkill 0\none\nkill 1\ntwo\n");
+    site.wait_for(&format!("{dir}/stdout"), "one\none\ntwo\n");
 }

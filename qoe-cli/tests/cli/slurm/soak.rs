@@ -138,7 +138,8 @@ fn a_job_that_gains_nothing_is_given_up_and_one_that_saves_itself_is_not() {
 #[ignore = "takes a minute"]
 fn a_stop_reaches_every_rank_and_waits_for_it() {
     let Some(site) = Site::start("") else { return };
-    let rank = "trap 'sleep 7; echo saved $(hostname); exit 75' TERM; echo began; while :; do sleep 1; done";
+    // One rank has saved and ended long before the other.
+    let rank = "trap 'sleep $((7 + 5 * SLURM_PROCID)); echo saved $(hostname); exit 75' TERM; echo began; while :; do sleep 1; done";
     site.write("rank", rank);
     for (dir, line) in [
         ("srun", "exec srun /bin/sh rank"),

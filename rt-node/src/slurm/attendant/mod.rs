@@ -252,8 +252,6 @@ fn job_command(program: &OsStr, id: &str) -> Command {
     let mut command = Command::new(program);
     // After `--export=NONE`, `srun` would keep our variables from the ranks.
     command.env("SLURM_EXPORT_ENV", "ALL");
-    // Otherwise the ranks would wait for a dead one until the time limit.
-    command.envs(rt_host::slurm::unset_kill_on_bad_exit().map(|name| (name, "1")));
     for (name, setting) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(Attendant::ENV.as_bytes()) {
             command.env_remove(name).envs(setting.to_str().and_then(|it| it.split_once('=')));
