@@ -108,11 +108,12 @@ fn four_checkpoints(suite: &mut Suite, size: usize) {
     let whole = |name: &str| Series::new(name, [turns[name].values().iter().sum::<Duration>()]);
     for (mode, subject) in [("auto", auto), ("serial", serial)] {
         let pauses = subject.pauses();
-        assert_eq!(pauses.len(), 4, "there is a checkpoint at each fifth of the work");
+        // The last step is saved too, where that costs little.
+        assert!(matches!(pauses.len(), 4 | 5), "there is a checkpoint at each fifth of the work");
         let row = Row::ratio(format!("{case}, {mode}"), &whole(mode), &whole("without qoe"));
         suite.report(if mode == "auto" { row.at_most(1.01) } else { row });
         suite.report(Row::figure(
-            format!("{case}, {mode}: its four pauses"),
+            format!("{case}, {mode}: its {} pauses", pauses.len()),
             pauses.iter().sum::<Duration>(),
         ));
     }
