@@ -1,5 +1,5 @@
 //! What qoe costs a program that is not being killed: an idle safe point, a whole `sor`, and `sor`
-//! with four checkpoints. The last takes ten minutes.
+//! with a checkpoint at each fifth. The last takes ten minutes.
 
 mod ranks;
 mod subject;
@@ -36,7 +36,7 @@ fn main() -> std::process::ExitCode {
     ranks::idle_safepoint(&mut suite);
     whole_program(&mut suite);
     for size in [3000, 3600, 4200] {
-        four_checkpoints(&mut suite, size);
+        checkpoints_by_work(&mut suite, size);
     }
     suite.finish();
     std::process::ExitCode::SUCCESS
@@ -89,8 +89,8 @@ fn whole_program(suite: &mut Suite) {
 }
 
 /// Each mark of 20% falls between two turns, so its checkpoint is taken and written within the next.
-fn four_checkpoints(suite: &mut Suite, size: usize) {
-    let case = format!("four checkpoints in a minute of sor, size {size}");
+fn checkpoints_by_work(suite: &mut Suite, size: usize) {
+    let case = format!("checkpoints in a minute of sor, size {size}");
     if !suite.wants(&case) {
         return;
     }
